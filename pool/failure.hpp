@@ -1,0 +1,21 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+namespace streampool::engine {
+
+/// What the engine and the backends throw. A lack of device memory is a return value instead.
+class Failure : public std::runtime_error {
+ public:
+  enum class Cause { kInvalidArgument, kInvalidPointer, kUnavailable, kUnsupported, kDriver };
+
+  Failure(Cause cause, const std::string& message) : std::runtime_error(message), cause_(cause) {}
+
+  [[nodiscard]] Cause cause() const noexcept { return cause_; }
+
+ private:
+  Cause cause_;
+};
+
+}  // namespace streampool::engine
