@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "streampool/device.hpp"
+#include "streampool/export.h"
+#include "streampool/queue.hpp"
+
+namespace streampool {
+
+namespace detail {
+class PoolState;
+}
+
+inline constexpr std::size_t default_alignment = 256;
+
+struct PoolStats {
+  std::size_t allocated_bytes = 0;  ///< In live blocks, after rounding.
+  std::size_t reserved_bytes = 0;   ///< Taken from the driver.
+  std::size_t peak_reserved_bytes = 0;
+  std::uint64_t driver_calls = 0;  ///< Calls that took, mapped or returned memory.
+  std::uint64_t waits = 0;         ///< Times that one queue was made to wait for another.
+};
+
+/// A shared handle to a caching pool of one device's memory. Every call is thread-safe.
+class STREAMPOOL_API Pool {
+ public:
+  /// `knobs`, such as "limit=8G,mapping=off", override those in STREAMPOOL_CONF.
+  explicit Pool(const Device& device, std::string_view knobs = {});
+
+  Pool(const Pool&) = default;  // No move: a handle is never empty.
+  Pool& operator=(const Pool&) = default;
+
+  [[nodiscard]] Device device() const;
+
+  /// A block for work enqueued on `queue` from now on; null for size 0. `alignment` is a power of
+  /// two up to 2 MiB. Throws OutOfMemory or Error.
+  [[nodiscard]] void* allocate(std::size_t size, const Queue& queue,
+                               std::size_t alignment = default_alignment) const;
+  /// Like `allocate`, but gives null on any failure.
+  [[nodiscard]] void* try_allocate(std::size_t size, const Queue& queue,
+                                   std::size_t alignment = default_alignment) const noexcept;
+
+  /// The block is dead once the work that `queue` holds now is done. Any queue of the device will
+  /// do. Null is ignored; any other pointer that is not a live block of this pool throws Error.
+  void deallocate(void* block, const Queue& queue) const;
+
+  /// `queue` uses the block too: its free also waits for the work that `queue` holds by then.
+  void record_use(void* block, const Queue& queue) const;
+
+  /// Gives idle memory back to the driver, and returns how much. It does not block: memory that
+  /// queues may still be using stays.
+  std::size_t trim() const;
+
+  /// Exact while no other thread uses the pool.
+  [[nodiscard]] PoolStats stats() const;
+
+  friend bool operator==(const Pool&, const Pool&) = default;
+
+ private:
+  friend detail::Access;
+  explicit Pool(std::shared_ptr<detail::PoolState> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<detail::PoolState> state_;
+};
+
+}  // namespace streampool

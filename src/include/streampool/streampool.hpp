@@ -1,0 +1,8 @@
+// The C++ API.
+#pragma once
+
+#include "streampool/buffer.hpp"
+#include "streampool/device.hpp"
+#include "streampool/error.hpp"
+#include "streampool/pool.hpp"
+#include "streampool/queue.hpp"
