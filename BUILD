@@ -1,0 +1,5 @@
+alias(
+    name = "streampool",
+    actual = "//src:streampool",
+    visibility = ["//visibility:public"],
+)

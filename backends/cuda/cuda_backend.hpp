@@ -1,0 +1,20 @@
+// NVIDIA GPUs, through the Driver API. Every call leaves the thread's current context as it was.
+#pragma once
+
+#include <memory>
+
+#include "pool/backend.hpp"
+
+namespace streampool::cuda {
+
+/// Creates no context. A missing driver is a result, not an error.
+engine::Probe probe();
+
+/// The device's primary context. Throws kUnavailable where there is no driver or no device at all,
+/// and kInvalidArgument for an ordinal out of range.
+std::unique_ptr<engine::Backend> open(int ordinal);
+
+/// The caller's CUcontext, which must outlive the result.
+std::unique_ptr<engine::Backend> wrap(void* context);
+
+}  // namespace streampool::cuda

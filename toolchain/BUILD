@@ -1,0 +1,92 @@
+# The system's libraries, which ./dev installs.
+
+package(default_visibility = ["//visibility:public"])
+
+config_setting(
+    name = "sanitizer",
+    define_values = {"sanitizer": "true"},
+)
+
+cc_library(
+    name = "benchmark",
+    linkopts = [
+        "-lbenchmark",
+        "-pthread",
+    ],
+)
+
+cc_library(name = "cli11")
+
+cc_library(
+    name = "csv",
+    # Static, so that the installed command runs where the package is missing.
+    linkopts = ["-l:libcsv.a"],
+)
+
+cc_library(
+    name = "dl",
+    linkopts = ["-ldl"],
+)
+
+# Header-only: libstreampool.so needs nothing at load time but the C and C++ runtimes.
+cc_library(
+    name = "fmt",
+    defines = ["FMT_HEADER_ONLY"],
+)
+
+cc_library(
+    name = "gtest",
+    testonly = True,
+    linkopts = [
+        "-lgmock",
+        "-lgtest",
+        "-pthread",
+    ],
+)
+
+cc_library(
+    name = "gtest_main",
+    testonly = True,
+    linkopts = ["-lgtest_main"],
+    deps = [":gtest"],
+)
+
+# Replaces a program's malloc, so it is for programs only. Nothing need name one of its symbols,
+# hence --no-as-needed.
+cc_library(
+    name = "jemalloc",
+    linkopts = select({
+        ":sanitizer": [],
+        "//conditions:default": ["-Wl,--push-state,--no-as-needed,-ljemalloc,--pop-state"],
+    }),
+)
+
+cc_library(name = "json")
+
+cc_library(
+    name = "rapidcheck",
+    testonly = True,
+    linkopts = ["-lrapidcheck"],
+)
+
+cc_library(
+    name = "threads",
+    linkopts = ["-pthread"],
+)
+
+# ./dev fetches these from NVIDIA's wheels. The oldest serve only to check that the backend still
+# compiles against them.
+[
+    cc_library(
+        name = name,
+        hdrs = [
+            folder + "/cuda.h",
+            folder + "/cudaTypedefs.h",
+        ],
+        includes = [folder],
+    )
+    for name, folder in [
+        ("cuda_headers", "cuda/13.0"),
+        ("oldest_cuda_headers", "cuda/12.1"),
+    ]
+]
