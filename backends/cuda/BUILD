@@ -1,0 +1,70 @@
+load("//toolchain:rules.bzl", "streampool_library")
+
+streampool_library(
+    name = "driver",
+    srcs = ["driver.cpp"],
+    hdrs = ["driver.hpp"],
+    visibility = [
+        "//bench:__subpackages__",
+        "//test:__subpackages__",
+    ],
+    deps = [
+        "//pool:backend",
+        "//toolchain:cuda_headers",
+        "//toolchain:dl",
+        "//toolchain:fmt",
+    ],
+)
+
+streampool_library(
+    name = "providers",
+    srcs = [
+        "context.cpp",
+        "memory.cpp",
+        "pages.cpp",
+        "streams.cpp",
+    ],
+    hdrs = [
+        "context.hpp",
+        "memory.hpp",
+        "pages.hpp",
+        "streams.hpp",
+    ],
+    visibility = ["//test/backends:__pkg__"],
+    deps = [
+        ":driver",
+        "//pool:backend",
+        "//toolchain:fmt",
+    ],
+)
+
+streampool_library(
+    name = "cuda",
+    srcs = ["cuda_backend.cpp"],
+    hdrs = ["cuda_backend.hpp"],
+    visibility = [
+        "//src:__subpackages__",
+        "//test:__subpackages__",
+    ],
+    deps = [
+        ":driver",
+        ":providers",
+        "//pool:backend",
+        "//toolchain:fmt",
+    ],
+)
+
+# The whole backend once more, against the oldest headers that it supports.
+streampool_library(
+    name = "cuda_on_oldest_headers",
+    testonly = True,
+    srcs = glob(["*.cpp"]),
+    hdrs = glob(["*.hpp"]),
+    visibility = ["//test/backends:__pkg__"],
+    deps = [
+        "//pool:backend",
+        "//toolchain:dl",
+        "//toolchain:fmt",
+        "//toolchain:oldest_cuda_headers",
+    ],
+)

@@ -1,0 +1,89 @@
+#include "backends/cuda/context.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "pool/failure.hpp"
+
+namespace streampool::cuda {
+namespace {
+
+using engine::Failure;
+
+CUdevice device_at(const Driver& driver, int ordinal) {
+  CUdevice device = 0;
+  driver.check(driver.device_get(&device, ordinal), "cuDeviceGet");
+  return device;
+}
+
+int ordinal_of(const Driver& driver, CUdevice device) {
+  const int count = count_devices(driver);
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    if (device_at(driver, ordinal) == device) {
+      return ordinal;
+    }
+  }
+  throw Failure(Failure::Cause::kInvalidArgument, "the CUDA context is not of a visible device");
+}
+
+}  // namespace
+
+int count_devices(const Driver& driver) {
+  int count = 0;
+  driver.check(driver.device_get_count(&count), "cuDeviceGetCount");
+  return count;
+}
+
+Context::Context(const Driver& driver, int ordinal)
+    : driver_(driver), ordinal_(ordinal), retained_(true) {
+  const int count = count_devices(driver);
+  if (count == 0) {
+    throw Failure(Failure::Cause::kUnavailable, "the CUDA driver finds no device");
+  }
+  if (ordinal < 0 || ordinal >= count) {
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  fmt::format("no CUDA device {}: the ordinals are 0 to {}", ordinal, count - 1));
+  }
+  device_ = device_at(driver, ordinal);
+  if (const CUresult result = driver.device_primary_ctx_retain(&handle_, device_);
+      result != CUDA_SUCCESS) {
+    throw Failure(Failure::Cause::kUnavailable,
+                  driver.describe(result, "cuDevicePrimaryCtxRetain"));
+  }
+}
+
+Context::Context(const Driver& driver, CUcontext borrowed) : driver_(driver), handle_(borrowed) {
+  if (const CUresult result = run([&] { return driver.ctx_get_device(&device_); });
+      result != CUDA_SUCCESS) {
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  "the CUDA context is not usable: " + driver.describe(result, "cuCtxGetDevice"));
+  }
+  ordinal_ = ordinal_of(driver, device_);
+}
+
+Context::~Context() {
+  if (retained_) {
+    driver_.device_primary_ctx_release(device_);
+  }
+}
+
+std::string Context::device_name() const {
+  std::array<char, 256> name{};
+  driver_.check(driver_.device_get_name(name.data(), name.size() - 1, device_), "cuDeviceGetName");
+  return name.data();
+}
+
+std::size_t Context::device_bytes() const {
+  std::size_t bytes = 0;
+  driver_.check(driver_.device_total_mem(&bytes, device_), "cuDeviceTotalMem");
+  return bytes;
+}
+
+bool Context::supports(CUdevice_attribute feature) const {
+  int value = 0;
+  driver_.check(driver_.device_get_attribute(&value, feature, device_), "cuDeviceGetAttribute");
+  return value != 0;
+}
+
+}  // namespace streampool::cuda

@@ -1,0 +1,69 @@
+#include "backends/cuda/driver.hpp"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include "pool/failure.hpp"
+
+namespace streampool::cuda {
+
+using engine::Failure;
+
+Library::Library(const char* file) {
+  void* handle = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) {
+    throw Failure(Failure::Cause::kUnavailable, fmt::format("no CUDA driver: {}", dlerror()));
+  }
+  get_proc_address_ =
+      reinterpret_cast<PFN_cuGetProcAddress_v12000>(dlsym(handle, "cuGetProcAddress_v2"));
+  if (get_proc_address_ == nullptr) {
+    throw Failure(Failure::Cause::kUnavailable,
+                  fmt::format("{} is older than CUDA 12.0: it lacks cuGetProcAddress_v2", file));
+  }
+}
+
+void* Library::find_address(const char* name, int version) const noexcept {
+  // A version above the driver's is an error, while an unknown name is a success and null.
+  void* address = nullptr;
+  CUdriverProcAddressQueryResult status{};
+  const CUresult result =
+      get_proc_address_(name, &address, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, &status);
+  return result == CUDA_SUCCESS ? address : nullptr;
+}
+
+void* Library::require_address(const char* name, int version) const {
+  void* address = find_address(name, version);
+  if (address == nullptr) {
+    throw Failure(Failure::Cause::kUnavailable,
+                  fmt::format("the CUDA driver lacks {} (version {})", name, version));
+  }
+  return address;
+}
+
+const Driver& Driver::get() {
+  // Trivially destructible, so static destructors may still use it.
+  static const Driver driver = [] {
+    const Driver opened("libcuda.so.1");
+    if (const CUresult result = opened.init(0); result != CUDA_SUCCESS) {
+      throw Failure(Failure::Cause::kUnavailable, opened.describe(result, "cuInit"));
+    }
+    return opened;
+  }();
+  return driver;
+}
+
+std::string Driver::describe(CUresult result, const char* call) const {
+  const char* name = nullptr;
+  const char* text = nullptr;
+  if (get_error_name(result, &name) != CUDA_SUCCESS ||
+      get_error_string(result, &text) != CUDA_SUCCESS) {
+    return fmt::format("{} failed: CUDA error {}", call, static_cast<int>(result));
+  }
+  return fmt::format("{} failed: {} ({})", call, name, text);
+}
+
+void Driver::fail(CUresult result, const char* call) const {
+  throw Failure(Failure::Cause::kDriver, describe(result, call));
+}
+
+}  // namespace streampool::cuda

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "backends/cuda/context.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::cuda {
+
+/// The driver's virtual memory management. The device must support it.
+class Pages final : public engine::PageProvider {
+ public:
+  explicit Pages(const Context& context);
+
+  std::size_t granularity() override { return granularity_; }
+  std::size_t recommended_granularity() override { return recommended_granularity_; }
+
+  std::optional<engine::Address> reserve(std::size_t size, std::size_t alignment,
+                                         engine::Address hint) override;
+  void unreserve(engine::Extent reservation) override;
+
+  std::optional<engine::PageHandle> create(std::size_t size) override;
+  void destroy(engine::PageHandle page) override;
+
+  bool maps_parts() override { return false; }
+  bool map(engine::Extent where, engine::PageHandle page, std::size_t offset) override;
+  void unmap(engine::Extent mappings) override;
+  bool set_access(engine::Extent mappings, engine::Access access) override;
+  engine::Access access(engine::Address address) override;
+
+ private:
+  using SizeByAddress = std::map<engine::Address, std::size_t>;
+
+  [[nodiscard]] CUmemLocation location() const;
+  [[nodiscard]] CUmemAllocationProp properties(bool exportable) const;
+  std::size_t query_granularity(CUmemAllocationGranularity_flags which);
+  /// Throws, and takes nothing, unless `span` is a run of whole mappings.
+  SizeByAddress take_mappings(engine::Extent span);
+
+  const Context& context_;
+  const Driver& driver_;
+  const std::size_t device_bytes_;
+  std::atomic<bool> exportable_;
+  const std::size_t granularity_;
+  const std::size_t recommended_granularity_;
+
+  std::mutex mutex_;
+  /// cuMemUnmap is documented only for exactly the range of one cuMemMap.
+  SizeByAddress mappings_;
+};
+
+}  // namespace streampool::cuda

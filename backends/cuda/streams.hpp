@@ -1,0 +1,61 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "backends/cuda/context.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::cuda {
+
+/// A queue handle is a CUstream, and an event handle a CUevent. The default streams are those of
+/// this context, whichever one is current.
+class Streams final : public engine::QueueProvider {
+ public:
+  explicit Streams(const Context& context);
+  ~Streams() override;
+
+  /// The stream does not synchronize with the legacy default stream.
+  engine::QueueHandle create_queue() override;
+  void destroy_queue(engine::QueueHandle queue) override;
+  void synchronize(engine::QueueHandle queue) override;
+  /// The task must not throw or call CUDA, and may hold up the tasks of other streams.
+  void submit(engine::QueueHandle queue, std::function<void()> task) override;
+
+  engine::QueueHandle canonical(engine::QueueHandle queue) override;
+  bool is_per_thread(engine::QueueHandle queue) override;
+  void check_queue(engine::QueueHandle queue) override;
+  std::optional<std::uint64_t> identify(engine::QueueHandle queue) override;
+
+  engine::EventHandle record(engine::QueueHandle queue, engine::EventHandle spare) override;
+  /// Fails, and voids the capture, if any stream of the context is capturing. Before CUDA 12.5 it
+  /// blocks until the context is idle.
+  engine::EventHandle record_all(engine::EventHandle spare) override;
+  void destroy_event(engine::EventHandle event) noexcept override;
+  bool is_finished(engine::EventHandle event) override;
+  void wait(engine::QueueHandle queue, engine::EventHandle event) override;
+  void pause(std::chrono::nanoseconds duration) override;
+
+ private:
+  template <typename Call>
+  CUresult run_on(CUstream stream, const Call& call) const noexcept;
+  template <typename Record>
+  engine::EventHandle record_with(engine::EventHandle spare, const char* call,
+                                  const Record& record);
+  bool is_capturing(CUstream stream) const;
+  CUevent take_event();
+  CUevent create_event();
+
+  const Context& context_;
+  const Driver& driver_;
+
+  std::mutex mutex_;
+  /// Never grows past its first capacity, so that `destroy_event` cannot throw.
+  std::vector<CUevent> unused_events_;
+};
+
+}  // namespace streampool::cuda
