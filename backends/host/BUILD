@@ -1,0 +1,46 @@
+load("//toolchain:rules.bzl", "streampool_library")
+
+streampool_library(
+    name = "providers",
+    srcs = [
+        "jemalloc_arena.cpp",
+        "os.cpp",
+        "page_file.cpp",
+        "pages.cpp",
+        "queues.cpp",
+        "slabs.cpp",
+        "system_memory.cpp",
+        "worker.cpp",
+    ],
+    hdrs = [
+        "jemalloc_arena.hpp",
+        "os.hpp",
+        "page_file.hpp",
+        "pages.hpp",
+        "queues.hpp",
+        "slabs.hpp",
+        "system_memory.hpp",
+        "worker.hpp",
+    ],
+    visibility = ["//test/backends:__pkg__"],
+    deps = [
+        "//pool:backend",
+        "//toolchain:dl",
+        "//toolchain:fmt",
+        "//toolchain:threads",
+    ],
+)
+
+streampool_library(
+    name = "host",
+    srcs = ["host_backend.cpp"],
+    hdrs = ["host_backend.hpp"],
+    visibility = [
+        "//src:__subpackages__",
+        "//test:__subpackages__",
+    ],
+    deps = [
+        ":providers",
+        "//pool:backend",
+    ],
+)

@@ -1,0 +1,24 @@
+// The system calls that the host's memory providers share.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "pool/units.hpp"
+
+namespace streampool::host {
+
+std::size_t system_page_size();
+
+/// Anonymous memory, or with PROT_NONE addresses alone. Empty when refused. `size` is a multiple of
+/// the page size, `alignment` is a power of two, and `hint` is a wish for the address, or 0.
+std::optional<engine::Address> map_anonymous(std::size_t size, std::size_t alignment,
+                                             int protection, engine::Address hint);
+void unmap_addresses(engine::Extent extent);
+
+/// Throws kDriver, naming the call and errno's meaning.
+[[noreturn]] void fail_with_errno(const char* call);
+
+inline void* to_pointer(engine::Address address) { return reinterpret_cast<void*>(address); }
+
+}  // namespace streampool::host

@@ -1,0 +1,209 @@
+#include "backends/host/pages.hpp"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <iterator>
+
+#include "backends/host/os.hpp"
+#include "pool/failure.hpp"
+
+namespace streampool::host {
+namespace {
+
+using engine::Access;
+using engine::Address;
+using engine::Extent;
+using engine::Failure;
+using engine::PageHandle;
+
+[[noreturn]] void reject(Extent extent, const char* problem) {
+  throw Failure(Failure::Cause::kInvalidArgument,
+                fmt::format("{} bytes at {:#x} {}", extent.size, extent.address, problem));
+}
+
+void check_whole_pages(std::size_t size) {
+  if (size == 0 || size % system_page_size() != 0) {
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  fmt::format("size {} is not a positive multiple of the granularity, {}", size,
+                              system_page_size()));
+  }
+}
+
+int to_protection(Access access) {
+  switch (access) {
+    case Access::kRead:
+      return PROT_READ;
+    case Access::kReadWrite:
+      return PROT_READ | PROT_WRITE;
+    case Access::kNone:
+      break;
+  }
+  return PROT_NONE;
+}
+
+bool protect(Extent extent, Access access) {
+  return mprotect(to_pointer(extent.address), extent.size, to_protection(access)) == 0;
+}
+
+}  // namespace
+
+std::size_t Pages::granularity() { return system_page_size(); }
+
+std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, Address hint) {
+  check_whole_pages(size);
+  const std::optional<Address> address = map_anonymous(size, alignment, PROT_NONE, hint);
+  if (address) {
+    const std::lock_guard lock(mutex_);
+    reservation_sizes_.emplace(*address, size);
+  }
+  return address;
+}
+
+void Pages::unreserve(Extent reservation) {
+  const std::lock_guard lock(mutex_);
+  const auto found = reservation_sizes_.find(reservation.address);
+  if (found == reservation_sizes_.end() || found->second != reservation.size) {
+    reject(reservation, "are not one whole reservation");
+  }
+  if (overlaps_mapping(reservation)) {
+    reject(reservation, "still hold a mapping");
+  }
+  unmap_addresses(reservation);
+  reservation_sizes_.erase(found);
+}
+
+std::optional<PageHandle> Pages::create(std::size_t size) {
+  check_whole_pages(size);
+  const std::lock_guard lock(mutex_);
+  const std::optional<off_t> position = file_.commit(size);
+  if (!position) {
+    return std::nullopt;
+  }
+  const auto page = static_cast<PageHandle>(*position);
+  page_sizes_.emplace(page, size);
+  return page;
+}
+
+void Pages::destroy(PageHandle page) {
+  const std::lock_guard lock(mutex_);
+  file_.release(static_cast<off_t>(page), size_of(page));
+  page_sizes_.erase(page);
+}
+
+bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
+  check_whole_pages(where.size);
+  const std::lock_guard lock(mutex_);
+  if (const std::size_t size = size_of(page); offset > size || where.size > size - offset) {
+    reject(where, "reach past the end of the page");
+  }
+  if (!is_reserved(where)) {
+    reject(where, "are not reserved");
+  }
+  if (overlaps_mapping(where)) {
+    reject(where, "overlap a mapping");
+  }
+  // Made first, so that nothing can throw once the mapping exists.
+  Mappings entry{{where.address, Mapping{.size = where.size}}};
+  const off_t position = static_cast<off_t>(page) + static_cast<off_t>(offset);
+  if (mmap(to_pointer(where.address), where.size, PROT_NONE, MAP_SHARED | MAP_FIXED,
+           file_.descriptor(), position) == MAP_FAILED) {
+    if (errno == ENOMEM) {
+      return false;
+    }
+    fail_with_errno("mmap");
+  }
+  mappings_.merge(entry);
+  return true;
+}
+
+void Pages::unmap(Extent mappings) {
+  const std::lock_guard lock(mutex_);
+  const MappingRun run = whole_mappings(mappings);
+  // munmap would give up the addresses too.
+  if (mmap(to_pointer(mappings.address), mappings.size, PROT_NONE,
+           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED) {
+    fail_with_errno("mmap");
+  }
+  mappings_.erase(run.first, run.last);
+}
+
+bool Pages::set_access(Extent mappings, Access access) {
+  const std::lock_guard lock(mutex_);
+  const MappingRun run = whole_mappings(mappings);
+  if (protect(mappings, access)) {
+    for (auto mapping = run.first; mapping != run.last; ++mapping) {
+      mapping->second.access = access;
+    }
+    return true;
+  }
+  if (errno != ENOMEM) {
+    fail_with_errno("mprotect");
+  }
+  // The kernel may have stopped halfway.
+  for (auto mapping = run.first; mapping != run.last; ++mapping) {
+    protect({mapping->first, mapping->second.size}, mapping->second.access);
+  }
+  return false;
+}
+
+Access Pages::access(Address address) {
+  const std::lock_guard lock(mutex_);
+  if (!overlaps_mapping({address, 1})) {
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  fmt::format("nothing is mapped at {:#x}", address));
+  }
+  return std::prev(mappings_.upper_bound(address))->second.access;
+}
+
+// Like a device's mapping, one may span adjacent reservations.
+bool Pages::is_reserved(Extent extent) const {
+  if (extent.end() < extent.address) {
+    return false;
+  }
+  for (Address reached = extent.address; reached < extent.end();) {
+    const auto after = reservation_sizes_.upper_bound(reached);
+    if (after == reservation_sizes_.begin()) {
+      return false;
+    }
+    const auto& [start, size] = *std::prev(after);
+    if (start + size <= reached) {
+      return false;
+    }
+    reached = start + size;
+  }
+  return true;
+}
+
+bool Pages::overlaps_mapping(Extent extent) const {
+  const auto after = mappings_.lower_bound(extent.end());
+  if (after == mappings_.begin()) {
+    return false;
+  }
+  const auto& [start, mapping] = *std::prev(after);
+  return start + mapping.size > extent.address;
+}
+
+std::size_t Pages::size_of(PageHandle page) const {
+  const auto found = page_sizes_.find(page);
+  if (found == page_sizes_.end()) {
+    throw Failure(Failure::Cause::kInvalidArgument, "the handle is not that of a live page");
+  }
+  return found->second;
+}
+
+Pages::MappingRun Pages::whole_mappings(Extent span) {
+  const auto first = mappings_.find(span.address);
+  auto last = first;
+  Address reached = span.address;
+  for (; last != mappings_.end() && last->first == reached && reached < span.end(); ++last) {
+    reached += last->second.size;
+  }
+  if (first == last || reached != span.end()) {
+    reject(span, "are not whole, adjacent mappings");
+  }
+  return {first, last};
+}
+
+}  // namespace streampool::host

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "backends/host/page_file.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::host {
+
+/// Pages are parts of a file in memory, mapped with mmap. Every range is checked first, since the
+/// kernel would replace whatever a wrong one covers.
+class Pages final : public engine::PageProvider {
+ public:
+  std::size_t granularity() override;
+  std::size_t recommended_granularity() override { return 2 * engine::kMiB; }
+
+  std::optional<engine::Address> reserve(std::size_t size, std::size_t alignment,
+                                         engine::Address hint) override;
+  void unreserve(engine::Extent reservation) override;
+
+  std::optional<engine::PageHandle> create(std::size_t size) override;
+  void destroy(engine::PageHandle page) override;
+
+  bool maps_parts() override { return true; }
+  bool map(engine::Extent where, engine::PageHandle page, std::size_t offset) override;
+  void unmap(engine::Extent mappings) override;
+  bool set_access(engine::Extent mappings, engine::Access access) override;
+  engine::Access access(engine::Address address) override;
+
+ private:
+  struct Mapping {
+    std::size_t size = 0;
+    engine::Access access = engine::Access::kNone;
+  };
+  using Mappings = std::map<engine::Address, Mapping>;
+  struct MappingRun {
+    Mappings::iterator first;
+    Mappings::iterator last;
+  };
+
+  // These need mutex_.
+  [[nodiscard]] bool is_reserved(engine::Extent extent) const;
+  [[nodiscard]] bool overlaps_mapping(engine::Extent extent) const;
+  [[nodiscard]] std::size_t size_of(engine::PageHandle page) const;
+  MappingRun whole_mappings(engine::Extent span);
+
+  std::mutex mutex_;
+  PageFile file_;
+  /// A page's handle is its position in the file.
+  std::map<engine::PageHandle, std::size_t> page_sizes_;
+  std::map<engine::Address, std::size_t> reservation_sizes_;
+  Mappings mappings_;
+};
+
+}  // namespace streampool::host

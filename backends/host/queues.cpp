@@ -1,0 +1,161 @@
+#include "backends/host/queues.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <thread>
+#include <utility>
+
+#include "pool/failure.hpp"
+
+namespace streampool::host {
+namespace {
+
+using engine::EventHandle;
+using engine::Failure;
+using engine::QueueHandle;
+
+class Event {
+ public:
+  /// Keeps the list's capacity, so that recording again takes no malloc.
+  void clear() { marks_.clear(); }
+
+  void add_pending_work(Worker& worker) {
+    if (const Worker::Position end = worker.end(); !worker.has_reached(end)) {
+      marks_.push_back({worker.shared_from_this(), end});
+    }
+  }
+
+  [[nodiscard]] bool is_finished() const {
+    return std::ranges::all_of(
+        marks_, [](const Mark& mark) { return mark.worker->has_reached(mark.position); });
+  }
+
+  void block_until_finished() const {
+    for (const Mark& mark : marks_) {
+      mark.worker->block_until(mark.position);
+    }
+  }
+
+ private:
+  struct Mark {
+    std::shared_ptr<Worker> worker;
+    Worker::Position position = 0;
+  };
+
+  std::vector<Mark> marks_;
+};
+
+[[noreturn]] void reject_handle() {
+  throw Failure(Failure::Cause::kInvalidArgument,
+                "the handle is not that of a live queue of this host device");
+}
+
+Worker& to_worker(QueueHandle queue) {
+  auto* worker = std::bit_cast<Worker*>(queue);
+  if (worker == nullptr) {
+    reject_handle();
+  }
+  return *worker;
+}
+
+Event* to_event(EventHandle event) { return std::bit_cast<Event*>(event); }
+
+template <typename Fill>
+EventHandle record_with(EventHandle spare, const Fill& fill) {
+  if (spare != EventHandle::kNone) {
+    to_event(spare)->clear();
+    fill(*to_event(spare));
+    return spare;
+  }
+  auto event = std::make_unique<Event>();
+  fill(*event);
+  return std::bit_cast<EventHandle>(event.release());
+}
+
+}  // namespace
+
+Queues::~Queues() {
+  for (const auto& [handle, worker] : live_) {
+    worker->close();
+  }
+}
+
+QueueHandle Queues::create_queue() {
+  auto worker = std::make_shared<Worker>();
+  const auto queue = std::bit_cast<QueueHandle>(worker.get());
+  const std::lock_guard lock(mutex_);
+  live_.emplace(queue, std::move(worker));
+  return queue;
+}
+
+void Queues::destroy_queue(QueueHandle queue) {
+  const std::lock_guard lock(mutex_);
+  const auto found = live_.find(queue);
+  if (found == live_.end()) {
+    reject_handle();
+  }
+  std::erase_if(draining_, [](const std::weak_ptr<Worker>& worker) { return worker.expired(); });
+  Worker& worker = *found->second;
+  if (!worker.has_reached(worker.end())) {
+    draining_.push_back(found->second);
+  }
+  worker.close();
+  live_.erase(found);
+}
+
+void Queues::synchronize(QueueHandle queue) {
+  // Shared, in case one of the tasks that we wait for destroys the queue.
+  const std::shared_ptr<Worker> worker = to_worker(queue).shared_from_this();
+  if (worker->runs_this_thread()) {
+    throw Failure(Failure::Cause::kInvalidArgument, "a task cannot wait for its own queue");
+  }
+  worker->block_until(worker->end());
+}
+
+void Queues::submit(QueueHandle queue, std::function<void()> task) {
+  to_worker(queue).submit(std::move(task));
+}
+
+void Queues::check_queue(QueueHandle queue) {
+  const std::lock_guard lock(mutex_);
+  if (!live_.contains(queue)) {
+    reject_handle();
+  }
+}
+
+std::optional<std::uint64_t> Queues::identify(QueueHandle queue) { return to_worker(queue).id(); }
+
+EventHandle Queues::record(QueueHandle queue, EventHandle spare) {
+  Worker& worker = to_worker(queue);
+  return record_with(spare, [&](Event& event) { event.add_pending_work(worker); });
+}
+
+EventHandle Queues::record_all(EventHandle spare) {
+  const std::lock_guard lock(mutex_);
+  return record_with(spare, [&](Event& event) {
+    for (const auto& [handle, worker] : live_) {
+      event.add_pending_work(*worker);
+    }
+    for (const std::weak_ptr<Worker>& destroyed : draining_) {
+      if (const std::shared_ptr<Worker> worker = destroyed.lock()) {
+        event.add_pending_work(*worker);
+      }
+    }
+  });
+}
+
+void Queues::destroy_event(EventHandle event) noexcept { delete to_event(event); }
+
+bool Queues::is_finished(EventHandle event) { return to_event(event)->is_finished(); }
+
+void Queues::wait(QueueHandle queue, EventHandle event) {
+  Worker& worker = to_worker(queue);
+  if (!to_event(event)->is_finished()) {
+    // A copy, since the event may be recorded again or destroyed before the task runs.
+    worker.submit([awaited = *to_event(event)] { awaited.block_until_finished(); });
+  }
+}
+
+void Queues::pause(std::chrono::nanoseconds duration) { std::this_thread::sleep_for(duration); }
+
+}  // namespace streampool::host

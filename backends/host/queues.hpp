@@ -1,0 +1,45 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "backends/host/worker.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::host {
+
+/// A queue handle is the address of a Worker, and an event is a list of positions in workers.
+class Queues final : public engine::QueueProvider {
+ public:
+  /// Destroys the queues that are left. Their pending work still runs.
+  ~Queues() override;
+
+  engine::QueueHandle create_queue() override;
+  void destroy_queue(engine::QueueHandle queue) override;
+  void synchronize(engine::QueueHandle queue) override;
+  void submit(engine::QueueHandle queue, std::function<void()> task) override;
+
+  void check_queue(engine::QueueHandle queue) override;
+  std::optional<std::uint64_t> identify(engine::QueueHandle queue) override;
+
+  engine::EventHandle record(engine::QueueHandle queue, engine::EventHandle spare) override;
+  engine::EventHandle record_all(engine::EventHandle spare) override;
+  void destroy_event(engine::EventHandle event) noexcept override;
+  bool is_finished(engine::EventHandle event) override;
+  void wait(engine::QueueHandle queue, engine::EventHandle event) override;
+  void pause(std::chrono::nanoseconds duration) override;
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<engine::QueueHandle, std::shared_ptr<Worker>> live_;
+  /// Destroyed queues. Each is kept alive by its thread for as long as it has work.
+  std::vector<std::weak_ptr<Worker>> draining_;
+};
+
+}  // namespace streampool::host

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+
+#include "backends/host/jemalloc_arena.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::host {
+
+/// Plain memory: from a jemalloc arena, or from mmap where jemalloc cannot be had. As with malloc,
+/// a slab takes physical memory only as it is touched.
+class Slabs final : public engine::MemoryProvider {
+ public:
+  explicit Slabs(const char* jemalloc_file);
+
+  /// Says which source is in use, and why.
+  [[nodiscard]] const std::string& description() const { return description_; }
+
+  std::optional<engine::Address> allocate(std::size_t size) override;
+  void deallocate(engine::Extent memory) override;
+  engine::MemoryInfo info() override;
+
+ private:
+  std::optional<JemallocArena> arena_;
+  std::string description_;
+  const std::size_t machine_bytes_;
+};
+
+}  // namespace streampool::host

@@ -1,0 +1,69 @@
+#include "backends/host/worker.hpp"
+
+#include <string>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+#include "pool/failure.hpp"
+
+namespace streampool::host {
+namespace {
+
+std::atomic<std::uint64_t> next_id = 1;
+thread_local const Worker* worker_of_thread = nullptr;
+
+}  // namespace
+
+Worker::Worker() : id_(next_id.fetch_add(1, std::memory_order_relaxed)) {}
+
+void Worker::submit(std::function<void()> task) {
+  const std::lock_guard lock(mutex_);
+  if (!started_) {
+    try {
+      std::thread([self = shared_from_this()] { self->run_tasks(); }).detach();
+    } catch (const std::system_error& error) {
+      throw engine::Failure(engine::Failure::Cause::kDriver,
+                            std::string("cannot start a queue's thread: ") + error.what());
+    }
+    started_ = true;
+  }
+  tasks_.push_back(std::move(task));
+  submitted_.fetch_add(1, std::memory_order_release);
+  work_arrived_.notify_one();
+}
+
+void Worker::close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  work_arrived_.notify_one();
+}
+
+void Worker::block_until(Position position) {
+  std::unique_lock lock(mutex_);
+  task_finished_.wait(lock, [&] { return has_reached(position); });
+}
+
+bool Worker::runs_this_thread() const { return worker_of_thread == this; }
+
+void Worker::run_tasks() noexcept {
+  worker_of_thread = this;
+  std::unique_lock lock(mutex_);
+  while (true) {
+    work_arrived_.wait(lock, [&] { return closed_ || !tasks_.empty(); });
+    if (tasks_.empty()) {
+      return;
+    }
+    std::function<void()> task = std::move(tasks_.front());
+    tasks_.pop_front();
+    lock.unlock();
+    task();
+    // What the task captured is gone before it counts as finished, and may use this worker.
+    task = nullptr;
+    lock.lock();
+    finished_.fetch_add(1, std::memory_order_release);
+    task_finished_.notify_all();
+  }
+}
+
+}  // namespace streampool::host
