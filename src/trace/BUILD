@@ -1,0 +1,51 @@
+load("//toolchain:rules.bzl", "streampool_library")
+
+package(default_visibility = [
+    "//bench:__pkg__",
+    "//src/cli:__pkg__",
+    "//test:__subpackages__",
+])
+
+streampool_library(
+    name = "trace",
+    hdrs = ["trace.hpp"],
+)
+
+streampool_library(
+    name = "reader",
+    srcs = [
+        "columns.cpp",
+        "columns.hpp",
+        "error.cpp",
+        "line_reader.cpp",
+        "line_reader.hpp",
+        "number.cpp",
+        "number.hpp",
+        "reader.cpp",
+        "row_splitter.cpp",
+        "row_splitter.hpp",
+        "trace_builder.cpp",
+        "trace_builder.hpp",
+    ],
+    hdrs = [
+        "error.hpp",
+        "reader.hpp",
+    ],
+    deps = [
+        ":trace",
+        "//toolchain:csv",
+        "//toolchain:fmt",
+    ],
+)
+
+streampool_library(
+    name = "replay",
+    hdrs = [
+        "allocator.hpp",
+        "replay.hpp",
+    ],
+    deps = [
+        ":trace",
+        "//src:streampool",
+    ],
+)

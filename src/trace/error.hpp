@@ -1,0 +1,18 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace streampool::trace {
+
+/// A file that is no valid trace. From `read_trace`, the message is "FILE:LINE: cause".
+class TraceError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// A file's text as a message shows it: in quotes, cut short, and with invisible bytes spelt out.
+std::string quote(std::string_view text);
+
+}  // namespace streampool::trace

@@ -1,0 +1,72 @@
+#include "src/trace/line_reader.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <system_error>
+
+#include "src/trace/error.hpp"
+
+namespace streampool::trace {
+namespace {
+
+constexpr std::size_t kChunkBytes = 65536;
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr std::string_view kCrLf = "\r\n";
+
+}  // namespace
+
+LineReader::LineReader(const std::filesystem::path& path, const Limits& limits)
+    : limits_(limits), buffer_(limits.line_bytes + kChunkBytes, '\0'), unread_(buffer_.data(), 0) {
+  file_.open(path, std::ios::binary);
+  refill();
+  if (unread_.starts_with(kByteOrderMark)) {
+    unread_.remove_prefix(kByteOrderMark.size());
+  }
+}
+
+std::optional<std::string_view> LineReader::next() {
+  if (unread_.size() < limits_.line_bytes + kCrLf.size() && !file_.eof()) {
+    refill();
+  }
+  if (unread_.empty()) {
+    return std::nullopt;
+  }
+  if (++line_number_ > limits_.lines) {
+    throw TraceError(fmt::format("the file has more than {} lines, the limit", limits_.lines));
+  }
+
+  const std::string_view line(unread_.begin(), std::ranges::find_if(unread_, [](char byte) {
+                                return byte == '\n' || byte == '\r' || byte == '\0';
+                              }));
+  unread_.remove_prefix(line.size());
+  if (unread_.starts_with('\0')) {
+    throw TraceError(
+        "a NUL byte, as in UTF-16, a workbook or a compressed file; save the trace as UTF-8 CSV");
+  }
+  if (line.size() > limits_.line_bytes) {
+    throw TraceError(fmt::format("the line is longer than {} bytes, the limit: {}",
+                                 limits_.line_bytes, quote(line)));
+  }
+  if (unread_.starts_with('\r')) {
+    unread_.remove_prefix(1);
+  }
+  if (unread_.starts_with('\n')) {
+    unread_.remove_prefix(1);
+  }
+  return line;
+}
+
+void LineReader::refill() {
+  const std::size_t kept = unread_.size();
+  std::memmove(buffer_.data(), unread_.data(), kept);
+  file_.read(&buffer_[kept], static_cast<std::streamsize>(buffer_.size() - kept));
+  if (file_.fail() && !file_.eof()) {
+    throw TraceError("cannot be read: " + std::generic_category().message(errno));
+  }
+  unread_ = {buffer_.data(), kept + static_cast<std::size_t>(file_.gcount())};
+}
+
+}  // namespace streampool::trace

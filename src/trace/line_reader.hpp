@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "src/trace/trace.hpp"
+
+namespace streampool::trace {
+
+/// The lines of a UTF-8 file or pipe, ended by LF, CRLF or CR. Throws TraceError.
+class LineReader {
+ public:
+  LineReader(const std::filesystem::path& path, const Limits& limits);
+
+  /// Without its ending, and valid until the next call.
+  std::optional<std::string_view> next();
+  /// Of the latest line, from 1.
+  [[nodiscard]] std::size_t line_number() const { return line_number_; }
+
+ private:
+  void refill();
+
+  Limits limits_;
+  std::ifstream file_;
+  std::string buffer_;
+  std::string_view unread_;
+  std::size_t line_number_ = 0;
+};
+
+}  // namespace streampool::trace

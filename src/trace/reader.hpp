@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+#include "src/trace/error.hpp"
+#include "src/trace/trace.hpp"
+
+namespace streampool::trace {
+
+/// Reads the CSV format of docs/cli.md. The result has at least one operation. Throws TraceError.
+Trace read_trace(const std::filesystem::path& path, const Limits& limits = {});
+
+}  // namespace streampool::trace

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <span>
+#include <vector>
+
+#include "src/trace/allocator.hpp"
+#include "src/trace/trace.hpp"
+#include "streampool/queue.hpp"
+
+namespace streampool::trace {
+
+inline constexpr int kPasses = 4;
+/// The second pass may still grow the pool, which the first left in another state than it found.
+inline constexpr int kColdPasses = 2;
+
+struct ReplayTimes {
+  double first_pass_ms = 0;
+  double warm_ns_per_op = 0;
+};
+
+/// `blocks` holds the live blocks by slot.
+void apply(std::span<const Operation> operations, Allocator auto& allocator,
+           std::span<void*> blocks) {
+  for (const Operation& operation : operations) {
+    void*& block = blocks[operation.slot];
+    if (operation.action == Action::alloc) {
+      block = allocator.allocate(operation.bytes, operation.queue);
+    } else {
+      allocator.deallocate(block, operation.bytes, operation.queue, operation.crosses_queues);
+    }
+  }
+}
+
+/// Runs `trace` kPasses times. After each pass, off the clock, it frees the leftovers, synchronizes
+/// the allocator's `queues`, and calls `after_pass` with the number of passes done.
+ReplayTimes replay(const Trace& trace, Allocator auto& allocator, std::span<const Queue> queues,
+                   std::invocable<int> auto after_pass) {
+  using Clock = std::chrono::steady_clock;
+  const auto warm_ops = static_cast<double>(trace.operations.size() * (kPasses - kColdPasses));
+  std::vector<void*> blocks(trace.slot_count);
+  ReplayTimes times;
+  for (int pass = 1; pass <= kPasses; ++pass) {
+    const auto start = Clock::now();
+    apply(trace.operations, allocator, blocks);
+    const std::chrono::duration<double, std::nano> elapsed = Clock::now() - start;
+    if (pass == 1) {
+      times.first_pass_ms = std::chrono::duration<double, std::milli>(elapsed).count();
+    }
+    if (pass > kColdPasses) {
+      times.warm_ns_per_op += elapsed.count() / warm_ops;
+    }
+
+    apply(trace.leftovers, allocator, blocks);
+    for (const Queue& queue : queues) {
+      queue.synchronize();
+    }
+    after_pass(pass);
+  }
+  return times;
+}
+
+}  // namespace streampool::trace

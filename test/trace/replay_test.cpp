@@ -1,0 +1,65 @@
+#include "src/trace/replay.hpp"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include "src/trace/reader.hpp"
+#include "streampool/streampool.hpp"
+#include "test/trace/scratch_file.hpp"
+
+namespace streampool::trace {
+namespace {
+
+using testing::ElementsAre;
+using testing::Return;
+
+struct MockAllocator {
+  MOCK_METHOD(void*, allocate, (std::size_t bytes, std::size_t queue));
+  MOCK_METHOD(void, deallocate, (void* block, std::size_t bytes, std::size_t queue, bool crosses));
+};
+
+Trace two_queue_trace() {
+  return read_trace(
+      test::scratch_file("op,id,bytes,queue\nalloc,5,10,3\nalloc,6,20,9\nfree,5,10,9\n"));
+}
+
+TEST(Replay, RunsFourPassesAndFreesLeftoversAfterEach) {
+  std::array<char, 2> blocks{};
+  testing::StrictMock<MockAllocator> allocator;
+  testing::MockFunction<void(int)> after_pass;
+  const testing::InSequence in_order;
+  for (int pass = 1; pass <= 4; ++pass) {
+    EXPECT_CALL(allocator, allocate(10, 0)).WillOnce(Return(&blocks.front()));
+    EXPECT_CALL(allocator, allocate(20, 1)).WillOnce(Return(&blocks.back()));
+    EXPECT_CALL(allocator, deallocate(&blocks.front(), 10, 1, true));
+    EXPECT_CALL(allocator, deallocate(&blocks.back(), 20, 1, false));
+    EXPECT_CALL(after_pass, Call(pass));
+  }
+  replay(two_queue_trace(), allocator, {}, after_pass.AsStdFunction());
+}
+
+TEST(Replay, LeavesThePoolEmptyAndTheQueuesIdleBetweenPasses) {
+  const Device device(Backend::sim);
+  const std::vector<Queue> queues = {Queue(device), Queue(device)};
+  const PoolAllocator allocator(Pool(device), queues);
+  int tasks_run = 0;
+  std::vector<int> tasks_run_by_pass;
+  replay(two_queue_trace(), allocator, queues, [&](int /*passes*/) {
+    EXPECT_EQ(allocator.pool().stats().allocated_bytes, 0U);
+    tasks_run_by_pass.push_back(tasks_run);
+    for (const Queue& queue : queues) {
+      queue.submit([&tasks_run] { ++tasks_run; });
+    }
+  });
+  for (const Queue& queue : queues) {
+    queue.synchronize();
+  }
+  EXPECT_THAT(tasks_run_by_pass, ElementsAre(0, 2, 4, 6));
+}
+
+}  // namespace
+}  // namespace streampool::trace
