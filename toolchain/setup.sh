@@ -1,0 +1,114 @@
+# shellcheck shell=bash
+# Part of ./dev: finds or installs the tools. Nothing here needs the network once they are present.
+
+: "${root:?this file is sourced by ./dev}"
+
+readonly build_packages=(
+  g++ libbenchmark-dev libcli11-dev libcsv-dev libfmt-dev libjemalloc-dev nlohmann-json3-dev
+)
+readonly test_packages=(jq libgmock-dev libgtest-dev librapidcheck-dev xmlstarlet)
+
+say() { printf 'dev: %s\n' "$*" >&2; }
+
+die() {
+  say "$@"
+  exit 1
+}
+
+has() { command -v "$1" >/dev/null; }
+
+run_bazel() { (cd "$root" && "${BAZEL:-bazel}" "$@"); }
+
+apt_get() {
+  local sudo=()
+  if ((EUID != 0)); then
+    has sudo || die "there is no sudo; as root, run: apt-get $*"
+    sudo=(sudo)
+  fi
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -q "$@" >&2
+}
+
+update_package_lists() {
+  # One unreachable source fails the update, though the others may hold all that we need.
+  [[ -v package_lists_updated ]] || apt_get update || say "apt-get update failed; going on"
+  package_lists_updated=1
+}
+
+need_packages() {
+  if ! has dpkg-query; then
+    say "not Debian or Ubuntu; assuming that the equivalents of these are installed: $*"
+    return
+  fi
+  local package missing=()
+  for package; do
+    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -x installed >/dev/null ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  say "installing ${missing[*]}"
+  update_package_lists
+  apt_get install -y --no-install-recommends "${missing[@]}"
+}
+
+# The wheel is only unpacked, never installed, so a system-managed Python has no objection. Its
+# headers suit every processor, but the oldest was published for x86-64 alone.
+need_cuda_headers() {
+  local folder=$root/toolchain/cuda/$1 requirement=$2
+  [[ -f $folder/cuda.h && -f $folder/cudaTypedefs.h ]] && return
+  python3 -m pip --version &>/dev/null || need_packages ca-certificates python3-pip
+  say "fetching cuda.h from $requirement"
+  local wheel=$folder/wheel
+  rm -rf "$wheel"
+  python3 -m pip download --quiet --no-deps --only-binary :all: --dest "$wheel" \
+    --platform manylinux1_x86_64 --platform manylinux2014_x86_64 "$requirement" >&2
+  python3 -m zipfile --extract "$wheel"/*.whl "$wheel"
+  mv "$wheel"/nvidia/*/include/{cuda.h,cudaTypedefs.h} "$folder"
+  rm -rf "$wheel"
+}
+
+# Takes further packages to install.
+# shellcheck disable=SC2120
+set_up_build() {
+  local packages=("${build_packages[@]}" "$@")
+  [[ -n ${BAZEL:-} ]] || has bazel || packages+=(bazel-bootstrap)
+  need_packages "${packages[@]}"
+  need_cuda_headers 12.1 nvidia-cuda-runtime-cu12==12.1.105
+  need_cuda_headers 13.0 nvidia-cuda-runtime==13.0.96
+}
+
+set_up_tests() { set_up_build "${test_packages[@]}"; }
+
+# Sets llvm_version. The oldest that will do comes first, since each adds checks and formats a
+# little differently.
+need_llvm_tools() {
+  local versions=({16..22})
+  for llvm_version in "${versions[@]}"; do
+    has "clang-format-$llvm_version" && has "clang-tidy-$llvm_version" && return
+  done
+  update_package_lists
+  for llvm_version in "${versions[@]}"; do
+    if apt-cache show "clang-tidy-$llvm_version" 2>/dev/null | grep '^Package:' >/dev/null; then
+      need_packages "clang-format-$llvm_version" "clang-tidy-$llvm_version"
+      return
+    fi
+  done
+  die "apt offers no clang-tidy of version 16 or newer"
+}
+
+# apt has no buildifier. Without a conda client it stays missing, which only CI treats as an error.
+need_buildifier() {
+  local client prefix=$root/.tools/buildifier
+  PATH=$PATH:$prefix/bin
+  has buildifier && return
+  for client in micromamba mamba conda; do
+    if has "$client"; then
+      say "installing buildifier with $client"
+      rm -rf "$prefix"
+      "$client" create --yes --quiet --prefix "$prefix" --override-channels \
+        --channel conda-forge buildifier=8 >&2
+      return
+    fi
+  done
+  [[ -z ${CI:-} ]] || die "put buildifier, or micromamba to fetch it, on PATH"
+  say "skipping Bazel files: put buildifier, or micromamba to fetch it, on PATH"
+}
