@@ -71,6 +71,9 @@ std::size_t Pages::query_granularity(CUmemAllocationGranularity_flags which) {
 }
 
 std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, Address hint) {
+  if (size > engine::kMaxRequest) {
+    return std::nullopt;
+  }
   CUdeviceptr address = 0;
   const CUresult result = context_.run_relaxed([&] {
     return driver_.mem_address_reserve(&address, size, std::max(alignment, granularity_), hint, 0);

@@ -1,0 +1,50 @@
+load("//toolchain:rules.bzl", "streampool_test")
+
+streampool_test(
+    name = "contract_test",
+    size = "medium",
+    srcs = [
+        "contract.cpp",
+        "contract.hpp",
+        "memory_contract_test.cpp",
+        "queue_contract_test.cpp",
+    ],
+    deps = [
+        "//backends/cuda",
+        "//backends/cuda:providers",
+        "//backends/host",
+        "//pool:backend",
+        "//test/support",
+    ],
+)
+
+streampool_test(
+    name = "cuda_test",
+    size = "medium",
+    srcs = [
+        "cuda_capture_test.cpp",
+        "cuda_context_test.cpp",
+        "cuda_fixture.cpp",
+        "cuda_fixture.hpp",
+    ],
+    deps = [
+        "//backends/cuda",
+        "//backends/cuda:driver",
+        "//backends/cuda:providers",
+        "//test/support",
+    ],
+)
+
+streampool_test(
+    name = "host_test",
+    srcs = [
+        "host_memory_test.cpp",
+        "host_queues_test.cpp",
+    ],
+    deps = [
+        "//backends/host",
+        "//backends/host:providers",
+        "//test/support",
+        "//toolchain:dl",
+    ],
+)

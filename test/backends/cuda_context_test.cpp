@@ -1,0 +1,299 @@
+// Loading the driver, contexts and default streams.
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
+#include <thread>
+
+#include "backends/cuda/context.hpp"
+#include "backends/cuda/pages.hpp"
+#include "backends/cuda/streams.hpp"
+#include "test/backends/cuda_fixture.hpp"
+#include "test/support/fails_with.hpp"
+#include "test/support/gate.hpp"
+
+namespace streampool::test {
+namespace {
+
+using engine::EventHandle;
+using engine::QueueHandle;
+using Cause = engine::Failure::Cause;
+
+TEST(CudaDriver, AMissingLibraryIsNamed) {
+  EXPECT_TRUE(fails_with(Cause::kUnavailable, "libno_such_cuda.so.1",
+                         [] { const cuda::Driver driver("libno_such_cuda.so.1"); }));
+}
+
+TEST(CudaDriver, ALibraryWithoutTheLookupFunctionIsTooOld) {
+  EXPECT_TRUE(fails_with(Cause::kUnavailable, "older than CUDA 12.0",
+                         [] { const cuda::Driver driver("libm.so.6"); }));
+}
+
+TEST(CudaDriver, OpenAgreesWithProbe) {
+  const engine::Probe probe = cuda::probe();
+  if (probe.device_count == 0) {
+    EXPECT_TRUE(fails_with(Cause::kUnavailable, probe.detail, [] { cuda::open(0); }));
+  } else {
+    EXPECT_EQ(cuda::open(probe.device_count - 1)->ordinal(), probe.device_count - 1);
+  }
+}
+
+TEST(CudaDriver, ANullContextIsRejected) {
+  EXPECT_TRUE(fails_with(Cause::kInvalidArgument, "null", [] { cuda::wrap(nullptr); }));
+}
+
+class CudaContext : public CudaTest {
+ protected:
+  using OwnedContext = std::unique_ptr<CUctx_st, CUresult (*)(CUcontext)>;
+
+  /// A second context on device 0, current nowhere.
+  static OwnedContext create_context() {
+    CUdevice device = 0;
+    check(driver().device_get(&device, 0));
+    CUcontext context = nullptr;
+    check(STREAMPOOL_CUDA_FUNCTION(driver(), cuCtxCreate, 3020)(&context, 0, device));
+    check(driver().ctx_pop_current(&context));
+    return {context, STREAMPOOL_CUDA_FUNCTION(driver(), cuCtxDestroy, 4000)};
+  }
+
+  static CUcontext current_context() {
+    CUcontext context = nullptr;
+    check(driver().ctx_get_current(&context));
+    return context;
+  }
+
+  static bool has_primary_context(int ordinal) {
+    CUdevice device = 0;
+    check(driver().device_get(&device, ordinal));
+    unsigned flags = 0;
+    int active = 0;
+    check(STREAMPOOL_CUDA_FUNCTION(driver(), cuDevicePrimaryCtxGetState, 7000)(device, &flags,
+                                                                               &active));
+    return active != 0;
+  }
+
+  static void use_every_stream(engine::Backend& device) {
+    engine::QueueProvider& streams = device.queues();
+    const QueueHandle created = streams.create_queue();
+    for (const QueueHandle queue :
+         {created, to_queue(nullptr), to_queue(CU_STREAM_LEGACY), to_queue(CU_STREAM_PER_THREAD)}) {
+      use_everything(device, queue);
+    }
+    streams.destroy_event(streams.record_all(EventHandle::kNone));
+    streams.destroy_queue(created);
+  }
+};
+
+TEST_F(CudaContext, OnlyAnOpenDeviceHasAContext) {
+  const int count = cuda::probe().device_count;
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    EXPECT_EQ(has_primary_context(ordinal), ordinal == 0);
+  }
+  backend.reset();
+  EXPECT_EQ(cuda::probe().device_count, count);
+  EXPECT_FALSE(has_primary_context(0));
+}
+
+TEST_F(CudaContext, AThreadWithNoContextIsLeftWithNone) {
+  std::jthread([] {
+    use_every_stream(*cuda::open(0));
+    EXPECT_EQ(current_context(), nullptr);
+  }).join();
+}
+
+TEST_F(CudaContext, ItsOwnContextStaysCurrent) {
+  const Current current(primary_context());
+  use_every_stream(*backend);
+  EXPECT_EQ(current_context(), primary_context());
+}
+
+TEST_F(CudaContext, AnotherContextStaysCurrent) {
+  const OwnedContext other = create_context();
+  {
+    const Current current(other.get());
+    use_every_stream(*cuda::open(0));
+    EXPECT_EQ(current_context(), other.get());
+  }
+  EXPECT_EQ(current_context(), nullptr);
+}
+
+TEST_F(CudaContext, TheCallersContextIsUsedAndOutlivesTheBackend) {
+  const OwnedContext own = create_context();
+  {
+    const std::unique_ptr<engine::Backend> wrapped = cuda::wrap(own.get());
+    EXPECT_EQ(wrapped->native_context(), own.get());
+    EXPECT_EQ(wrapped->ordinal(), 0);
+    use_every_stream(*wrapped);
+
+    const engine::Extent slab{wrapped->memory().allocate(2 * engine::kMiB).value(),
+                              2 * engine::kMiB};
+    CUcontext owner = nullptr;
+    {
+      const Current current(primary_context());
+      check(STREAMPOOL_CUDA_FUNCTION(driver(), cuPointerGetAttribute, 4000)(
+          &owner, CU_POINTER_ATTRIBUTE_CONTEXT, slab.address));
+    }
+    EXPECT_EQ(owner, own.get());
+    wrapped->memory().deallocate(slab);
+  }
+  EXPECT_EQ(current_context(), nullptr);
+  const Current current(own.get());
+  EXPECT_EQ(driver().ctx_synchronize(), CUDA_SUCCESS);
+}
+
+TEST_F(CudaContext, AStreamOfAnotherContextIsRejected) {
+  const OwnedContext other = create_context();
+  const std::unique_ptr<engine::Backend> wrapped = cuda::wrap(other.get());
+  const QueueHandle foreign = wrapped->queues().create_queue();
+  EXPECT_TRUE(fails_with(Cause::kInvalidArgument, "another context",
+                         [&] { queues().check_queue(foreign); }));
+  EXPECT_TRUE(fails_with(Cause::kDriver, "cuEventRecord failed: CUDA_ERROR_",
+                         [&] { queues().record(foreign, EventHandle::kNone); }));
+  wrapped->queues().destroy_queue(foreign);
+}
+
+TEST_F(CudaContext, NullIsTheLegacyStreamOfItsOwnContext) {
+  const QueueHandle legacy = to_queue(CU_STREAM_LEGACY);
+  EXPECT_EQ(queues().canonical(to_queue(nullptr)), legacy);
+  EXPECT_FALSE(queues().is_per_thread(legacy));
+  const std::uint64_t id = queues().identify(legacy).value();
+
+  const OwnedContext other = create_context();
+  const Current current(other.get());
+  EXPECT_EQ(queues().identify(to_queue(nullptr)), id);
+}
+
+TEST_F(CudaContext, ThePerThreadStreamIsAnotherInEachThread) {
+  const QueueHandle queue = to_queue(CU_STREAM_PER_THREAD);
+  EXPECT_TRUE(queues().is_per_thread(queue));
+  EXPECT_EQ(queues().canonical(queue), queue);
+  const std::uint64_t id = queues().identify(queue).value();
+  EXPECT_NE(queues().identify(to_queue(CU_STREAM_LEGACY)), id);
+  std::jthread([&] { EXPECT_NE(queues().identify(queue).value(), id); }).join();
+  EXPECT_EQ(queues().identify(queue), id);
+}
+
+TEST_F(CudaContext, EventsOnDefaultStreamsFollowTheirWork) {
+  for (const QueueHandle queue : {to_queue(CU_STREAM_LEGACY), to_queue(CU_STREAM_PER_THREAD)}) {
+    Gate gate;
+    queues().submit(queue, gate.task());
+    const EventHandle event = queues().record(queue, EventHandle::kNone);
+    EXPECT_FALSE(queues().is_finished(event));
+    gate.open();
+    queues().synchronize(queue);
+    EXPECT_TRUE(queues().is_finished(event));
+    queues().destroy_event(event);
+  }
+}
+
+TEST_F(CudaContext, EventsAreRecycled) {
+  const QueueHandle queue = to_queue(CU_STREAM_LEGACY);
+  const EventHandle event = queues().record(queue, EventHandle::kNone);
+  EXPECT_EQ(queues().record(queue, event), event);
+  queues().destroy_event(event);
+  EXPECT_EQ(queues().record(queue, EventHandle::kNone), event);
+  queues().destroy_event(event);
+}
+
+TEST_F(CudaContext, RecordAllWaitsWhereTheDriverCannotRecordAContext) {
+  cuda::Driver older = driver();
+  older.ctx_record_event = nullptr;
+  const cuda::Context context(older, 0);
+  cuda::Streams streams(context);
+
+  std::atomic<bool> ran = false;
+  const QueueHandle queue = streams.create_queue();
+  streams.submit(queue, [&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    ran = true;
+  });
+  const EventHandle spare = streams.record(queue, EventHandle::kNone);
+  streams.destroy_queue(queue);
+  const EventHandle event = streams.record_all(spare);
+  EXPECT_TRUE(ran);
+  EXPECT_TRUE(streams.is_finished(event));
+  streams.destroy_event(event);
+}
+
+class CudaPages : public CudaContext {
+ protected:
+  void SetUp() override {
+    CudaContext::SetUp();
+    if (!IsSkipped() &&
+        (backend->pages() == nullptr ||
+         !cuda::Context(driver(), 0)
+              .supports(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED))) {
+      GTEST_SKIP() << "the device cannot export pages";
+    }
+  }
+
+  bool exports(engine::PageHandle page) {
+    const Current current(primary_context());
+    int descriptor = -1;
+    const CUresult result = STREAMPOOL_CUDA_FUNCTION(driver(), cuMemExportToShareableHandle, 10020)(
+        &descriptor, static_cast<CUmemGenericAllocationHandle>(page),
+        CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    return result == CUDA_SUCCESS && close(descriptor) == 0;
+  }
+};
+
+TEST_F(CudaPages, AreExportable) {
+  engine::PageProvider& pages = *backend->pages();
+  const engine::PageHandle page = pages.create(pages.granularity()).value();
+  EXPECT_TRUE(exports(page));
+  pages.destroy(page);
+}
+
+TEST_F(CudaPages, ArePlainWhereExportIsForbidden) {
+  cuda::Driver strict = driver();
+  strict.mem_create = [](CUmemGenericAllocationHandle* handle, std::size_t size,
+                         const CUmemAllocationProp* wanted, unsigned long long flags) {
+    return wanted->requestedHandleTypes == CU_MEM_HANDLE_TYPE_NONE
+               ? driver().mem_create(handle, size, wanted, flags)
+               : CUDA_ERROR_NOT_PERMITTED;
+  };
+  const cuda::Context context(strict, 0);
+  cuda::Pages pages(context);
+  const engine::PageHandle page = pages.create(pages.granularity()).value();
+  EXPECT_FALSE(exports(page));
+  pages.destroy(page);
+}
+
+/// Gives back what it holds when static destructors run.
+struct Straggler {
+  ~Straggler() {
+    if (backend != nullptr) {
+      backend->queues().synchronize(queue);
+      backend->queues().destroy_event(event);
+      backend->queues().destroy_queue(queue);
+      backend->memory().deallocate(slab);
+    }
+  }
+
+  std::unique_ptr<engine::Backend> backend;
+  QueueHandle queue{};
+  EventHandle event{};
+  engine::Extent slab{0, 2 * engine::kMiB};
+};
+
+// Made before the driver starts, so destroyed after it has shut down.
+Straggler straggler;
+
+using CudaDeathTest = CudaTest;
+
+TEST_F(CudaDeathTest, GivingThingsBackAfterTheDriverHasShutDownIsHarmless) {
+  // CUDA does not survive a plain fork.
+  testing::FLAGS_gtest_death_test_style = "threadsafe";
+  const auto hold_and_exit = [&] {
+    straggler.queue = queues().create_queue();
+    straggler.event = queues().record(straggler.queue, EventHandle::kNone);
+    straggler.slab.address = backend->memory().allocate(straggler.slab.size).value();
+    straggler.backend = std::move(backend);
+    std::exit(0);
+  };
+  EXPECT_EXIT(hold_and_exit(), testing::ExitedWithCode(0), "");
+}
+
+}  // namespace
+}  // namespace streampool::test
