@@ -5,7 +5,7 @@
 
 # These of buildifier's warnings ask for rule sets that Bazel would have to download.
 readonly ignored_warnings=(
-  -native-cc-{binary,library,test,toolchain,toolchain-suite}
+  -native-cc-{binary,info,library,test,toolchain,toolchain-suite}
   -native-java-{binary,import,library,runtime,toolchain}
   -native-sh-{binary,library,test}
   -native-py
@@ -70,7 +70,7 @@ run_clang_tidy() {
       "clang-tidy-${llvm_version:?}" --quiet -p "$database" \
       --extra-arg-before=-Isrc/include --extra-arg=--no-system-header-prefix=streampool/ \
       --extra-arg=-UNDEBUG --extra-arg=-UFMT_HEADER_ONLY \
-      --extra-arg=-Wno-unknown-warning-option 2>&1 |
+      --extra-arg=-Wno-builtin-macro-redefined --extra-arg=-Wno-unknown-warning-option 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d' || status=1
   return "$status"
 }
