@@ -1,0 +1,51 @@
+load("//toolchain:rules.bzl", "streampool_library")
+
+filegroup(
+    name = "traces",
+    srcs = glob(["traces/*.csv"]),
+    visibility = ["//test:__subpackages__"],
+)
+
+filegroup(
+    name = "compare",
+    srcs = [
+        "build_pytorch_shim.sh",
+        "compare.sh",
+        "pytorch_shim.cpp",
+        "pytorch_shim.hpp",
+        "table.awk",
+        ":traces",
+    ],
+    visibility = ["//test:__subpackages__"],
+)
+
+streampool_library(
+    name = "suite",
+    srcs = [
+        "cuda_peers.cpp",
+        "cuda_peers.hpp",
+        "handoff.cpp",
+        "handoff.hpp",
+        "host_peers.hpp",
+        "peer_support.hpp",
+        "pytorch_peer.hpp",
+        "pytorch_shim.hpp",
+        "suite.cpp",
+        "testbed.cpp",
+        "testbed.hpp",
+        "trace_workload.hpp",
+        "workloads.hpp",
+    ],
+    hdrs = ["suite.hpp"],
+    visibility = ["//src/cli:__pkg__"],
+    deps = [
+        "//backends/cuda:driver",
+        "//src:streampool",
+        "//src/trace",
+        "//src/trace:replay",
+        "//toolchain:benchmark",
+        "//toolchain:cuda_headers",
+        "//toolchain:dl",
+        "//toolchain:fmt",
+    ],
+)

@@ -1,0 +1,87 @@
+#!/usr/bin/env bash
+# Usage: bench/compare.sh PATH_TO_CLI [TRACE...]
+# Measures streampool beside its peers, on the GPU or else on the host, and prints the tables.
+# Each allocator gets a new process for each trace, so that none inherits another's memory.
+set -euo pipefail
+
+if (($# == 0)) || [[ ! -f $1 || ! -x $1 ]]; then
+  echo "usage: $0 PATH_TO_CLI [TRACE...], where PATH_TO_CLI is the streampool command" >&2
+  exit 2
+fi
+here=$(dirname "$0")
+cli=$(realpath "$1")
+shift
+traces=("$@")
+((${#traces[@]} > 0)) || traces=("$here/traces/llama_generate.csv")
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+status=0
+
+# A bad trace is refused once, and before anything is measured.
+for trace in "${traces[@]}"; do
+  "$cli" bench --backend sim --trace "$trace" --benchmark_list_tests >/dev/null
+done
+
+# Each row is LABEL|ALLOCATOR|a variable to set for it.
+if "$cli" bench --backend cuda --benchmark_list_tests >/dev/null 2>"$scratch/log"; then
+  flags=(--backend cuda)
+  conf=STREAMPOOL_CONF=${STREAMPOOL_CONF:+$STREAMPOOL_CONF,}
+  rows=(
+    "streampool, Queue|streampool|"
+    "streampool, C, promised|streampool_c|${conf}streams_outlive_pool=true"
+    "streampool, C, raw|streampool_c|${conf}streams_outlive_pool=false"
+    "cuMemAllocAsync|cuMemAllocAsync|"
+  )
+  notes="Footprint: peak memory taken from the driver (cuMemGetInfo) over peak live bytes.
+C: the two C functions; promised: with streams_outlive_pool=true."
+  if "$here/build_pytorch_shim.sh" "$scratch/pytorch.so" 2>"$scratch/log"; then
+    unset PYTORCH_ALLOC_CONF PYTORCH_CUDA_ALLOC_CONF
+    rows+=(
+      "PyTorch|pytorch|"
+      "PyTorch, expandable|pytorch|PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
+    )
+  else
+    echo "PyTorch is left out: $(head -n 20 "$scratch/log")"
+  fi
+else
+  echo "No GPU, so this measures the host backend ($(tail -n 1 "$scratch/log"))."
+  flags=(--backend host)
+  rows=("streampool|streampool|" "jemalloc|jemalloc|" "glibc|glibc|")
+  notes="Footprint: peak reserved over peak live bytes; a malloc has no like figure.
+jemalloc and glibc order nothing between queues: they are a floor, not rivals."
+fi
+
+# Usage: table KIND TITLE WORKLOADS [FLAG...], where WORKLOADS is a regular expression.
+table() {
+  local kind=$1 title=$2 workloads=$3 row label allocator variable shim
+  shift 3
+  printf '\n%s\n' "$title"
+  awk -v kind="$kind" -v heading=1 -f "$here/table.awk" /dev/null
+  for row in "${rows[@]}"; do
+    IFS='|' read -r label allocator variable <<<"$row"
+    shim=()
+    [[ $allocator != pytorch ]] || shim=(--pytorch "$scratch/pytorch.so")
+    if (
+      [[ -z $variable ]] || export "${variable?}"
+      "$cli" bench "${flags[@]}" "${shim[@]}" "$@" --benchmark_format=json \
+        --benchmark_filter="^($workloads)/$allocator(/|$)"
+    ) >"$scratch/json" 2>"$scratch/log"; then
+      awk -v kind="$kind" -v label="$label" -f "$here/table.awk" "$scratch/json"
+    else
+      printf '%-24s failed with exit code %d\n' "$label" $?
+      sed -nE 's/^(streampool|PyTorch).*/  &/p' "$scratch/log" | tail -n 3
+      # A peer that runs out of memory is a result, not a failure of the comparison.
+      [[ $allocator != streampool* ]] || status=1
+    fi
+  done
+}
+
+"$cli" info | awk -v backend="${flags[1]}" '/^[^ ]/ { shown = ($1 == backend) } shown'
+for trace in "${traces[@]}"; do
+  table replay "Replay of $(basename -- "$trace")" replay --trace "$trace"
+done
+table pairs "Allocate + free: ns a pair, then million pairs a second" \
+  'pair|random|threads|producer_consumer' --benchmark_min_time=0.15
+printf '\n%s\n' "$notes"
+exit "$status"

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "src/trace/trace.hpp"
+#include "streampool/device.hpp"
+
+namespace streampool::bench {
+
+struct Suite {
+  Device device;
+  std::optional<trace::Trace> trace;
+  std::optional<std::filesystem::path> pytorch_shim;
+};
+
+/// Registers WORKLOAD/ALLOCATOR[/ARGUMENT] with Google Benchmark, for streampool and the backend's
+/// own allocators, and says on stderr which are left out. Call it once; `suite` must outlive the
+/// run.
+void register_suite(const Suite& suite);
+
+}  // namespace streampool::bench

@@ -1,0 +1,44 @@
+#include "bench/testbed.hpp"
+
+#include <future>
+
+#include "bench/cuda_peers.hpp"
+
+namespace streampool::bench {
+
+Testbed::Testbed(const Device& device) : device_(device) { enter_thread(); }
+
+std::span<const Queue> Testbed::queues(std::size_t count) {
+  while (queues_.size() < count) {
+    queues_.emplace_back(device_);
+  }
+  return std::span(queues_).first(count);
+}
+
+void Testbed::synchronize() const {
+  for (const Queue& queue : queues_) {
+    queue.synchronize();
+  }
+}
+
+void Testbed::run_threads(std::size_t count, const std::function<void(std::size_t)>& work) const {
+  std::vector<std::future<void>> threads;
+  threads.reserve(count);
+  for (std::size_t index = 0; index < count; ++index) {
+    threads.push_back(std::async(std::launch::async, [this, &work, index] {
+      enter_thread();
+      work(index);
+    }));
+  }
+  for (std::future<void>& thread : threads) {
+    thread.get();
+  }
+}
+
+void Testbed::enter_thread() const {
+  if (device_.backend() == Backend::cuda) {
+    make_context_current(device_);
+  }
+}
+
+}  // namespace streampool::bench

@@ -1,0 +1,59 @@
+#include "src/cli/bench.hpp"
+
+#include <benchmark/benchmark.h>
+#include <fmt/format.h>
+
+#include "bench/suite.hpp"
+#include "src/cli/backends.hpp"
+#include "src/trace/reader.hpp"
+#include "streampool/error.hpp"
+
+namespace streampool::cli {
+namespace {
+
+[[noreturn]] void refuse(const std::string& cause) {
+  throw Error(ErrorCode::invalid_argument, cause);
+}
+
+// The library calls this for a bad value, and would then exit with 0.
+void refuse_flag_value() {
+  benchmark::PrintDefaultHelp();
+  refuse("a --benchmark_ flag has a bad value");
+}
+
+void apply_benchmark_flags(std::vector<std::string> flags) {
+  static std::string program = "streampool bench";  // The library keeps the pointer.
+  std::vector<char*> arguments = {program.data()};
+  for (std::string& flag : flags) {
+    arguments.push_back(flag.data());
+  }
+  int count = static_cast<int>(arguments.size());
+  arguments.push_back(nullptr);
+  benchmark::Initialize(&count, arguments.data(), refuse_flag_value);
+  if (count > 1) {
+    refuse(fmt::format("unknown or malformed argument: {}", arguments[1]));
+  }
+}
+
+}  // namespace
+
+void run_bench(const BenchOptions& options) {
+  apply_benchmark_flags(options.benchmark_flags);
+  bench::Suite suite = {.device = open_device(options.backend),
+                        .pytorch_shim = options.pytorch_shim};
+  if (options.pytorch_shim && suite.device.backend() != Backend::cuda) {
+    refuse("--pytorch needs the cuda backend");
+  }
+  if (options.trace_path) {
+    suite.trace = trace::read_trace(*options.trace_path);
+  }
+
+  bench::register_suite(suite);
+  const bool matched = benchmark::RunSpecifiedBenchmarks() != 0;
+  benchmark::Shutdown();
+  if (!matched) {
+    refuse("--benchmark_filter selects nothing; try --benchmark_list_tests");
+  }
+}
+
+}  // namespace streampool::cli

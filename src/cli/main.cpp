@@ -1,0 +1,123 @@
+// The command line and the exit codes.
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <exception>
+#include <iostream>
+#include <new>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "src/cli/backends.hpp"
+#include "src/cli/bench.hpp"
+#include "src/cli/info.hpp"
+#include "src/cli/replay.hpp"
+#include "src/trace/error.hpp"
+#include "streampool/error.hpp"
+
+namespace streampool::cli {
+namespace {
+
+enum ExitCode { kSuccess = 0, kOutOfMemory = 1, kBadInput = 2, kOtherFailure = 3 };
+
+void add_backend_option(CLI::App& command, std::optional<Backend>& choice) {
+  std::vector<std::string> names;
+  names.reserve(kBackends.size());
+  for (const Backend backend : kBackends) {
+    names.emplace_back(to_string(backend));
+  }
+  const auto choose = [&choice](const std::string& name) {
+    for (const Backend backend : kBackends) {
+      if (to_string(backend) == name) {
+        choice = backend;
+      }
+    }
+  };
+  command
+      .add_option_function<std::string>("--backend", choose,
+                                        "Default: cuda if it has a device, or else host")
+      ->transform(CLI::IsMember(names, CLI::ignore_case));
+}
+
+CLI::App* add_replay(CLI::App& app, ReplayOptions& options) {
+  CLI::App* command = app.add_subcommand("replay", "Replay a trace and report memory and speed");
+  command->add_option("TRACE", options.trace_path, "A CSV file of op,id,bytes,queue")->required();
+  add_backend_option(*command, options.backend);
+  command->add_option("--conf", options.conf, "Pool knobs, such as limit=8G");
+  command->add_flag("--json", options.json, "Print the report as JSON");
+  return command;
+}
+
+CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
+  CLI::App* command = app.add_subcommand("bench", "Benchmark beside the backend's own allocators");
+  add_backend_option(*command, options.backend);
+  command->add_option("--trace", options.trace_path, "Also replay this trace on each allocator");
+  command->add_option(
+      "--pytorch", options.pytorch_shim,
+      "Also measure PyTorch, through this library from bench/build_pytorch_shim.sh");
+  command->allow_extras();
+  command->footer(
+      "Other flags go to Google Benchmark, such as --benchmark_list_tests,\n"
+      "--benchmark_filter=REGEX, --benchmark_repetitions=N and --benchmark_format=json.");
+  return command;
+}
+
+ExitCode run(int argc, char** argv) {
+  CLI::App app("A stream-ordered caching pool allocator", "streampool");
+  app.require_subcommand(0, 1);
+  app.footer("Exit codes: 0 success, 1 out of memory, 2 bad input, 3 any other failure.");
+  ReplayOptions replay_options;
+  BenchOptions bench_options;
+  const CLI::App* info = app.add_subcommand("info", "List the backends and their devices");
+  const CLI::App* replay = add_replay(app, replay_options);
+  const CLI::App* bench = add_bench(app, bench_options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kSuccess : kBadInput;
+  }
+
+  if (info->parsed()) {
+    run_info();
+  } else if (replay->parsed()) {
+    run_replay(replay_options);
+  } else if (bench->parsed()) {
+    bench_options.benchmark_flags = bench->remaining();
+    run_bench(bench_options);
+  } else {
+    std::cerr << app.help();
+    return kBadInput;
+  }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    std::perror("streampool: cannot write the output");
+    return kOtherFailure;
+  }
+  return kSuccess;
+}
+
+ExitCode report(const std::exception& error, ExitCode code) {
+  std::cerr << "streampool: " << error.what() << '\n';
+  return code;
+}
+
+ExitCode run_and_report(int argc, char** argv) {
+  try {
+    return run(argc, argv);
+  } catch (const std::bad_alloc& error) {
+    return report(error, kOutOfMemory);
+  } catch (const trace::TraceError& error) {
+    return report(error, kBadInput);
+  } catch (const Error& error) {
+    const bool internal =
+        error.code() == ErrorCode::driver || error.code() == ErrorCode::invalid_pointer;
+    return report(error, internal ? kOtherFailure : kBadInput);
+  } catch (const std::exception& error) {
+    return report(error, kOtherFailure);
+  }
+}
+
+}  // namespace
+}  // namespace streampool::cli
+
+int main(int argc, char** argv) { return streampool::cli::run_and_report(argc, argv); }

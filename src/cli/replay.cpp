@@ -1,0 +1,118 @@
+#include "src/cli/replay.hpp"
+
+#include <fmt/core.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <nlohmann/json.hpp>
+#include <string_view>
+#include <vector>
+
+#include "src/cli/backends.hpp"
+#include "src/cli/format_bytes.hpp"
+#include "src/trace/allocator.hpp"
+#include "src/trace/reader.hpp"
+#include "src/trace/replay.hpp"
+#include "streampool/pool.hpp"
+#include "streampool/queue.hpp"
+
+namespace streampool::cli {
+namespace {
+
+struct Report {
+  std::string trace_path;
+  Device device;
+  std::size_t ops = 0;
+  std::size_t queues = 0;
+  std::uint64_t peak_live_bytes = 0;
+  std::size_t peak_reserved_bytes = 0;
+  std::uint64_t warm_driver_calls = 0;
+  trace::ReplayTimes times;
+
+  [[nodiscard]] bool simulated() const { return device.backend() == Backend::sim; }
+};
+
+Report measure(const ReplayOptions& options) {
+  // Before the trace, which may be long: a bad backend or knob is refused at once.
+  const Device device = open_device(options.backend);
+  const Pool pool(device, options.conf);
+  const trace::Trace trace = trace::read_trace(options.trace_path);
+
+  std::vector<Queue> queues;
+  while (queues.size() < trace.queue_count) {
+    queues.emplace_back(device);
+  }
+  const trace::PoolAllocator allocator(pool, queues);
+  std::uint64_t cold_driver_calls = 0;
+  const trace::ReplayTimes times = trace::replay(trace, allocator, queues, [&](int passes) {
+    if (passes == trace::kColdPasses) {
+      cold_driver_calls = pool.stats().driver_calls;
+    }
+  });
+
+  const PoolStats stats = pool.stats();
+  return {.trace_path = options.trace_path,
+          .device = device,
+          .ops = trace.operations.size(),
+          .queues = trace.queue_count,
+          .peak_live_bytes = trace.peak_live_bytes,
+          .peak_reserved_bytes = stats.peak_reserved_bytes,
+          .warm_driver_calls = stats.driver_calls - cold_driver_calls,
+          .times = times};
+}
+
+void print_json(const Report& report) {
+  using Json = nlohmann::ordered_json;
+  const Json json = {
+      {"trace", report.trace_path},
+      {"backend", to_string(report.device.backend())},
+      {"device", report.device.name()},
+      {"simulated", report.simulated()},
+      {"ops", report.ops},
+      {"queues", report.queues},
+      {"peak_live_bytes", report.peak_live_bytes},
+      {"peak_reserved_bytes", report.peak_reserved_bytes},
+      {"first_pass_ms", report.times.first_pass_ms},
+      {"warm_ns_per_op", report.times.warm_ns_per_op},
+      {"warm_driver_calls", report.warm_driver_calls},
+  };
+  // A file's name need not be UTF-8, but JSON must.
+  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+void print_text(const Report& report) {
+  const auto print = [](std::string_view label, std::string_view value) {
+    fmt::print("{:<19}{}\n", label, value);
+  };
+  const auto print_measured = [&](std::string_view label, const std::string& value) {
+    print(label, report.simulated() ? value + " (simulated)" : value);
+  };
+  std::string reserved = format_bytes(report.peak_reserved_bytes);
+  if (report.peak_live_bytes != 0) {
+    reserved += fmt::format(", {:.3f} times live", static_cast<double>(report.peak_reserved_bytes) /
+                                                       static_cast<double>(report.peak_live_bytes));
+  }
+
+  print("trace", report.trace_path);
+  print("backend", fmt::format("{}: {}", to_string(report.device.backend()), report.device.name()));
+  print("operations", std::to_string(report.ops));
+  print("queues", std::to_string(report.queues));
+  print("peak live", format_bytes(report.peak_live_bytes));
+  print_measured("peak reserved", reserved);
+  print_measured("first pass", fmt::format("{:.2f} ms", report.times.first_pass_ms));
+  print_measured("warm operation", fmt::format("{:.1f} ns", report.times.warm_ns_per_op));
+  print_measured("warm driver calls", std::to_string(report.warm_driver_calls));
+}
+
+}  // namespace
+
+void run_replay(const ReplayOptions& options) {
+  const Report report = measure(options);
+  if (options.json) {
+    print_json(report);
+  } else {
+    print_text(report);
+  }
+}
+
+}  // namespace streampool::cli

@@ -1,0 +1,107 @@
+// These check what the benchmarks report, and never how fast anything is.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "test/cli/run_program.hpp"
+#include "test/trace/scratch_file.hpp"
+
+namespace streampool::test {
+namespace {
+
+using nlohmann::json;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+constexpr const char* kTrace = "op,id,bytes,queue\nalloc,1,67108864,0\nfree,1,67108864,1\n";
+
+// Sanitizer builds do not link jemalloc, and it cannot always be loaded later.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr auto kHostAllocators = {"streampool", "glibc"};
+#else
+constexpr auto kHostAllocators = {"streampool", "jemalloc", "glibc"};
+#endif
+
+json run_briefly(const char* backend) {
+  const Outcome outcome =
+      run_streampool({"bench", "--backend", backend, "--trace", scratch_file(kTrace),
+                      "--benchmark_min_time=0.001", "--benchmark_format=json"});
+  EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
+  return json::parse(outcome.out).at("benchmarks");
+}
+
+TEST(Bench, ListsEveryWorkloadForEveryHostAllocator) {
+  const Outcome outcome = run_streampool({"bench", "--benchmark_list_tests"});
+  EXPECT_EQ(outcome.exit_code, 0);
+  for (const std::string name : kHostAllocators) {
+    for (const std::string& benchmark :
+         {"pair/" + name + "/256", "pair/" + name + "/1048576", "pair/" + name + "/67108864",
+          "random/" + name, "threads/" + name + "/1/real_time", "threads/" + name + "/8/real_time",
+          "producer_consumer/" + name + "/real_time"}) {
+      EXPECT_THAT(outcome.out, HasSubstr(benchmark + "\n"));
+    }
+  }
+}
+
+TEST(Bench, EveryHostBenchmarkRuns) {
+  const json runs = run_briefly("host");
+  EXPECT_GE(runs.size(), 8 * kHostAllocators.size());
+  for (const json& run : runs) {
+    const std::string name = run.at("name");
+    if (name.starts_with("replay/")) {
+      EXPECT_EQ(run.at("peak_live_bytes"), 67108864);
+      EXPECT_EQ(run.contains("footprint"), name.starts_with("replay/streampool/")) << name;
+    } else {
+      EXPECT_GT(run.at("items_per_second"), 0) << name;
+    }
+  }
+}
+
+TEST(Bench, SimulatedFiguresAreLabelled) {
+  const json runs = run_briefly("sim");
+  EXPECT_EQ(runs.size(), 8U);
+  for (const json& run : runs) {
+    EXPECT_EQ(run.at("label"), "simulated");
+  }
+}
+
+TEST(Bench, FootprintAgreesWithTheReplayCommand) {
+  const std::string trace = "bench/traces/lora_varlen.csv";
+  const json report =
+      json::parse(run_streampool({"replay", trace, "--backend", "sim", "--json"}).out);
+  const json runs =
+      json::parse(run_streampool({"bench", "--backend", "sim", "--trace", trace,
+                                  "--benchmark_filter=replay", "--benchmark_format=json"})
+                      .out);
+  EXPECT_DOUBLE_EQ(
+      runs.at("benchmarks").at(0).at("footprint").get<double>(),
+      report.at("peak_reserved_bytes").get<double>() / report.at("peak_live_bytes").get<double>());
+}
+
+TEST(Compare, FillsARowForEachHostAllocator) {
+  const Outcome outcome =
+      run_program({"bench/compare.sh", kCommand, scratch_file(kTrace, "a b.csv")});
+  EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, StartsWith("No GPU"));
+  EXPECT_THAT(outcome.out, HasSubstr("Replay of a b.csv\n"));
+  for (const std::string name : kHostAllocators) {
+    const char* footprint = name == "streampool" ? "[0-9.]+" : "-";
+    EXPECT_THAT(outcome.out,
+                ContainsRegex("\n" + name + "( +[0-9.]+){2} +64 +" + footprint + "\n"));
+    EXPECT_THAT(outcome.out, ContainsRegex("\n" + name + "( +[0-9.]+){4} [|]( +[0-9.]+){3}\n"));
+  }
+}
+
+TEST(Compare, RefusesABadTraceBeforeMeasuring) {
+  const Outcome outcome = run_program({"bench/compare.sh", kCommand, "absent.csv"});
+  EXPECT_EQ(outcome.exit_code, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("absent.csv: cannot be read"));
+  EXPECT_EQ(outcome.out, "");
+}
+
+}  // namespace
+}  // namespace streampool::test

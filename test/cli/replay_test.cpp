@@ -1,0 +1,137 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "test/cli/run_program.hpp"
+#include "test/trace/scratch_file.hpp"
+
+namespace streampool::test {
+namespace {
+
+using nlohmann::json;
+using testing::ContainsRegex;
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::Not;
+
+// It has a free on another queue, an empty block and a leftover. 3,001,000 bytes are live at once.
+constexpr const char* kSmallTrace =
+    "op,id,bytes,queue\n"
+    "alloc,1,1000,0\n"
+    "alloc,2,3000000,4\n"
+    "alloc,3,0,4\n"
+    "free,2,3000000,0\n"
+    "free,3,0,0\n";
+
+json report_of(const Outcome& outcome) {
+  EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
+  return json::parse(outcome.out);
+}
+
+struct Bundled {
+  const char* name;
+  std::uint64_t ops;
+  std::uint64_t queues;
+  std::uint64_t peak_live_bytes;
+};
+
+class BundledTrace : public testing::TestWithParam<Bundled> {};
+
+TEST_P(BundledTrace, ReplaysOnSimWithinTheFootprintBound) {
+  const Bundled& trace = GetParam();
+  const std::string path = std::string("bench/traces/") + trace.name + ".csv";
+  const json report = report_of(run_streampool({"replay", path, "--backend", "sim", "--json"}));
+  EXPECT_EQ(report.at("backend"), "sim");
+  EXPECT_EQ(report.at("simulated"), true);
+  EXPECT_EQ(report.at("ops"), trace.ops);
+  EXPECT_EQ(report.at("queues"), trace.queues);
+  EXPECT_EQ(report.at("peak_live_bytes"), trace.peak_live_bytes);
+  EXPECT_GE(report.at("peak_reserved_bytes"), trace.peak_live_bytes);
+  EXPECT_LE(report.at("peak_reserved_bytes"), trace.peak_live_bytes * 130 / 100);
+}
+
+constexpr Bundled kBundled[] = {
+    {"bert_serve_streams", 20714, 5, 1380150784}, {"gpt2_train", 18386, 1, 13594207516},
+    {"llama_generate", 50004, 1, 2617253145},     {"lora_varlen", 36996, 1, 5582185048},
+    {"resnet_prefetch", 16673, 2, 4658887476},    {"t5_train_varlen", 48986, 1, 12433824254},
+};
+
+INSTANTIATE_TEST_SUITE_P(Replay, BundledTrace, testing::ValuesIn(kBundled),
+                         [](const auto& info) { return info.param.name; });
+
+TEST(Replay, UsesTheHostWithoutAGpu) {
+  const json report = report_of(run_streampool({"replay", scratch_file(kSmallTrace), "--json"}));
+  EXPECT_EQ(report.at("backend"), "host");
+  EXPECT_EQ(report.at("simulated"), false);
+  EXPECT_EQ(report.at("ops"), 5);
+  EXPECT_EQ(report.at("peak_live_bytes"), 3001000);
+  EXPECT_GE(report.at("peak_reserved_bytes"), 3001000);
+  EXPECT_GT(report.at("first_pass_ms"), 0);
+  EXPECT_GT(report.at("warm_ns_per_op"), 0);
+}
+
+TEST(Replay, ColdDriverCallsAreNotCountedAsWarm) {
+  const std::string path = scratch_file("op,id,bytes,queue\nalloc,1,100000000,0\n");
+  const json report = report_of(run_streampool({"replay", path, "--backend", "sim", "--json"}));
+  EXPECT_EQ(report.at("warm_driver_calls"), 0);
+}
+
+TEST(Replay, TextLabelsSimulatedFigures) {
+  const std::string path = scratch_file(kSmallTrace);
+  const std::string sim = run_streampool({"replay", path, "--backend", "sim"}).out;
+  EXPECT_THAT(sim, ContainsRegex("peak live +2.86 MiB\n"));
+  for (const std::string label : {"peak reserved", "first pass", "warm operation", "warm driver"}) {
+    EXPECT_THAT(sim, ContainsRegex(label + "[^\n]*simulated"));
+  }
+  const std::string host = run_streampool({"replay", path, "--backend", "host"}).out;
+  EXPECT_THAT(host, HasSubstr("times live"));
+  EXPECT_THAT(host, Not(HasSubstr("simulated")));
+}
+
+TEST(Replay, EmptyBlocksGiveNoRatio) {
+  const Outcome outcome =
+      run_streampool({"replay", scratch_file("op,id,bytes,queue\nalloc,1,0,0\n")});
+  EXPECT_THAT(outcome.out, ContainsRegex("peak reserved +0 B\n"));
+}
+
+TEST(Replay, AnyFileNameIsValidJsonText) {
+  const std::string path = scratch_file(kSmallTrace, "\"q\"\\\n\xC3\xA9\xFF.csv");
+  const json report = report_of(run_streampool({"replay", path, "--json"}));
+  EXPECT_THAT(report.at("trace").get<std::string>(), EndsWith("\"q\"\\\n\u00E9\uFFFD.csv"));
+}
+
+TEST(Replay, ALimitThatIsTooLowExitsWith1) {
+  const Outcome outcome = run_streampool({"replay", "bench/traces/llama_generate.csv", "--backend",
+                                          "sim", "--conf", "limit=1G", "--json"});
+  EXPECT_EQ(outcome.exit_code, 1);
+  EXPECT_THAT(outcome.err, ContainsRegex("[Oo]ut of memory"));
+  EXPECT_EQ(outcome.out, "");
+}
+
+TEST(Replay, ABlockLargerThanTheDeviceExitsWith1) {
+  const std::string path = scratch_file("op,id,bytes,queue\nalloc,1,9223372036854775807,0\n");
+  EXPECT_EQ(run_streampool({"replay", path, "--backend", "sim"}).exit_code, 1);
+  EXPECT_EQ(run_streampool({"replay", path, "--backend", "host"}).exit_code, 1);
+}
+
+TEST(Replay, AMalformedTraceExitsWith2) {
+  const std::string path = scratch_file("op,id,bytes,queue\nalloc,1,1.23E+09,0\n");
+  const Outcome outcome = run_streampool({"replay", path, "--json"});
+  EXPECT_EQ(outcome.exit_code, 2);
+  EXPECT_THAT(outcome.err, HasSubstr(path + ":2: bytes \"1.23E+09\""));
+  EXPECT_EQ(outcome.out, "");
+}
+
+TEST(Replay, ReadsAPipe) {
+  const json report = report_of(run_program(
+      {"sh", "-c",
+       R"(cat bench/traces/lora_varlen.csv | "$0" replay /dev/stdin --backend sim --json)",
+       kCommand}));
+  EXPECT_EQ(report.at("ops"), 36996);
+}
+
+}  // namespace
+}  // namespace streampool::test
