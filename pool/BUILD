@@ -1,0 +1,35 @@
+load("//toolchain:rules.bzl", "streampool_library")
+
+_BACKEND_HEADERS = [
+    "backend.hpp",
+    "failure.hpp",
+    "units.hpp",
+]
+
+streampool_library(
+    name = "backend",
+    hdrs = _BACKEND_HEADERS,
+    visibility = [
+        "//backends:__subpackages__",
+        "//bench:__subpackages__",
+        "//src:__subpackages__",
+        "//test:__subpackages__",
+    ],
+)
+
+streampool_library(
+    name = "pool",
+    srcs = glob(["*.cpp"]),
+    hdrs = glob(
+        ["*.hpp"],
+        exclude = _BACKEND_HEADERS,
+    ),
+    visibility = [
+        "//src:__pkg__",
+        "//test:__subpackages__",
+    ],
+    deps = [
+        ":backend",
+        "//toolchain:fmt",
+    ],
+)

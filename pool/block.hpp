@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "pool/buckets.hpp"
+#include "pool/range.hpp"
+#include "pool/timeline.hpp"
+
+namespace streampool::engine {
+
+class Central;
+struct Slab;
+
+/// What a user is handed: a slot of a slab, or ranges of the heap. A slab is itself a block.
+struct alignas(64) Block {
+  enum class State : std::uint8_t { kFree, kLive, kSlab };
+
+  Address address = 0;
+  std::size_t size = 0;
+  /// Work that may still touch the memory. A live block keeps what its last user left.
+  Stamp stamp;
+  /// In a free list.
+  Block* next = nullptr;
+  const Central* owner = nullptr;
+  union {
+    Range* pieces = nullptr;  ///< A large block's, joined by `Range::next`.
+    Slab* slab;               ///< A small block's, or the slab that this block is.
+  };
+  State state = State::kFree;
+  bool has_other_users = false;
+  BucketIndex bucket = 0;
+
+  [[nodiscard]] bool is_small() const { return size <= kMaxSmallSize; }
+};
+static_assert(sizeof(Block) == 64);
+
+/// Equal slots for one bucket.
+struct Slab {
+  std::vector<Block> slots;
+  /// 2^32 / slot size, rounded up: a multiplication is quicker than a division.
+  std::uint64_t slot_reciprocal = 0;
+  Block block;
+  Range* range = nullptr;
+
+  Slab* previous = nullptr;
+  Slab* next = nullptr;
+  std::array<std::uint64_t, kMaxSlabSlots / 64> free_slots{};
+  std::size_t free_count = 0;
+  /// Covers every free slot.
+  Stamp stamp;
+
+  /// Null in the unused end of the slab.
+  Block* slot_at(Address address) {
+    const std::size_t index = ((address - block.address) * slot_reciprocal) >> 32;
+    return index < slots.size() ? &slots[index] : nullptr;
+  }
+};
+
+}  // namespace streampool::engine

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+
+#include "pool/block.hpp"
+#include "pool/units.hpp"
+
+namespace streampool::engine {
+
+/// The process's radix map from addresses to blocks, of every pool. Reading takes no lock.
+///
+/// It has an entry for each 32 KiB. No two large blocks start in the same one, so a large block
+/// needs only the entry of its first byte. A slab fills all of its own.
+class BlockMap {
+ public:
+  /// Makes the entries for these addresses, after which `add` cannot fail.
+  static void prepare(Extent extent);
+
+  static void add(Block& block) noexcept { set(block, &block); }
+  static void remove(const Block& block) noexcept { set(block, nullptr); }
+
+  /// The block that starts at `address`, if one does; otherwise a nearby block or null.
+  static Block* find(Address address) noexcept {
+    const Entry* const entry = entry_of(address);
+    if (entry == nullptr) return nullptr;
+    Block* const block = entry->load(std::memory_order_acquire);
+    if (block == nullptr || block->state != Block::State::kSlab) return block;
+    return block->slab->slot_at(address);
+  }
+
+  /// The block that holds `address` and starts at `floor` or above. Slow.
+  static Block* find_covering(Address address, Address floor) noexcept;
+
+ private:
+  static constexpr unsigned kEntryBits = 15;
+  static constexpr unsigned kNodeBits = 16;
+  static constexpr std::size_t kNodeSize = std::size_t{1} << kNodeBits;
+  static constexpr unsigned kLeafShift = kEntryBits + kNodeBits;
+  static constexpr unsigned kBranchShift = kLeafShift + kNodeBits;
+  static_assert(std::size_t{1} << kEntryBits == kSlabStep);
+
+  using Entry = std::atomic<Block*>;
+  using Leaf = std::array<Entry, kNodeSize>;
+  using Branch = std::array<std::atomic<Leaf*>, kNodeSize>;
+
+  static Entry* entry_of(Address address) noexcept {
+    Branch* const branch = root_[address >> kBranchShift].load(std::memory_order_acquire);
+    if (branch == nullptr) return nullptr;
+    Leaf* const leaf =
+        (*branch)[(address >> kLeafShift) % kNodeSize].load(std::memory_order_acquire);
+    return leaf != nullptr ? &(*leaf)[(address >> kEntryBits) % kNodeSize] : nullptr;
+  }
+
+  static void set(const Block& block, Block* value) noexcept {
+    const Address end = block.address + (block.state == Block::State::kSlab ? block.size : 1);
+    for (Address address = block.address; address < end; address += kSlabStep) {
+      entry_of(address)->store(value, std::memory_order_release);
+    }
+  }
+
+  static std::array<std::atomic<Branch*>, std::size_t{1} << (64 - kBranchShift)> root_;
+};
+
+}  // namespace streampool::engine

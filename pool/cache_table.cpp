@@ -1,0 +1,22 @@
+#include "pool/cache_table.hpp"
+
+#include <bit>
+
+namespace streampool::engine {
+
+QueueCache& CacheTable::add(const Timeline& queue) {
+  const std::lock_guard lock(mutex_);
+  if (QueueCache* const cache = find(queue)) return *cache;
+  if (queue.slot() >= capacity_) {
+    std::vector<Entry>& wider = generations_.emplace_back(std::bit_ceil(queue.slot() + 1));
+    for (std::size_t slot = 0; slot < capacity_; ++slot) wider[slot] = at(slot);
+    entries_ = wider.data();
+    capacity_ = wider.size();
+  }
+  QueueCache& cache = *caches_.emplace_back(std::make_unique<QueueCache>());
+  count_ = caches_.size();
+  generations_.back()[queue.slot()] = &cache;
+  return cache;
+}
+
+}  // namespace streampool::engine

@@ -1,0 +1,233 @@
+#include "pool/heap.hpp"
+
+#include <algorithm>
+#include <tuple>
+
+namespace streampool::engine {
+namespace {
+
+using State = Range::State;
+
+bool is_free(const Range* range) { return range != nullptr && range->state == State::kFree; }
+
+bool is_free_for(const Range* range, const Claim& claim) {
+  return is_free(range) && claim.accepts(range->stamp);
+}
+
+Extent place(Shape shape, Address from) { return {round_up(from, shape.alignment), shape.size}; }
+
+}  // namespace
+
+void Heap::add_queue(Timeline& queue) {
+  if (queue.slot() >= holdings_.size()) holdings_.resize(queue.slot() + 1);
+  listed_.reserve(holdings_.capacity());
+  std::unique_ptr<Holding>& holding = holdings_[queue.slot()];
+  if (holding != nullptr) return;
+  holding = std::make_unique<Holding>();
+  holding->queue = &queue;
+}
+
+Range* Heap::smallest_of_at_least(std::size_t size, const Timeline& queue) {
+  Range* const own = index_of(&queue).best_fit(size);
+  if (ready_.bytes() < size || (own != nullptr && own->size == size)) return own;
+  Range* const ready = ready_.best_fit(size);
+  return ready == nullptr || (own != nullptr && own->size <= ready->size) ? own : ready;
+}
+
+Range* Heap::take_best_fit(Shape shape, Claim& claim) {
+  Range* range = smallest_of_at_least(shape.size, claim.queue());
+  if (range != nullptr && place(shape, range->address).end() > range->end()) {
+    range = smallest_of_at_least(shape.size + shape.alignment - kMinAlignment, claim.queue());
+  }
+  if (range == nullptr) return nullptr;
+  // Start where the hole would, had its ready and its stamped parts merged.
+  while (is_free_for(range->below, claim)) range = range->below;
+  const Extent extent = place(shape, range->address);
+  while (range->end() <= extent.address) range = range->above;
+  return take_at(range, extent, claim);
+}
+
+template <typename Visit>
+void Heap::for_each_free(const Claim& claim, Visit visit) const {
+  ready_.for_each(visit);
+  for (const Holding* holding : listed_) {
+    if (!claim.may_wait() && holding->queue != &claim.queue()) continue;
+    holding->index.for_each([&](Range* range) {
+      if (claim.accepts(range->stamp)) visit(range);
+    });
+  }
+}
+
+Range* Heap::take_any_fit(Shape shape, Claim& claim) {
+  Range* best = nullptr;
+  std::tuple<Epoch, std::size_t> best_cost;
+  for_each_free(claim, [&](Range* first) {
+    const Extent extent = place(shape, first->address);
+    if (extent.address >= first->end()) return;
+    const Range* last = first;
+    Epoch delay = claim.delay(first->stamp);
+    while (last->end() < extent.end()) {
+      last = last->above;
+      if (!is_free_for(last, claim)) return;
+      delay = std::max(delay, claim.delay(last->stamp));
+    }
+    const std::tuple cost(delay, last->end() - first->address);
+    if (best == nullptr || cost < best_cost) {
+      best = first;
+      best_cost = cost;
+    }
+  });
+  return best != nullptr ? take_at(best, place(shape, best->address), claim) : nullptr;
+}
+
+Range* Heap::take_at(Range* first, Extent extent, Claim& claim) {
+  records_.reserve(2);
+  const auto unlist = [&](Range* range) {
+    claim.inherit(range->stamp);
+    index_of(range->stamp.timeline).erase(range);
+  };
+  const auto relist = [&](Range* rest) { index_of(rest->stamp.timeline).insert(rest); };
+
+  Range* range = first;
+  unlist(range);
+  if (range->address < extent.address) {
+    range = split(first, extent.address);
+    relist(first);
+  }
+  while (range->end() < extent.end()) {
+    unlist(range->above);
+    range->stamp = range->above->stamp;  // For the tail, which is cut from the last range.
+    absorb_above(range);
+  }
+  if (range->end() > extent.end()) relist(split(range, extent.end()));
+  range->state = State::kTaken;
+  range->next = nullptr;
+  return range;
+}
+
+void Heap::give(Range* range, Stamp stamp) noexcept {
+  SizeIndex& index = index_of(stamp.timeline);
+  const auto merges = [&](Range* neighbour) {
+    if (!is_free(neighbour) || neighbour->stamp.timeline != stamp.timeline) return false;
+    index.erase(neighbour);
+    stamp.epoch = std::max(stamp.epoch, neighbour->stamp.epoch);
+    return true;
+  };
+  if (merges(range->above)) absorb_above(range);
+  if (merges(range->below)) {
+    range = range->below;
+    absorb_above(range);
+  }
+  range->state = State::kFree;
+  range->stamp = stamp;
+  index.insert(range);
+
+  if (stamp.timeline == nullptr) return;
+  Holding& holding = *holdings_[stamp.timeline->slot()];
+  holding.oldest = std::min(holding.oldest, stamp.epoch);
+  if (!holding.is_listed) {
+    holding.is_listed = true;
+    listed_.push_back(&holding);
+  }
+}
+
+void Heap::settle() noexcept {
+  for (Holding* holding : listed_) {
+    const Epoch finished = holding->queue->finished();
+    if (holding->oldest > finished) continue;
+    holding->oldest = std::numeric_limits<Epoch>::max();
+    holding->index.for_each([&](Range* range) {
+      if (range->stamp.epoch > finished) {
+        holding->oldest = std::min(holding->oldest, range->stamp.epoch);
+        return;
+      }
+      holding->index.erase(range);
+      give(range, {});
+    });
+  }
+  std::erase_if(listed_, [](Holding* holding) {
+    holding->is_listed = holding->index.bytes() != 0;
+    return !holding->is_listed;
+  });
+}
+
+std::size_t Heap::stamped_bytes(const Timeline* except) const {
+  std::size_t bytes = 0;
+  for (const Holding* holding : listed_) {
+    if (holding->queue != except) bytes += holding->index.bytes();
+  }
+  return bytes;
+}
+
+void Heap::add_region(Extent region) {
+  records_.reserve(1);
+  Range* const gap = records_.take();
+  *gap = Range{};
+  gap->address = region.address;
+  gap->size = region.size;
+  gaps_.push_front(gap);
+}
+
+std::optional<Heap::Growth> Heap::plan_growth(Shape shape, const Claim& claim) const {
+  std::optional<Growth> best;
+  for (const Range* gap = gaps_.front(); gap != nullptr; gap = gap->next) {
+    const Range* first = gap;
+    while (is_free_for(first->below, claim)) first = first->below;
+    const Address end = std::max(place(shape, first->address).end(), gap->address + 1);
+    const Growth growth{gap->extent(), end - gap->address};
+    // Low addresses first, so that the addresses in use level off.
+    if (growth.bytes <= gap->size && (!best || std::tie(growth.bytes, gap->address) <
+                                                   std::tie(best->bytes, best->gap.address))) {
+      best = growth;
+    }
+  }
+  return best;
+}
+
+Range* Heap::fill_gap(Extent extent) {
+  records_.reserve(1);
+  Range* range = gaps_.front();
+  while (range->address != extent.address) range = range->next;
+  gaps_.remove(range);
+  if (range->size > extent.size) gaps_.push_front(split(range, extent.end()));
+  range->state = State::kTaken;
+  return range;
+}
+
+void Heap::make_gap(Range* range) noexcept {
+  if (range->above != nullptr && range->above->state == State::kGap) {
+    gaps_.remove(range->above);
+    absorb_above(range);
+  }
+  if (range->below != nullptr && range->below->state == State::kGap) {
+    absorb_above(range->below);
+    return;
+  }
+  range->state = State::kGap;
+  gaps_.push_front(range);
+}
+
+// Returns the upper part, which has the same state and stamp and is in no list.
+Range* Heap::split(Range* range, Address boundary) noexcept {
+  Range* const upper = records_.take();
+  upper->address = boundary;
+  upper->size = range->end() - boundary;
+  upper->below = range;
+  upper->above = range->above;
+  upper->stamp = range->stamp;
+  upper->state = range->state;
+  if (upper->above != nullptr) upper->above->below = upper;
+  range->above = upper;
+  range->size -= upper->size;
+  return upper;
+}
+
+void Heap::absorb_above(Range* range) noexcept {
+  Range* const upper = range->above;
+  range->size += upper->size;
+  range->above = upper->above;
+  if (range->above != nullptr) range->above->below = range;
+  records_.give(upper);
+}
+
+}  // namespace streampool::engine

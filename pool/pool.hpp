@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+
+#include "pool/block_map.hpp"
+#include "pool/cache_table.hpp"
+#include "pool/central.hpp"
+#include "pool/request.hpp"
+#include "pool/supply.hpp"
+#include "pool/timeline_table.hpp"
+#include "pool/use_table.hpp"
+
+namespace streampool::engine {
+
+struct Stats {
+  std::size_t allocated_bytes = 0;
+  std::size_t reserved_bytes = 0;
+  std::size_t peak_reserved_bytes = 0;
+  std::uint64_t driver_calls = 0;
+  std::uint64_t waits = 0;
+};
+
+/// The engine's front: an allocation goes to the queue's cache, then to Central, then to Supply.
+/// Every call is thread-safe. A `queue` is promised or pinned for the length of the call.
+class Pool {
+ public:
+  Pool(Backend& backend, TimelineTable& timelines, const Settings& settings,
+       Supply::TrimOthers trim_others);
+
+  /// `size` is from 1 to kMaxRequest, and `alignment` a power of two up to kMaxAlignment.
+  /// 0 is out-of-memory.
+  Address allocate(std::size_t size, std::size_t alignment, Timeline& queue);
+  void deallocate(Address address, Timeline& queue);
+  void record_use(Address address, Timeline& queue);
+
+  Supply& supply() { return supply_; }
+  [[nodiscard]] Stats stats() const;
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+
+ private:
+  QueueCache& cache_of(Timeline& queue) {
+    QueueCache* const cache = caches_.find(queue);
+    return cache != nullptr ? *cache : add_queue(queue);
+  }
+
+  Block& live_block(Address address) {
+    Block* const block = BlockMap::find(address);
+    if (block == nullptr || block->address != address || block->state != Block::State::kLive ||
+        block->owner != &central_) [[unlikely]] {
+      reject_pointer(address);
+    }
+    return *block;
+  }
+
+  static Address hand_out(Block& block, QueueCache& cache) noexcept {
+    block.state = Block::State::kLive;
+    cache.count_allocation(block.size);
+    return block.address;
+  }
+
+  QueueCache& add_queue(Timeline& queue);
+  Address allocate_uncached(Request request, Timeline& queue, std::unique_lock<QueueCache> lock);
+  void deallocate_shared(Block& block, Timeline& queue, QueueCache& cache);
+  void spill(const Block& newest, QueueCache& cache) noexcept;
+  [[noreturn]] void reject_pointer(Address address);
+
+  // Warm calls read these, so they stay off the cache lines that Central writes.
+  CacheTable caches_;
+  TimelineTable& timelines_;
+  const Settings settings_;
+  alignas(128) Central central_;
+  alignas(128) Supply supply_;
+  UseTable uses_;
+};
+
+inline Address Pool::allocate(std::size_t size, std::size_t alignment, Timeline& queue) {
+  const Request request(size, alignment);
+  QueueCache& cache = cache_of(queue);
+  std::unique_lock lock(cache);
+  Block* const block =
+      request.is_small() ? cache.pop_small(request.bucket()) : cache.pop_large(request.shape());
+  if (block != nullptr) return hand_out(*block, cache);
+  return allocate_uncached(request, queue, std::move(lock));
+}
+
+inline void Pool::deallocate(Address address, Timeline& queue) {
+  Block& block = live_block(address);
+  QueueCache& cache = cache_of(queue);
+  if (block.has_other_users || !block.stamp.precedes(queue)) [[unlikely]] {
+    return deallocate_shared(block, queue, cache);
+  }
+  Stamp stamp = queue.stamp();
+  std::unique_lock lock(cache);
+  if (!block.is_small() && cache.is_event_due(block.size, supply_.event_allowance()) &&
+      !queue.is_raw()) [[unlikely]] {
+    lock.unlock();
+    stamp = queue.close();
+    lock.lock();
+  }
+  block.stamp = stamp;
+  block.state = Block::State::kFree;
+  cache.count_free(block.size);
+  if (block.is_small() ? cache.push_small(&block) : cache.push_large(&block)) spill(block, cache);
+}
+
+}  // namespace streampool::engine

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <utility>
+
+#include "pool/block.hpp"
+#include "pool/buckets.hpp"
+#include "pool/central.hpp"
+#include "pool/request.hpp"
+#include "pool/spin_lock.hpp"
+
+namespace streampool::engine {
+
+/// One queue's free lists in one pool. The queue may use all of their blocks at once.
+///
+/// Every call but the two hints needs the lock, and those that take `central` need its lock too.
+/// Two cache lines' alignment keeps the processor's prefetch off other queues' caches.
+class alignas(128) QueueCache {
+ public:
+  void lock() noexcept { lock_.lock(); }
+  void unlock() noexcept { lock_.unlock(); }
+
+  Block* pop_small(BucketIndex bucket) noexcept {
+    List& list = small_[bucket];
+    Block* const block = list.head;
+    if (block != nullptr) {
+      list.head = block->next;
+      --list.count;
+    }
+    return block;
+  }
+
+  /// True if the list is now too long.
+  bool push_small(Block* block) noexcept {
+    List& list = small_[block->bucket];
+    block->next = std::exchange(list.head, block);
+    may_hold_small_.store(true, std::memory_order_relaxed);
+    return ++list.count > kBuckets[block->bucket].capacity;
+  }
+
+  /// Only an exact size will do: anything else would waste the difference.
+  Block* pop_large(Shape shape) noexcept {
+    const std::size_t count = large_count();
+    for (std::size_t index = count; index-- > 0;) {
+      Block* const block = large_[index];
+      if (block->size == shape.size && (block->address & (shape.alignment - 1)) == 0) {
+        large_[index] = large_[count - 1];
+        large_count_.store(count - 1, std::memory_order_relaxed);
+        const auto size = static_cast<std::int64_t>(block->size);
+        unclosed_bytes_ = std::max<std::int64_t>(unclosed_bytes_, 0) - size;
+        return block;
+      }
+    }
+    return nullptr;
+  }
+
+  /// True if the list is now too long.
+  bool push_large(Block* block) noexcept {
+    const std::size_t count = large_count();
+    large_[count] = block;
+    large_count_.store(count + 1, std::memory_order_relaxed);
+    return count + 1 == large_.size();
+  }
+
+  /// Counts a large free. True if more than `allowance` has been freed, and not taken back, since
+  /// the last time it was true.
+  bool is_event_due(std::size_t freed, std::int64_t allowance) noexcept {
+    unclosed_bytes_ = std::min(unclosed_bytes_ + static_cast<std::int64_t>(freed), kMaxUnclosed);
+    if (unclosed_bytes_ <= allowance) return false;
+    unclosed_bytes_ = 0;
+    return true;
+  }
+
+  void drain_large(Central& central) noexcept {
+    const std::size_t count = large_count();
+    for (std::size_t index = 0; index < count; ++index) central.put(large_[index]);
+    large_count_.store(0, std::memory_order_relaxed);
+  }
+
+  void shorten_small(BucketIndex bucket, std::size_t length, Central& central) noexcept {
+    while (small_[bucket].count > length) central.put(pop_small(bucket));
+  }
+
+  void drain_small(Central& central) noexcept {
+    for (BucketIndex bucket = 0; bucket < kBucketCount; ++bucket) shorten_small(bucket, 0, central);
+    may_hold_small_.store(false, std::memory_order_relaxed);
+  }
+
+  [[nodiscard]] bool may_hold_large() const { return large_count() != 0; }
+  [[nodiscard]] bool may_hold_small() const {
+    return may_hold_small_.load(std::memory_order_relaxed);
+  }
+
+  void count_allocation(std::size_t size) noexcept { net_allocated_ += size; }
+  void count_free(std::size_t size) noexcept { net_allocated_ -= size; }
+  /// Wraps round on a queue that frees more than it allocates; the sum over a pool is right.
+  [[nodiscard]] std::size_t net_allocated() const { return net_allocated_; }
+
+ private:
+  struct List {
+    Block* head = nullptr;
+    std::size_t count = 0;
+  };
+  static constexpr std::int64_t kMaxUnclosed = std::int64_t{1} << 62;
+
+  [[nodiscard]] std::size_t large_count() const {
+    return large_count_.load(std::memory_order_relaxed);
+  }
+
+  SpinLock lock_;
+  std::atomic<bool> may_hold_small_{false};
+  std::atomic<std::size_t> large_count_{0};
+  std::size_t net_allocated_ = 0;
+  std::int64_t unclosed_bytes_ = 0;
+  std::array<Block*, 8> large_{};
+  std::array<List, kBucketCount> small_;
+};
+
+}  // namespace streampool::engine

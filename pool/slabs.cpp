@@ -1,0 +1,117 @@
+#include "pool/slabs.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+#include "pool/block_map.hpp"
+
+namespace streampool::engine {
+namespace {
+
+void mark_free(Slab& slab, std::size_t index) {
+  slab.free_slots[index / 64] |= std::uint64_t{1} << (index % 64);
+  ++slab.free_count;
+}
+
+Block* take_slots(Slab& slab, std::size_t count) {
+  Block* first = nullptr;
+  Block** link = &first;
+  for (std::size_t word = 0; word < slab.free_slots.size(); ++word) {
+    for (std::uint64_t& bits = slab.free_slots[word]; bits != 0 && count > 0; bits &= bits - 1) {
+      Block& slot = slab.slots[(word * 64) + static_cast<std::size_t>(std::countr_zero(bits))];
+      slot.stamp = slab.stamp;
+      *link = &slot;
+      link = &slot.next;
+      --slab.free_count;
+      --count;
+    }
+  }
+  *link = nullptr;
+  return first;
+}
+
+std::unique_ptr<Slab> dismantle(LinkedList<Slab>& list, Slab* slab) {
+  list.remove(slab);
+  BlockMap::remove(slab->block);
+  return std::unique_ptr<Slab>(slab);
+}
+
+}  // namespace
+
+Slabs::~Slabs() {
+  for (LinkedList<Slab>& list : with_room_) {
+    while (list.front() != nullptr) dismantle(list, list.front());
+  }
+  while (full_.front() != nullptr) dismantle(full_, full_.front());
+}
+
+std::unique_ptr<Slab> Slabs::make(BucketIndex bucket, const Central& owner) {
+  const std::size_t slot_size = kBuckets[bucket].size;
+  auto slab = std::make_unique<Slab>();
+  slab->slot_reciprocal = ((std::uint64_t{1} << 32) + slot_size - 1) / slot_size;
+  Block& block = slab->block;
+  block.owner = &owner;
+  block.slab = slab.get();
+  block.bucket = bucket;
+  block.size = slot_size;
+  slab->slots.assign(kBuckets[bucket].slab_size / slot_size, block);
+  block.size = kBuckets[bucket].slab_size;
+  block.state = Block::State::kSlab;
+  return slab;
+}
+
+void Slabs::add(std::unique_ptr<Slab> slab, Range* range, Stamp stamp) noexcept {
+  slab->range = range;
+  slab->stamp = stamp;
+  slab->block.address = range->address;
+  for (std::size_t index = 0; index < slab->slots.size(); ++index) {
+    slab->slots[index].address = range->address + (index * slab->slots[index].size);
+    mark_free(*slab, index);
+  }
+  BlockMap::add(slab->block);
+  LinkedList<Slab>& list = with_room_[slab->block.bucket];
+  list.push_front(slab.release());
+}
+
+Block* Slabs::take(BucketIndex bucket, std::size_t count, Claim& claim, std::size_t patience) {
+  LinkedList<Slab>& list = with_room_[bucket];
+  const Slab* first_refused = nullptr;
+  for (; list.front() != first_refused && patience > 0; --patience) {
+    Slab* const slab = list.front();
+    if (!claim.accepts(slab->stamp)) {
+      // To the back, so that the next call looks at others.
+      list.remove(slab);
+      list.push_back(slab);
+      if (first_refused == nullptr) first_refused = slab;
+      continue;
+    }
+    claim.inherit(slab->stamp);
+    Block* const slots = take_slots(*slab, count);
+    if (slab->free_count == 0) {
+      slab->stamp = {};
+      list.remove(slab);
+      full_.push_front(slab);
+    }
+    return slots;
+  }
+  return nullptr;
+}
+
+std::unique_ptr<Slab> Slabs::take_back(Block& slot) noexcept {
+  Slab& slab = *slot.slab;
+  if (slab.stamp.timeline == slot.stamp.timeline) {
+    slab.stamp.epoch = std::max(slab.stamp.epoch, slot.stamp.epoch);
+  } else if (!slot.stamp.is_finished()) {
+    slab.stamp = slot.stamp;
+  }
+  LinkedList<Slab>& list = with_room_[slot.bucket];
+  if (slab.free_count == 0) {
+    full_.remove(&slab);
+    list.push_front(&slab);
+  }
+  mark_free(slab, static_cast<std::size_t>(&slot - slab.slots.data()));
+  return slab.free_count == slab.slots.size() ? dismantle(list, &slab) : nullptr;
+}
+
+}  // namespace streampool::engine

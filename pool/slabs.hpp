@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+
+#include "pool/block.hpp"
+#include "pool/buckets.hpp"
+#include "pool/claim.hpp"
+#include "pool/linked_list.hpp"
+
+namespace streampool::engine {
+
+/// The slabs of every bucket, and which of their slots are free. It has no lock.
+class Slabs {
+ public:
+  Slabs() = default;
+  Slabs(const Slabs&) = delete;
+  Slabs& operator=(const Slabs&) = delete;
+  ~Slabs();
+
+  /// A slab's bookkeeping, made apart from `add` because it can fail.
+  static std::unique_ptr<Slab> make(BucketIndex bucket, const Central& owner);
+  void add(std::unique_ptr<Slab> slab, Range* range, Stamp stamp) noexcept;
+
+  /// Up to `count` slots, joined by `next`, from one slab that `claim` accepts. It gives up after
+  /// `patience` slabs.
+  Block* take(BucketIndex bucket, std::size_t count, Claim& claim, std::size_t patience);
+
+  /// Whether the slab's one stamp can stand for the slot's too.
+  static bool can_take_back(const Block& slot) {
+    const Stamp held = slot.slab->stamp;
+    return held.timeline == slot.stamp.timeline || held.is_finished() || slot.stamp.is_finished();
+  }
+  /// Returns the slab if that leaves it empty.
+  std::unique_ptr<Slab> take_back(Block& slot) noexcept;
+
+ private:
+  std::array<LinkedList<Slab>, kBucketCount> with_room_;
+  LinkedList<Slab> full_;
+};
+
+}  // namespace streampool::engine

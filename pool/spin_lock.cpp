@@ -1,0 +1,37 @@
+#include "pool/spin_lock.hpp"
+
+#include <chrono>
+#include <thread>
+
+namespace streampool::engine {
+namespace {
+
+constexpr unsigned kSpins = 256;
+constexpr unsigned kYields = 64;
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace
+
+void SpinLock::lock_contended() noexcept {
+  unsigned round = 0;
+  while (held_.load(std::memory_order_relaxed) || held_.exchange(true, std::memory_order_acquire)) {
+    if (round < kSpins) {
+      relax();
+    } else if (round < kSpins + kYields) {
+      std::this_thread::yield();
+    } else {
+      // A yield does not let a holder of lower priority run.
+      std::this_thread::sleep_for(std::chrono::microseconds(20));
+    }
+    ++round;
+  }
+}
+
+}  // namespace streampool::engine

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <atomic>
+
+namespace streampool::engine {
+
+/// For sections of tens of nanoseconds. It costs one atomic instruction where a mutex costs two.
+class SpinLock {
+ public:
+  void lock() noexcept {
+    if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
+      lock_contended();
+    }
+  }
+
+  void unlock() noexcept { held_.store(false, std::memory_order_release); }
+
+ private:
+  void lock_contended() noexcept;
+
+  std::atomic<bool> held_{false};
+};
+
+}  // namespace streampool::engine

@@ -1,0 +1,117 @@
+#include "pool/timeline_table.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "pool/failure.hpp"
+
+namespace streampool::engine {
+
+TimelineTable::TimelineTable(QueueProvider& queues) : queues_(queues), whole_device_(queues, 0) {
+  whole_device_.attach({}, Timeline::Tie::kWholeDevice);
+}
+
+Timeline& TimelineTable::promise(QueueHandle queue) {
+  const std::lock_guard lock(mutex_);
+  Timeline& timeline = vacant_timeline();
+  timeline.attach(queue, Timeline::Tie::kPromised);
+  return timeline;
+}
+
+void TimelineTable::withdraw(Timeline& timeline, bool destroyed) {
+  timeline.detach(destroyed ? Timeline::Tie::kDestroyed : Timeline::Tie::kRaw);
+  const std::lock_guard lock(mutex_);
+  withdrawn_.push_back(&timeline);
+}
+
+TimelineTable::Pin TimelineTable::find_raw(QueueHandle queue) {
+  const std::optional<std::uint64_t> identity = queues_.identify(queue);
+  if (!identity) {
+    throw Failure(Failure::Cause::kUnsupported,
+                  "the stream is capturing a graph, which is not supported");
+  }
+  const Key key = raw_key(*identity);
+  if (Timeline* const hinted = find_hint(key)) {
+    // Pin, then check; try_retire clears the key, then checks. One of the two sees the other.
+    Pin pinned = pin(*hinted);
+    if (hinted->key_.load() == key) return pinned;
+  }
+  return find_or_add(key, queue, Timeline::Tie::kRaw);
+}
+
+TimelineTable::Pin TimelineTable::pin(Timeline& timeline) {
+  timeline.pins_.fetch_add(1);
+  return Pin(&timeline);
+}
+
+Stamp TimelineTable::close_from_outside(Timeline& timeline) {
+  const Stamp stamp = timeline.close_from_outside();
+  return stamp.timeline != nullptr ? stamp : whole_device_.close();
+}
+
+TimelineTable::Pin TimelineTable::find_or_add(Key key, QueueHandle queue, Timeline::Tie tie) {
+  const std::lock_guard lock(mutex_);
+  auto entry = by_key_.find(key);
+  if (entry == by_key_.end()) {
+    queues_.check_queue(queue);
+    if (by_key_.size() >= next_sweep_at_) sweep_raw();
+    Timeline& timeline = vacant_timeline();
+    entry = by_key_.emplace(key, &timeline).first;
+    timeline.attach(queue, tie);
+    timeline.key_ = key;
+  }
+  add_hint(key, *entry->second);
+  return pin(*entry->second);
+}
+
+void TimelineTable::add_hint(Key key, Timeline& timeline) {
+  std::size_t place = first_hint(key);
+  for (std::size_t way = 0; way < kHintWays; ++way) {
+    const Timeline* const hint = hints_[first_hint(key) ^ way];
+    // An entry is stale once its timeline has a key that leads elsewhere.
+    if (hint == nullptr || (first_hint(hint->key_) ^ first_hint(key)) >= kHintWays) {
+      place ^= way;
+      break;
+    }
+  }
+  hints_[place] = &timeline;
+}
+
+Timeline& TimelineTable::vacant_timeline() {
+  // Two tries for each one added keep the list from growing behind a few busy timelines.
+  for (std::size_t tries = std::min<std::size_t>(withdrawn_.size(), 2); tries > 0; --tries) {
+    Timeline* const oldest = withdrawn_.front();
+    const bool retired = try_retire(*oldest);
+    if (!retired) withdrawn_.push_back(oldest);
+    withdrawn_.pop_front();
+    if (retired) return *oldest;
+  }
+  timelines_.push_back(std::make_unique<Timeline>(queues_, timelines_.size() + 1));
+  count_ = timelines_.size();
+  return *timelines_.back();
+}
+
+bool TimelineTable::try_retire(Timeline& timeline) {
+  timeline.poll();
+  const Key key = timeline.key_.exchange(kNoKey);
+  if (timeline.pins_ == 0 && timeline.is_drained()) return true;
+  timeline.key_ = key;
+  return false;
+}
+
+// Nothing tells of a raw queue's end, so any that is idle goes. One that still exists comes back
+// with its next call.
+void TimelineTable::sweep_raw() {
+  for (auto entry = by_key_.begin(); entry != by_key_.end();) {
+    Timeline& timeline = *entry->second;
+    if (timeline.is_raw() && try_retire(timeline)) {
+      entry = by_key_.erase(entry);
+      withdrawn_.push_front(&timeline);
+    } else {
+      ++entry;
+    }
+  }
+  next_sweep_at_ = std::max(kMinRawBeforeSweep, 2 * by_key_.size());
+}
+
+}  // namespace streampool::engine
