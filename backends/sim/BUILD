@@ -1,0 +1,15 @@
+load("//toolchain:rules.bzl", "streampool_library")
+
+streampool_library(
+    name = "sim",
+    srcs = glob(["*.cpp"]),
+    hdrs = glob(["*.hpp"]),
+    visibility = [
+        "//src:__subpackages__",
+        "//test:__subpackages__",
+    ],
+    deps = [
+        "//pool:backend",
+        "//toolchain:fmt",
+    ],
+)
