@@ -41,7 +41,7 @@ class STREAMPOOL_API Pool {
   /// two up to 2 MiB. Throws OutOfMemory or Error.
   [[nodiscard]] void* allocate(std::size_t size, const Queue& queue,
                                std::size_t alignment = default_alignment) const;
-  /// Like `allocate`, but gives null on any failure.
+  /// Like `allocate`, but gives null on any failure. The cause of an Error goes to stderr.
   [[nodiscard]] void* try_allocate(std::size_t size, const Queue& queue,
                                    std::size_t alignment = default_alignment) const noexcept;
 
@@ -59,7 +59,7 @@ class STREAMPOOL_API Pool {
   /// Exact while no other thread uses the pool.
   [[nodiscard]] PoolStats stats() const;
 
-  friend bool operator==(const Pool&, const Pool&) = default;
+  bool operator==(const Pool& other) const noexcept;
 
  private:
   friend detail::Access;

@@ -18,7 +18,8 @@ struct CUstream_st;
 /* A block for work enqueued on `stream` from now on. Null on failure, and for size 0. */
 STREAMPOOL_API void* streampool_cuda_alloc(size_t size, int device, struct CUstream_st* stream);
 
-/* The block is dead once the work that `stream` holds now is done. Null is ignored; so is `size`. */
+/* The block is dead once the work that `stream` holds now is done. Null is ignored; so is `size`.
+ */
 STREAMPOOL_API void streampool_cuda_free(void* ptr, size_t size, int device,
                                          struct CUstream_st* stream);
 

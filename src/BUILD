@@ -1,0 +1,49 @@
+load("//toolchain:rules.bzl", "streampool_binary", "streampool_library")
+
+filegroup(
+    name = "public_headers",
+    srcs = glob(["include/streampool/*"]),
+    visibility = ["//visibility:public"],
+)
+
+streampool_library(
+    name = "internal",
+    srcs = glob(["*.cpp"]),
+    hdrs = glob(["*.hpp"]) + [":public_headers"],
+    includes = ["include"],
+    visibility = ["//test:__subpackages__"],
+    deps = [
+        "//backends/cuda",
+        "//backends/host",
+        "//backends/sim",
+        "//pool",
+        "//pool:backend",
+        "//toolchain:fmt",
+    ],
+    alwayslink = True,
+)
+
+streampool_library(
+    name = "streampool",
+    hdrs = [":public_headers"],
+    includes = ["include"],
+    visibility = ["//visibility:public"],
+    deps = [":internal"],
+)
+
+streampool_binary(
+    name = "libstreampool.so",
+    linkopts = [
+        "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,-soname,libstreampool.so",
+        "-Wl,-Bsymbolic-functions",
+        # Default pools and worker threads outlive a dlclose.
+        "-Wl,-z,nodelete",
+    ],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [
+        "exports.lds",
+        ":internal",
+    ],
+)

@@ -1,0 +1,39 @@
+#include "src/allocation.hpp"
+
+#include <fmt/core.h>
+
+#include <string>
+
+#include "streampool/error.hpp"
+
+namespace streampool::detail {
+namespace {
+
+std::string in_mib(std::size_t bytes) {
+  return fmt::format("{:.1f} MiB", static_cast<double>(bytes) / engine::kMiB);
+}
+
+}  // namespace
+
+void reject_request(std::size_t size, std::size_t alignment) {
+  if (size > engine::kMaxRequest) {
+    throw OutOfMemory(fmt::format(
+        "size overflow: {} bytes is more than the 64 TiB that one block may have", size));
+  }
+  throw Error(ErrorCode::invalid_argument,
+              fmt::format("alignment {} is not a power of two up to 2 MiB", alignment));
+}
+
+void report_out_of_memory(engine::Pool& pool, std::size_t size) {
+  const engine::Stats stats = pool.stats();
+  const engine::MemoryInfo device = pool.supply().backing().device_memory();
+  const std::size_t limit = pool.settings().limit;
+  throw OutOfMemory(fmt::format(
+      "out of memory: asked for {} bytes ({}); the pool has {} allocated, {} reserved and {}; the "
+      "device has {} free of {}",
+      size, in_mib(size), in_mib(stats.allocated_bytes), in_mib(stats.reserved_bytes),
+      limit == engine::kUnlimited ? "no limit" : "a limit of " + in_mib(limit),
+      in_mib(device.free_bytes), in_mib(device.total_bytes)));
+}
+
+}  // namespace streampool::detail

@@ -1,0 +1,49 @@
+#include "streampool/buffer.hpp"
+
+#include <utility>
+
+#include "src/errors.hpp"
+#include "src/state.hpp"
+
+namespace streampool {
+
+Buffer::Buffer(std::size_t size, const Queue& queue)
+    : Buffer(queue.device().default_pool(), size, queue) {}
+
+Buffer::Buffer(const Pool& pool, std::size_t size, const Queue& queue, std::size_t alignment)
+    : owner_({pool, queue}), data_(pool.allocate(size, queue, alignment)), size_(size) {}
+
+Buffer::Buffer(Buffer&& other) noexcept { *this = std::move(other); }
+
+Buffer& Buffer::operator=(Buffer&& other) noexcept {
+  if (this != &other) {
+    reset();
+    owner_ = std::exchange(other.owner_, std::nullopt);
+    data_ = std::exchange(other.data_, nullptr);
+    size_ = std::exchange(other.size_, 0);
+  }
+  return *this;
+}
+
+Buffer::~Buffer() { reset(); }
+
+void Buffer::record_use(const Queue& queue) const {
+  if (owner_) owner_->pool.record_use(data_, queue);
+}
+
+void Buffer::set_queue(const Queue& queue) {
+  if (!owner_) return;
+  if (queue.device() != owner_->pool.device()) detail::reject_other_device();
+  owner_->queue = queue;
+}
+
+void Buffer::reset() noexcept {
+  if (!owner_) return;
+  const Owner& owner = *owner_;
+  detail::logging_failure("freeing a buffer", [&] { owner.pool.deallocate(data_, owner.queue); });
+  owner_.reset();
+  data_ = nullptr;
+  size_ = 0;
+}
+
+}  // namespace streampool

@@ -1,0 +1,22 @@
+// Knobs: "name=value,name=value".
+#pragma once
+
+#include <string_view>
+
+#include "pool/settings.hpp"
+
+namespace streampool::detail {
+
+struct Config {
+  engine::Settings pool;
+  /// Every stream that the C functions see has a Queue's promises, for the rest of the process.
+  bool streams_outlive_pool = false;
+};
+
+/// `base` with `knobs` applied. Throws Error, quoting the bad text.
+Config parse_config(std::string_view knobs, Config base = {});
+
+/// The defaults with STREAMPOOL_CONF applied, as it is now.
+Config environment_config();
+
+}  // namespace streampool::detail

@@ -1,0 +1,91 @@
+#include "streampool/pool.hpp"
+
+#include <bit>
+#include <exception>
+
+#include "src/allocation.hpp"
+#include "src/config.hpp"
+#include "src/errors.hpp"
+#include "src/state.hpp"
+
+namespace streampool {
+namespace {
+
+using detail::Access;
+using detail::PoolState;
+using detail::publicly;
+
+std::shared_ptr<PoolState> open(const std::shared_ptr<detail::DeviceState>& device,
+                                std::string_view knobs) {
+  const detail::Config config = detail::parse_config(knobs, detail::environment_config());
+  return std::make_shared<PoolState>(device, device->engine().open_pool(config.pool), false);
+}
+
+template <typename Call>
+decltype(auto) on_queue(const PoolState& pool, const Queue& queue, Call call) {
+  const detail::QueueState& state = *Access::state(queue);
+  if (state.device() != pool.device()) [[unlikely]] {
+    detail::reject_other_device();
+  }
+  return publicly([&] { return state.with_timeline(call); });
+}
+
+}  // namespace
+
+Pool::Pool(const Device& device, std::string_view knobs)
+    : state_(publicly([&] { return open(Access::state(device), knobs); })) {}
+
+Device Pool::device() const { return Access::handle<Device>(state_->device()); }
+
+void* Pool::allocate(std::size_t size, const Queue& queue, std::size_t alignment) const {
+  if (!detail::needs_memory(size, alignment)) return nullptr;
+  return on_queue(*state_, queue, [&](engine::Timeline& timeline) {
+    return detail::allocate_or_throw(state_->engine(), size, alignment, timeline);
+  });
+}
+
+void* Pool::try_allocate(std::size_t size, const Queue& queue,
+                         std::size_t alignment) const noexcept {
+  try {
+    return allocate(size, queue, alignment);
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  } catch (const std::exception& failure) {
+    detail::log_failure("try_allocate", failure);
+    return nullptr;
+  }
+}
+
+void Pool::deallocate(void* block, const Queue& queue) const {
+  if (block == nullptr) return;
+  on_queue(*state_, queue, [&](engine::Timeline& timeline) {
+    state_->engine().deallocate(std::bit_cast<engine::Address>(block), timeline);
+  });
+}
+
+void Pool::record_use(void* block, const Queue& queue) const {
+  if (block == nullptr) return;
+  on_queue(*state_, queue, [&](engine::Timeline& timeline) {
+    state_->engine().record_use(std::bit_cast<engine::Address>(block), timeline);
+  });
+}
+
+std::size_t Pool::trim() const {
+  return publicly([&] { return state_->engine().supply().trim(engine::kUnlimited); })
+      .released_bytes;
+}
+
+PoolStats Pool::stats() const {
+  const engine::Stats stats = state_->engine().stats();
+  return {.allocated_bytes = stats.allocated_bytes,
+          .reserved_bytes = stats.reserved_bytes,
+          .peak_reserved_bytes = stats.peak_reserved_bytes,
+          .driver_calls = stats.driver_calls,
+          .waits = stats.waits};
+}
+
+bool Pool::operator==(const Pool& other) const noexcept {
+  return &state_->engine() == &other.state_->engine();
+}
+
+}  // namespace streampool
