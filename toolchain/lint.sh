@@ -5,7 +5,7 @@
 
 # These of buildifier's warnings ask for rule sets that Bazel would have to download.
 readonly ignored_warnings=(
-  -native-cc-{binary,info,library,test,toolchain,toolchain-suite}
+  -native-cc-{binary,library,test,toolchain,toolchain-suite}
   -native-java-{binary,import,library,runtime,toolchain}
   -native-sh-{binary,library,test}
   -native-py

@@ -13,6 +13,7 @@ streampool_test(
         "//backends/cuda",
         "//backends/cuda:providers",
         "//backends/host",
+        "//backends/sim",
         "//pool:backend",
         "//test/support",
     ],

@@ -3,6 +3,7 @@
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/cuda_backend.hpp"
 #include "backends/host/host_backend.hpp"
+#include "backends/sim/sim_backend.hpp"
 
 namespace streampool::test {
 namespace {
@@ -49,6 +50,7 @@ std::vector<BackendCase> all_backends() {
   return {
       {"cuda", cuda::probe, cuda::open, store_on_gpu, load_on_gpu},
       {"host", host::probe, host::open, store_on_host, load_on_host},
+      {"sim", sim::probe, sim::open, nullptr, nullptr},
   };
 }
 
