@@ -18,6 +18,7 @@
 #include "bench/trace_workload.hpp"
 #include "bench/workloads.hpp"
 
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns what is registered.
 namespace streampool::bench {
 namespace {
 
@@ -29,7 +30,6 @@ constexpr std::size_t kMiB = std::size_t{1} << 20;
 benchmark::internal::Benchmark* add_benchmark(const std::string& name, const Testbed& testbed,
                                               const std::function<void(State&)>& run) {
   const bool simulated = testbed.device().backend() == Backend::sim;
-  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library's registry owns it.
   return benchmark::RegisterBenchmark(name.c_str(), [simulated, run](State& state) {
     run(state);
     if (simulated) {
@@ -144,3 +144,4 @@ void register_suite(const Suite& suite) {
 }
 
 }  // namespace streampool::bench
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)

@@ -80,7 +80,7 @@ void run_random_sizes(benchmark::State& state, Allocator auto& allocator) {
     release(blocks[step.slot]);
     blocks[step.slot] = {allocator.allocate(step.bytes, 0), step.bytes};
   };
-  while (next < 2 * kSteps) {
+  for (std::size_t count = 0; count < 2 * kSteps; ++count) {
     replace_one();
   }
   for ([[maybe_unused]] auto iteration : state) {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <system_error>
 
 #include "src/trace/error.hpp"
@@ -19,7 +18,7 @@ constexpr std::string_view kCrLf = "\r\n";
 }  // namespace
 
 LineReader::LineReader(const std::filesystem::path& path, const Limits& limits)
-    : limits_(limits), buffer_(limits.line_bytes + kChunkBytes, '\0'), unread_(buffer_.data(), 0) {
+    : limits_(limits), buffer_(limits.line_bytes + kChunkBytes, '\0') {
   file_.open(path, std::ios::binary);
   refill();
   if (unread_.starts_with(kByteOrderMark)) {
@@ -61,7 +60,7 @@ std::optional<std::string_view> LineReader::next() {
 
 void LineReader::refill() {
   const std::size_t kept = unread_.size();
-  std::memmove(buffer_.data(), unread_.data(), kept);
+  std::ranges::copy(unread_, buffer_.begin());
   file_.read(&buffer_[kept], static_cast<std::streamsize>(buffer_.size() - kept));
   if (file_.fail() && !file_.eof()) {
     throw TraceError("cannot be read: " + std::generic_category().message(errno));
