@@ -41,12 +41,13 @@ need_formatters() {
   has buildifier || bazel_files=()
 }
 
-# Prints a compilation database with Bazel's own commands, one for each source file.
+# Prints a compilation database with Bazel's own commands, one for each source file, less the flags
+# that clang objects to.
 print_compile_commands() {
   run_bazel aquery --keep_going --output=jsonproto --noshow_progress --ui_event_filters=-info \
     'mnemonic(CppCompile, //...)' |
     jq --arg root "$root" '[.actions[].arguments
-      | . - ["-fno-canonical-system-headers"]
+      | map(select(test("^-fno-canonical-system-headers|^-D__(DATE|TIME)") | not))
       | {directory: $root, file: .[index("-c") + 1], arguments: .}]
       | unique_by(.file)'
 }
@@ -70,7 +71,7 @@ run_clang_tidy() {
       "clang-tidy-${llvm_version:?}" --quiet -p "$database" \
       --extra-arg-before=-Isrc/include --extra-arg=--no-system-header-prefix=streampool/ \
       --extra-arg=-UNDEBUG --extra-arg=-UFMT_HEADER_ONLY \
-      --extra-arg=-Wno-builtin-macro-redefined --extra-arg=-Wno-unknown-warning-option 2>&1 |
+      --extra-arg=-Wno-unknown-warning-option 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d' || status=1
   return "$status"
 }

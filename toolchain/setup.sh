@@ -41,8 +41,8 @@ need_packages() {
   fi
   local package missing=()
   for package; do
-    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -x installed >/dev/null ||
-      missing+=("$package")
+    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null |
+      grep -x installed >/dev/null || missing+=("$package")
   done
   ((${#missing[@]} > 0)) || return 0
   say "installing ${missing[*]}"

@@ -20,7 +20,8 @@ if grep -vE "$own" <<<"$exports" || grep -E "$internal" <<<"$exports"; then
 fi
 
 needed=$(objdump --private-headers "$library" | awk '$1 == "NEEDED" { print $2 }')
-if grep -vE '^(lib(c|m|dl|pthread|gcc_s|stdc\+\+|asan|tsan|ubsan)|ld-linux.*)\.so' <<<"$needed"; then
+runtimes='^(lib(c|m|dl|pthread|gcc_s|stdc\+\+|asan|tsan|ubsan)|ld-linux.*)\.so'
+if grep -vE "$runtimes" <<<"$needed"; then
   echo "the libraries above are needed at load time, but are not runtimes" >&2
   status=1
 fi
