@@ -1,0 +1,67 @@
+load("//toolchain:rules.bzl", "streampool_library", "streampool_test")
+
+streampool_library(
+    name = "kernels",
+    testonly = True,
+    srcs = [
+        "cuda_kernels.cpp",
+        "host_kernels.cpp",
+        "kernels_ptx.hpp",
+    ],
+    hdrs = [
+        "kernels.hpp",
+        "native_queues.hpp",
+    ],
+    visibility = ["//test:__subpackages__"],
+    deps = [
+        "//backends/cuda:driver",
+        "//src:internal",
+    ],
+)
+
+streampool_library(
+    name = "scenario",
+    testonly = True,
+    srcs = [
+        "churn.cpp",
+        "fixture.cpp",
+        "handle_allocator.cpp",
+        "overtaking.cpp",
+        "reuse_counter.hpp",
+    ],
+    hdrs = [
+        "allocator.hpp",
+        "churn.hpp",
+        "fixture.hpp",
+        "handle_allocator.hpp",
+        "overtaking.hpp",
+        "queue_allocator.hpp",
+        "unsafe_allocator.hpp",
+    ],
+    deps = [
+        ":kernels",
+        "//pool:backend",
+        "//src:internal",
+        "//test/support",
+        "//toolchain:cuda_headers",
+        "//toolchain:fmt",
+        "//toolchain:gtest",
+    ],
+)
+
+streampool_test(
+    name = "busy_test",
+    size = "medium",
+    srcs = ["busy_test.cpp"],
+    deps = [
+        ":scenario",
+        "//toolchain:fmt",
+    ],
+)
+
+streampool_test(
+    name = "promised_test",
+    size = "medium",
+    srcs = ["promised_test.cpp"],
+    deps = [":scenario"],
+)
