@@ -1,0 +1,119 @@
+#include "src/virtual_memory_state.hpp"
+
+#include <fmt/core.h>
+
+#include <iterator>
+#include <optional>
+#include <utility>
+
+#include "src/errors.hpp"
+
+namespace streampool::detail {
+namespace {
+
+using engine::Address;
+using engine::Extent;
+
+Extent reserve(DeviceState& device, std::size_t size, Address hint) {
+  engine::PageProvider& pages = pages_of(device);
+  check_size("the range's size", size);
+  check_multiple("the range's size", size, pages.granularity());
+  check_multiple("the hint", hint, pages.granularity());
+  if (hint + size < hint) {
+    throw Error(
+        ErrorCode::invalid_argument,
+        fmt::format("overflow: {} bytes at the hint {:#x} pass the last address", size, hint));
+  }
+  const std::size_t alignment = hint != 0 ? pages.granularity() : pages.recommended_granularity();
+  const std::optional<Address> start = pages.reserve(size, alignment, hint);
+  if (!start) {
+    throw OutOfMemory(
+        fmt::format("out of addresses: the driver refused to reserve {} bytes", size));
+  }
+  return {*start, size};
+}
+
+engine::PageHandle create(DeviceState& device, std::size_t size) {
+  engine::PageProvider& pages = pages_of(device);
+  check_size("the physical memory's size", size);
+  check_multiple("the physical memory's size", size, pages.granularity());
+  const std::optional<engine::PageHandle> page = pages.create(size);
+  if (!page) {
+    const engine::MemoryInfo info = device.engine().backend().memory().info();
+    throw OutOfMemory(fmt::format(
+        "out of memory: asked for {} bytes of physical memory; the device has {} free of {}", size,
+        info.free_bytes, info.total_bytes));
+  }
+  return *page;
+}
+
+}  // namespace
+
+engine::PageProvider& pages_of(DeviceState& device) {
+  engine::Backend& backend = device.engine().backend();
+  if (backend.pages() == nullptr) {
+    throw Error(ErrorCode::unsupported,
+                fmt::format("{} does not support virtual memory", backend.name()));
+  }
+  return *backend.pages();
+}
+
+void check_multiple(std::string_view what, std::size_t value, std::size_t granularity) {
+  if (value % granularity != 0) {
+    throw Error(
+        ErrorCode::invalid_argument,
+        fmt::format("{}, {}, is not a multiple of the granularity, {}", what, value, granularity));
+  }
+}
+
+void check_size(std::string_view what, std::size_t size) {
+  if (size == 0) throw Error(ErrorCode::invalid_argument, fmt::format("{} is 0", what));
+  if (size > engine::kMaxRequest) {
+    throw Error(ErrorCode::invalid_argument,
+                fmt::format("size overflow: {}, {}, is more than 64 TiB", what, size));
+  }
+}
+
+void check_backend(std::string_view what, Backend found, Backend expected) {
+  if (found != expected) {
+    throw Error(ErrorCode::invalid_argument,
+                fmt::format("{} belongs to another backend: {}, not {}", what, to_string(found),
+                            to_string(expected)));
+  }
+}
+
+AddressRangeState::AddressRangeState(std::shared_ptr<DeviceState> device, std::size_t size,
+                                     Address hint)
+    : device_(std::move(device)), extent_(reserve(*device_, size, hint)) {}
+
+AddressRangeState::~AddressRangeState() {
+  logging_failure("freeing an address range", [&] { pages_of(*device_).unreserve(extent_); });
+}
+
+void AddressRangeState::occupy(Extent part) {
+  const std::lock_guard lock(mutex_);
+  const auto after = occupied_sizes_.lower_bound(part.end());
+  if (after != occupied_sizes_.begin()) {
+    if (const auto [start, size] = *std::prev(after); start + size > part.address) {
+      throw Error(
+          ErrorCode::invalid_argument,
+          fmt::format("{} bytes at position {} overlap the mapping of {} bytes at position {}",
+                      part.size, part.address - extent_.address, size, start - extent_.address));
+    }
+  }
+  occupied_sizes_.emplace_hint(after, part.address, part.size);
+}
+
+void AddressRangeState::vacate(Extent part) noexcept {
+  const std::lock_guard lock(mutex_);
+  occupied_sizes_.erase(part.address);
+}
+
+PhysicalMemoryState::PhysicalMemoryState(std::shared_ptr<DeviceState> device, std::size_t size)
+    : device_(std::move(device)), page_(create(*device_, size)), size_(size) {}
+
+PhysicalMemoryState::~PhysicalMemoryState() {
+  logging_failure("freeing physical memory", [&] { pages_of(*device_).destroy(page_); });
+}
+
+}  // namespace streampool::detail

@@ -1,0 +1,63 @@
+// What AddressRange and PhysicalMemory point to, and the checks that they share with Mapping.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string_view>
+
+#include "pool/backend.hpp"
+#include "src/state.hpp"
+
+namespace streampool::detail {
+
+/// Throws where the device cannot map.
+engine::PageProvider& pages_of(DeviceState& device);
+
+// `what` names the value in the Error that these throw.
+void check_multiple(std::string_view what, std::size_t value, std::size_t granularity);
+/// Refuses 0, and sizes so large that rounding them could overflow.
+void check_size(std::string_view what, std::size_t size);
+void check_backend(std::string_view what, Backend found, Backend expected);
+
+class AddressRangeState {
+ public:
+  AddressRangeState(std::shared_ptr<DeviceState> device, std::size_t size, engine::Address hint);
+  AddressRangeState(const AddressRangeState&) = delete;
+  AddressRangeState& operator=(const AddressRangeState&) = delete;
+  ~AddressRangeState();
+
+  [[nodiscard]] const std::shared_ptr<DeviceState>& device() const { return device_; }
+  [[nodiscard]] engine::Extent extent() const { return extent_; }
+
+  /// Sets part of the range aside for one mapping. Throws if any of it is taken.
+  void occupy(engine::Extent part);
+  void vacate(engine::Extent part) noexcept;
+
+ private:
+  const std::shared_ptr<DeviceState> device_;
+  const engine::Extent extent_;
+
+  std::mutex mutex_;
+  std::map<engine::Address, std::size_t> occupied_sizes_;
+};
+
+class PhysicalMemoryState {
+ public:
+  PhysicalMemoryState(std::shared_ptr<DeviceState> device, std::size_t size);
+  PhysicalMemoryState(const PhysicalMemoryState&) = delete;
+  PhysicalMemoryState& operator=(const PhysicalMemoryState&) = delete;
+  ~PhysicalMemoryState();
+
+  [[nodiscard]] const std::shared_ptr<DeviceState>& device() const { return device_; }
+  [[nodiscard]] engine::PageHandle page() const { return page_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+ private:
+  const std::shared_ptr<DeviceState> device_;
+  const engine::PageHandle page_;
+  const std::size_t size_;
+};
+
+}  // namespace streampool::detail

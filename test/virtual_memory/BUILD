@@ -1,0 +1,18 @@
+load("//toolchain:rules.bzl", "streampool_test")
+
+streampool_test(
+    name = "virtual_memory_test",
+    size = "medium",
+    srcs = glob([
+        "*.cpp",
+        "*.hpp",
+    ]),
+    # It reads the GPU's free memory, which other tests would move.
+    tags = ["exclusive"],
+    deps = [
+        "//backends/sim",
+        "//src:internal",
+        "//test/busy:kernels",
+        "//test/support",
+    ],
+)
