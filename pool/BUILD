@@ -31,5 +31,6 @@ streampool_library(
     deps = [
         ":backend",
         "//toolchain:fmt",
+        "//toolchain:threads",
     ],
 )

@@ -7,6 +7,7 @@
 
 #include "pool/buckets.hpp"
 #include "pool/range.hpp"
+#include "pool/request.hpp"
 #include "pool/timeline.hpp"
 
 namespace streampool::engine {
@@ -32,6 +33,9 @@ struct alignas(64) Block {
   State state = State::kFree;
   bool has_other_users = false;
   BucketIndex bucket = 0;
+  Zone zone = Zone::kMain;
+  /// The Window::Id that `address` is in, or 0.
+  std::uint32_t window = 0;
 
   [[nodiscard]] bool is_small() const { return size <= kMaxSmallSize; }
 };

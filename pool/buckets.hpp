@@ -35,8 +35,8 @@ inline constexpr std::array<Bucket, kBucketCount> kBuckets = [] {
   std::size_t size = 0;
   for (Bucket& bucket : buckets) {
     size += std::max(kMinAlignment, std::bit_floor(size) / 8);
-    std::size_t slab_size = 2 * kSlabStep;
-    while (slab_size % size > slab_size / 32) slab_size += kSlabStep;
+    std::size_t slab_size = kSlabStep;
+    while (slab_size % size > slab_size / 16) slab_size += kSlabStep;
     bucket.size = static_cast<std::uint32_t>(size);
     bucket.slab_size = static_cast<std::uint32_t>(slab_size);
     bucket.capacity =

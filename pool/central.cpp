@@ -22,48 +22,114 @@ Central::~Central() {
 }
 
 void Central::add_queue(Timeline& queue) {
-  heap_.add_queue(queue);
+  for (Heap& heap : heaps_) heap.add_queue(queue);
   pending_.add_queue(queue);
 }
 
-Range* Central::take_range(Shape shape, Claim& claim, Effort effort) {
-  Range* const range = claim.may_wait() ? nullptr : heap_.take_best_fit(shape, claim);
-  return range != nullptr || effort == Effort::kQuick ? range : heap_.take_any_fit(shape, claim);
+Zone Central::growth_zone(const Request& request) const {
+  const Zone home = request.zone();
+  if (home == Zone::kMain || !side_zones_may_grow_) return Zone::kMain;
+  const std::size_t capacity = side_zone_capacity(home, heap(Zone::kMain).backed_bytes());
+  return heap(home).backed_bytes() + kMinPage <= capacity ? home : Zone::kMain;
 }
 
 Block* Central::take(const Request& request, Claim& claim, Effort effort) {
-  if (request.is_small()) return take_slots(request, claim, effort);
+  if (request.is_small()) {
+    const std::size_t patience =
+        effort == Effort::kQuick ? kSlabPatience : std::numeric_limits<std::size_t>::max();
+    const BucketIndex bucket = request.bucket();
+    if (Block* const slots = slabs_.take(bucket, kBuckets[bucket].batch, claim, patience)) {
+      return slots;
+    }
+  }
+  const Zone home = request.zone();
+  if (Block* const block = take_from(home, request, claim, effort)) return block;
+  for (const Zone zone : kZones) {
+    if (zone == home || (effort != Effort::kAnyZone && zone != growth_zone(request))) continue;
+    if (Block* const block = take_from(zone, request, claim, effort)) return block;
+  }
+  return nullptr;
+}
+
+Block* Central::take_from(Zone zone, const Request& request, Claim& claim, Effort effort) {
+  if (heap(zone).free_bytes() < request.heap_shape().size) return nullptr;
+  if (request.is_small()) return take_new_slab(zone, request, claim, effort);
   records_.reserve(1);
-  Range* const range = take_range(request.shape(), claim, effort);
+  if (Range* const range = take_range(zone, request.shape(), claim, effort)) {
+    return make_block(zone, range->extent(), range, claim);
+  }
+  // Only after every plain place, so that a window made later changes no earlier choice.
+  if (effort == Effort::kQuick || zone != Zone::kMain) return nullptr;
+  return take_kept_window(request.shape().size, claim);
+}
+
+Block* Central::take_new_slab(Zone zone, const Request& request, Claim& claim, Effort effort) {
+  const BucketIndex bucket = request.bucket();
+  std::unique_ptr<Slab> slab = Slabs::make(bucket, *this);
+  Range* const range = take_range(zone, request.heap_shape(), claim, effort);
   if (range == nullptr) return nullptr;
-  Block* const block = records_.take();
-  *block = Block{.address = range->address, .size = range->size, .stamp = claim.own()};
-  block->owner = this;
-  block->pieces = range;
-  BlockMap::add(*block);
+  slab->block.zone = zone;
+  slabs_.add(std::move(slab), range, claim.own());
+  // Until the queue has waited, no slot may stay where another call could take it.
+  const std::size_t count = claim.awaited().empty() ? kBuckets[bucket].batch : kMaxSlabSlots;
+  return slabs_.take(bucket, count, claim, 1);
+}
+
+Range* Central::take_range(Zone zone, Shape shape, Claim& claim, Effort effort) {
+  Range* const range = claim.may_wait() ? nullptr : heap(zone).take_best_fit(shape, claim);
+  if (range != nullptr || effort == Effort::kQuick) return range;
+  return heap(zone).take_any_fit(shape, claim);
+}
+
+Block* Central::take_kept_window(std::size_t size, Claim& claim) {
+  Window* const window = windows_.find(size, heap(Zone::kMain), claim);
+  if (window == nullptr) return nullptr;
+  Block* const block = take_pieces(window->pieces, size, claim);
+  move_into(*window, *block);
   return block;
 }
 
-Block* Central::take_slots(const Request& request, Claim& claim, Effort effort) {
-  const BucketIndex bucket = request.bucket();
-  const std::size_t batch = kBuckets[bucket].batch;
-  const std::size_t patience =
-      effort == Effort::kQuick ? kSlabPatience : std::numeric_limits<std::size_t>::max();
-  if (Block* const slots = slabs_.take(bucket, batch, claim, patience)) return slots;
+Block* Central::take_pieces(const std::vector<Extent>& pieces, std::size_t size, Claim& claim) {
+  Heap& main = heap(Zone::kMain);
+  records_.reserve(1);
+  main.reserve_takes(pieces.size());
+  Range* taken = nullptr;
+  std::size_t missing = size;
+  for (auto piece = pieces.begin(); missing != 0; ++piece) {
+    const Extent extent{piece->address, std::min(piece->size, missing)};
+    Range* const range = main.take_at(main.find_free(extent, claim), extent, claim);
+    range->next = std::exchange(taken, range);
+    missing -= extent.size;
+  }
+  return make_block(Zone::kMain, {pieces.front().address, size}, taken, claim);
+}
 
-  std::unique_ptr<Slab> slab = Slabs::make(bucket, *this);
-  Range* const range = take_range(request.heap_shape(), claim, effort);
-  if (range == nullptr) return nullptr;
-  slabs_.add(std::move(slab), range, claim.own());
-  // Until the queue has waited, no slot may stay where another call could take it.
-  return slabs_.take(bucket, claim.awaited().empty() ? batch : kMaxSlabSlots, claim, 1);
+void Central::move_into(Window& window, Block& block) noexcept {
+  BlockMap::remove(block);
+  block.address = window.reservation.address;
+  block.window = window.id;
+  BlockMap::add(block);
+  windows_.enter(window);
+}
+
+Block* Central::make_block(Zone zone, Extent extent, Range* pieces, const Claim& claim) noexcept {
+  Block* const block = records_.take();
+  *block = Block{.address = extent.address, .size = extent.size, .stamp = claim.own()};
+  block->owner = this;
+  block->pieces = pieces;
+  block->zone = zone;
+  BlockMap::add(*block);
+  return block;
 }
 
 void Central::put(Block* block) noexcept {
   pending_.note(block->stamp);
   if (block->is_small()) return put_slot(block);
   BlockMap::remove(*block);
-  heap_.give(std::exchange(block->pieces, nullptr), block->stamp);
+  if (block->window != Window::kNone) windows_.leave(block->window, block->stamp);
+  while (block->pieces != nullptr) {
+    heap(block->zone).give(std::exchange(block->pieces, block->pieces->next), block->stamp);
+  }
   records_.give(block);
 }
 
@@ -72,7 +138,7 @@ void Central::put_slot(Block* slot) noexcept {
     slot->next = std::exchange(homeless_slots_, slot);
     held_back_bytes_ += slot->size;
   } else if (const std::unique_ptr<Slab> empty = slabs_.take_back(*slot)) {
-    heap_.give(empty->range, empty->stamp);
+    put_slab(*empty);
   }
 }
 
@@ -105,7 +171,7 @@ Block* Central::take_shared(std::size_t bytes, Claim& claim) noexcept {
   return taken;
 }
 
-void Central::settle() noexcept {
+void Central::settle(Heap::Merging merging) noexcept {
   for (Block* slot = std::exchange(homeless_slots_, nullptr); slot != nullptr;) {
     held_back_bytes_ -= slot->size;
     put_slot(std::exchange(slot, slot->next));
@@ -117,7 +183,29 @@ void Central::settle() noexcept {
     put_under(std::exchange(shared.block, nullptr), shared.stamps);
   }
   std::erase_if(shared_, [](const SharedBlock& shared) { return shared.block == nullptr; });
-  heap_.settle();
+  for (Heap& heap : heaps_) heap.settle(merging);
+}
+
+void Central::dismantle_empty_slabs() noexcept {
+  slabs_.dismantle_empty([this](const Slab& slab) { put_slab(slab); });
+  for (Heap& heap : heaps_) heap.settle(heap.merging());
+}
+
+std::size_t Central::pending_bytes(const Timeline* except) const {
+  std::size_t bytes = held_back_bytes_;
+  for (const Heap& heap : heaps_) bytes += heap.stamped_bytes(except);
+  return bytes;
+}
+
+bool Central::has_large_pending(const Timeline* except) const {
+  return !shared_.empty() || heap(Zone::kMain).stamped_bytes(except) != 0 ||
+         heap(Zone::kMedium).stamped_bytes(except) != 0;
+}
+
+std::size_t Central::free_bytes() const {
+  std::size_t bytes = held_back_bytes_;
+  for (const Heap& heap : heaps_) bytes += heap.free_bytes();
+  return bytes;
 }
 
 }  // namespace streampool::engine

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "pool/slabs.hpp"
 #include "pool/spin_lock.hpp"
 #include "pool/stamp_set.hpp"
+#include "pool/windows.hpp"
 
 namespace streampool::engine {
 
@@ -22,7 +24,11 @@ namespace streampool::engine {
 /// before it, not after.
 class Central {
  public:
-  enum class Effort : std::uint8_t { kQuick, kThorough };
+  enum class Effort : std::uint8_t {
+    kQuick,     ///< In constant time.
+    kThorough,  ///< Overlooks no place, kept windows included.
+    kAnyZone,   ///< The same, in any zone.
+  };
 
   Central() = default;
   Central(const Central&) = delete;
@@ -37,6 +43,10 @@ class Central {
 
   /// One large block, or a batch of small ones joined by `next`. Null if nothing fits.
   Block* take(const Request& request, Claim& claim, Effort effort);
+  /// A block of the first `size` bytes of free runs of pages, of no use until it is in a window.
+  Block* take_pieces(const std::vector<Extent>& pieces, std::size_t size, Claim& claim);
+  void move_into(Window& window, Block& block) noexcept;
+
   /// Takes back a block, whose own stamp covers all work on it.
   void put(Block* block) noexcept;
   /// After this, one `put_shared` cannot fail.
@@ -45,21 +55,30 @@ class Central {
   }
   /// Takes back a block that several queues may still be using.
   void put_shared(Block* block, StampSet stamps);
-
   /// Takes out, oldest first, about `bytes` of the blocks that await several queues, if `claim`
   /// accepts all their stamps. Once the queue has waited, they can be put back under its stamp.
   Block* take_shared(std::size_t bytes, Claim& claim) noexcept;
 
   std::vector<Stamp> unfinished_work() { return pending_.unfinished(); }
   /// Acts on all that polling has shown to be finished.
-  void settle() noexcept;
+  void settle(Heap::Merging merging) noexcept;
+  void dismantle_empty_slabs() noexcept;
 
   /// Free bytes that some queue other than `except` may still be using.
-  [[nodiscard]] std::size_t pending_bytes(const Timeline* except) const {
-    return heap_.stamped_bytes(except) + held_back_bytes_;
-  }
+  [[nodiscard]] std::size_t pending_bytes(const Timeline* except) const;
+  /// Whether any of those could change where a large block goes.
+  [[nodiscard]] bool has_large_pending(const Timeline* except) const;
+  /// Pending bytes included.
+  [[nodiscard]] std::size_t free_bytes() const;
 
-  Heap& heap() { return heap_; }
+  /// The zone that is to grow for a request that fits nowhere.
+  [[nodiscard]] Zone growth_zone(const Request& request) const;
+  /// Short of memory, pages that only some sizes can use are a waste.
+  void allow_side_zones_to_grow(bool allowed) { side_zones_may_grow_ = allowed; }
+
+  Heap& heap(Zone zone) { return heaps_[static_cast<std::size_t>(zone)]; }
+  [[nodiscard]] const Heap& heap(Zone zone) const { return heaps_[static_cast<std::size_t>(zone)]; }
+  Windows& windows() { return windows_; }
 
  private:
   struct SharedBlock {
@@ -67,16 +86,22 @@ class Central {
     StampSet stamps;
   };
 
-  Range* take_range(Shape shape, Claim& claim, Effort effort);
-  Block* take_slots(const Request& request, Claim& claim, Effort effort);
+  Block* take_from(Zone zone, const Request& request, Claim& claim, Effort effort);
+  Block* take_new_slab(Zone zone, const Request& request, Claim& claim, Effort effort);
+  Range* take_range(Zone zone, Shape shape, Claim& claim, Effort effort);
+  Block* take_kept_window(std::size_t size, Claim& claim);
+  Block* make_block(Zone zone, Extent extent, Range* pieces, const Claim& claim) noexcept;
   void put_slot(Block* slot) noexcept;
   void put_under(Block* block, const StampSet& at_most_one) noexcept;
+  void put_slab(const Slab& slab) noexcept { heap(slab.block.zone).give(slab.range, slab.stamp); }
 
   SpinLock lock_;
+  bool side_zones_may_grow_ = true;
   RecordPool<Block> records_;
   PendingWork pending_;
-  Heap heap_;
+  std::array<Heap, kZones.size()> heaps_;
   Slabs slabs_;
+  Windows windows_;
 
   // A range or a slab has room for one stamp. What needs more is held back here.
   std::vector<SharedBlock> shared_;

@@ -1,73 +1,67 @@
 #include "pool/device.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
+
+#include "pool/patience.hpp"
 
 namespace streampool::engine {
 
 Device::Device(std::unique_ptr<Backend> backend)
     : backend_(std::move(backend)), timelines_(backend_->queues()) {}
 
-Pool& Device::open_pool(const Settings& settings) {
+Pool* Device::open_pool(const Settings& settings, std::shared_ptr<Budget> budget) {
   reap_closed_pools();
-  auto pool = std::make_shared<Pool>(
-      *backend_, timelines_, settings,
-      [this](const Supply& asker, std::size_t bytes) { return trim_other_pools(asker, bytes); });
+  const auto pool = std::make_shared<Pool>(
+      Surroundings{*backend_, timelines_, group_, std::move(budget)}, settings);
+  if (settings.initial_size != 0 && !pool->supply().take_initial_size()) return nullptr;
   const std::lock_guard lock(mutex_);
   members_.push_back({pool});
-  return *pool;
+  return pool.get();
 }
 
 void Device::close_pool(Pool& pool) {
+  pool.set_out_of_memory_handler({});
   {
     const std::lock_guard lock(mutex_);
     for (Member& member : members_) member.is_closed |= member.pool.get() == &pool;
-    has_closed_pools_ = true;
   }
   reap_closed_pools();
 }
 
-void Device::reap_closed_pools() {
-  if (!has_closed_pools_) return;
-  for (const Member& member : members()) {
-    if (member.is_closed) member.pool->supply().trim(kUnlimited);
+void Device::release_excess() {
+  for (const auto& [pool, is_closed] : members()) {
+    const Quota& quota = pool->supply().quota();
+    pool->supply().trim(std::max(less_or_zero(quota.reserved(), pool->settings().release_threshold),
+                                 quota.excess()));
   }
-  const std::lock_guard lock(mutex_);
-  std::erase_if(members_, [](const Member& member) {
-    return member.is_closed && member.pool->stats().reserved_bytes == 0;
-  });
-  has_closed_pools_ = std::ranges::any_of(members_, &Member::is_closed);
+  reap_closed_pools();
 }
 
 void Device::await_closed_pools() {
-  constexpr std::chrono::milliseconds kPause(1);
-  for (const Member& member : members()) {
-    if (!member.is_closed) continue;
-    for (auto left = member.pool->settings().max_wait;
-         member.pool->supply().trim(kUnlimited).pending_bytes != 0 && left.count() > 0;
-         left -= kPause) {
-      backend_->queues().pause(kPause);
+  for (const auto& [pool, is_closed] : members()) {
+    Patience patience(backend_->queues(), pool->settings().max_wait);
+    while (is_closed && pool->supply().trim(kUnlimited).pending_bytes != 0 && patience.pause()) {
     }
   }
+}
+
+void Device::reap_closed_pools() {
+  // The copy also keeps the pools alive until the lock is let go.
+  const std::vector<Member> all = members();
+  for (const auto& [pool, is_closed] : all) {
+    if (is_closed) pool->supply().trim(kUnlimited);
+  }
+  const std::lock_guard lock(mutex_);
+  std::erase_if(members_, [](const Member& member) {
+    return member.is_closed && member.pool->supply().quota().reserved() == 0;
+  });
 }
 
 // A copy, so that no lock is held across the driver calls of a trim.
 std::vector<Device::Member> Device::members() {
   const std::lock_guard lock(mutex_);
   return members_;
-}
-
-Trimmed Device::trim_other_pools(const Supply& asker, std::size_t bytes) {
-  Trimmed total;
-  for (const Member& member : members()) {
-    if (total.released_bytes >= bytes) break;
-    if (&member.pool->supply() == &asker) continue;
-    const Trimmed trimmed = member.pool->supply().trim(bytes - total.released_bytes);
-    total.released_bytes += trimmed.released_bytes;
-    total.pending_bytes += trimmed.pending_bytes;
-  }
-  return total;
 }
 
 }  // namespace streampool::engine

@@ -1,37 +1,36 @@
 #pragma once
 
-#include <atomic>
-#include <cstddef>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include "pool/backend.hpp"
+#include "pool/budget.hpp"
+#include "pool/group.hpp"
 #include "pool/pool.hpp"
 #include "pool/settings.hpp"
 #include "pool/timeline_table.hpp"
 
 namespace streampool::engine {
 
-/// What the pools of one device share: its backend, its timelines and, when it runs short, their
-/// idle memory. Every call is thread-safe.
+/// A device's backend, timelines and pools. Every call is thread-safe. Destroying it does not wait:
+/// memory that may still be in use is left to the driver.
 class Device {
  public:
   explicit Device(std::unique_ptr<Backend> backend);
-  Device(const Device&) = delete;
-  Device& operator=(const Device&) = delete;
-  /// Does not wait: memory that may still be in use is left to the driver.
-  ~Device() = default;
 
   [[nodiscard]] Backend& backend() const { return *backend_; }
   TimelineTable& timelines() { return timelines_; }
 
-  Pool& open_pool(const Settings& settings);
+  /// Null if the initial size cannot be had.
+  Pool* open_pool(const Settings& settings, std::shared_ptr<Budget> budget = nullptr);
   /// Does not block. The pool lingers for as long as any of its memory may be in use.
   void close_pool(Pool& pool);
-  /// Gives back what lingering pools no longer need.
-  void reap_closed_pools();
-  /// The same, after waiting for their frees, for as long as each pool's settings allow.
+
+  /// Gives back the idle memory that pools are not to keep. For after a synchronize.
+  void release_excess();
+  /// Waits for the frees of closed pools, as long as their settings allow, and gives back the
+  /// memory.
   void await_closed_pools();
 
  private:
@@ -41,14 +40,14 @@ class Device {
   };
 
   std::vector<Member> members();
-  Trimmed trim_other_pools(const Supply& asker, std::size_t bytes);
+  void reap_closed_pools();
 
   const std::unique_ptr<Backend> backend_;
   TimelineTable timelines_;
+  Group group_;
 
   std::mutex mutex_;
   std::vector<Member> members_;
-  std::atomic<bool> has_closed_pools_{false};
 };
 
 }  // namespace streampool::engine

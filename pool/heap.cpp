@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 namespace streampool::engine {
 namespace {
@@ -29,9 +30,9 @@ void Heap::add_queue(Timeline& queue) {
 
 Range* Heap::smallest_of_at_least(std::size_t size, const Timeline& queue) {
   Range* const own = index_of(&queue).best_fit(size);
-  if (ready_.bytes() < size || (own != nullptr && own->size == size)) return own;
+  if (ready_.bytes() < size) return own;
   Range* const ready = ready_.best_fit(size);
-  return ready == nullptr || (own != nullptr && own->size <= ready->size) ? own : ready;
+  return ready == nullptr || (own != nullptr && SizeIndex::is_better(*own, *ready)) ? own : ready;
 }
 
 Range* Heap::take_best_fit(Shape shape, Claim& claim) {
@@ -59,6 +60,12 @@ void Heap::for_each_free(const Claim& claim, Visit visit) const {
 }
 
 Range* Heap::take_any_fit(Shape shape, Claim& claim) {
+  if (!claim.may_wait()) {
+    // Ranges of one sort never touch, so then only a single range can do.
+    const SizeIndex& own = index_of(&claim.queue());
+    if (own.bytes() == 0 && !ready_.has_fit(shape.size)) return nullptr;
+    if (ready_.bytes() == 0 && !own.has_fit(shape.size)) return nullptr;
+  }
   Range* best = nullptr;
   std::tuple<Epoch, std::size_t> best_cost;
   for_each_free(claim, [&](Range* first) {
@@ -80,47 +87,107 @@ Range* Heap::take_any_fit(Shape shape, Claim& claim) {
   return best != nullptr ? take_at(best, place(shape, best->address), claim) : nullptr;
 }
 
-Range* Heap::take_at(Range* first, Extent extent, Claim& claim) {
-  records_.reserve(2);
-  const auto unlist = [&](Range* range) {
-    claim.inherit(range->stamp);
-    index_of(range->stamp.timeline).erase(range);
-  };
-  const auto relist = [&](Range* rest) { index_of(rest->stamp.timeline).insert(rest); };
+void Heap::for_each_run(const Claim& claim, const std::function<void(Extent)>& visit) const {
+  for_each_free(claim, [&](const Range* first) {
+    if (is_free_for(first->below, claim)) return;
+    const Range* last = first;
+    while (is_free_for(last->above, claim)) last = last->above;
+    visit({first->address, last->end() - first->address});
+  });
+}
 
+Range* Heap::find_free(Extent extent, const Claim& claim) const noexcept {
+  const auto region = std::ranges::find_if(
+      regions_, [&](const AddressIndex& index) { return index.covers(extent.address); });
+  Range* const first = region->find(extent.address);
+  for (const Range* last = first; is_free_for(last, claim); last = last->above) {
+    if (last->end() >= extent.end()) return first;
+  }
+  return nullptr;
+}
+
+inline void Heap::list(Range* range) noexcept {
+  ++free_range_count_;
+  index_of(range->stamp.timeline).insert(range);
+  if (range->region != 0) regions_[range->region - 1].insert(range);
+}
+
+inline void Heap::unlist(Range* range) noexcept {
+  --free_range_count_;
+  index_of(range->stamp.timeline).erase(range);
+  if (range->region != 0) regions_[range->region - 1].erase(range);
+}
+
+Range* Heap::take_at(Range* first, Extent extent, Claim& claim) {
+  Range* const range = cut(first, extent, [&](Stamp stamp) { claim.inherit(stamp); });
+  peak_taken_bytes_ = std::max(peak_taken_bytes_, taken_bytes_);
+  return range;
+}
+
+void Heap::for_each_finished(const std::function<void(Range*)>& visit) const {
+  ready_.for_each(visit);
+  for (const Holding* holding : listed_) {
+    holding->index.for_each([&](Range* range) {
+      if (range->stamp.is_finished()) visit(range);
+    });
+  }
+}
+
+Range* Heap::take_finished(Range* range, Extent extent) {
+  return cut(range, extent, [](Stamp /*finished*/) {});
+}
+
+template <typename Inherit>
+Range* Heap::cut(Range* first, Extent extent, Inherit inherit) {
+  reserve_takes(1);
   Range* range = first;
+  inherit(range->stamp);
   unlist(range);
   if (range->address < extent.address) {
     range = split(first, extent.address);
-    relist(first);
+    list(first);
   }
   while (range->end() < extent.end()) {
-    unlist(range->above);
     range->stamp = range->above->stamp;  // For the tail, which is cut from the last range.
+    inherit(range->stamp);
+    unlist(range->above);
     absorb_above(range);
   }
-  if (range->end() > extent.end()) relist(split(range, extent.end()));
+  if (range->end() > extent.end()) list(split(range, extent.end()));
   range->state = State::kTaken;
   range->next = nullptr;
+  taken_bytes_ += range->size;
   return range;
 }
 
 void Heap::give(Range* range, Stamp stamp) noexcept {
-  SizeIndex& index = index_of(stamp.timeline);
+  taken_bytes_ -= range->size;
+  merge_and_list(range, stamp);
+}
+
+void Heap::merge_and_list(Range* range, Stamp stamp) noexcept {
   const auto merges = [&](Range* neighbour) {
-    if (!is_free(neighbour) || neighbour->stamp.timeline != stamp.timeline) return false;
-    index.erase(neighbour);
-    stamp.epoch = std::max(stamp.epoch, neighbour->stamp.epoch);
+    if (!is_free(neighbour)) return false;
+    const Stamp theirs = neighbour->stamp;
+    if (theirs.timeline != stamp.timeline) {
+      if (merging_ == Merging::kExact ||
+          (theirs.timeline != nullptr && stamp.timeline != nullptr)) {
+        return false;
+      }
+      if (stamp.timeline == nullptr) stamp.timeline = theirs.timeline;
+    }
+    stamp.epoch = std::max(stamp.epoch, theirs.epoch);
+    unlist(neighbour);
     return true;
   };
-  if (merges(range->above)) absorb_above(range);
-  if (merges(range->below)) {
+  while (merges(range->above)) absorb_above(range);
+  while (merges(range->below)) {
     range = range->below;
     absorb_above(range);
   }
   range->state = State::kFree;
   range->stamp = stamp;
-  index.insert(range);
+  list(range);
 
   if (stamp.timeline == nullptr) return;
   Holding& holding = *holdings_[stamp.timeline->slot()];
@@ -131,7 +198,10 @@ void Heap::give(Range* range, Stamp stamp) noexcept {
   }
 }
 
-void Heap::settle() noexcept {
+void Heap::settle(Merging merging) noexcept {
+  merging_ = merging;
+  // Merging may change any list, so it comes after the walk.
+  Range* settled = nullptr;
   for (Holding* holding : listed_) {
     const Epoch finished = holding->queue->finished();
     if (holding->oldest > finished) continue;
@@ -141,10 +211,12 @@ void Heap::settle() noexcept {
         holding->oldest = std::min(holding->oldest, range->stamp.epoch);
         return;
       }
-      holding->index.erase(range);
-      give(range, {});
+      unlist(range);
+      range->state = State::kTaken;
+      range->next = std::exchange(settled, range);
     });
   }
+  while (settled != nullptr) merge_and_list(std::exchange(settled, settled->next), {});
   std::erase_if(listed_, [](Holding* holding) {
     holding->is_listed = holding->index.bytes() != 0;
     return !holding->is_listed;
@@ -159,12 +231,14 @@ std::size_t Heap::stamped_bytes(const Timeline* except) const {
   return bytes;
 }
 
-void Heap::add_region(Extent region) {
+void Heap::add_region(Extent region, bool is_mapped) {
   records_.reserve(1);
+  if (is_mapped) regions_.emplace_back(region);
   Range* const gap = records_.take();
   *gap = Range{};
   gap->address = region.address;
   gap->size = region.size;
+  gap->region = is_mapped ? static_cast<std::uint32_t>(regions_.size()) : 0;
   gaps_.push_front(gap);
 }
 
@@ -185,16 +259,27 @@ std::optional<Heap::Growth> Heap::plan_growth(Shape shape, const Claim& claim) c
 }
 
 Range* Heap::fill_gap(Extent extent) {
-  records_.reserve(1);
   Range* range = gaps_.front();
   while (range->address != extent.address) range = range->next;
+  if (range->size > extent.size) records_.reserve(1);
+  if (range->region != 0) regions_[range->region - 1].extend_to(extent.end());
+  backed_bytes_ += extent.size;
+  taken_bytes_ += extent.size;
   gaps_.remove(range);
   if (range->size > extent.size) gaps_.push_front(split(range, extent.end()));
   range->state = State::kTaken;
   return range;
 }
 
+void Heap::remove_region(Range* range) noexcept {
+  backed_bytes_ -= range->size;
+  taken_bytes_ -= range->size;
+  records_.give(range);
+}
+
 void Heap::make_gap(Range* range) noexcept {
+  backed_bytes_ -= range->size;
+  taken_bytes_ -= range->size;
   if (range->above != nullptr && range->above->state == State::kGap) {
     gaps_.remove(range->above);
     absorb_above(range);
@@ -216,6 +301,7 @@ Range* Heap::split(Range* range, Address boundary) noexcept {
   upper->above = range->above;
   upper->stamp = range->stamp;
   upper->state = range->state;
+  upper->region = range->region;
   if (upper->above != nullptr) upper->above->below = upper;
   range->above = upper;
   range->size -= upper->size;

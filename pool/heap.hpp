@@ -1,11 +1,15 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
+#include "pool/address_index.hpp"
 #include "pool/claim.hpp"
 #include "pool/linked_list.hpp"
 #include "pool/range.hpp"
@@ -17,10 +21,17 @@ namespace streampool::engine {
 
 /// Best-fit placement over regions of addresses. It makes no driver call and has no lock.
 ///
-/// A free range is ready, or carries one queue's stamp. Only neighbours of the same sort merge, so
-/// that a stalled queue holds back no more than it freed; a block may span ranges of several sorts.
+/// A free range is ready, or carries one queue's stamp. Neighbours with stamps of different queues
+/// never merge, but a block may span ranges of several sorts.
 class Heap {
  public:
+  enum class Merging : std::uint8_t {
+    /// A stamp spreads to ready neighbours, so that best fit sees each hole whole.
+    kAbsorbReady,
+    /// A busy queue holds back no more than it freed.
+    kExact,
+  };
+
   /// Comes before any stamp of `queue` is given to the heap.
   void add_queue(Timeline& queue);
 
@@ -31,12 +42,21 @@ class Heap {
   /// `extent` starts in `first`, and lies in free ranges that `claim` accepts.
   Range* take_at(Range* first, Extent extent, Claim& claim);
   void give(Range* range, Stamp stamp) noexcept;
+  /// After this, so many calls of `take_at` cannot fail.
+  void reserve_takes(std::size_t count) { records_.reserve(2 * count); }
 
-  /// Makes ready the ranges whose stamps have finished.
-  void settle() noexcept;
+  /// The `first` for `take_at`, if `claim` may take all of `extent`, which starts where a page
+  /// does.
+  [[nodiscard]] Range* find_free(Extent extent, const Claim& claim) const noexcept;
+  /// Each longest stretch that `claim` may take.
+  void for_each_run(const Claim& claim, const std::function<void(Extent)>& visit) const;
 
-  /// New addresses, as a gap.
-  void add_region(Extent region);
+  /// Makes ready the ranges whose stamps have finished. `merging` holds from now on.
+  void settle(Merging merging) noexcept;
+  [[nodiscard]] Merging merging() const { return merging_; }
+
+  /// New addresses, as a gap. `find_free` sees only regions of mapped pages.
+  void add_region(Extent region, bool is_mapped);
   /// The least memory, at the start of a gap, that would make room for `shape`, and that gap.
   struct Growth {
     Extent gap;
@@ -48,15 +68,18 @@ class Heap {
   /// A taken range has lost its memory.
   void make_gap(Range* range) noexcept;
   /// A taken range that is a whole region has lost its memory and its addresses.
-  void remove_region(Range* range) noexcept { records_.give(range); }
+  void remove_region(Range* range) noexcept;
 
   /// Ranges that no queue can be using. `visit` must not change the heap.
-  template <typename Visit>
-  void for_each_ready(Visit visit) const {
-    ready_.for_each(visit);
-  }
+  void for_each_finished(const std::function<void(Range*)>& visit) const;
+  /// `extent` lies in one of those.
+  Range* take_finished(Range* range, Extent extent);
 
-  [[nodiscard]] std::size_t ready_bytes() const { return ready_.bytes(); }
+  [[nodiscard]] std::size_t backed_bytes() const { return backed_bytes_; }
+  [[nodiscard]] std::size_t free_bytes() const { return backed_bytes_ - taken_bytes_; }
+  [[nodiscard]] std::size_t free_range_count() const { return free_range_count_; }
+  /// The most that blocks have taken since the last call.
+  std::size_t restart_peak() { return std::exchange(peak_taken_bytes_, taken_bytes_); }
   /// Free bytes that carry a stamp, leaving out those of `except`.
   [[nodiscard]] std::size_t stamped_bytes(const Timeline* except) const;
 
@@ -76,9 +99,20 @@ class Heap {
   template <typename Visit>
   void for_each_free(const Claim& claim, Visit visit) const;
   Range* smallest_of_at_least(std::size_t size, const Timeline& queue);
+  void list(Range* range) noexcept;
+  void unlist(Range* range) noexcept;
+  void merge_and_list(Range* range, Stamp stamp) noexcept;
+  template <typename Inherit>
+  Range* cut(Range* first, Extent extent, Inherit inherit);
   Range* split(Range* range, Address boundary) noexcept;
   void absorb_above(Range* range) noexcept;
 
+  Merging merging_ = Merging::kAbsorbReady;
+  std::size_t free_range_count_ = 0;
+  std::size_t backed_bytes_ = 0;
+  std::size_t peak_taken_bytes_ = 0;
+  std::size_t taken_bytes_ = 0;
+  std::vector<AddressIndex> regions_;
   SizeIndex ready_;
   std::vector<std::unique_ptr<Holding>> holdings_;  // By the timeline's slot.
   std::vector<Holding*> listed_;                    // All that are not empty, and some that are.

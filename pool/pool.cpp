@@ -8,15 +8,18 @@
 
 #include "pool/failure.hpp"
 #include "pool/stamp_set.hpp"
+#include "pool/undo.hpp"
 
 namespace streampool::engine {
 
-Pool::Pool(Backend& backend, TimelineTable& timelines, const Settings& settings,
-           Supply::TrimOthers trim_others)
-    : timelines_(timelines),
+Pool::Pool(const Surroundings& surroundings, const Settings& settings)
+    : timelines_(surroundings.timelines),
       settings_(settings),
-      supply_(backend, timelines, settings, central_, caches_, std::move(trim_others)) {
-  central_.add_queue(timelines.whole_device());
+      supply_(surroundings, settings, central_, caches_, reclaimer_) {
+  if (settings.release_after) {
+    ticker_.emplace(*settings.release_after / IdleRelease::kTicks,
+                    [this] { idle_release_.tick(); });
+  }
 }
 
 QueueCache& Pool::add_queue(Timeline& queue) {
@@ -29,28 +32,62 @@ QueueCache& Pool::add_queue(Timeline& queue) {
   return cache;
 }
 
-Address Pool::allocate_uncached(Request request, Timeline& queue,
+Block* Pool::take_quickly(const Request& request, Timeline& queue,
+                          std::unique_lock<QueueCache>& lock) {
+  QueueCache& cache = *lock.mutex();
+  std::unique_lock central_lock(central_);
+  if (!request.is_small()) {
+    // Cached blocks would hide holes from the search, and placement would drift from step to step.
+    cache.drain_large(central_);
+    if (caches_.count() > 1 && reclaimer_.is_due(queue)) {
+      central_lock.unlock();
+      lock.unlock();
+      reclaimer_.reclaim(Reclaimer::Drain::kLargeBlocks, &queue);
+      lock.lock();
+      central_lock.lock();
+    }
+  }
+  Claim claim(queue);
+  Block* const block = central_.take(request, claim, Central::Effort::kQuick);
+  if (block == nullptr) cache.drain_large(central_);
+  return block;
+}
+
+Address Pool::allocate_uncached(std::size_t size, const Request& request, Timeline& queue,
                                 std::unique_lock<QueueCache> lock) {
   QueueCache& cache = *lock.mutex();
-  Block* block = nullptr;
-  {
-    const std::lock_guard central_lock(central_);
-    // Cached blocks would hide holes from the search, and placement would drift from step to step.
-    if (!request.is_small()) cache.drain_large(central_);
-    Claim claim(queue);
-    block = central_.take(request, claim, Central::Effort::kQuick);
-    if (block == nullptr) cache.drain_large(central_);
-  }
+  Block* block = take_quickly(request, queue, lock);
   if (block == nullptr) {
     lock.unlock();
-    block = supply_.obtain(request, queue);
-    if (block == nullptr) return 0;
+    while ((block = supply_.obtain(request, queue)) == nullptr) {
+      if (!ask_program_for_memory(size)) return 0;
+      reclaimer_.reclaim(Reclaimer::Drain::kAllBlocks, nullptr);
+    }
     lock.lock();
   }
   for (Block* spare = block->next; spare != nullptr;) {
     cache.push_small(std::exchange(spare, spare->next));
   }
   return hand_out(*block, cache);
+}
+
+void Pool::set_out_of_memory_handler(OutOfMemoryHandler handler) {
+  auto shared = handler ? std::make_shared<const OutOfMemoryHandler>(std::move(handler)) : nullptr;
+  // The old one goes after the lock does: its captures may call the pool.
+  const std::lock_guard lock(handler_mutex_);
+  handler_.swap(shared);
+}
+
+bool Pool::ask_program_for_memory(std::size_t size) {
+  // An allocation inside a handler fails plainly, or the two could call each other without end.
+  static thread_local bool is_in_handler = false;
+  std::unique_lock lock(handler_mutex_);
+  const std::shared_ptr<const OutOfMemoryHandler> handler = handler_;
+  lock.unlock();
+  if (handler == nullptr || is_in_handler) return false;
+  is_in_handler = true;
+  const Undo entering([] { is_in_handler = false; });
+  return (*handler)(size);
 }
 
 void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
@@ -88,10 +125,10 @@ void Pool::record_use(Address address, Timeline& queue) {
 }
 
 Stats Pool::stats() const {
-  const Backing& backing = supply_.backing();
-  Stats stats{.reserved_bytes = backing.reserved(),
-              .peak_reserved_bytes = backing.peak_reserved(),
-              .driver_calls = backing.driver_calls(),
+  Stats stats{.reserved_bytes = supply_.quota().reserved(),
+              .peak_reserved_bytes = supply_.quota().peak(),
+              .driver_calls = supply_.driver_calls(),
+              .stitches = supply_.stitches(),
               .waits = supply_.waits()};
   caches_.for_each([&](QueueCache& cache) {
     const std::lock_guard lock(cache);
@@ -104,7 +141,7 @@ Stats Pool::stats() const {
 
 void Pool::reject_pointer(Address address) {
   std::string cause = "is foreign: it does not come from this pool, or has long been freed";
-  if (const std::optional<Extent> region = supply_.region_of(address)) {
+  if (const std::optional<Extent> region = supply_.reservation_of(address)) {
     const std::lock_guard lock(central_);
     const Block* const block = BlockMap::find_covering(address, region->address);
     cause = block != nullptr && block->state == Block::State::kLive

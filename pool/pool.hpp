@@ -2,13 +2,19 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <mutex>
+#include <optional>
 
 #include "pool/block_map.hpp"
 #include "pool/cache_table.hpp"
 #include "pool/central.hpp"
+#include "pool/idle_release.hpp"
+#include "pool/reclaimer.hpp"
 #include "pool/request.hpp"
 #include "pool/supply.hpp"
+#include "pool/ticker.hpp"
 #include "pool/timeline_table.hpp"
 #include "pool/use_table.hpp"
 
@@ -19,6 +25,7 @@ struct Stats {
   std::size_t reserved_bytes = 0;
   std::size_t peak_reserved_bytes = 0;
   std::uint64_t driver_calls = 0;
+  std::uint64_t stitches = 0;
   std::uint64_t waits = 0;
 };
 
@@ -26,8 +33,10 @@ struct Stats {
 /// Every call is thread-safe. A `queue` is promised or pinned for the length of the call.
 class Pool {
  public:
-  Pool(Backend& backend, TimelineTable& timelines, const Settings& settings,
-       Supply::TrimOthers trim_others);
+  /// Is told the size asked for, and says whether to try again.
+  using OutOfMemoryHandler = std::function<bool(std::size_t)>;
+
+  Pool(const Surroundings& surroundings, const Settings& settings);
 
   /// `size` is from 1 to kMaxRequest, and `alignment` a power of two up to kMaxAlignment.
   /// 0 is out-of-memory.
@@ -35,7 +44,10 @@ class Pool {
   void deallocate(Address address, Timeline& queue);
   void record_use(Address address, Timeline& queue);
 
+  void set_out_of_memory_handler(OutOfMemoryHandler handler);
+
   Supply& supply() { return supply_; }
+  IdleRelease& idle_release() { return idle_release_; }
   [[nodiscard]] Stats stats() const;
   [[nodiscard]] const Settings& settings() const { return settings_; }
 
@@ -61,7 +73,10 @@ class Pool {
   }
 
   QueueCache& add_queue(Timeline& queue);
-  Address allocate_uncached(Request request, Timeline& queue, std::unique_lock<QueueCache> lock);
+  Address allocate_uncached(std::size_t size, const Request& request, Timeline& queue,
+                            std::unique_lock<QueueCache> lock);
+  Block* take_quickly(const Request& request, Timeline& queue, std::unique_lock<QueueCache>& lock);
+  bool ask_program_for_memory(std::size_t size);
   void deallocate_shared(Block& block, Timeline& queue, QueueCache& cache);
   void spill(const Block& newest, QueueCache& cache) noexcept;
   [[noreturn]] void reject_pointer(Address address);
@@ -71,8 +86,15 @@ class Pool {
   TimelineTable& timelines_;
   const Settings settings_;
   alignas(128) Central central_;
+  Reclaimer reclaimer_{central_, caches_};
   alignas(128) Supply supply_;
   UseTable uses_;
+
+  std::mutex handler_mutex_;
+  std::shared_ptr<const OutOfMemoryHandler> handler_;
+
+  IdleRelease idle_release_{central_, reclaimer_, supply_};
+  std::optional<Ticker> ticker_;
 };
 
 inline Address Pool::allocate(std::size_t size, std::size_t alignment, Timeline& queue) {
@@ -82,7 +104,7 @@ inline Address Pool::allocate(std::size_t size, std::size_t alignment, Timeline&
   Block* const block =
       request.is_small() ? cache.pop_small(request.bucket()) : cache.pop_large(request.shape());
   if (block != nullptr) return hand_out(*block, cache);
-  return allocate_uncached(request, queue, std::move(lock));
+  return allocate_uncached(size, request, queue, std::move(lock));
 }
 
 inline void Pool::deallocate(Address address, Timeline& queue) {

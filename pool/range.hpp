@@ -29,6 +29,8 @@ struct Range {
   Stamp stamp;
   State state = State::kGap;
   std::uint16_t bin = 0;
+  /// Which of the heap's address indexes it is in when free, from 1; or 0 for none.
+  std::uint32_t region = 0;
 
   [[nodiscard]] Address end() const { return address + size; }
   [[nodiscard]] Extent extent() const { return {address, size}; }

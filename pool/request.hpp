@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
+#include <cstdint>
 
 #include "pool/buckets.hpp"
 #include "pool/units.hpp"
@@ -12,6 +14,18 @@ struct Shape {
   std::size_t size = 0;
   std::size_t alignment = kMinAlignment;
 };
+
+/// Each zone is a heap. Small blocks have zones of their own, as far as those have room: among
+/// large blocks, each would split a hole and hold a whole page.
+enum class Zone : std::uint8_t { kMain, kMedium, kSlabs };
+inline constexpr std::array kZones{Zone::kMain, Zone::kMedium, Zone::kSlabs};
+inline constexpr std::size_t kMaxMediumSize = 256 * kKiB;
+
+/// The most that a zone other than the main one may hold, beside a main one of `main_bytes`. It is
+/// little, since large blocks cannot use it.
+constexpr std::size_t side_zone_capacity(Zone zone, std::size_t main_bytes) {
+  return zone == Zone::kSlabs ? 16 * kMiB : std::max(kMinPage, main_bytes / 128);
+}
 
 /// A valid request after rounding.
 class Request {
@@ -28,6 +42,12 @@ class Request {
   [[nodiscard]] bool is_small() const { return shape_.size <= kMaxSmallSize; }
   [[nodiscard]] BucketIndex bucket() const { return bucket_of(shape_.size); }
   [[nodiscard]] Shape shape() const { return shape_; }
+
+  [[nodiscard]] Zone zone() const {
+    if (is_small()) return Zone::kSlabs;
+    return shape_.size <= kMaxMediumSize && shape_.alignment <= kSlabStep ? Zone::kMedium
+                                                                          : Zone::kMain;
+  }
 
   /// What the heap has to find: the block, or a slab for it.
   [[nodiscard]] Shape heap_shape() const {

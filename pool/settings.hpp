@@ -4,8 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-
-#include "pool/units.hpp"
+#include <optional>
 
 namespace streampool::engine {
 
@@ -14,11 +13,17 @@ inline constexpr std::size_t kUnlimited = std::numeric_limits<std::size_t>::max(
 enum class Mapping : std::uint8_t { kAuto, kOn, kOff };
 
 struct Settings {
-  /// A hard cap on reserved bytes.
+  /// A hard cap on reserved bytes, until `Supply::set_limit`.
   std::size_t limit = kUnlimited;
+  std::size_t initial_size = 0;
+  /// Idle memory above this goes back at each synchronize.
+  std::size_t release_threshold = kUnlimited;
+  /// Memory that has not been needed for so long goes back.
+  std::optional<std::chrono::nanoseconds> release_after;
   Mapping mapping = Mapping::kAuto;
   /// Once more than this awaits other queues, a queue waits for some of it before the pool grows.
-  std::size_t max_pending = 512 * kMiB;
+  /// By default it follows the memory in use.
+  std::optional<std::size_t> max_pending;
   /// How long the host waits for pending memory before it reports out-of-memory.
   std::chrono::nanoseconds max_wait = std::chrono::seconds(5);
 };

@@ -15,6 +15,20 @@ namespace streampool::engine {
 /// Free ranges by size, in constant time: 16 bins for each doubling, and bitmaps of those in use.
 class SizeIndex {
  public:
+  static constexpr std::size_t kBins = 639;
+
+  static constexpr std::size_t bin_of(std::size_t size) {
+    const std::size_t units = size / kMinAlignment;
+    const auto width = static_cast<std::size_t>(std::bit_width(units | bit(kStepBits)));
+    const std::size_t shift = width - kStepBits - 1;
+    return std::min((shift << kStepBits) + (units >> shift), kBins - 1);
+  }
+
+  /// Ties go by address, so that placement does not depend on the order of earlier frees.
+  static bool is_better(const Range& one, const Range& other) {
+    return one.size != other.size ? one.size < other.size : one.address < other.address;
+  }
+
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
   void insert(Range* range) {
@@ -44,6 +58,14 @@ class SizeIndex {
     return larger < kBins ? best_in(larger, size) : nullptr;
   }
 
+  [[nodiscard]] bool has_fit(std::size_t size) const {
+    const std::size_t bin = bin_of(size);
+    for (const Range* range = bins_[bin].front(); range != nullptr; range = range->next) {
+      if (range->size >= size) return true;
+    }
+    return first_used_bin(bin + 1) < kBins;
+  }
+
   /// Smaller bins first. `visit` may erase the range that it is given, and no other.
   template <typename Visit>
   void for_each(Visit visit) const {
@@ -58,17 +80,9 @@ class SizeIndex {
 
  private:
   static constexpr std::size_t kStepBits = 4;
-  static constexpr std::size_t kBins = 639;
   static constexpr int kScanLimit = 8;
 
   static constexpr std::uint64_t bit(std::size_t position) { return std::uint64_t{1} << position; }
-
-  static constexpr std::size_t bin_of(std::size_t size) {
-    const std::size_t units = size / kMinAlignment;
-    const auto width = static_cast<std::size_t>(std::bit_width(units | bit(kStepBits)));
-    const std::size_t shift = width - kStepBits - 1;
-    return std::min((shift << kStepBits) + (units >> shift), kBins - 1);
-  }
 
   [[nodiscard]] std::size_t first_used_bin(std::size_t from) const {
     std::size_t word = from / 64;
@@ -86,8 +100,7 @@ class SizeIndex {
     Range* best = nullptr;
     Range* range = bins_[bin].front();
     for (int seen = 0; range != nullptr && seen < kScanLimit; range = range->next, ++seen) {
-      if (range->size == size) return range;
-      if (range->size > size && (best == nullptr || range->size < best->size)) best = range;
+      if (range->size >= size && (best == nullptr || is_better(*range, *best))) best = range;
     }
     return best;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <utility>
 
 #include "pool/block_map.hpp"
 
@@ -111,7 +112,17 @@ std::unique_ptr<Slab> Slabs::take_back(Block& slot) noexcept {
     list.push_front(&slab);
   }
   mark_free(slab, static_cast<std::size_t>(&slot - slab.slots.data()));
-  return slab.free_count == slab.slots.size() ? dismantle(list, &slab) : nullptr;
+  const bool goes = slab.free_count == slab.slots.size() && slab.block.zone != Zone::kSlabs;
+  return goes ? dismantle(list, &slab) : nullptr;
+}
+
+void Slabs::dismantle_empty(const std::function<void(const Slab&)>& on_each) noexcept {
+  for (LinkedList<Slab>& list : with_room_) {
+    for (Slab* next = list.front(); next != nullptr;) {
+      Slab* const slab = std::exchange(next, next->next);
+      if (slab->free_count == slab->slots.size()) on_each(*dismantle(list, slab));
+    }
+  }
 }
 
 }  // namespace streampool::engine

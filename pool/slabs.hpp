@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <memory>
 
 #include "pool/block.hpp"
@@ -32,8 +33,10 @@ class Slabs {
     const Stamp held = slot.slab->stamp;
     return held.timeline == slot.stamp.timeline || held.is_finished() || slot.stamp.is_finished();
   }
-  /// Returns the slab if that leaves it empty.
+  /// Returns the slab if that leaves it empty. In their own zone empty slabs stay, so that work
+  /// that repeats needs no more of them after its first round.
   std::unique_ptr<Slab> take_back(Block& slot) noexcept;
+  void dismantle_empty(const std::function<void(const Slab&)>& on_each) noexcept;
 
  private:
   std::array<LinkedList<Slab>, kBucketCount> with_room_;

@@ -1,85 +1,80 @@
 #include "pool/supply.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <limits>
+#include <mutex>
 #include <utility>
-#include <vector>
+
+#include "pool/patience.hpp"
+#include "pool/undo.hpp"
 
 namespace streampool::engine {
 namespace {
 
+using Drain = Reclaimer::Drain;
+using Effort = Central::Effort;
+
 constexpr std::int64_t kNoEvents = std::numeric_limits<std::int64_t>::max();
 constexpr std::int64_t kEventAtEveryFree = std::numeric_limits<std::int64_t>::min();
-constexpr std::int64_t kBytesBetweenEvents = 32 * kMiB;
+constexpr std::size_t kBytesBetweenEvents = 32 * kMiB;
 
-constexpr std::chrono::nanoseconds kFirstPause = std::chrono::microseconds(20);
-constexpr std::chrono::nanoseconds kLongestPause = std::chrono::milliseconds(2);
+/// The default for `max_pending` is never lower: a wait costs the queues their independence.
+constexpr std::size_t kMinPendingAllowed = 512 * kMiB;
+constexpr std::size_t kMinHeadroomForSideZones = 128 * kMiB;
 
 }  // namespace
 
-Supply::Supply(Backend& backend, TimelineTable& timelines, const Settings& settings,
-               Central& central, CacheTable& caches, TrimOthers trim_others)
+Supply::Supply(const Surroundings& surroundings, const Settings& settings, Central& central,
+               const CacheTable& caches, Reclaimer& reclaimer)
     : event_allowance_(kNoEvents),
-      queues_(backend.queues()),
-      timelines_(timelines),
+      queues_(surroundings.backend.queues()),
+      timelines_(surroundings.timelines),
+      device_pools_(surroundings.device_pools),
       settings_(settings),
       central_(central),
       caches_(caches),
-      trim_others_(std::move(trim_others)),
-      backing_(backend, settings) {}
+      reclaimer_(reclaimer),
+      quota_(surroundings.backend.memory(), settings.limit, surroundings.budget),
+      grower_(surroundings.backend, settings.mapping, central, reclaimer, quota_) {
+  central_.add_queue(timelines_.whole_device());
+  in_device_.emplace(device_pools_, *this);
+  if (surroundings.budget) in_budget_.emplace(surroundings.budget->pools(), *this);
+  review_headroom(0);
+}
 
 Block* Supply::obtain(const Request& request, Timeline& queue) {
-  if (request.shape().size > backing_.capacity()) return nullptr;
+  if (request.shape().size > quota_.capacity()) return nullptr;
   const bool has_company = caches_.count() > 1;
-  if (has_company) reclaim(Drain::kLargeBlocks, &queue);
-  if (Block* const block = take(request, queue)) return block;
-  if (has_company && pending_bytes(&queue) > settings_.max_pending) {
-    if (Block* const block = take_by_waiting(request, queue)) return block;
+  // Small blocks too, or queues that have gone quiet would keep their slabs for good.
+  if (has_company) {
+    reclaimer_.reclaim(request.is_small() ? Drain::kAllBlocks : Drain::kLargeBlocks, &queue);
   }
-  // Or queues that have gone quiet would keep their small blocks, and so their slabs, for good.
-  if (has_company) reclaim(Drain::kAllBlocks, &queue);
-  if (Block* const block = grow(request, queue)) return block;
+  if (Block* const block = take(request, queue, {})) return block;
+  const Means means{.wait = has_company && is_too_much_pending(queue)};
+  if (Block* const block = means.wait ? take(request, queue, means) : nullptr) return block;
+  if (Block* const block = extend(request, queue, means)) return block;
   return last_resort(request, queue);
 }
 
-// Brings cached blocks to the centre and finds out which frees have finished.
-void Supply::reclaim(Drain drain, const Timeline* except) {
-  const QueueCache* const spared = except != nullptr ? caches_.find(*except) : nullptr;
-  caches_.for_each([&](QueueCache& cache) {
-    const bool drain_small =
-        drain == Drain::kAllBlocks && &cache != spared && cache.may_hold_small();
-    if (!drain_small && !cache.may_hold_large()) return;
-    const std::lock_guard cache_lock(cache);
-    const std::lock_guard central_lock(central_);
-    cache.drain_large(central_);
-    if (drain_small) cache.drain_small(central_);
-  });
-
-  std::unique_lock lock(central_);
-  const std::vector<Stamp> unfinished = central_.unfinished_work();
-  lock.unlock();
-  for (const Stamp stamp : unfinished) {
-    if (stamp.timeline != except) stamp.timeline->close_late(stamp.epoch);
-    stamp.timeline->poll();
-  }
-  lock.lock();
-  central_.settle();
-}
-
-Block* Supply::take(const Request& request, Timeline& queue) {
+bool Supply::is_too_much_pending(const Timeline& queue) {
   const std::lock_guard lock(central_);
-  Claim claim(queue);
-  return central_.take(request, claim, Central::Effort::kThorough);
+  const std::size_t in_use = less_or_zero(quota_.reserved(), central_.free_bytes());
+  return central_.pending_bytes(&queue) >
+         settings_.max_pending.value_or(std::max(kMinPendingAllowed, in_use));
 }
 
-Block* Supply::take_by_waiting(const Request& request, Timeline& queue) {
+Claim Supply::make_claim(Timeline& queue, Means means) {
+  return means.wait ? Claim::with_waits(queue, timelines_.count()) : Claim(queue);
+}
+
+// From the memory and the windows that the pool has.
+Block* Supply::take(const Request& request, Timeline& queue, Means means) {
   for (;;) {
-    Claim claim = Claim::with_waits(queue, timelines_.count());
+    Claim claim = make_claim(queue, means);
     std::unique_lock lock(central_);
-    Block* blocks = central_.take(request, claim, Central::Effort::kThorough);
+    Block* blocks = central_.take(request, claim, means.effort);
     const bool fits = blocks != nullptr;
-    if (!fits) blocks = central_.take_shared(request.heap_shape().size, claim);
+    if (!fits && means.wait) blocks = central_.take_shared(request.heap_shape().size, claim);
     lock.unlock();
     if (blocks == nullptr) return nullptr;
     order(blocks, claim);
@@ -89,144 +84,176 @@ Block* Supply::take_by_waiting(const Request& request, Timeline& queue) {
   }
 }
 
+// By a new window or new memory. Other threads go on while the driver works, and may take what a
+// step has added or counted on; then there is another step.
+Block* Supply::extend(const Request& request, Timeline& queue, Means means) {
+  const std::lock_guard grower_lock(grower_);
+  for (;;) {
+    Claim claim = make_claim(queue, means);
+    std::unique_lock lock(central_);
+    Block* block = central_.take(request, claim, means.effort);
+    Grower::Step step =
+        block == nullptr ? grower_.plan(request, claim, means.stitch) : Grower::Step{};
+    if (!step.pieces.empty())
+      block = central_.take_pieces(step.pieces, request.shape().size, claim);
+    lock.unlock();
+
+    if (block == nullptr) {
+      // Under a finished stamp of the queue's own, new memory merges with what the queue has freed.
+      const bool has_grown = grower_.grow(step, {&queue, 0});
+      review_headroom(request.shape().size);
+      if (!has_grown) return nullptr;
+      continue;
+    }
+    order(block, claim);
+    Undo taking([&] {
+      const std::lock_guard relock(central_);
+      central_.put(block);
+    });
+    if (step.pieces.empty() || grower_.stitcher().stitch(*block, std::move(step.pieces))) {
+      taking.keep();
+      return block;
+    }
+    means.stitch = false;
+  }
+}
+
 // Makes the claim's queue wait, after which its own stamp covers the blocks.
 void Supply::order(Block* blocks, const Claim& claim) {
-  Stamp ordered = claim.own();
-  try {
-    for (const Stamp stamp : claim.awaited()) claim.queue().wait_for(stamp);
-    if (!claim.awaited().empty()) {
-      ordered = claim.queue().close();
-      ++waits_;
-    }
-  } catch (...) {
+  Undo taking([&] {
     StampSet stamps = claim.awaited();
     stamps.add(claim.own());
     const std::lock_guard lock(central_);
     while (blocks != nullptr) central_.put_shared(std::exchange(blocks, blocks->next), stamps);
-    throw;
+  });
+  Stamp ordered = claim.own();
+  if (!claim.awaited().empty()) {
+    for (const Stamp stamp : claim.awaited()) claim.queue().wait_for(stamp);
+    ordered = claim.queue().close();
+    ++waits_;
   }
+  taking.keep();
   for (; blocks != nullptr; blocks = blocks->next) blocks->stamp = ordered;
 }
 
-Block* Supply::grow(const Request& request, Timeline& queue) {
-  const std::lock_guard backing_lock(backing_mutex_);
-  std::unique_lock lock(central_);
-  Heap& heap = central_.heap();
-  // Other threads go on while the driver works, and may take what the plan counted on.
-  for (;;) {
-    Claim claim(queue);
-    if (Block* const block = central_.take(request, claim, Central::Effort::kThorough))
-      return block;
-    const std::optional<Heap::Growth> plan = heap.plan_growth(request.heap_shape(), claim);
-    lock.unlock();
-    const std::optional<Extent> added = add_memory(request.heap_shape(), plan);
-    is_near_limit_ = !added || backing_.headroom() < std::max(backing_.reserved() / 8, added->size);
-    review_event_allowance();
-    if (!added) return nullptr;
-    lock.lock();
-    // Under a finished stamp of the queue's own, it merges with what the queue has freed.
-    heap.give(heap.fill_gap(*added), {&queue, 0});
-  }
-}
-
-std::optional<Extent> Supply::add_memory(Shape shape, std::optional<Heap::Growth> plan) {
-  if (plan) return backing_.map_pages(plan->gap, plan->bytes);
-  const std::optional<Extent> reserved = backing_.reserve_region(shape);
-  const std::optional<Extent> region = reserved ? reserved : backing_.allocate_slab(shape);
-  if (!region) return std::nullopt;
-  {
-    const std::lock_guard lock(central_);
-    central_.heap().add_region(*region);
-  }
-  return reserved ? backing_.map_pages(*region, shape.size) : region;
-}
-
-// The limit or the driver has refused. Waiting on a late event could close a cycle among the
-// program's own waits, so the host polls for those instead, and gives up in the end.
+// A limit or the driver has refused. A queue that waited on a late event could close a cycle with
+// the program's own waits, so the host polls for those instead, and gives up in the end.
 Block* Supply::last_resort(const Request& request, Timeline& queue) {
+  constexpr Means kAtOnce{.effort = Effort::kAnyZone};
+  constexpr Means kByWaiting{.effort = Effort::kAnyZone, .wait = true};
+  constexpr Means kUnstitched{.effort = Effort::kAnyZone, .wait = true, .stitch = false};
   const std::size_t needed = request.heap_shape().size;
-  std::chrono::nanoseconds waited{0};
-  for (auto pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
-    reclaim(Drain::kAllBlocks, nullptr);
-    if (Block* const block = take(request, queue)) return block;
-    if (Block* const block = take_by_waiting(request, queue)) return block;
-
+  Patience patience(queues_, settings_.max_wait);
+  std::size_t pending_before = kUnlimited;
+  for (;;) {
+    reclaimer_.reclaim(Drain::kAllBlocks, nullptr);
     std::unique_lock lock(central_);
+    central_.dismantle_empty_slabs();
+    const std::size_t free_bytes = central_.free_bytes();
     const std::size_t pending = central_.pending_bytes(nullptr);
-    const std::size_t idle = central_.heap().ready_bytes() + pending;
-    const bool may_finish = !central_.unfinished_work().empty();
+    const bool is_work_pending = !central_.unfinished_work().empty();
     lock.unlock();
-    // Finished work may yet free slots, though no slab.
-    const bool is_in_reach =
-        request.is_small() || needed - std::min(needed, idle) <= backing_.headroom_under_limit();
-    if (!is_in_reach) return nullptr;
+    // Nothing but a free can help then, and the cache is best left as it is.
+    if (!request.is_small() &&
+        less_or_zero(needed, free_bytes) > quota_.headroom(Quota::Bound::kLimit)) {
+      return nullptr;
+    }
 
-    // Scattered pages are made anew side by side.
-    release_idle_pages(needed);
-    if (Block* const block = grow(request, queue)) return block;
-    Trimmed others;
-    if (needed <= backing_.headroom_under_limit() + idle) others = trim_others_(*this, needed);
-    if (others.released_bytes != 0) continue;
-
-    if ((!may_finish && others.pending_bytes == 0) || waited >= settings_.max_wait) return nullptr;
-    queues_.pause(pause);
-    waited += pause;
+    if (Block* const block = take(request, queue, kAtOnce)) return block;
+    if (Block* const block = take(request, queue, kByWaiting)) return block;
+    // A refusal can take the driver long, so it is asked again only after a change.
+    if (std::exchange(pending_before, pending) != pending) {
+      if (Block* const block = extend(request, queue, kByWaiting)) return block;
+    }
+    const Trimmed rivals = trim_rivals(needed);
+    // Idle pages that could not be stitched are made anew, side by side and small.
+    if (rivals.released_bytes != 0 || shrink(needed) != 0) {
+      if (Block* const block = extend(request, queue, kByWaiting)) return block;
+      if (Block* const block =
+              shrink(needed) != 0 ? extend(request, queue, kUnstitched) : nullptr) {
+        return block;
+      }
+    }
+    const bool is_worth_another_round =
+        rivals.released_bytes != 0 || rivals.pending_bytes != 0 || is_work_pending;
+    if (!is_worth_another_round || !patience.pause()) return nullptr;
   }
+}
+
+Trimmed Supply::trim_rivals(std::size_t bytes) {
+  Trimmed trimmed;
+  if (quota_.headroom(Quota::Bound::kBudget) <
+      std::min(bytes, quota_.headroom(Quota::Bound::kLimit))) {
+    trimmed = quota_.budget()->pools().trim(bytes, this);
+  }
+  if (trimmed.released_bytes == 0 && quota_.tightest() == Quota::Bound::kDevice) {
+    const Trimmed on_device = device_pools_.trim(bytes, this);
+    trimmed = {on_device.released_bytes, trimmed.pending_bytes + on_device.pending_bytes};
+  }
+  return trimmed;
 }
 
 Trimmed Supply::trim(std::size_t bytes) {
-  reclaim(Drain::kAllBlocks, nullptr);
-  return {release_idle_pages(bytes), pending_bytes(nullptr)};
+  if (bytes == 0) return {};
+  reclaimer_.reclaim(Drain::kAllBlocks, nullptr);
+  std::unique_lock lock(central_);
+  central_.dismantle_empty_slabs();
+  const std::size_t pending = central_.pending_bytes(nullptr);
+  lock.unlock();
+  return {shrink(bytes), pending};
 }
 
-std::size_t Supply::release_idle_pages(std::size_t bytes) {
-  const std::lock_guard backing_lock(backing_mutex_);
-  Heap& heap = central_.heap();
-  std::vector<Range*> taken;
-  std::size_t released = 0;
-  {
-    const std::lock_guard lock(central_);
-    std::vector<std::pair<Range*, Extent>> idle;
-    heap.for_each_ready([&](Range* range) {
-      const Extent pages = backing_.whole_pages(range->extent());
-      if (pages.size != 0) idle.emplace_back(range, pages);
-    });
-    taken.reserve(idle.size());
-    Claim nobody(timelines_.whole_device());
-    for (const auto& [range, pages] : idle) {
-      if (released >= bytes) break;
-      taken.push_back(heap.take_at(range, pages, nobody));
-      released += pages.size;
-    }
-  }
-  for (Range* range : taken) {
-    const bool region_is_gone = backing_.release(range->extent());
-    const std::lock_guard lock(central_);
-    region_is_gone ? heap.remove_region(range) : heap.make_gap(range);
-  }
-  if (released != 0) {
-    is_near_limit_ = backing_.headroom() < backing_.reserved() / 8;
-    review_event_allowance();
-  }
+std::size_t Supply::shrink(std::size_t bytes) {
+  const std::lock_guard lock(grower_);
+  const std::size_t released = grower_.shrink(bytes);
+  if (released != 0) review_headroom(0);
   return released;
 }
 
-std::size_t Supply::pending_bytes(const Timeline* except) {
+void Supply::set_limit(std::size_t limit) {
+  {
+    const std::lock_guard lock(grower_);
+    quota_.set_limit(limit);
+    review_headroom(0);
+  }
+  trim_to(limit);
+}
+
+bool Supply::take_initial_size() {
+  const std::size_t size = settings_.initial_size;
+  if (size > quota_.capacity()) return false;
+  const Request request(std::max(size, kMinPage), kMinAlignment);
+  Block* const block = obtain(request, timelines_.whole_device());
+  if (block == nullptr) return false;
   const std::lock_guard lock(central_);
-  return central_.pending_bytes(except);
+  central_.put(block);
+  central_.settle(Heap::Merging::kAbsorbReady);
+  // Until the pool has to grow, so that work that fits needs no driver call.
+  central_.allow_side_zones_to_grow(false);
+  return true;
+}
+
+void Supply::review_headroom(std::size_t next_growth) {
+  const std::size_t headroom = quota_.headroom();
+  is_near_limit_ = headroom < std::max(quota_.reserved() / 8, next_growth);
+  review_event_allowance();
+  const std::lock_guard lock(central_);
+  central_.allow_side_zones_to_grow(headroom >= kMinHeadroomForSideZones);
 }
 
 void Supply::review_event_allowance() {
-  if (is_near_limit_ && timelines_.count() > 1) {
+  const std::size_t bytes =
+      std::min(kBytesBetweenEvents, settings_.max_pending.value_or(kUnlimited));
+  if ((is_near_limit_ || bytes == 0) && timelines_.count() > 1) {
     event_allowance_ = kEventAtEveryFree;
   } else {
-    event_allowance_ = caches_.count() > 1 ? kBytesBetweenEvents : kNoEvents;
+    event_allowance_ = caches_.count() > 1 ? static_cast<std::int64_t>(bytes) : kNoEvents;
   }
 }
 
-std::optional<Extent> Supply::region_of(Address address) {
-  const std::lock_guard lock(backing_mutex_);
-  return backing_.region_of(address);
+std::optional<Extent> Supply::reservation_of(Address address) {
+  const std::lock_guard lock(grower_);
+  return grower_.backing().reservation_of(address);
 }
 
 }  // namespace streampool::engine

@@ -3,40 +3,48 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <mutex>
+#include <memory>
 #include <optional>
 
 #include "pool/backend.hpp"
-#include "pool/backing.hpp"
 #include "pool/cache_table.hpp"
 #include "pool/central.hpp"
+#include "pool/group.hpp"
+#include "pool/grower.hpp"
+#include "pool/quota.hpp"
+#include "pool/reclaimer.hpp"
 #include "pool/settings.hpp"
 #include "pool/timeline_table.hpp"
 
 namespace streampool::engine {
 
-/// What a trim did, and what a later one may do.
-struct Trimmed {
-  std::size_t released_bytes = 0;
-  std::size_t pending_bytes = 0;
+/// Where a pool is, and with whom it shares.
+struct Surroundings {
+  Backend& backend;
+  TimelineTable& timelines;
+  Group& device_pools;
+  /// Null if the pool shares none.
+  std::shared_ptr<Budget> budget;
 };
 
 /// What happens when a queue's cache and the quick look at the heap both miss: it tries one source
 /// of memory after another, cheapest first. Call it with no lock held.
-class Supply {
+class Supply final : public Group::Member {
  public:
-  /// Asks the device's other pools to give back about so many bytes.
-  using TrimOthers = std::function<Trimmed(const Supply& asker, std::size_t bytes)>;
-
-  Supply(Backend& backend, TimelineTable& timelines, const Settings& settings, Central& central,
-         CacheTable& caches, TrimOthers trim_others);
+  Supply(const Surroundings& surroundings, const Settings& settings, Central& central,
+         const CacheTable& caches, Reclaimer& reclaimer);
 
   /// As `Central::take`, and ordered for `queue`. Null is out-of-memory.
   Block* obtain(const Request& request, Timeline& queue);
 
-  /// Gives back at least `bytes` of idle memory, or all that there is.
-  Trimmed trim(std::size_t bytes);
+  /// False if the memory cannot be had.
+  bool take_initial_size();
+
+  Trimmed trim(std::size_t bytes) override;
+  /// Until no more than `bytes` are reserved, or nothing is idle.
+  Trimmed trim_to(std::size_t bytes) { return trim(less_or_zero(quota_.reserved(), bytes)); }
+  /// What is reserved above a lower limit goes back as far as it is idle.
+  void set_limit(std::size_t limit);
 
   /// How many bytes a queue may free before it records an event for others to wait on.
   [[nodiscard]] std::int64_t event_allowance() const {
@@ -44,37 +52,47 @@ class Supply {
   }
   void review_event_allowance();
 
-  std::optional<Extent> region_of(Address address);
-  [[nodiscard]] const Backing& backing() const { return backing_; }
+  std::optional<Extent> reservation_of(Address address);
+  [[nodiscard]] const Quota& quota() const { return quota_; }
+  [[nodiscard]] std::uint64_t driver_calls() const { return grower_.backing().driver_calls(); }
+  [[nodiscard]] std::uint64_t stitches() const { return grower_.stitcher().stitches(); }
   [[nodiscard]] std::uint64_t waits() const { return waits_; }
 
  private:
-  enum class Drain : std::uint8_t { kLargeBlocks, kAllBlocks };
+  /// What an attempt may do.
+  struct Means {
+    Central::Effort effort = Central::Effort::kThorough;
+    bool wait = false;
+    bool stitch = true;
+  };
 
-  void reclaim(Drain drain, const Timeline* except);
-  Block* take(const Request& request, Timeline& queue);
-  Block* take_by_waiting(const Request& request, Timeline& queue);
+  Claim make_claim(Timeline& queue, Means means);
+  Block* take(const Request& request, Timeline& queue, Means means);
+  Block* extend(const Request& request, Timeline& queue, Means means);
   void order(Block* blocks, const Claim& claim);
-  Block* grow(const Request& request, Timeline& queue);
-  std::optional<Extent> add_memory(Shape shape, std::optional<Heap::Growth> plan);
+  bool is_too_much_pending(const Timeline& queue);
   Block* last_resort(const Request& request, Timeline& queue);
-  std::size_t release_idle_pages(std::size_t bytes);
-  std::size_t pending_bytes(const Timeline* except);
+  Trimmed trim_rivals(std::size_t bytes);
+  std::size_t shrink(std::size_t bytes);
+  void review_headroom(std::size_t next_growth);
 
   std::atomic<std::int64_t> event_allowance_;
   std::atomic<bool> is_near_limit_{false};
+  std::atomic<std::uint64_t> waits_{0};
 
   QueueProvider& queues_;
   TimelineTable& timelines_;
+  Group& device_pools_;
   const Settings settings_;
   Central& central_;
-  CacheTable& caches_;
-  const TrimOthers trim_others_;
-  std::atomic<std::uint64_t> waits_{0};
+  const CacheTable& caches_;
+  Reclaimer& reclaimer_;
+  Quota quota_;
+  Grower grower_;
 
-  /// Held across slow driver calls, and so by no warm call. It is locked before any other lock.
-  std::mutex backing_mutex_;
-  Backing backing_;
+  // Last, so that other pools call in only while all the rest exists.
+  std::optional<Group::Membership> in_device_;
+  std::optional<Group::Membership> in_budget_;
 };
 
 }  // namespace streampool::engine

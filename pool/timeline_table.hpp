@@ -35,9 +35,11 @@ class TimelineTable {
 
   /// For a handle that is promised for the table's whole life.
   Timeline& add_lasting(QueueHandle queue) {
-    Timeline* const known = find_lasting(queue);
-    return known != nullptr ? *known
-                            : *find_or_add(lasting_key(queue), queue, Timeline::Tie::kPromised);
+    Timeline* timeline = find_lasting(queue);
+    // Only raw timelines pass on, so this one needs no pin.
+    if (timeline == nullptr)
+      timeline = find_or_add(lasting_key(queue), queue, Timeline::Tie::kPromised).get();
+    return *timeline;
   }
   /// Takes no lock, and so may miss a handle that was added.
   Timeline* find_lasting(QueueHandle queue) { return find_hint(lasting_key(queue)); }

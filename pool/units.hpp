@@ -15,6 +15,8 @@ inline constexpr std::size_t kGiB = std::size_t{1} << 30;
 /// Every block's address and size are multiples of this.
 inline constexpr std::size_t kMinAlignment = 256;
 inline constexpr std::size_t kMaxAlignment = 2 * kMiB;
+/// Pages are multiples of this, at multiples of this.
+inline constexpr std::size_t kMinPage = 2 * kMiB;
 /// Larger requests are refused at once, so that no rounding can overflow.
 inline constexpr std::size_t kMaxRequest = std::size_t{1} << 46;
 
@@ -26,6 +28,10 @@ constexpr std::size_t round_down(std::size_t value, std::size_t step) {
 /// `step` is a power of two.
 constexpr std::size_t round_up(std::size_t value, std::size_t step) {
   return round_down(value + step - 1, step);
+}
+
+constexpr std::size_t less_or_zero(std::size_t value, std::size_t deduction) {
+  return value > deduction ? value - deduction : 0;
 }
 
 struct Extent {

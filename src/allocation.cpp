@@ -26,14 +26,18 @@ void reject_request(std::size_t size, std::size_t alignment) {
 
 void report_out_of_memory(engine::Pool& pool, std::size_t size) {
   const engine::Stats stats = pool.stats();
-  const engine::MemoryInfo device = pool.supply().backing().device_memory();
-  const std::size_t limit = pool.settings().limit;
-  throw OutOfMemory(fmt::format(
-      "out of memory: asked for {} bytes ({}); the pool has {} allocated, {} reserved and {}; the "
-      "device has {} free of {}",
-      size, in_mib(size), in_mib(stats.allocated_bytes), in_mib(stats.reserved_bytes),
-      limit == engine::kUnlimited ? "no limit" : "a limit of " + in_mib(limit),
-      in_mib(device.free_bytes), in_mib(device.total_bytes)));
+  const engine::Quota& quota = pool.supply().quota();
+  std::string message = fmt::format(
+      "out of memory: asked for {} bytes ({}); the pool has {} allocated, {} reserved and {}", size,
+      in_mib(size), in_mib(stats.allocated_bytes), in_mib(stats.reserved_bytes),
+      quota.limit() == engine::kUnlimited ? "no limit" : "a limit of " + in_mib(quota.limit()));
+  if (const engine::Budget* const budget = quota.budget()) {
+    message += fmt::format("; its budget has {} reserved of {}", in_mib(budget->reserved()),
+                           in_mib(budget->limit()));
+  }
+  const engine::MemoryInfo device = quota.ask_device();
+  throw OutOfMemory(fmt::format("{}; the device has {} free of {}", message,
+                                in_mib(device.free_bytes), in_mib(device.total_bytes)));
 }
 
 }  // namespace streampool::detail

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -59,15 +60,19 @@ std::size_t parse_amount(std::string_view text, Names<double> units, std::string
 }
 
 std::size_t parse_size(std::string_view text) {
-  if (text == "none") return engine::kUnlimited;
+  // clang-format off
   return parse_amount(text,
-                      {{"", 1},
-                       {"b", 1},  // clang-format off
+                      {{"", 1}, {"b", 1},
                        {"k", 0x1p10}, {"kb", 0x1p10}, {"kib", 0x1p10},
                        {"m", 0x1p20}, {"mb", 0x1p20}, {"mib", 0x1p20},
                        {"g", 0x1p30}, {"gb", 0x1p30}, {"gib", 0x1p30},
-                       {"t", 0x1p40}, {"tb", 0x1p40}, {"tib", 0x1p40}},  // clang-format on
-                      "a size such as 4096, 512M or 1.5GiB, or none");
+                       {"t", 0x1p40}, {"tb", 0x1p40}, {"tib", 0x1p40}},
+                      "a size such as 4096, 512M or 1.5GiB");
+  // clang-format on
+}
+
+std::size_t parse_cap(std::string_view text) {
+  return text == "none" ? engine::kUnlimited : parse_size(text);
 }
 
 std::chrono::nanoseconds parse_duration(std::string_view text) {
@@ -96,11 +101,22 @@ struct Knob {
 };
 
 constexpr std::array kKnobs = std::to_array<Knob>({
-    {"limit", [](Config& config, auto value) { config.pool.limit = parse_size(value); }},
+    {"initial_size",
+     [](Config& config, auto value) { config.pool.initial_size = parse_size(value); }},
+    {"limit", [](Config& config, auto value) { config.pool.limit = parse_cap(value); }},
     {"mapping", [](Config& config, auto value) { config.pool.mapping = parse_mapping(value); }},
     {"max_pending",
-     [](Config& config, auto value) { config.pool.max_pending = parse_size(value); }},
+     [](Config& config, auto value) {
+       config.pool.max_pending = value == "auto" ? std::nullopt : std::optional(parse_cap(value));
+     }},
     {"max_wait", [](Config& config, auto value) { config.pool.max_wait = parse_duration(value); }},
+    {"release_after",
+     [](Config& config, auto value) {
+       config.pool.release_after =
+           value == "none" ? std::nullopt : std::optional(parse_duration(value));
+     }},
+    {"release_threshold",
+     [](Config& config, auto value) { config.pool.release_threshold = parse_cap(value); }},
     {"streams_outlive_pool",
      [](Config& config, auto value) { config.streams_outlive_pool = parse_flag(value); }},
 });

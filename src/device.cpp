@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include "backends/cuda/cuda_backend.hpp"
 #include "backends/host/host_backend.hpp"
@@ -65,7 +66,13 @@ class Registry {
     const std::lock_guard lock(mutex_);
     const std::pair key(backend, ordinal);
     if (const auto known = devices_.find(key); known != devices_.end()) return known->second;
-    return devices_[key] = std::make_shared<DeviceState>(backend, open(backend, ordinal));
+    std::unique_ptr<engine::Backend> opened = open(backend, ordinal);
+    // The primary context may have been wrapped first. It is the same device all the same.
+    if (std::shared_ptr<DeviceState> wrapped = contexts_[opened->native_context()].lock()) {
+      primary_context_holders_.push_back(std::move(opened));
+      return devices_[key] = std::move(wrapped);
+    }
+    return devices_[key] = std::make_shared<DeviceState>(backend, std::move(opened));
   }
 
   std::shared_ptr<DeviceState> cuda_context(void* context) {
@@ -88,6 +95,7 @@ class Registry {
   std::mutex mutex_;
   std::map<std::pair<Backend, int>, std::shared_ptr<DeviceState>> devices_;
   std::map<void*, std::weak_ptr<DeviceState>> contexts_;
+  std::vector<std::unique_ptr<engine::Backend>> primary_context_holders_;
 };
 
 }  // namespace

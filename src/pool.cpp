@@ -2,9 +2,9 @@
 
 #include <bit>
 #include <exception>
+#include <utility>
 
 #include "src/allocation.hpp"
-#include "src/config.hpp"
 #include "src/errors.hpp"
 #include "src/state.hpp"
 
@@ -15,10 +15,11 @@ using detail::Access;
 using detail::PoolState;
 using detail::publicly;
 
-std::shared_ptr<PoolState> open(const std::shared_ptr<detail::DeviceState>& device,
-                                std::string_view knobs) {
-  const detail::Config config = detail::parse_config(knobs, detail::environment_config());
-  return std::make_shared<PoolState>(device, device->engine().open_pool(config.pool), false);
+std::shared_ptr<PoolState> open(const Device& device, std::string_view knobs,
+                                const std::shared_ptr<engine::Budget>& budget) {
+  const std::shared_ptr<detail::DeviceState>& state = Access::state(device);
+  return publicly(
+      [&] { return std::make_shared<PoolState>(state, state->open_pool(knobs, budget), false); });
 }
 
 template <typename Call>
@@ -32,8 +33,10 @@ decltype(auto) on_queue(const PoolState& pool, const Queue& queue, Call call) {
 
 }  // namespace
 
-Pool::Pool(const Device& device, std::string_view knobs)
-    : state_(publicly([&] { return open(Access::state(device), knobs); })) {}
+Pool::Pool(const Device& device, std::string_view knobs) : state_(open(device, knobs, nullptr)) {}
+
+Pool::Pool(const Device& device, const Budget& budget, std::string_view knobs)
+    : state_(open(device, knobs, Access::state(budget))) {}
 
 Device Pool::device() const { return Access::handle<Device>(state_->device()); }
 
@@ -70,9 +73,18 @@ void Pool::record_use(void* block, const Queue& queue) const {
   });
 }
 
-std::size_t Pool::trim() const {
-  return publicly([&] { return state_->engine().supply().trim(engine::kUnlimited); })
-      .released_bytes;
+std::size_t Pool::trim_to(std::size_t reserved_bytes) const {
+  return publicly([&] { return state_->engine().supply().trim_to(reserved_bytes); }).released_bytes;
+}
+
+std::size_t Pool::limit() const noexcept { return state_->engine().supply().quota().limit(); }
+
+void Pool::set_limit(std::size_t limit) const {
+  publicly([&] { state_->engine().supply().set_limit(limit); });
+}
+
+void Pool::on_out_of_memory(std::function<bool(std::size_t)> handler) const {
+  state_->engine().set_out_of_memory_handler(std::move(handler));
 }
 
 PoolStats Pool::stats() const {
@@ -81,6 +93,7 @@ PoolStats Pool::stats() const {
           .reserved_bytes = stats.reserved_bytes,
           .peak_reserved_bytes = stats.peak_reserved_bytes,
           .driver_calls = stats.driver_calls,
+          .stitches = stats.stitches,
           .waits = stats.waits};
 }
 

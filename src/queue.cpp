@@ -70,7 +70,7 @@ void Queue::wait(const Queue& other) const {
 void Queue::synchronize() const {
   publicly([&] {
     state_->device()->queues().synchronize(state_->handle());
-    state_->device()->engine().reap_closed_pools();
+    state_->device()->engine().release_excess();
   });
 }
 

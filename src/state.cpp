@@ -1,5 +1,7 @@
 #include "src/state.hpp"
 
+#include <string>
+
 #include "src/config.hpp"
 #include "src/errors.hpp"
 
@@ -12,9 +14,23 @@ DeviceState::~DeviceState() {
   });
 }
 
+engine::Pool& DeviceState::open_pool(std::string_view knobs,
+                                     std::shared_ptr<engine::Budget> budget) {
+  const engine::Settings settings = parse_config(knobs, environment_config()).pool;
+  if (engine::round_up(settings.initial_size, engine::kMinPage) > settings.limit) {
+    throw Error(ErrorCode::invalid_argument, "initial_size, in whole 2 MiB pages, is above limit");
+  }
+  engine::Pool* const pool = engine_.open_pool(settings, std::move(budget));
+  if (pool == nullptr) {
+    throw OutOfMemory("out of memory: cannot reserve the initial_size of " +
+                      std::to_string(settings.initial_size) + " bytes");
+  }
+  return *pool;
+}
+
 engine::Pool& DeviceState::default_pool() {
   const std::lock_guard lock(mutex_);
-  if (default_pool_ == nullptr) default_pool_ = &engine_.open_pool(environment_config().pool);
+  if (default_pool_ == nullptr) default_pool_ = &open_pool({}, nullptr);
   return *default_pool_;
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string_view>
 #include <utility>
 
 #include "pool/device.hpp"
@@ -25,6 +26,8 @@ class DeviceState {
   engine::Device& engine() { return engine_; }
   engine::QueueProvider& queues() { return engine_.backend().queues(); }
 
+  /// `knobs` override STREAMPOOL_CONF.
+  engine::Pool& open_pool(std::string_view knobs, std::shared_ptr<engine::Budget> budget);
   /// Made on first use, and kept for as long as the device.
   engine::Pool& default_pool();
 
@@ -73,6 +76,11 @@ class QueueState {
   const bool is_owned_;
   /// Null for the per-thread default stream, which has one in each thread.
   engine::Timeline* const timeline_;
+};
+
+class BudgetState : public engine::Budget {
+ public:
+  using engine::Budget::Budget;
 };
 
 class PoolState {

@@ -2,10 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <utility>
 
+#include "streampool/budget.hpp"
 #include "streampool/device.hpp"
 #include "streampool/export.h"
 #include "streampool/queue.hpp"
@@ -23,6 +25,7 @@ struct PoolStats {
   std::size_t reserved_bytes = 0;   ///< Taken from the driver.
   std::size_t peak_reserved_bytes = 0;
   std::uint64_t driver_calls = 0;  ///< Calls that took, mapped or returned memory.
+  std::uint64_t stitches = 0;      ///< Times that scattered pages were mapped side by side.
   std::uint64_t waits = 0;         ///< Times that one queue was made to wait for another.
 };
 
@@ -31,6 +34,7 @@ class STREAMPOOL_API Pool {
  public:
   /// `knobs`, such as "limit=8G,mapping=off", override those in STREAMPOOL_CONF.
   explicit Pool(const Device& device, std::string_view knobs = {});
+  Pool(const Device& device, const Budget& budget, std::string_view knobs = {});
 
   Pool(const Pool&) = default;  // No move: a handle is never empty.
   Pool& operator=(const Pool&) = default;
@@ -54,7 +58,19 @@ class STREAMPOOL_API Pool {
 
   /// Gives idle memory back to the driver, and returns how much. It does not block: memory that
   /// queues may still be using stays.
-  std::size_t trim() const;
+  std::size_t trim() const { return trim_to(0); }
+  /// The same, but stops once no more than `reserved_bytes` are reserved.
+  std::size_t trim_to(std::size_t reserved_bytes) const;
+
+  /// The cap on reserved bytes, or `no_limit`.
+  [[nodiscard]] std::size_t limit() const noexcept;
+  /// The pool never grows past `limit` from now on. Memory above it goes back at once if it is
+  /// idle, and otherwise at the first Queue::synchronize that finds it so.
+  void set_limit(std::size_t limit) const;
+
+  /// `handler` is called, with the size asked for, by an allocation that is about to fail. It may
+  /// free blocks, and returns true for another try. An empty one removes the last.
+  void on_out_of_memory(std::function<bool(std::size_t)> handler) const;
 
   /// Exact while no other thread uses the pool.
   [[nodiscard]] PoolStats stats() const;

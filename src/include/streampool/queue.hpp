@@ -36,7 +36,8 @@ class STREAMPOOL_API Queue {
   void submit(std::function<void()> task) const;
   /// Later work of this queue waits for the work that `other` holds now. The host does not.
   void wait(const Queue& other) const;
-  /// Blocks until the queue's work is done.
+  /// Blocks until the queue's work is done. The device's pools then give back the idle memory that
+  /// is above their release thresholds.
   void synchronize() const;
 
   friend bool operator==(const Queue&, const Queue&) = default;

@@ -1,6 +1,7 @@
 // The C++ API.
 #pragma once
 
+#include "streampool/budget.hpp"
 #include "streampool/buffer.hpp"
 #include "streampool/device.hpp"
 #include "streampool/error.hpp"

@@ -1,0 +1,30 @@
+#include "pool/group.hpp"
+
+#include <mutex>
+
+namespace streampool::engine {
+
+Group::Membership::Membership(Group& group, Member& member) : group_(group), member_(member) {
+  const std::lock_guard lock(group_.mutex_);
+  group_.members_.push_back(&member_);
+}
+
+Group::Membership::~Membership() {
+  const std::lock_guard lock(group_.mutex_);
+  std::erase(group_.members_, &member_);
+}
+
+Trimmed Group::trim(std::size_t bytes, const Member* except) {
+  const std::shared_lock lock(mutex_);
+  Trimmed total;
+  for (Member* member : members_) {
+    if (total.released_bytes >= bytes) break;
+    if (member == except) continue;
+    const Trimmed trimmed = member->trim(bytes - total.released_bytes);
+    total.released_bytes += trimmed.released_bytes;
+    total.pending_bytes += trimmed.pending_bytes;
+  }
+  return total;
+}
+
+}  // namespace streampool::engine

@@ -1,0 +1,140 @@
+#include "pool/grower.hpp"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "pool/undo.hpp"
+
+namespace streampool::engine {
+namespace {
+
+// Mapping costs by the page, whatever its size, while each hole in the heap wastes about a page
+// that can neither be stitched nor given back.
+constexpr std::size_t kMaxPage = 32 * kMiB;
+constexpr std::size_t kMinPagesPerHeap = 256;
+constexpr std::size_t kPagesPerHole = 7;
+/// Plain slabs never merge, so they are larger than pages: several blocks then share one.
+constexpr std::size_t kSlabsPerHeap = 16;
+
+/// Twice what a zone can hold leaves room at the top, whatever gaps a trim has left below.
+std::size_t region_size(Zone zone, std::size_t device_bytes) {
+  return 2 * (zone == Zone::kMain ? device_bytes : side_zone_capacity(zone, device_bytes));
+}
+
+}  // namespace
+
+Grower::Step Grower::plan(const Request& request, const Claim& claim, bool may_stitch) const {
+  Step step{.zone = central_.growth_zone(request), .shape = request.heap_shape()};
+  const Heap& heap = central_.heap(step.zone);
+  step.in_place = heap.plan_growth(step.shape, claim);
+
+  if (may_stitch && backing_.can_map() && step.shape.size > kMinPage) {
+    Stitcher::Plan stitch = stitcher_.plan(step.shape.size, claim);
+    if (stitch.missing_bytes == 0) return {.pieces = std::move(stitch.pieces)};
+    // Grow only by what the free pages lack, and stitch after that.
+    if (step.in_place) {
+      step.in_place->bytes = std::min(step.in_place->bytes, stitch.missing_bytes);
+    } else if (stitch.missing_bytes < step.shape.size) {
+      step.shape = {stitch.missing_bytes};
+      step.in_place = heap.plan_growth(step.shape, claim);
+      if (step.in_place) step.in_place->bytes = std::min(step.in_place->gap.size, step.shape.size);
+    }
+  }
+
+  const std::size_t size =
+      heap.backed_bytes() + (step.in_place ? step.in_place->bytes : step.shape.size);
+  const std::size_t pages = std::max(kMinPagesPerHeap, kPagesPerHole * heap.free_range_count());
+  step.largest_page = std::min(size / pages, kMaxPage);
+  return step;
+}
+
+bool Grower::grow(const Step& step, Stamp stamp) {
+  const std::optional<Extent> added =
+      step.in_place
+          ? backing_.map_pages(step.in_place->gap, step.in_place->bytes, step.largest_page)
+          : add_region(step);
+  if (!added) return false;
+  Undo adding([&] {
+    if (!backing_.is_plain(added->address)) backing_.release(*added);
+  });
+  const std::lock_guard lock(central_);
+  Heap& heap = central_.heap(step.zone);
+  heap.give(heap.fill_gap(*added), stamp);
+  adding.keep();
+  return true;
+}
+
+std::optional<Extent> Grower::add_region(const Step& step) {
+  Heap& heap = central_.heap(step.zone);
+  const std::optional<Extent> reserved =
+      backing_.can_map()
+          ? backing_.reserve_region(step.shape.size, region_size(step.zone, quota_.device_bytes()))
+          : std::nullopt;
+  // Only this lock's holder changes a heap's backed bytes.
+  const std::optional<Extent> region =
+      reserved ? reserved : backing_.allocate_slab(step.shape, heap.backed_bytes() / kSlabsPerHeap);
+  if (!region) return std::nullopt;
+  {
+    Undo allocating([&] {
+      if (!reserved) backing_.release(*region);
+    });
+    const std::lock_guard lock(central_);
+    heap.add_region(*region, reserved.has_value());
+    allocating.keep();
+  }
+  return reserved ? backing_.map_pages(*region, step.shape.size, step.largest_page) : region;
+}
+
+std::size_t Grower::shrink(std::size_t bytes) {
+  struct Idle {
+    Heap* heap = nullptr;
+    Range* range = nullptr;
+    Extent pages;
+  };
+  std::vector<Idle> idle;
+  std::vector<Extent> doomed;
+  std::size_t released = 0;
+
+  std::unique_lock lock(central_);
+  for (const Zone zone : kZones) {
+    Heap& heap = central_.heap(zone);
+    heap.for_each_finished([&](Range* range) {
+      const Extent pages = backing_.whole_pages(range->extent());
+      if (pages.size != 0) idle.push_back({&heap, range, pages});
+    });
+    heap.reserve_takes(idle.size());
+  }
+  // From the top down, so that what stays is in one piece.
+  std::ranges::sort(idle, std::greater(), [](const Idle& one) { return one.pages.address; });
+  for (const Idle& one : idle) {
+    if (released >= bytes) break;
+    const std::size_t wanted = std::min(bytes - released, one.pages.size);
+    const Address start = backing_.page_at(one.pages.end() - wanted).address;
+    doomed.push_back({start, one.pages.end() - start});
+    released += doomed.back().size;
+  }
+  idle.resize(doomed.size());
+  for (std::size_t index = 0; index < idle.size(); ++index) {
+    idle[index].range = idle[index].heap->take_finished(idle[index].range, doomed[index]);
+  }
+  lock.unlock();
+
+  Undo taking([&] {
+    const std::lock_guard relock(central_);
+    for (const Idle& one : idle) one.heap->give(one.range, {});
+  });
+  std::ranges::reverse(doomed);
+  stitcher_.unmap_aliases(doomed);
+  while (!idle.empty()) {
+    // If the driver fails on it, nobody knows what is left of it: it stays taken.
+    const Idle one = idle.back();
+    idle.pop_back();
+    const bool region_is_gone = backing_.release(one.range->extent());
+    const std::lock_guard relock(central_);
+    region_is_gone ? one.heap->remove_region(one.range) : one.heap->make_gap(one.range);
+  }
+  return released;
+}
+
+}  // namespace streampool::engine

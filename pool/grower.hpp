@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "pool/backing.hpp"
+#include "pool/central.hpp"
+#include "pool/quota.hpp"
+#include "pool/reclaimer.hpp"
+#include "pool/stitcher.hpp"
+
+namespace streampool::engine {
+
+/// Moves memory between the driver and the heaps, and decides how much.
+///
+/// Every call needs the lock. It is held across slow driver calls, so no warm call takes it, and it
+/// is locked before any other.
+class Grower {
+ public:
+  Grower(Backend& backend, Mapping mapping, Central& central, Reclaimer& reclaimer, Quota& quota)
+      : central_(central),
+        quota_(quota),
+        backing_(backend, mapping, quota),
+        stitcher_(central, reclaimer, backing_, quota) {}
+
+  void lock() { mutex_.lock(); }
+  void unlock() { mutex_.unlock(); }
+
+  /// What it takes to meet a request that fits nowhere: a new window if there are `pieces`, and
+  /// otherwise new memory.
+  struct Step {
+    std::vector<Extent> pieces;
+    Zone zone = Zone::kMain;
+    /// What a new region would have to hold.
+    Shape shape;
+    std::optional<Heap::Growth> in_place;
+    std::size_t largest_page = 0;
+  };
+  /// Needs Central's lock too, which the calls below take for themselves.
+  [[nodiscard]] Step plan(const Request& request, const Claim& claim, bool may_stitch) const;
+
+  /// The new memory carries `stamp`, a finished one. False if it is refused.
+  bool grow(const Step& step, Stamp stamp);
+  /// Gives back at least `bytes` of the pages that are known to be idle, or all of them.
+  std::size_t shrink(std::size_t bytes);
+
+  Stitcher& stitcher() { return stitcher_; }
+  [[nodiscard]] const Stitcher& stitcher() const { return stitcher_; }
+  [[nodiscard]] const Backing& backing() const { return backing_; }
+
+ private:
+  std::optional<Extent> add_region(const Step& step);
+
+  std::mutex mutex_;
+  Central& central_;
+  Quota& quota_;
+  Backing backing_;
+  Stitcher stitcher_;
+};
+
+}  // namespace streampool::engine

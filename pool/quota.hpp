@@ -1,0 +1,64 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "pool/backend.hpp"
+#include "pool/budget.hpp"
+
+namespace streampool::engine {
+
+/// How much memory a pool has reserved, and how much more its limit, its budget and the driver
+/// allow. One thread at a time may change it; any may read it.
+class Quota {
+ public:
+  enum class Bound : std::uint8_t { kLimit, kBudget, kDevice };
+
+  /// `budget` is null for a pool that shares none.
+  Quota(MemoryProvider& memory, std::size_t limit, std::shared_ptr<Budget> budget);
+  Quota(const Quota&) = delete;
+  Quota& operator=(const Quota&) = delete;
+  ~Quota() { refund(reserved()); }
+
+  /// Whether the limit and the budget allow so much more. Only trying tells of the driver, whose
+  /// figure can be too low where it shares memory with the system's file cache.
+  bool prepare_to_grow(std::size_t bytes);
+  /// Comes before the driver is asked.
+  bool try_charge(std::size_t bytes);
+  void refund(std::size_t bytes) noexcept;
+  /// The driver has refused so much.
+  void note_refusal(std::size_t bytes) { device_free_ = std::min(device_free_.load(), bytes); }
+  void note_peak() { peak_ = std::max(peak(), reserved()); }
+  void set_limit(std::size_t limit) { limit_ = limit; }
+
+  [[nodiscard]] std::size_t reserved() const { return reserved_; }
+  [[nodiscard]] std::size_t peak() const { return peak_; }
+  [[nodiscard]] std::size_t limit() const { return limit_; }
+  [[nodiscard]] Budget* budget() const { return budget_.get(); }
+  [[nodiscard]] std::size_t device_bytes() const { return device_bytes_; }
+  [[nodiscard]] MemoryInfo ask_device() const { return memory_.info(); }
+
+  [[nodiscard]] std::size_t headroom(Bound bound) const;
+  [[nodiscard]] Bound tightest() const;
+  [[nodiscard]] std::size_t headroom() const { return headroom(tightest()); }
+  /// No larger request can be met, whatever is freed.
+  [[nodiscard]] std::size_t capacity() const;
+  /// What a lower limit, its own or its budget's, has left above it.
+  [[nodiscard]] std::size_t excess() const;
+
+ private:
+  MemoryProvider& memory_;
+  const std::shared_ptr<Budget> budget_;
+  std::size_t device_bytes_ = 0;
+  std::atomic<std::size_t> limit_;
+  std::atomic<std::size_t> reserved_{0};
+  std::atomic<std::size_t> peak_{0};
+  /// The driver's last word, and this pool's own changes since.
+  std::atomic<std::size_t> device_free_{0};
+  std::size_t charged_since_asking_ = 0;
+};
+
+}  // namespace streampool::engine

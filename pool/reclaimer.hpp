@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+
+#include "pool/cache_table.hpp"
+#include "pool/central.hpp"
+#include "pool/timeline.hpp"
+
+namespace streampool::engine {
+
+/// Brings cached blocks to the centre, and finds out which frees have finished.
+class Reclaimer {
+ public:
+  enum class Drain : std::uint8_t { kLargeBlocks, kAllBlocks };
+
+  Reclaimer(Central& central, const CacheTable& caches) : central_(central), caches_(caches) {}
+
+  /// Whether to reclaim before `queue` cuts a large block. While queues keep up, that places blocks
+  /// just as one queue would, which keeps the heap small and the same from step to step.
+  /// Needs Central's lock, and the queue's own large blocks drained.
+  bool is_due(const Timeline& queue);
+
+  /// Leaves alone the events and the small blocks of `asker`, which may be null. Needs no lock
+  /// held.
+  void reclaim(Drain drain, const Timeline* asker);
+
+ private:
+  /// Each large cut earns one credit, and `is_due` needs some. That bounds the driver calls for
+  /// each cut where many threads take turns.
+  static constexpr std::int64_t kMaxCredit = 1024;
+  static constexpr std::int64_t kCreditPerPoll = 8;
+  static constexpr std::int64_t kCachesPerCredit = 16;
+  /// Queues count as keeping up once so many reclaims in a row have found all work finished.
+  static constexpr int kCalmReclaims = 16;
+
+  Central& central_;
+  const CacheTable& caches_;
+  // Under Central's lock.
+  std::int64_t credit_ = kMaxCredit;
+  int reclaims_until_calm_ = 0;
+};
+
+}  // namespace streampool::engine

@@ -1,0 +1,62 @@
+#include "pool/ticker.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <cstdlib>
+#include <exception>
+#include <mutex>
+#include <shared_mutex>
+#include <utility>
+
+namespace streampool::engine {
+namespace {
+
+constexpr std::chrono::nanoseconds kShortestInterval = std::chrono::milliseconds(1);
+
+/// Ticks hold it shared, and exit takes it: no tick runs into a driver that is shutting down.
+struct ExitGate {
+  std::shared_mutex mutex;
+  bool is_closed = false;
+  pid_t process = getpid();
+};
+
+ExitGate& exit_gate() {
+  static auto* const gate = new ExitGate;  // Never destroyed: default pools' tickers outlive exit.
+  return *gate;
+}
+
+void close_exit_gate() {
+  ExitGate& gate = exit_gate();
+  if (gate.process != getpid()) return;  // A forked child has no tickers, but may have their lock.
+  const std::lock_guard lock(gate.mutex);
+  gate.is_closed = true;
+}
+
+void tick_unless_exiting(const std::function<void()>& tick) {
+  const std::shared_lock lock(exit_gate().mutex);
+  try {
+    if (!exit_gate().is_closed) tick();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // There is nobody to tell. If the fault lasts, the program's own next call meets it.
+  }
+}
+
+}  // namespace
+
+Ticker::Ticker(std::chrono::nanoseconds interval, std::function<void()> tick) {
+  // Registered after the driver's own handler, and so run before it.
+  [[maybe_unused]] static const int registered = (exit_gate(), std::atexit(close_exit_gate));
+  interval = std::max(interval, kShortestInterval);
+  thread_ = std::jthread([interval, tick = std::move(tick)](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::condition_variable_any stopped;
+    std::unique_lock lock(mutex);
+    while (!stopped.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); })) {
+      tick_unless_exiting(tick);
+    }
+  });
+}
+
+}  // namespace streampool::engine
