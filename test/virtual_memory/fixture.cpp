@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 namespace streampool::test {
 namespace {
@@ -67,11 +68,13 @@ void OnDevice::SetUp() {
 
 testing::AssertionResult OnDevice::driver_holds(std::size_t bytes) const {
   // CUDA counts its own page tables and streams too, and the kernel may use huge pages.
-  const long long slack = GetParam() == Backend::cuda   ? 16 * kMebibyte
-                          : GetParam() == Backend::host ? 4 * kMebibyte
-                                                        : 0;
+  const std::size_t slack = GetParam() == Backend::cuda   ? 16 * kMebibyte
+                            : GetParam() == Backend::host ? 4 * kMebibyte
+                                                          : 0;
   const auto held = static_cast<long long>(used_bytes(device()) - used_at_start_);
-  if (std::llabs(held - static_cast<long long>(bytes)) <= slack) return testing::AssertionSuccess();
+  if (std::cmp_less_equal(std::llabs(held - static_cast<long long>(bytes)), slack)) {
+    return testing::AssertionSuccess();
+  }
   return testing::AssertionFailure() << "it holds " << held << " bytes, not " << bytes;
 }
 
