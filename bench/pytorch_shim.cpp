@@ -10,6 +10,12 @@
 #include <cstdlib>
 #include <exception>
 
+// libtorch_cuda calls this as it loads, and the shim does without that library. Left unset, the
+// allocator aborts on a thread that has not used CUDA yet.
+namespace c10::cuda::_internal {
+C10_CUDA_API void setHasPrimaryContext(bool (*answer)(DeviceIndex));
+}
+
 namespace {
 
 namespace caching = c10::cuda::CUDACachingAllocator;
@@ -42,6 +48,8 @@ void must_succeed(Call call) noexcept {
 bool pytorch_shim_start(int device) noexcept {
   return succeeds([device] {
     device_index = static_cast<c10::DeviceIndex>(device);
+    c10::cuda::_internal::setHasPrimaryContext(
+        [](c10::DeviceIndex index) { return index == device_index; });
     caching::init(c10::cuda::device_count_ensure_non_zero());
     c10::cuda::set_device(device_index);
     c10::cuda::device_synchronize();
