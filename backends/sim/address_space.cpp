@@ -1,46 +1,164 @@
 #include "backends/sim/address_space.hpp"
 
 #include <algorithm>
-#include <map>
-#include <mutex>
+#include <iterator>
+
+#include "backends/sim/require.hpp"
 
 namespace streampool::sim {
 namespace {
 
+using engine::Access;
 using engine::Address;
+using engine::Extent;
+using engine::PageHandle;
 
 constexpr Address kLowest = Address{1} << 60;
 constexpr Address kEnd = kLowest + (Address{1} << 48);
 
-struct Taken {
-  std::mutex mutex;
-  std::map<Address, Address> end_by_start;
-};
-
-Taken& taken() {
-  static auto* const instance = new Taken;  // Never destroyed: static pools may outlive it.
-  return *instance;
+Access access_of(const Memory& device, const std::map<const Memory*, Access>& granted) {
+  const auto found = granted.find(&device);
+  return found != granted.end() ? found->second : Access::kNone;
 }
 
 }  // namespace
 
-std::optional<Address> take_addresses(std::size_t size, std::size_t alignment, Address hint) {
-  auto& [mutex, end_by_start] = taken();
-  const std::lock_guard lock(mutex);
+AddressSpace& AddressSpace::instance() {
+  static auto* const space = new AddressSpace;  // Never destroyed: static pools may outlive it.
+  return *space;
+}
+
+std::optional<Address> AddressSpace::reserve(const Memory& device, std::size_t size,
+                                             std::size_t alignment, Address hint) {
   if (size > kEnd - kLowest) return std::nullopt;
+  const std::lock_guard lock(mutex_);
   Address start = engine::round_up(hint >= kLowest && hint < kEnd ? hint : kLowest, alignment);
-  for (const auto& [other_start, other_end] : end_by_start) {
+  for (const auto& [other_start, other] : reservations_) {
     if (other_start >= start + size) break;
-    start = std::max(start, engine::round_up(other_end, alignment));
+    start = std::max(start, engine::round_up(other_start + other.size, alignment));
   }
   if (start + size > kEnd) return std::nullopt;
-  end_by_start.emplace(start, start + size);
+  reservations_.emplace(start, Reservation{size, &device});
   return start;
 }
 
-void give_addresses(Address start) {
-  const std::lock_guard lock(taken().mutex);
-  taken().end_by_start.erase(start);
+void AddressSpace::unreserve(Extent reservation) {
+  const std::lock_guard lock(mutex_);
+  const auto found = reservations_.find(reservation.address);
+  require(found != reservations_.end() && found->second.size == reservation.size,
+          "only a whole reservation can be freed");
+  require(mappings_starting_in(reservation).empty(),
+          "a reservation is freed only after its mappings");
+  reservations_.erase(found);
+}
+
+std::size_t AddressSpace::reserved_bytes(const Memory& device) {
+  const std::lock_guard lock(mutex_);
+  std::size_t bytes = 0;
+  for (const auto& [start, reservation] : reservations_) {
+    if (reservation.owner == &device) bytes += reservation.size;
+  }
+  return bytes;
+}
+
+void AddressSpace::map(const Memory& device, Extent where, PageHandle page) {
+  const std::lock_guard lock(mutex_);
+  const auto above = reservations_.upper_bound(where.address);
+  require(above != reservations_.begin() &&
+              where.end() <= std::prev(above)->first + std::prev(above)->second.size,
+          "a mapping lies in one reservation");
+  require(find_mapping(where.address) == mappings_.end() && mappings_starting_in(where).empty(),
+          "the addresses are mapped already");
+  mappings_.emplace(where.address, Mapping{where.size, page, &device});
+  ++mapping_counts_[page];
+}
+
+void AddressSpace::unmap(Extent mappings) {
+  const std::lock_guard lock(mutex_);
+  erase(whole_mappings(mappings));
+}
+
+bool AddressSpace::is_mapped(PageHandle page) {
+  const std::lock_guard lock(mutex_);
+  return mapping_counts_.contains(page);
+}
+
+PageHandle AddressSpace::page_at(Address address) {
+  const std::lock_guard lock(mutex_);
+  return mapping_at(address).second.page;
+}
+
+void AddressSpace::set_access(const Memory& device, Extent mappings, Access access) {
+  const std::lock_guard lock(mutex_);
+  for (auto& [start, mapping] : whole_mappings(mappings)) mapping.access[&device] = access;
+}
+
+Access AddressSpace::access(const Memory& device, Address address) {
+  const std::lock_guard lock(mutex_);
+  return access_of(device, mapping_at(address).second.access);
+}
+
+std::vector<Extent> AddressSpace::physical(const Memory& device, Extent addresses) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Extent> parts;
+  for (Address next = addresses.address; next < addresses.end(); next += parts.back().size) {
+    const auto& [start, mapping] = mapping_at(next);
+    require(access_of(device, mapping.access) == Access::kReadWrite,
+            "the address cannot be written");
+    parts.push_back({static_cast<Address>(mapping.page) + (next - start),
+                     std::min(addresses.end(), start + mapping.size) - next});
+  }
+  return parts;
+}
+
+void AddressSpace::forget(const Memory& device) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [start, reservation] : reservations_) {
+    if (reservation.owner == &device) erase(mappings_starting_in({start, reservation.size}));
+  }
+  std::erase_if(reservations_, [&](const auto& entry) { return entry.second.owner == &device; });
+  for (auto mapping = mappings_.begin(); mapping != mappings_.end();) {
+    mapping->second.access.erase(&device);
+    mapping = mapping->second.owner == &device ? erase(mapping) : std::next(mapping);
+  }
+}
+
+AddressSpace::MappingRange AddressSpace::mappings_starting_in(Extent extent) {
+  return {mappings_.lower_bound(extent.address), mappings_.lower_bound(extent.end())};
+}
+
+AddressSpace::MappingRange AddressSpace::whole_mappings(Extent extent) {
+  const auto first = mappings_.find(extent.address);
+  auto last = first;
+  Address end = extent.address;
+  for (; last != mappings_.end() && last->first == end && end < extent.end(); ++last) {
+    end += last->second.size;
+  }
+  require(extent.size != 0 && end == extent.end(), "the addresses are not whole mappings");
+  return {first, last};
+}
+
+AddressSpace::Mappings::iterator AddressSpace::find_mapping(Address address) {
+  const auto above = mappings_.upper_bound(address);
+  if (above == mappings_.begin()) return mappings_.end();
+  const auto mapping = std::prev(above);
+  return address - mapping->first < mapping->second.size ? mapping : mappings_.end();
+}
+
+AddressSpace::Mappings::value_type& AddressSpace::mapping_at(Address address) {
+  const auto mapping = find_mapping(address);
+  require(mapping != mappings_.end(), "the address is not mapped");
+  return *mapping;
+}
+
+AddressSpace::Mappings::iterator AddressSpace::erase(Mappings::iterator mapping) {
+  const auto count = mapping_counts_.find(mapping->second.page);
+  if (--count->second == 0) mapping_counts_.erase(count);
+  return mappings_.erase(mapping);
+}
+
+void AddressSpace::erase(MappingRange mappings) {
+  for (auto mapping = mappings.begin(); mapping != mappings.end();) mapping = erase(mapping);
 }
 
 }  // namespace streampool::sim

@@ -1,16 +1,15 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <limits>
 #include <map>
 #include <mutex>
 #include <optional>
-#include <ranges>
 #include <utility>
 #include <vector>
 
+#include "backends/sim/address_space.hpp"
 #include "pool/backend.hpp"
 
 namespace streampool::sim {
@@ -49,39 +48,21 @@ class Memory final : public engine::MemoryProvider, public engine::PageProvider 
   /// The physical bytes behind some addresses, on a scale on which no position is ever used twice.
   /// Throws unless all of them can be written.
   std::vector<Extent> physical(Extent addresses);
-  /// `observer` hears of addresses just before they stop working.
+  /// `observer` hears of addresses just before this device unmaps them.
   void on_unmap(std::function<void(Extent)> observer) { on_unmap_ = std::move(observer); }
-  /// Addresses that are reserved or allocated.
+  /// Addresses that this device has reserved or allocated.
   std::size_t address_bytes();
 
  private:
   static constexpr std::size_t kGranule = 2 * engine::kMiB;
 
-  struct Page {
-    std::size_t size = 0;
-    std::size_t mapping_count = 0;
-  };
-  struct Mapping {
-    std::size_t size = 0;
-    engine::PageHandle page{};
-    engine::Access access = engine::Access::kNone;
-  };
-  using Mappings = std::map<Address, Mapping>;
-
-  std::optional<Address> add_reservation(std::size_t size, std::size_t alignment, Address hint);
-  std::ranges::subrange<Mappings::iterator> whole_mappings(Extent extent);
-  Mappings::iterator mapping_at(Address address);
-
   const Hardware hardware_;
+  AddressSpace& space_ = AddressSpace::instance();
   std::function<void(Extent)> on_unmap_;
 
-  std::recursive_mutex mutex_;
+  std::mutex mutex_;
   std::size_t used_bytes_ = 0;
-  /// A page's handle is its physical position.
-  std::uint64_t next_position_ = kGranule;
-  std::map<engine::PageHandle, Page> pages_;
-  std::map<Address, std::size_t> reservations_;
-  Mappings mappings_;
+  std::map<engine::PageHandle, std::size_t> page_sizes_;
 };
 
 }  // namespace streampool::sim
