@@ -52,14 +52,28 @@ print_compile_commands() {
       | unique_by(.file)'
 }
 
+# Adds, to the database on stdin, a command for each named header: that of the nearest source file.
+# Left to guess one, clang-tidy ends it with "--", and takes the flags of .clang-tidy for files.
+add_header_commands() {
+  jq 'def shared_folders($other): [split("/"), ($other | split("/"))] | transpose
+        | map(.[0] == .[1]) | index(false);
+      . as $sources | . + [$ARGS.positional[] | select(endswith(".hpp")) as $header
+        | $sources | max_by([(.file | shared_folders($header)), (.arguments | length)])
+        | .file as $source | .file = $header
+        | .arguments |= map(if . == $source then "-xc++-header", $header else . end)]' --args "$@"
+}
+
 # Headers are checked through the sources that include them, and alone only when they are named.
 run_clang_tidy() {
-  local named=$1 database=$root/.tools/lint file built status=0
-  mkdir -p "$database"
-  print_compile_commands >"$database/compile_commands.json" || status=1
+  local named=$1 database file built status=0 named_files=()
+  ((named == 0)) || named_files=("${cpp_files[@]}")
+  # One for each run, since it depends on the files named.
+  database=$(mktemp -d)
+  print_compile_commands | add_header_commands "${named_files[@]}" \
+    >"$database/compile_commands.json" || status=1
   built=$(jq --raw-output '.[].file' "$database/compile_commands.json")
   for file in "${cpp_files[@]}"; do
-    if grep -qFx "$file" <<<"$built" || [[ $named -gt 0 && $file == *.hpp ]]; then
+    if grep -qFx "$file" <<<"$built"; then
       # The path analyzer takes minutes to follow the branches in GoogleTest's macros.
       [[ $file != test/* ]] || printf -- '--checks=-clang-analyzer-* '
       printf '%q\n' "$file"
@@ -73,6 +87,7 @@ run_clang_tidy() {
       --extra-arg=-UNDEBUG --extra-arg=-UFMT_HEADER_ONLY \
       --extra-arg=-Wno-unknown-warning-option 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d' || status=1
+  rm -r "$database"
   return "$status"
 }
 
