@@ -60,8 +60,9 @@ class PageProvider : public Interface {
 
   /// Whether `map` takes less than a whole page.
   virtual bool maps_parts() = 0;
-  /// A page may be mapped at several addresses at once. A new mapping has no access. False, with
-  /// nothing changed, when the driver has no memory for its tables.
+  /// Into addresses that any device of the backend has reserved. A page may be mapped at several at
+  /// once. A new mapping has no access. False, with nothing changed, when the driver has no memory
+  /// for its tables.
   virtual bool map(Extent where, PageHandle page, std::size_t offset) = 0;
   /// One or more whole, adjacent mappings.
   virtual void unmap(Extent mappings) = 0;

@@ -73,9 +73,12 @@ std::optional<Extent> Backing::map_pages(Extent gap, std::size_t bytes, std::siz
       return std::nullopt;
     }
   }
-  if (!mapper().set_access(mapped, Access::kReadWrite)) return std::nullopt;
+  if (!mapper().set_access(mapped, Access::kReadWrite)) {
+    quota_.note_driver_refusal();
+    return std::nullopt;
+  }
   mapping.keep();
-  quota_.note_peak();
+  quota_.note_growth();
   return mapped;
 }
 
@@ -83,8 +86,8 @@ bool Backing::map_page(Extent where) {
   BlockMap::prepare(where);
   if (!quota_.try_charge(where.size)) return false;
   Undo charging([&] {
+    quota_.note_driver_refusal();
     quota_.refund(where.size);
-    quota_.note_refusal(where.size);
   });
   const std::optional<PageHandle> handle = mapper().create(where.size);
   if (!handle) return false;
@@ -119,7 +122,7 @@ std::optional<Extent> Backing::try_slab(Shape shape, std::size_t size) {
   ++driver_calls_;
   const std::optional<Address> address = memory_.allocate(size);
   if (!address) {
-    quota_.note_refusal(0);
+    quota_.note_driver_refusal();
     return std::nullopt;
   }
   const Extent slab{*address, size};
@@ -133,7 +136,7 @@ std::optional<Extent> Backing::try_slab(Shape shape, std::size_t size) {
   pages_.emplace(slab.address, Page{slab.size, std::nullopt});
   allocating.keep();
   charging.keep();
-  quota_.note_peak();
+  quota_.note_growth();
   return slab;
 }
 

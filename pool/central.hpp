@@ -62,6 +62,10 @@ class Central {
   std::vector<Stamp> unfinished_work() { return pending_.unfinished(); }
   /// Acts on all that polling has shown to be finished.
   void settle(Heap::Merging merging) noexcept;
+  /// As `Heap::shed_spread_stamps`.
+  void shed_spread_stamps() {
+    for (Heap& heap : heaps_) heap.shed_spread_stamps();
+  }
   void dismantle_empty_slabs() noexcept;
 
   /// Free bytes that some queue other than `except` may still be using.
@@ -78,6 +82,7 @@ class Central {
 
   Heap& heap(Zone zone) { return heaps_[static_cast<std::size_t>(zone)]; }
   [[nodiscard]] const Heap& heap(Zone zone) const { return heaps_[static_cast<std::size_t>(zone)]; }
+  [[nodiscard]] const Slabs& slabs() const { return slabs_; }
   Windows& windows() { return windows_; }
 
  private:

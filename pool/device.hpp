@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -27,6 +28,8 @@ class Device {
   /// Does not block. The pool lingers for as long as any of its memory may be in use.
   void close_pool(Pool& pool);
 
+  /// Has the pools give back at least `bytes` of idle memory, or all that there is.
+  Trimmed trim_pools(std::size_t bytes) { return group_.trim(bytes, nullptr); }
   /// Gives back the idle memory that pools are not to keep. For after a synchronize.
   void release_excess();
   /// Waits for the frees of closed pools, as long as their settings allow, and gives back the

@@ -14,6 +14,7 @@ namespace {
 constexpr std::size_t kMaxPage = 32 * kMiB;
 constexpr std::size_t kMinPagesPerHeap = 256;
 constexpr std::size_t kPagesPerHole = 7;
+constexpr std::size_t kPagesPerHeapInHaste = 32;
 /// Plain slabs never merge, so they are larger than pages: several blocks then share one.
 constexpr std::size_t kSlabsPerHeap = 16;
 
@@ -24,12 +25,12 @@ std::size_t region_size(Zone zone, std::size_t device_bytes) {
 
 }  // namespace
 
-Grower::Step Grower::plan(const Request& request, const Claim& claim, bool may_stitch) const {
+Grower::Step Grower::plan(const Request& request, const Claim& claim, Aim aim) const {
   Step step{.zone = central_.growth_zone(request), .shape = request.heap_shape()};
   const Heap& heap = central_.heap(step.zone);
   step.in_place = heap.plan_growth(step.shape, claim);
 
-  if (may_stitch && backing_.can_map() && step.shape.size > kMinPage) {
+  if (aim == Aim::kLeastMemory && backing_.can_map() && step.shape.size > kMinPage) {
     Stitcher::Plan stitch = stitcher_.plan(step.shape.size, claim);
     if (stitch.missing_bytes == 0) return {.pieces = std::move(stitch.pieces)};
     // Grow only by what the free pages lack, and stitch after that.
@@ -44,7 +45,10 @@ Grower::Step Grower::plan(const Request& request, const Claim& claim, bool may_s
 
   const std::size_t size =
       heap.backed_bytes() + (step.in_place ? step.in_place->bytes : step.shape.size);
-  const std::size_t pages = std::max(kMinPagesPerHeap, kPagesPerHole * heap.free_range_count());
+  const std::size_t pages =
+      aim == Aim::kLeastTime && step.zone == Zone::kMain
+          ? kPagesPerHeapInHaste
+          : std::max(kMinPagesPerHeap, kPagesPerHole * heap.free_range_count());
   step.largest_page = std::min(size / pages, kMaxPage);
   return step;
 }

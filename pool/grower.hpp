@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <mutex>
 #include <optional>
 #include <vector>
@@ -28,6 +29,12 @@ class Grower {
   void lock() { mutex_.lock(); }
   void unlock() { mutex_.unlock(); }
 
+  enum class Aim : std::uint8_t {
+    kLeastMemory,  ///< Stitch what is free, and add only what that lacks.
+    kNoWindow,
+    kLeastTime,  ///< No window, and large pages.
+  };
+
   /// What it takes to meet a request that fits nowhere: a new window if there are `pieces`, and
   /// otherwise new memory.
   struct Step {
@@ -39,7 +46,7 @@ class Grower {
     std::size_t largest_page = 0;
   };
   /// Needs Central's lock too, which the calls below take for themselves.
-  [[nodiscard]] Step plan(const Request& request, const Claim& claim, bool may_stitch) const;
+  [[nodiscard]] Step plan(const Request& request, const Claim& claim, Aim aim) const;
 
   /// The new memory carries `stamp`, a finished one. False if it is refused.
   bool grow(const Step& step, Stamp stamp);

@@ -4,6 +4,8 @@
 #include <tuple>
 #include <utility>
 
+#include "pool/undo.hpp"
+
 namespace streampool::engine {
 namespace {
 
@@ -52,7 +54,7 @@ template <typename Visit>
 void Heap::for_each_free(const Claim& claim, Visit visit) const {
   ready_.for_each(visit);
   for (const Holding* holding : listed_) {
-    if (!claim.may_wait() && holding->queue != &claim.queue()) continue;
+    if (!claim.accepts({holding->queue, holding->oldest})) continue;
     holding->index.for_each([&](Range* range) {
       if (claim.accepts(range->stamp)) visit(range);
     });
@@ -87,13 +89,19 @@ Range* Heap::take_any_fit(Shape shape, Claim& claim) {
   return best != nullptr ? take_at(best, place(shape, best->address), claim) : nullptr;
 }
 
-void Heap::for_each_run(const Claim& claim, const std::function<void(Extent)>& visit) const {
-  for_each_free(claim, [&](const Range* first) {
-    if (is_free_for(first->below, claim)) return;
-    const Range* last = first;
-    while (is_free_for(last->above, claim)) last = last->above;
-    visit({first->address, last->end() - first->address});
-  });
+std::vector<Extent> Heap::runs(const Claim& claim) const {
+  // Other threads' polls may finish stamps meanwhile, so each range is judged once and no more.
+  std::vector<const Range*> accepted;
+  for_each_free(claim, [&](const Range* range) { accepted.push_back(range); });
+  std::ranges::sort(accepted, {}, &Range::address);
+  std::vector<Extent> runs;
+  const Range* last = nullptr;
+  for (const Range* range : accepted) {
+    if (last == nullptr || last->above != range) runs.push_back({range->address, 0});
+    runs.back().size += range->size;
+    last = range;
+  }
+  return runs;
 }
 
 Range* Heap::find_free(Extent extent, const Claim& claim) const noexcept {
@@ -162,6 +170,9 @@ Range* Heap::cut(Range* first, Extent extent, Inherit inherit) {
 
 void Heap::give(Range* range, Stamp stamp) noexcept {
   taken_bytes_ -= range->size;
+  if (stamp.timeline != nullptr) {
+    holdings_[stamp.timeline->slot()]->log.add(range->extent(), stamp.epoch);
+  }
   merge_and_list(range, stamp);
 }
 
@@ -221,6 +232,36 @@ void Heap::settle(Merging merging) noexcept {
     holding->is_listed = holding->index.bytes() != 0;
     return !holding->is_listed;
   });
+}
+
+void Heap::shed_spread_stamps() {
+  for (Holding* holding : listed_) {
+    const auto freed = holding->log.freed_after(holding->queue->finished());
+    if (!freed) continue;
+    std::vector<Range*> ranges;
+    holding->index.for_each([&](Range* range) { ranges.push_back(range); });
+    for (Range* range : ranges) shed_outside(range, *freed);
+  }
+}
+
+// Makes ready all of `range` that is not in `freed`, which is sorted by address.
+void Heap::shed_outside(Range* range, const std::vector<Extent>& freed) {
+  const Merging merging = std::exchange(merging_, Merging::kExact);
+  const Undo restoring([&] { merging_ = merging; });
+  const Address end = range->end();
+  Address clean = range->address;
+  const auto shed_up_to = [&](Address boundary) {
+    if (clean >= boundary) return;
+    Range* const part = take_finished(range, {clean, boundary - clean});
+    range = part->above;
+    give(part, {});
+  };
+  for (const Extent extent : freed) {
+    if (extent.address >= end) break;
+    shed_up_to(extent.address);
+    clean = std::max(clean, extent.end());
+  }
+  shed_up_to(end);
 }
 
 std::size_t Heap::stamped_bytes(const Timeline* except) const {

@@ -11,6 +11,7 @@
 
 #include "pool/address_index.hpp"
 #include "pool/claim.hpp"
+#include "pool/free_log.hpp"
 #include "pool/linked_list.hpp"
 #include "pool/range.hpp"
 #include "pool/record_pool.hpp"
@@ -48,11 +49,13 @@ class Heap {
   /// The `first` for `take_at`, if `claim` may take all of `extent`, which starts where a page
   /// does.
   [[nodiscard]] Range* find_free(Extent extent, const Claim& claim) const noexcept;
-  /// Each longest stretch that `claim` may take.
-  void for_each_run(const Claim& claim, const std::function<void(Extent)>& visit) const;
+  /// The longest stretches that `claim` may take, by address.
+  [[nodiscard]] std::vector<Extent> runs(const Claim& claim) const;
 
   /// Makes ready the ranges whose stamps have finished. `merging` holds from now on.
   void settle(Merging merging) noexcept;
+  /// Makes ready the parts of ranges that have an unfinished stamp only by merging. Slow.
+  void shed_spread_stamps();
   [[nodiscard]] Merging merging() const { return merging_; }
 
   /// New addresses, as a gap. `find_free` sees only regions of mapped pages.
@@ -72,7 +75,7 @@ class Heap {
 
   /// Ranges that no queue can be using. `visit` must not change the heap.
   void for_each_finished(const std::function<void(Range*)>& visit) const;
-  /// `extent` lies in one of those.
+  /// `extent` lies in one free range, and no queue can be using it.
   Range* take_finished(Range* range, Extent extent);
 
   [[nodiscard]] std::size_t backed_bytes() const { return backed_bytes_; }
@@ -87,6 +90,7 @@ class Heap {
   /// The free ranges that carry one queue's stamps.
   struct Holding {
     SizeIndex index;
+    FreeLog log;
     Timeline* queue = nullptr;
     /// No stamp here is older.
     Epoch oldest = std::numeric_limits<Epoch>::max();
@@ -99,6 +103,7 @@ class Heap {
   template <typename Visit>
   void for_each_free(const Claim& claim, Visit visit) const;
   Range* smallest_of_at_least(std::size_t size, const Timeline& queue);
+  void shed_outside(Range* range, const std::vector<Extent>& freed);
   void list(Range* range) noexcept;
   void unlist(Range* range) noexcept;
   void merge_and_list(Range* range, Stamp stamp) noexcept;

@@ -98,7 +98,7 @@ void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
       if (user.get() != &queue) stamps.add(timelines_.close_from_outside(*user));
     }
   }
-  stamps.add(block.is_small() ? queue.stamp() : queue.close());
+  stamps.add(queue.close());
 
   const std::lock_guard cache_lock(cache);
   const std::lock_guard central_lock(central_);
@@ -109,13 +109,19 @@ void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
   central_.put_shared(&block, std::move(stamps));
 }
 
-void Pool::spill(const Block& newest, QueueCache& cache) noexcept {
-  const std::lock_guard lock(central_);
-  if (newest.is_small()) {
-    cache.shorten_small(newest.bucket, kBuckets[newest.bucket].capacity / 2, central_);
-  } else {
-    cache.drain_large(central_);
-  }
+void Pool::spill(const Block& newest, Timeline& queue, std::unique_lock<QueueCache> lock) {
+  QueueCache& cache = *lock.mutex();
+  std::unique_lock central_lock(central_);
+  if (!newest.is_small()) return cache.drain_large(central_);
+  const BucketIndex index = newest.bucket;
+  const Bucket& bucket = kBuckets[index];
+  cache.shorten_small(index, bucket.capacity / 2, central_);
+  central_lock.unlock();
+  // Small blocks count toward an event only here, where they come within other queues' reach.
+  const bool is_event_due =
+      cache.is_event_due(std::size_t{bucket.size} * bucket.capacity / 2, supply_.event_allowance());
+  lock.unlock();
+  if (is_event_due && !queue.is_raw()) queue.close();
 }
 
 void Pool::record_use(Address address, Timeline& queue) {

@@ -78,7 +78,7 @@ class Pool {
   Block* take_quickly(const Request& request, Timeline& queue, std::unique_lock<QueueCache>& lock);
   bool ask_program_for_memory(std::size_t size);
   void deallocate_shared(Block& block, Timeline& queue, QueueCache& cache);
-  void spill(const Block& newest, QueueCache& cache) noexcept;
+  void spill(const Block& newest, Timeline& queue, std::unique_lock<QueueCache> lock);
   [[noreturn]] void reject_pointer(Address address);
 
   // Warm calls read these, so they stay off the cache lines that Central writes.
@@ -124,7 +124,9 @@ inline void Pool::deallocate(Address address, Timeline& queue) {
   block.stamp = stamp;
   block.state = Block::State::kFree;
   cache.count_free(block.size);
-  if (block.is_small() ? cache.push_small(&block) : cache.push_large(&block)) spill(block, cache);
+  if (block.is_small() ? cache.push_small(&block) : cache.push_large(&block)) {
+    spill(block, queue, std::move(lock));
+  }
 }
 
 }  // namespace streampool::engine

@@ -67,7 +67,7 @@ class alignas(128) QueueCache {
     return count + 1 == large_.size();
   }
 
-  /// Counts a large free. True if more than `allowance` has been freed, and not taken back, since
+  /// Counts freed bytes. True if more than `allowance` has been freed, and not taken back, since
   /// the last time it was true.
   bool is_event_due(std::size_t freed, std::int64_t allowance) noexcept {
     unclosed_bytes_ = std::min(unclosed_bytes_ + static_cast<std::int64_t>(freed), kMaxUnclosed);

@@ -1,8 +1,7 @@
 #include "pool/quota.hpp"
 
+#include <algorithm>
 #include <utility>
-
-#include "pool/settings.hpp"
 
 namespace streampool::engine {
 namespace {
@@ -20,16 +19,33 @@ Quota::Quota(MemoryProvider& memory, std::size_t limit, std::shared_ptr<Budget> 
 }
 
 bool Quota::prepare_to_grow(std::size_t bytes) {
-  if (bytes > headroom(Bound::kLimit) || bytes > headroom(Bound::kBudget)) return false;
+  for (const Bound bound : {Bound::kLimit, Bound::kBudget}) {
+    if (bytes > headroom(bound)) return refuse(bound);
+  }
   if (charged_since_asking_ >= kGrowthBetweenAsking || bytes > device_free_) {
     device_free_ = ask_device().free_bytes;
     charged_since_asking_ = 0;
   }
-  return true;
+  // The driver's figure is too low where it shares memory with the system's file cache, so it gets
+  // a try. But a refusal comes only after all that is free has been mapped, which is slow.
+  shortfall_ = less_or_zero(bytes, device_free_);
+  return shortfall_ < refused_shortfall_ || refuse(Bound::kDevice);
+}
+
+void Quota::note_driver_refusal() {
+  refuse(Bound::kDevice);
+  device_free_ = 0;
+  if (shortfall_ != 0) refused_shortfall_ = shortfall_;
+}
+
+void Quota::note_growth() {
+  peak_ = std::max(peak(), reserved());
+  refused_shortfall_ = kUnlimited;
 }
 
 bool Quota::try_charge(std::size_t bytes) {
-  if (bytes > headroom(Bound::kLimit) || (budget_ && !budget_->try_charge(bytes))) return false;
+  if (bytes > headroom(Bound::kLimit)) return refuse(Bound::kLimit);
+  if (budget_ && !budget_->try_charge(bytes)) return refuse(Bound::kBudget);
   reserved_ += bytes;
   device_free_ = less_or_zero(device_free_, bytes);
   charged_since_asking_ += bytes;
@@ -48,9 +64,8 @@ std::size_t Quota::headroom(Bound bound) const {
   return budget_ ? budget_->headroom() : kUnlimited;
 }
 
-Quota::Bound Quota::tightest() const {
-  return std::ranges::min({Bound::kDevice, Bound::kBudget, Bound::kLimit}, {},
-                          [&](Bound bound) { return headroom(bound); });
+std::size_t Quota::headroom() const {
+  return std::min({headroom(Bound::kLimit), headroom(Bound::kBudget), headroom(Bound::kDevice)});
 }
 
 std::size_t Quota::capacity() const {

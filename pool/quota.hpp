@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -8,6 +7,7 @@
 
 #include "pool/backend.hpp"
 #include "pool/budget.hpp"
+#include "pool/settings.hpp"
 
 namespace streampool::engine {
 
@@ -23,15 +23,14 @@ class Quota {
   Quota& operator=(const Quota&) = delete;
   ~Quota() { refund(reserved()); }
 
-  /// Whether the limit and the budget allow so much more. Only trying tells of the driver, whose
-  /// figure can be too low where it shares memory with the system's file cache.
+  /// False if so much more is sure to be refused.
   bool prepare_to_grow(std::size_t bytes);
   /// Comes before the driver is asked.
   bool try_charge(std::size_t bytes);
   void refund(std::size_t bytes) noexcept;
-  /// The driver has refused so much.
-  void note_refusal(std::size_t bytes) { device_free_ = std::min(device_free_.load(), bytes); }
-  void note_peak() { peak_ = std::max(peak(), reserved()); }
+  /// The driver has refused a charge, which is still to be refunded.
+  void note_driver_refusal();
+  void note_growth();
   void set_limit(std::size_t limit) { limit_ = limit; }
 
   [[nodiscard]] std::size_t reserved() const { return reserved_; }
@@ -42,14 +41,19 @@ class Quota {
   [[nodiscard]] MemoryInfo ask_device() const { return memory_.info(); }
 
   [[nodiscard]] std::size_t headroom(Bound bound) const;
-  [[nodiscard]] Bound tightest() const;
-  [[nodiscard]] std::size_t headroom() const { return headroom(tightest()); }
+  [[nodiscard]] std::size_t headroom() const;
+  [[nodiscard]] Bound last_refuser() const { return last_refuser_; }
   /// No larger request can be met, whatever is freed.
   [[nodiscard]] std::size_t capacity() const;
   /// What a lower limit, its own or its budget's, has left above it.
   [[nodiscard]] std::size_t excess() const;
 
  private:
+  bool refuse(Bound bound) {
+    last_refuser_ = bound;
+    return false;
+  }
+
   MemoryProvider& memory_;
   const std::shared_ptr<Budget> budget_;
   std::size_t device_bytes_ = 0;
@@ -59,6 +63,11 @@ class Quota {
   /// The driver's last word, and this pool's own changes since.
   std::atomic<std::size_t> device_free_{0};
   std::size_t charged_since_asking_ = 0;
+  std::atomic<Bound> last_refuser_{Bound::kLimit};
+  /// By how much the growth at hand exceeds what the driver calls free, and the least such that it
+  /// has refused since the last success.
+  std::size_t shortfall_ = 0;
+  std::size_t refused_shortfall_ = kUnlimited;
 };
 
 }  // namespace streampool::engine

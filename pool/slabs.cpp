@@ -99,6 +99,14 @@ Block* Slabs::take(BucketIndex bucket, std::size_t count, Claim& claim, std::siz
   return nullptr;
 }
 
+std::size_t Slabs::free_bytes(BucketIndex bucket) const {
+  std::size_t slots = 0;
+  for (const Slab* slab = with_room_[bucket].front(); slab != nullptr; slab = slab->next) {
+    slots += slab->free_count;
+  }
+  return slots * kBuckets[bucket].size;
+}
+
 std::unique_ptr<Slab> Slabs::take_back(Block& slot) noexcept {
   Slab& slab = *slot.slab;
   if (slab.stamp.timeline == slot.stamp.timeline) {

@@ -28,6 +28,9 @@ class Slabs {
   /// `patience` slabs.
   Block* take(BucketIndex bucket, std::size_t count, Claim& claim, std::size_t patience);
 
+  /// In time linear in the slabs.
+  [[nodiscard]] std::size_t free_bytes(BucketIndex bucket) const;
+
   /// Whether the slab's one stamp can stand for the slot's too.
   static bool can_take_back(const Block& slot) {
     const Stamp held = slot.slab->stamp;

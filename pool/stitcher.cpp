@@ -51,10 +51,10 @@ void shorten(Window& window, std::size_t size) {
 
 Stitcher::Plan Stitcher::plan(std::size_t size, const Claim& claim) const {
   std::vector<Extent> spans;
-  central_.heap(Zone::kMain).for_each_run(claim, [&](Extent run) {
+  for (const Extent run : central_.heap(Zone::kMain).runs(claim)) {
     const Extent pages = backing_.whole_pages(run);
     if (pages.size != 0 && !backing_.is_plain(pages.address)) spans.push_back(pages);
-  });
+  }
   // Largest first, for few pieces.
   std::ranges::sort(spans, std::greater(),
                     [](Extent span) { return std::pair(span.size, span.address); });

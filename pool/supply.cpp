@@ -11,6 +11,7 @@
 namespace streampool::engine {
 namespace {
 
+using Aim = Grower::Aim;
 using Drain = Reclaimer::Drain;
 using Effort = Central::Effort;
 
@@ -18,9 +19,15 @@ constexpr std::int64_t kNoEvents = std::numeric_limits<std::int64_t>::max();
 constexpr std::int64_t kEventAtEveryFree = std::numeric_limits<std::int64_t>::min();
 constexpr std::size_t kBytesBetweenEvents = 32 * kMiB;
 
-/// The default for `max_pending` is never lower: a wait costs the queues their independence.
-constexpr std::size_t kMinPendingAllowed = 512 * kMiB;
+/// Room made under one bound can bring up the next, and other threads move memory meanwhile.
+constexpr int kMinRounds = 4;
 constexpr std::size_t kMinHeadroomForSideZones = 128 * kMiB;
+
+/// A wait costs the queues their independence, so it has to save a good deal of memory.
+std::size_t default_max_pending(std::size_t peak_in_use, std::size_t request) {
+  const std::size_t allowed = std::max(512 * kMiB, peak_in_use / 4 * 3);
+  return request < allowed / 128 ? allowed / 2 * 3 : allowed;
+}
 
 }  // namespace
 
@@ -50,17 +57,38 @@ Block* Supply::obtain(const Request& request, Timeline& queue) {
     reclaimer_.reclaim(request.is_small() ? Drain::kAllBlocks : Drain::kLargeBlocks, &queue);
   }
   if (Block* const block = take(request, queue, {})) return block;
-  const Means means{.wait = has_company && is_too_much_pending(queue)};
+  if (has_company && shed_spread_stamps(queue)) {
+    if (Block* const block = take(request, queue, {})) return block;
+  }
+  const Means means = choose_means(request, queue);
   if (Block* const block = means.wait ? take(request, queue, means) : nullptr) return block;
   if (Block* const block = extend(request, queue, means)) return block;
   return last_resort(request, queue);
 }
 
-bool Supply::is_too_much_pending(const Timeline& queue) {
+// True if that left less pending.
+bool Supply::shed_spread_stamps(const Timeline& queue) {
   const std::lock_guard lock(central_);
-  const std::size_t in_use = less_or_zero(quota_.reserved(), central_.free_bytes());
-  return central_.pending_bytes(&queue) >
-         settings_.max_pending.value_or(std::max(kMinPendingAllowed, in_use));
+  const std::size_t pending = central_.pending_bytes(&queue);
+  if (pending != 0) central_.shed_spread_stamps();
+  return central_.pending_bytes(&queue) != pending;
+}
+
+Supply::Means Supply::choose_means(const Request& request, const Timeline& queue) {
+  const std::size_t size = request.shape().size;
+  const std::lock_guard lock(central_);
+  peak_in_use_ = std::max(peak_in_use_, less_or_zero(quota_.reserved(), central_.free_bytes()));
+  // The request has missed, so any free slot for it awaits another queue.
+  const std::size_t pending =
+      central_.pending_bytes(&queue) +
+      (request.is_small() ? central_.slabs().free_bytes(request.bucket()) : 0);
+  if (pending > settings_.max_pending.value_or(default_max_pending(peak_in_use_, size))) {
+    return {.wait = true};
+  }
+  // Where other queues hold back much, holes come and go: a window would seldom serve twice, and
+  // mapping it would keep the host from feeding those queues.
+  const bool is_churning = pending >= std::max(size, quota_.reserved() / 8);
+  return is_churning && !is_near_limit_ ? Means{.aim = Aim::kLeastTime} : Means{};
 }
 
 Claim Supply::make_claim(Timeline& queue, Means means) {
@@ -92,8 +120,7 @@ Block* Supply::extend(const Request& request, Timeline& queue, Means means) {
     Claim claim = make_claim(queue, means);
     std::unique_lock lock(central_);
     Block* block = central_.take(request, claim, means.effort);
-    Grower::Step step =
-        block == nullptr ? grower_.plan(request, claim, means.stitch) : Grower::Step{};
+    Grower::Step step = block == nullptr ? grower_.plan(request, claim, means.aim) : Grower::Step{};
     if (!step.pieces.empty())
       block = central_.take_pieces(step.pieces, request.shape().size, claim);
     lock.unlock();
@@ -114,7 +141,7 @@ Block* Supply::extend(const Request& request, Timeline& queue, Means means) {
       taking.keep();
       return block;
     }
-    means.stitch = false;
+    means.aim = Aim::kNoWindow;
   }
 }
 
@@ -139,74 +166,80 @@ void Supply::order(Block* blocks, const Claim& claim) {
 // A limit or the driver has refused. A queue that waited on a late event could close a cycle with
 // the program's own waits, so the host polls for those instead, and gives up in the end.
 Block* Supply::last_resort(const Request& request, Timeline& queue) {
-  constexpr Means kAtOnce{.effort = Effort::kAnyZone};
-  constexpr Means kByWaiting{.effort = Effort::kAnyZone, .wait = true};
-  constexpr Means kUnstitched{.effort = Effort::kAnyZone, .wait = true, .stitch = false};
-  const std::size_t needed = request.heap_shape().size;
+  const Means at_once{.effort = Effort::kAnyZone};
+  const Means by_waiting{.effort = Effort::kAnyZone, .wait = settings_.max_pending != kUnlimited};
   Patience patience(queues_, settings_.max_wait);
-  std::size_t pending_before = kUnlimited;
-  for (;;) {
-    reclaimer_.reclaim(Drain::kAllBlocks, nullptr);
-    std::unique_lock lock(central_);
-    central_.dismantle_empty_slabs();
-    const std::size_t free_bytes = central_.free_bytes();
-    const std::size_t pending = central_.pending_bytes(nullptr);
-    const bool is_work_pending = !central_.unfinished_work().empty();
-    lock.unlock();
-    // Nothing but a free can help then, and the cache is best left as it is.
-    if (!request.is_small() &&
-        less_or_zero(needed, free_bytes) > quota_.headroom(Quota::Bound::kLimit)) {
-      return nullptr;
-    }
-
-    if (Block* const block = take(request, queue, kAtOnce)) return block;
-    if (Block* const block = take(request, queue, kByWaiting)) return block;
-    // A refusal can take the driver long, so it is asked again only after a change.
-    if (std::exchange(pending_before, pending) != pending) {
-      if (Block* const block = extend(request, queue, kByWaiting)) return block;
-    }
-    const Trimmed rivals = trim_rivals(needed);
-    // Idle pages that could not be stitched are made anew, side by side and small.
-    if (rivals.released_bytes != 0 || shrink(needed) != 0) {
-      if (Block* const block = extend(request, queue, kByWaiting)) return block;
-      if (Block* const block =
-              shrink(needed) != 0 ? extend(request, queue, kUnstitched) : nullptr) {
-        return block;
+  for (int round = 1;; ++round) {
+    const Idle idle = gather_idle();
+    // A small block may need only a slot, which the figures do not show.
+    const std::size_t missing =
+        request.is_small() ? 0 : less_or_zero(request.shape().size, idle.free_bytes);
+    bool is_worth_waiting = false;
+    // Otherwise only a free can help, and the pool is best left as it is.
+    if (missing <= idle.headroom_under_limit) {
+      if (Block* const block = take(request, queue, at_once)) return block;
+      if (Block* const block = take(request, queue, by_waiting)) return block;
+      if (Block* const block = extend(request, queue, by_waiting)) return block;
+      const Trimmed rivals = trim_rivals(request.heap_shape().size);
+      if (rivals.released_bytes != 0) {
+        if (Block* const block = extend(request, queue, by_waiting)) return block;
       }
+      if (Block* const block = remake(request, queue, by_waiting)) return block;
+      is_worth_waiting = (idle.is_work_pending || rivals.pending_bytes != 0) &&
+                         missing <= quota_.headroom() + rivals.pending_bytes;
     }
-    const bool is_worth_another_round =
-        rivals.released_bytes != 0 || rivals.pending_bytes != 0 || is_work_pending;
-    if (!is_worth_another_round || !patience.pause()) return nullptr;
+    if (!(is_worth_waiting && patience.pause()) && round >= kMinRounds) return nullptr;
   }
 }
 
+// Idle pages that are in another zone, or cannot be stitched, are made anew side by side.
+Block* Supply::remake(const Request& request, Timeline& queue, Means means) {
+  for (const Aim aim : {Aim::kLeastMemory, Aim::kNoWindow}) {
+    if (shrink(request.heap_shape().size) == 0) break;
+    means.aim = aim;
+    if (Block* const block = extend(request, queue, means)) return block;
+  }
+  return nullptr;
+}
+
+Supply::Idle Supply::gather_idle() {
+  reclaimer_.reclaim(Drain::kAllBlocks, nullptr);
+  // Pages on their way to or from the driver would count as neither free nor headroom.
+  const std::lock_guard grower_lock(grower_);
+  const std::lock_guard lock(central_);
+  central_.dismantle_empty_slabs();
+  central_.shed_spread_stamps();
+  return {.free_bytes = central_.free_bytes(),
+          .pending_bytes = central_.pending_bytes(nullptr),
+          .is_work_pending = !central_.unfinished_work().empty(),
+          .headroom_under_limit = quota_.headroom(Quota::Bound::kLimit)};
+}
+
 Trimmed Supply::trim_rivals(std::size_t bytes) {
-  Trimmed trimmed;
-  if (quota_.headroom(Quota::Bound::kBudget) <
-      std::min(bytes, quota_.headroom(Quota::Bound::kLimit))) {
-    trimmed = quota_.budget()->pools().trim(bytes, this);
+  switch (quota_.last_refuser()) {
+    case Quota::Bound::kBudget:
+      return quota_.budget()->pools().trim(bytes, this);
+    case Quota::Bound::kDevice:
+      return device_pools_.trim(bytes, this);
+    case Quota::Bound::kLimit:
+      break;
   }
-  if (trimmed.released_bytes == 0 && quota_.tightest() == Quota::Bound::kDevice) {
-    const Trimmed on_device = device_pools_.trim(bytes, this);
-    trimmed = {on_device.released_bytes, trimmed.pending_bytes + on_device.pending_bytes};
-  }
-  return trimmed;
+  return {};
 }
 
 Trimmed Supply::trim(std::size_t bytes) {
   if (bytes == 0) return {};
-  reclaimer_.reclaim(Drain::kAllBlocks, nullptr);
-  std::unique_lock lock(central_);
-  central_.dismantle_empty_slabs();
-  const std::size_t pending = central_.pending_bytes(nullptr);
-  lock.unlock();
+  const std::size_t pending = gather_idle().pending_bytes;
   return {shrink(bytes), pending};
 }
 
 std::size_t Supply::shrink(std::size_t bytes) {
   const std::lock_guard lock(grower_);
   const std::size_t released = grower_.shrink(bytes);
-  if (released != 0) review_headroom(0);
+  if (released == 0) return 0;
+  review_headroom(0);
+  const std::lock_guard central_lock(central_);
+  peak_in_use_ = std::min(peak_in_use_, quota_.reserved());
   return released;
 }
 

@@ -63,14 +63,25 @@ class Supply final : public Group::Member {
   struct Means {
     Central::Effort effort = Central::Effort::kThorough;
     bool wait = false;
-    bool stitch = true;
+    Grower::Aim aim = Grower::Aim::kLeastMemory;
   };
 
+  struct Idle {
+    std::size_t free_bytes = 0;
+    /// Of the free bytes.
+    std::size_t pending_bytes = 0;
+    bool is_work_pending = false;
+    std::size_t headroom_under_limit = 0;
+  };
+
+  bool shed_spread_stamps(const Timeline& queue);
+  Idle gather_idle();
+  Block* remake(const Request& request, Timeline& queue, Means means);
   Claim make_claim(Timeline& queue, Means means);
   Block* take(const Request& request, Timeline& queue, Means means);
   Block* extend(const Request& request, Timeline& queue, Means means);
   void order(Block* blocks, const Claim& claim);
-  bool is_too_much_pending(const Timeline& queue);
+  Means choose_means(const Request& request, const Timeline& queue);
   Block* last_resort(const Request& request, Timeline& queue);
   Trimmed trim_rivals(std::size_t bytes);
   std::size_t shrink(std::size_t bytes);
@@ -79,6 +90,8 @@ class Supply final : public Group::Member {
   std::atomic<std::int64_t> event_allowance_;
   std::atomic<bool> is_near_limit_{false};
   std::atomic<std::uint64_t> waits_{0};
+  /// As seen at misses, and never above what is reserved. Under Central's lock.
+  std::size_t peak_in_use_ = 0;
 
   QueueProvider& queues_;
   TimelineTable& timelines_;

@@ -21,7 +21,7 @@ void Timeline::attach(QueueHandle queue, Tie tie) {
 void Timeline::detach(Tie tie) {
   const std::lock_guard lock(lock_);
   tie_ = tie;  // First: the handle is not to be used again, even if the event fails.
-  record_mark(mark_count_);
+  record_mark(std::min(mark_count_, kMaxMarks));
 }
 
 Stamp Timeline::close() {
@@ -38,7 +38,7 @@ Stamp Timeline::close_from_outside() {
 
 Stamp Timeline::close_locked() {
   // With no room, the newest mark moves forward: a later event covers all that an earlier one did.
-  const Epoch epoch = record_mark(std::min(mark_count_, kMaxMarks - 1));
+  const Epoch epoch = record_mark(mark_count_ < kMaxMarks ? mark_count_ : mark_count_ - 1);
   // The whole device includes the queue that would wait, and whatever depends on it.
   if (tie_.load(std::memory_order_relaxed) != Tie::kWholeDevice) {
     waitable_.store(epoch, std::memory_order_release);
@@ -49,10 +49,10 @@ Stamp Timeline::close_locked() {
 void Timeline::close_late(Epoch epoch) {
   const std::lock_guard lock(lock_);
   const Epoch covered = mark_count_ == 0 ? finished() : marks_[mark_count_ - 1].epoch;
-  // A late event must not replace one that may be waited on. Polling will make room.
-  if (epoch > covered && tie_ == Tie::kPromised && mark_count_ < kMaxMarks) {
-    record_mark(mark_count_);
-  }
+  if (epoch <= covered || tie_ != Tie::kPromised) return;
+  // A late event must not replace one that may be waited on. A queue with no room is busy anyway.
+  if (mark_count_ >= kMaxMarks) poll_locked();
+  if (mark_count_ < kMaxMarks) record_mark(mark_count_);
 }
 
 Epoch Timeline::record_mark(std::size_t position) {
@@ -69,6 +69,10 @@ Epoch Timeline::record_mark(std::size_t position) {
 
 void Timeline::poll() {
   const std::lock_guard lock(lock_);
+  poll_locked();
+}
+
+void Timeline::poll_locked() {
   const std::span marks(marks_.data(), mark_count_);
   if (marks.empty()) return;
   const auto is_finished = [&](const Mark& mark) { return queues_.is_finished(mark.event); };
@@ -76,8 +80,20 @@ void Timeline::poll() {
   const auto unfinished = is_finished(marks.back())
                               ? marks.end()
                               : std::find_if_not(marks.begin(), marks.end() - 1, is_finished);
-  if (unfinished == marks.begin()) return;
-  finished_.store((unfinished - 1)->epoch, std::memory_order_release);
+  if (unfinished != marks.begin()) finish((unfinished - 1)->epoch);
+}
+
+void Timeline::synchronize() {
+  const Epoch epoch = open_.fetch_add(1);
+  queues_.synchronize(queue_);
+  const std::lock_guard lock(lock_);
+  if (epoch > finished()) finish(epoch);
+}
+
+void Timeline::finish(Epoch epoch) {
+  finished_.store(epoch, std::memory_order_release);
+  const std::span marks(marks_.data(), mark_count_);
+  const auto unfinished = std::ranges::upper_bound(marks, epoch, {}, &Mark::epoch);
   mark_count_ = static_cast<std::size_t>(marks.end() - unfinished);
   std::rotate(marks.begin(), unfinished, marks.end());
 }

@@ -64,6 +64,9 @@ class alignas(64) Timeline {
   /// frees, which may depend on anything: it is for polling only.
   void close_late(Epoch epoch);
 
+  /// Blocks until the queue's work is done, which finishes every stamp so far. For a call that
+  /// passed this queue.
+  void synchronize();
   /// Asks the driver how far the queue has come.
   void poll();
   [[nodiscard]] Epoch finished() const { return finished_.load(std::memory_order_acquire); }
@@ -86,7 +89,9 @@ class alignas(64) Timeline {
   static constexpr std::size_t kMaxMarks = 32;
 
   Stamp close_locked();
+  void poll_locked();
   Epoch record_mark(std::size_t position);
+  void finish(Epoch epoch);
 
   std::atomic<Epoch> open_{1};
   std::atomic<Epoch> finished_{0};

@@ -12,16 +12,23 @@ TimelineTable::TimelineTable(QueueProvider& queues) : queues_(queues), whole_dev
 }
 
 Timeline& TimelineTable::promise(QueueHandle queue) {
+  const std::optional<std::uint64_t> identity = queues_.identify(queue);
+  const Key key = identity ? withdrawn_key(*identity) : kNoKey;
   const std::lock_guard lock(mutex_);
-  Timeline& timeline = vacant_timeline();
+  const auto withdrawn = by_key_.extract(key);
+  Timeline& timeline = withdrawn ? *withdrawn.mapped() : vacant_timeline();
   timeline.attach(queue, Timeline::Tie::kPromised);
+  timeline.key_ = key;
   return timeline;
 }
 
 void TimelineTable::withdraw(Timeline& timeline, bool destroyed) {
   timeline.detach(destroyed ? Timeline::Tie::kDestroyed : Timeline::Tie::kRaw);
   const std::lock_guard lock(mutex_);
-  withdrawn_.push_back(&timeline);
+  const Key key = timeline.key_;
+  if (destroyed || key == kNoKey || !by_key_.emplace(key, &timeline).second) {
+    withdrawn_.push_back(&timeline);
+  }
 }
 
 TimelineTable::Pin TimelineTable::find_raw(QueueHandle queue) {
@@ -54,7 +61,6 @@ TimelineTable::Pin TimelineTable::find_or_add(Key key, QueueHandle queue, Timeli
   auto entry = by_key_.find(key);
   if (entry == by_key_.end()) {
     queues_.check_queue(queue);
-    if (by_key_.size() >= next_sweep_at_) sweep_raw();
     Timeline& timeline = vacant_timeline();
     entry = by_key_.emplace(key, &timeline).first;
     timeline.attach(queue, tie);
@@ -78,6 +84,7 @@ void TimelineTable::add_hint(Key key, Timeline& timeline) {
 }
 
 Timeline& TimelineTable::vacant_timeline() {
+  if (by_key_.size() >= next_sweep_at_) sweep_raw();
   // Two tries for each one added keep the list from growing behind a few busy timelines.
   for (std::size_t tries = std::min<std::size_t>(withdrawn_.size(), 2); tries > 0; --tries) {
     Timeline* const oldest = withdrawn_.front();

@@ -28,7 +28,8 @@ class TimelineTable {
 
   explicit TimelineTable(QueueProvider& queues);
 
-  /// For a handle that stays valid, and captures nothing, until `withdraw`.
+  /// For a handle that stays valid, and captures nothing, until `withdraw`. A queue that is
+  /// promised again soon after gets its old timeline, and so may reuse what it freed.
   Timeline& promise(QueueHandle queue);
   /// `destroyed` says that the queue gets no further work.
   void withdraw(Timeline& timeline, bool destroyed);
@@ -64,8 +65,10 @@ class TimelineTable {
   static constexpr std::size_t kHintWays = 4;
   static constexpr std::size_t kMinRawBeforeSweep = 256;
 
-  static Key lasting_key(QueueHandle queue) { return (static_cast<Key>(queue) << 1) | 1; }
-  static Key raw_key(std::uint64_t identity) { return (identity + 1) << 1; }
+  // The low bits keep the three sorts of key apart.
+  static Key lasting_key(QueueHandle queue) { return (static_cast<Key>(queue) << 2) | 1; }
+  static Key raw_key(std::uint64_t identity) { return (identity << 2) | 2; }
+  static Key withdrawn_key(std::uint64_t identity) { return (identity << 2) | 3; }
   static std::size_t first_hint(Key key) {
     return (key * 0x9E3779B97F4A7C15) >> (64 - kHintBits);  // Fibonacci hashing.
   }

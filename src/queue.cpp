@@ -69,7 +69,7 @@ void Queue::wait(const Queue& other) const {
 
 void Queue::synchronize() const {
   publicly([&] {
-    state_->device()->queues().synchronize(state_->handle());
+    state_->with_timeline([](engine::Timeline& timeline) { timeline.synchronize(); });
     state_->device()->engine().release_excess();
   });
 }

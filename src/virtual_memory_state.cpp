@@ -37,7 +37,11 @@ engine::PageHandle create(DeviceState& device, std::size_t size) {
   engine::PageProvider& pages = pages_of(device);
   check_size("the physical memory's size", size);
   check_multiple("the physical memory's size", size, pages.granularity());
-  const std::optional<engine::PageHandle> page = pages.create(size);
+  std::optional<engine::PageHandle> page = pages.create(size);
+  if (!page && size <= device.engine().backend().memory().info().total_bytes &&
+      device.engine().trim_pools(size).released_bytes != 0) {
+    page = pages.create(size);
+  }
   if (!page) {
     const engine::MemoryInfo info = device.engine().backend().memory().info();
     throw OutOfMemory(fmt::format(

@@ -9,7 +9,9 @@
 
 namespace streampool {
 
-/// Owns one block, frees it on its queue, and keeps that queue and the pool alive.
+/// Owns one block, frees it on its queue, and keeps that queue and the pool alive. The per-thread
+/// default stream is another queue in each thread: such a buffer stays with the thread that uses
+/// it.
 class STREAMPOOL_API Buffer {
  public:
   Buffer() = default;

@@ -30,6 +30,7 @@ class STREAMPOOL_API Error : public std::runtime_error {
 /// A request that cannot be met. The pool stays usable.
 class STREAMPOOL_API OutOfMemory : public std::bad_alloc {
  public:
+  // NOLINTNEXTLINE(bugprone-throw-keyword-missing): it is a member.
   explicit OutOfMemory(const std::string& message) : message_(message) {}
 
   [[nodiscard]] const char* what() const noexcept override { return message_.what(); }

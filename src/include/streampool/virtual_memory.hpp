@@ -58,7 +58,8 @@ class STREAMPOOL_API AddressRange {
 /// handle and the last Mapping of it. Any number of threads may use one.
 class STREAMPOOL_API PhysicalMemory {
  public:
-  /// Straight from the driver, and not cleared. Throws OutOfMemory or Error.
+  /// Straight from the driver, and not cleared. The device's pools give back idle memory before
+  /// this throws OutOfMemory.
   PhysicalMemory(const Device& device, std::size_t size);
 
   PhysicalMemory(const PhysicalMemory&) = default;  // No move: a handle is never empty.

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "pool/timeline.hpp"
+#include "pool/units.hpp"
+
+namespace streampool::engine {
+
+/// One queue's latest frees. Merging spreads a stamp over a whole hole; this tells, when it
+/// matters, which parts of the hole the queue's unfinished work can really touch.
+class FreeLog {
+ public:
+  void add(Extent extent, Epoch epoch) noexcept {
+    Entry& entry = entries_[count_++ % entries_.size()];
+    forgotten_ = std::max(forgotten_, entry.epoch);
+    entry = {extent, epoch};
+  }
+
+  /// All that was freed after epoch `finished`, by address; extents may overlap. Empty if the log
+  /// does not reach back so far.
+  [[nodiscard]] std::optional<std::vector<Extent>> freed_after(Epoch finished) const {
+    if (forgotten_ > finished) return std::nullopt;
+    std::vector<Extent> freed;
+    for (const Entry& entry : entries_) {
+      if (entry.epoch > finished) freed.push_back(entry.extent);
+    }
+    std::ranges::sort(freed, {}, &Extent::address);
+    return freed;
+  }
+
+ private:
+  struct Entry {
+    Extent extent;
+    Epoch epoch = 0;
+  };
+
+  std::array<Entry, 128> entries_;
+  std::size_t count_ = 0;
+  /// No entry that was overwritten is newer.
+  Epoch forgotten_ = 0;
+};
+
+}  // namespace streampool::engine
