@@ -36,21 +36,32 @@ struct Bundled {
   std::uint64_t ops;
   std::uint64_t queues;
   std::uint64_t peak_live_bytes;
+
+  [[nodiscard]] std::string path() const { return std::string("bench/traces/") + name + ".csv"; }
 };
 
 class BundledTrace : public testing::TestWithParam<Bundled> {};
 
 TEST_P(BundledTrace, ReplaysOnSimWithinTheFootprintBound) {
   const Bundled& trace = GetParam();
-  const std::string path = std::string("bench/traces/") + trace.name + ".csv";
-  const json report = report_of(run_streampool({"replay", path, "--backend", "sim", "--json"}));
+  const json report =
+      report_of(run_streampool({"replay", trace.path(), "--backend", "sim", "--json"}));
   EXPECT_EQ(report.at("backend"), "sim");
   EXPECT_EQ(report.at("simulated"), true);
   EXPECT_EQ(report.at("ops"), trace.ops);
   EXPECT_EQ(report.at("queues"), trace.queues);
   EXPECT_EQ(report.at("peak_live_bytes"), trace.peak_live_bytes);
   EXPECT_GE(report.at("peak_reserved_bytes"), trace.peak_live_bytes);
-  EXPECT_LE(report.at("peak_reserved_bytes"), trace.peak_live_bytes * 130 / 100);
+  EXPECT_LE(report.at("peak_reserved_bytes"), trace.peak_live_bytes * 103 / 100);
+  EXPECT_EQ(report.at("warm_driver_calls"), 0);
+}
+
+TEST_P(BundledTrace, FinishesOnSimUnderALimitJustAboveItsLiveBytes) {
+  const std::uint64_t limit = GetParam().peak_live_bytes * 102 / 100;
+  const json report =
+      report_of(run_streampool({"replay", GetParam().path(), "--backend", "sim", "--conf",
+                                "limit=" + std::to_string(limit), "--json"}));
+  EXPECT_LE(report.at("peak_reserved_bytes"), limit);
 }
 
 constexpr Bundled kBundled[] = {

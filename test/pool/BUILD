@@ -1,0 +1,36 @@
+load("//toolchain:rules.bzl", "streampool_library", "streampool_test")
+
+streampool_library(
+    name = "rig",
+    testonly = True,
+    hdrs = ["rig.hpp"],
+    deps = [
+        "//backends/sim",
+        "//pool",
+        "//toolchain:gtest",
+    ],
+)
+
+streampool_test(
+    name = "engine_test",
+    srcs = [
+        "ordering_test.cpp",
+        "placement_test.cpp",
+        "pressure_test.cpp",
+        "timelines_test.cpp",
+    ],
+    deps = [
+        ":rig",
+        "//test/support",
+    ],
+)
+
+streampool_test(
+    name = "random_test",
+    size = "medium",
+    srcs = [
+        "oracle.hpp",
+        "random_test.cpp",
+    ],
+    deps = [":rig"],
+)

@@ -1,0 +1,127 @@
+// Where blocks go: buckets, the heap and windows.
+#include <gtest/gtest.h>
+
+#include <cstddef>
+#include <vector>
+
+#include "pool/buckets.hpp"
+#include "test/pool/rig.hpp"
+
+namespace streampool::engine {
+namespace {
+
+TEST(Buckets, WasteAtMostAnEighthAndKeepAlignment) {
+  for (std::size_t size = kMinAlignment; size <= kMaxSmallSize; size += kMinAlignment) {
+    const std::size_t rounded = kBuckets[bucket_of(size)].size;
+    EXPECT_GE(rounded, size);
+    EXPECT_LE(rounded - size, size / 8);
+    EXPECT_EQ(rounded % (size & ~(size - 1)), 0U) << size;
+  }
+}
+
+class Placement : public testing::Test {
+ protected:
+  /// Fills `total` bytes with blocks of `size`, and frees every other one.
+  void make_holes(Rig& where, const Rig::Queue& on, std::size_t size, std::size_t total) {
+    std::vector<Address> blocks(total / size);
+    for (Address& block : blocks) block = where.allocate(size, on);
+    for (std::size_t index = 0; index < blocks.size(); ++index) {
+      index % 2 == 0 ? where.free(blocks[index], on) : kept.push_back(blocks[index]);
+    }
+  }
+
+  Rig rig;
+  const Rig::Queue queue = rig.make_queue();
+  std::vector<Address> kept;
+};
+
+TEST_F(Placement, LargeBlocksAreCutToSize) {
+  const Address first = rig.allocate(kMiB + 1, queue);
+  EXPECT_EQ(rig.allocate(kMiB, queue), first + kMiB + kMinAlignment);
+  EXPECT_EQ(rig.pool.stats().allocated_bytes, (2 * kMiB) + kMinAlignment);
+}
+
+TEST_F(Placement, NeighboursMergeAndTheSmallestHoleServes) {
+  std::vector<Address> blocks(8);
+  for (Address& block : blocks) block = rig.allocate(kMiB, queue);
+  for (const std::size_t index : {0U, 2U, 1U, 5U, 4U}) rig.free(blocks[index], queue);
+  EXPECT_EQ(rig.allocate(2 * kMiB, queue), blocks[4]);
+  EXPECT_EQ(rig.allocate(3 * kMiB, queue), blocks[0]);
+}
+
+TEST_F(Placement, ScatteredPagesAreStitchedAndTheWindowIsKept) {
+  make_holes(rig, queue, 4 * kMiB, 64 * kMiB);
+  const Address block = rig.cycle(32 * kMiB, queue);
+  EXPECT_EQ(rig.reserved(), 64 * kMiB);
+  const Stats stitched = rig.pool.stats();
+  EXPECT_EQ(stitched.stitches, 1U);
+
+  rig.cycle(4 * kMiB, queue);
+  EXPECT_EQ(rig.cycle(30 * kMiB, queue), block);
+  EXPECT_EQ(rig.pool.stats().driver_calls, stitched.driver_calls);
+}
+
+TEST_F(Placement, ThePoolGrowsOnlyByWhatTheFreePagesLack) {
+  make_holes(rig, queue, 4 * kMiB, 64 * kMiB);
+  EXPECT_NE(rig.allocate(40 * kMiB, queue), 0U);
+  EXPECT_EQ(rig.reserved(), 72 * kMiB);
+}
+
+TEST_F(Placement, TrimTakesTheUnusedEndOfALiveWindow) {
+  make_holes(rig, queue, 4 * kMiB, 64 * kMiB);
+  const Address window = rig.cycle(32 * kMiB, queue);
+  ASSERT_EQ(rig.allocate(10 * kMiB, queue), window);
+  EXPECT_EQ(rig.trim(), 22 * kMiB);
+  EXPECT_NO_THROW(rig.memory.physical({window, 10 * kMiB}));
+  EXPECT_ANY_THROW(rig.memory.physical({window, 12 * kMiB}));
+}
+
+TEST_F(Placement, AddressesLevelOffWhenNoWindowServesTwice) {
+  make_holes(rig, queue, 4 * kMiB, 512 * kMiB);
+  const std::size_t regions = rig.memory.address_bytes();
+  std::size_t stitched = 0;
+  for (std::size_t size = 6 * kMiB; size <= 256 * kMiB; size += 2 * kMiB) {
+    rig.cycle(size, queue);
+    stitched += size;
+  }
+  EXPECT_EQ(rig.reserved(), 512 * kMiB);
+  ASSERT_GT(stitched, 30 * rig.reserved());
+  EXPECT_LE(rig.memory.address_bytes() - regions, 16 * rig.reserved());
+}
+
+TEST_F(Placement, ASmallerReservationServesWhenALargeOneIsRefused) {
+  Rig narrow({}, {.largest_reservation = kGiB});
+  const Rig::Queue on = narrow.make_queue();
+  make_holes(narrow, on, 64 * kMiB, 3 * kGiB);
+  const std::size_t reserved = narrow.reserved();
+  EXPECT_NE(narrow.allocate(900 * kMiB, on), 0U);
+  EXPECT_EQ(narrow.reserved(), reserved);
+  EXPECT_NE(narrow.allocate(2 * kGiB, on), 0U);
+}
+
+TEST_F(Placement, PlainSlabsServeWhenEveryReservationIsRefused) {
+  Rig none({}, {.largest_reservation = 0});
+  const Rig::Queue on = none.make_queue();
+  const Address block = none.cycle(64 * kMiB, on);
+  EXPECT_NO_THROW(none.memory.physical({block, 64 * kMiB}));
+  EXPECT_EQ(none.trim(), 64 * kMiB);
+  EXPECT_EQ(none.memory.address_bytes(), 0U);
+}
+
+TEST_F(Placement, IdleMemoryGoesBackAfterItsTicksAndBusyMemoryStays) {
+  rig.cycle(kGiB, queue);
+  const auto work_and_tick = [&] {
+    rig.cycle(100 * kMiB, queue);
+    rig.pool.idle_release().tick();
+  };
+  for (std::size_t tick = 0; tick < IdleRelease::kTicks; ++tick) work_and_tick();
+  EXPECT_EQ(rig.reserved(), kGiB);
+  work_and_tick();
+  const Stats settled = rig.pool.stats();
+  EXPECT_LE(settled.reserved_bytes, 110 * kMiB);
+  for (int tick = 0; tick < 20; ++tick) work_and_tick();
+  EXPECT_EQ(rig.pool.stats().driver_calls, settled.driver_calls);
+}
+
+}  // namespace
+}  // namespace streampool::engine

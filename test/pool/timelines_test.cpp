@@ -1,0 +1,105 @@
+// Queues that come and go, and handles that come back.
+#include <gtest/gtest.h>
+
+#include <cstddef>
+#include <thread>
+#include <vector>
+
+#include "test/pool/rig.hpp"
+#include "test/support/fails_with.hpp"
+
+namespace streampool::engine {
+namespace {
+
+class Timelines : public testing::Test {
+ protected:
+  Address cycle_raw(QueueHandle handle) {
+    const TimelineTable::Pin timeline = table.find_raw(handle);
+    return rig.cycle(kMiB, {handle, *timeline});
+  }
+
+  Rig rig;
+  TimelineTable& table = rig.device.timelines();
+};
+
+TEST_F(Timelines, AHandleThatComesBackIsAnotherQueue) {
+  const QueueHandle handle = rig.queues.create_queue();
+  rig.stall(handle);
+  const Address block = cycle_raw(handle);
+  EXPECT_EQ(cycle_raw(handle), block);
+  rig.queues.destroy_queue(handle);
+  ASSERT_EQ(rig.queues.create_queue(), handle);
+  EXPECT_NE(cycle_raw(handle), block);
+}
+
+TEST_F(Timelines, ThePerThreadHandleIsAnotherQueueInEachThread) {
+  rig.stall(sim::Queues::kPerThread);
+  const Address block = cycle_raw(sim::Queues::kPerThread);
+  std::thread([&] { EXPECT_NE(cycle_raw(sim::Queues::kPerThread), block); }).join();
+}
+
+TEST_F(Timelines, ACapturingQueueIsRefused) {
+  const QueueHandle handle = rig.queues.create_queue();
+  rig.queues.set_capturing(handle, true);
+  EXPECT_TRUE(
+      test::fails_with(Failure::Cause::kUnsupported, "capturing", [&] { table.find_raw(handle); }));
+}
+
+TEST_F(Timelines, TheirNumberFollowsTheQueuesInUse) {
+  for (int round = 0; round < 10000; ++round) {
+    const QueueHandle raw = rig.queues.create_queue();
+    cycle_raw(raw);
+    rig.queues.destroy_queue(raw);
+    const Rig::Queue queue = rig.make_queue();
+    rig.cycle(256, queue);
+    table.withdraw(queue.timeline, /*destroyed=*/round % 2 == 0);
+    rig.queues.destroy_queue(queue.handle);
+  }
+  EXPECT_LE(table.count(), 300U);
+  EXPECT_LE(rig.reserved(), 8 * kMiB);
+}
+
+TEST_F(Timelines, ABusyQueuesTimelineIsNotPassedOn) {
+  const Rig::Queue busy = rig.make_queue();
+  rig.stall(busy.handle);
+  const Address block = rig.cycle(kMiB, busy);
+  table.withdraw(busy.timeline, /*destroyed=*/true);
+  rig.queues.destroy_queue(busy.handle);
+  EXPECT_NE(rig.cycle(kMiB, rig.make_queue()), block);
+}
+
+TEST_F(Timelines, WrappingAQueueAnewForEachCallReusesItsFrees) {
+  const QueueHandle handle = rig.queues.create_queue();
+  rig.stall(handle);
+  for (int round = 0; round < 500; ++round) {
+    Timeline& timeline = table.promise(handle);
+    rig.cycle(16 * kMiB, {handle, timeline});
+    table.withdraw(timeline, /*destroyed=*/false);
+  }
+  EXPECT_EQ(rig.reserved(), 16 * kMiB);
+}
+
+TEST_F(Timelines, OneTrimIsEnoughAfterManyEvents) {
+  const Rig::Queue queue = rig.make_queue();
+  for (int epoch = 0; epoch < 100; ++epoch) queue.timeline.close();
+  rig.cycle(2 * kMiB, queue);
+  EXPECT_EQ(rig.trim(), 2 * kMiB);
+}
+
+TEST_F(Timelines, EpochsFinishInOrderThoughEventsAreFew) {
+  const Rig::Queue queue = rig.make_queue();
+  std::vector<Stamp> stamps;
+  std::size_t done = 0;
+  for (int epoch = 0; epoch < 100; ++epoch) {
+    rig.queues.submit(queue.handle, [&] { ++done; });
+    stamps.push_back(queue.timeline.close());
+  }
+  while (rig.queues.step(0)) {
+    queue.timeline.poll();
+    EXPECT_TRUE(done == stamps.size() || !stamps[done].is_finished()) << done;
+  }
+  EXPECT_TRUE(stamps.back().is_finished());
+}
+
+}  // namespace
+}  // namespace streampool::engine
