@@ -16,6 +16,7 @@ streampool_library(
     deps = [
         "//backends/cuda:driver",
         "//src:internal",
+        "//test/support:current_context",
     ],
 )
 
@@ -43,6 +44,7 @@ streampool_library(
         "//pool:backend",
         "//src:internal",
         "//test/support",
+        "//test/support:public_api",
         "//toolchain:cuda_headers",
         "//toolchain:fmt",
         "//toolchain:gtest",
@@ -64,4 +66,14 @@ streampool_test(
     size = "medium",
     srcs = ["promised_test.cpp"],
     deps = [":scenario"],
+)
+
+streampool_test(
+    name = "aliases_test",
+    srcs = ["aliases_test.cpp"],
+    deps = [
+        ":kernels",
+        "//src:streampool",
+        "//test/support:public_api",
+    ],
 )

@@ -1,35 +1,29 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <string>
 
 #include "backends/cuda/driver.hpp"
 #include "test/busy/kernels.hpp"
 #include "test/busy/kernels_ptx.hpp"
+#include "test/support/current_context.hpp"
 
 namespace streampool::test {
 namespace {
 
 using cuda::Driver;
 
-/// Only for the length of a call, so that the library is tested with no context current.
-class CurrentContext {
- public:
-  explicit CurrentContext(CUcontext context) {
-    Driver::get().check(Driver::get().ctx_push_current(context), "cuCtxPushCurrent");
-  }
-  CurrentContext(const CurrentContext&) = delete;
-  CurrentContext& operator=(const CurrentContext&) = delete;
-  ~CurrentContext() {
-    CUcontext popped = nullptr;
-    Driver::get().ctx_pop_current(&popped);
-  }
-};
+enum class Launch { kPlain, kDependent };
 
+/// Its context is current only for the length of a call, so that the library is tested with none.
 class CudaKernels final : public Kernels {
  public:
-  explicit CudaKernels(const Device& device) : context_(static_cast<CUcontext>(device.native())) {
+  CudaKernels(const Device& device, Launch visits)
+      : visits_(visits), context_(static_cast<CUcontext>(device.native())) {
     const CurrentContext current(context_);
-    driver_.check(load_module_(&module_, kKernelsPtx), "cuModuleLoadData");
+    const std::string ptx =
+        std::string(visits == Launch::kDependent ? kDependentHeadPtx : kPlainHeadPtx) + kKernelsPtx;
+    driver_.check(load_module_(&module_, ptx.c_str()), "cuModuleLoadData");
     driver_.check(get_function_(&visit_, module_, "visit"), "cuModuleGetFunction");
     driver_.check(get_function_(&delay_, module_, "delay"), "cuModuleGetFunction");
     driver_.check(driver_.mem_alloc(&tally_, sizeof(Tally)), "cuMemAlloc");
@@ -53,7 +47,7 @@ class CudaKernels final : public Kernels {
   void check(void* queue, const Contents& contents) override { visit(queue, contents, tally_); }
 
   void delay(void* queue, std::chrono::nanoseconds duration) override {
-    launch(delay_, 1, 1, queue, static_cast<std::uint64_t>(duration.count()));
+    launch(delay_, Launch::kPlain, 1, 1, queue, static_cast<std::uint64_t>(duration.count()));
   }
 
   Tally finish() override {
@@ -71,19 +65,28 @@ class CudaKernels final : public Kernels {
     // Far from a whole GPU, so that the kernels of several streams run at once.
     constexpr std::size_t kMaxGroups = 256;
     const auto groups = std::min(contents.size / kBytesPerGroup + 1, kMaxGroups);
-    launch(visit_, static_cast<unsigned>(groups), kThreads, queue,
+    launch(visit_, visits_, static_cast<unsigned>(groups), kThreads, queue,
            std::bit_cast<std::uint64_t>(contents.data), std::uint64_t{contents.size},
            std::uint64_t{contents.pattern}, tally);
   }
 
   template <typename... Arguments>
-  void launch(CUfunction kernel, unsigned groups, unsigned threads, void* queue,
+  void launch(CUfunction kernel, Launch how, unsigned groups, unsigned threads, void* queue,
               Arguments... arguments) {
     std::array<void*, sizeof...(arguments)> places{&arguments...};
     const CurrentContext current(context_);
-    driver_.check(launch_kernel_(kernel, groups, 1, 1, threads, 1, 1, 0,
-                                 static_cast<CUstream>(queue), places.data(), nullptr),
-                  "cuLaunchKernel");
+    CUlaunchAttribute overlap{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+    overlap.value.programmaticStreamSerializationAllowed = 1;
+    const CUlaunchConfig config{.gridDimX = groups,
+                                .gridDimY = 1,
+                                .gridDimZ = 1,
+                                .blockDimX = threads,
+                                .blockDimY = 1,
+                                .blockDimZ = 1,
+                                .hStream = static_cast<CUstream>(queue),
+                                .attrs = &overlap,
+                                .numAttrs = how == Launch::kDependent ? 1U : 0U};
+    driver_.check(launch_kernel_(&config, kernel, places.data(), nullptr), "cuLaunchKernelEx");
   }
 
   const Driver& driver_ = Driver::get();
@@ -92,10 +95,12 @@ class CudaKernels final : public Kernels {
   PFN_cuModuleUnload_v2000 unload_module_ = STREAMPOOL_CUDA_FUNCTION(driver_, cuModuleUnload, 2000);
   PFN_cuModuleGetFunction_v2000 get_function_ =
       STREAMPOOL_CUDA_FUNCTION(driver_, cuModuleGetFunction, 2000);
-  PFN_cuLaunchKernel_v4000 launch_kernel_ = STREAMPOOL_CUDA_FUNCTION(driver_, cuLaunchKernel, 4000);
+  PFN_cuLaunchKernelEx_v11060 launch_kernel_ =
+      STREAMPOOL_CUDA_FUNCTION(driver_, cuLaunchKernelEx, 11060);
   PFN_cuMemsetD8_v3020 set_bytes_ = STREAMPOOL_CUDA_FUNCTION(driver_, cuMemsetD8, 3020);
   PFN_cuMemcpyDtoH_v3020 copy_to_host_ = STREAMPOOL_CUDA_FUNCTION(driver_, cuMemcpyDtoH, 3020);
 
+  const Launch visits_;
   CUcontext context_;
   CUmodule module_ = nullptr;
   CUfunction visit_ = nullptr;
@@ -106,7 +111,18 @@ class CudaKernels final : public Kernels {
 }  // namespace
 
 std::unique_ptr<Kernels> make_cuda_kernels(const Device& device) {
-  return std::make_unique<CudaKernels>(device);
+  return std::make_unique<CudaKernels>(device, Launch::kPlain);
+}
+
+std::unique_ptr<Kernels> make_dependent_cuda_kernels(const Device& device) {
+  const Driver& driver = Driver::get();
+  CUdevice handle = 0;
+  driver.check(driver.device_get(&handle, device.ordinal()), "cuDeviceGet");
+  int major = 0;
+  driver.check(
+      driver.device_get_attribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle),
+      "cuDeviceGetAttribute");
+  return major >= 9 ? std::make_unique<CudaKernels>(device, Launch::kDependent) : nullptr;
 }
 
 }  // namespace streampool::test

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cstdlib>
-
 #include "pool/units.hpp"
 #include "test/busy/overtaking.hpp"
 #include "test/support/eventually.hpp"
@@ -30,11 +28,8 @@ constexpr Workload kOnCuda{.threads = 4,
 }  // namespace
 
 void Busy::SetUp() {
-  // By default streams share 8 hardware queues, and one that is stalled holds up others.
-  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", /*replace=*/0);
-  if (const BackendInfo info = backend_info(GetParam()); info.device_count == 0) {
-    GTEST_SKIP() << "no " << to_string(GetParam()) << " device: " << info.detail;
-  }
+  OnBackend::SetUp();
+  if (IsSkipped()) return;
   workload = GetParam() == Backend::cuda ? kOnCuda : kOnHost;
   workload.seed = GTEST_FLAG_GET(random_seed);
   kernels = make_kernels(device());

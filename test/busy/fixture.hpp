@@ -4,12 +4,12 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
 
 #include "streampool/device.hpp"
 #include "test/busy/allocator.hpp"
 #include "test/busy/churn.hpp"
 #include "test/busy/kernels.hpp"
+#include "test/support/on_backend.hpp"
 
 namespace streampool::test {
 
@@ -19,16 +19,9 @@ struct Outcome {
 };
 
 /// One scenario for CUDA and the host. `--gtest_random_seed=N` gives it other random work.
-class Busy : public testing::TestWithParam<Backend> {
- public:
-  static std::string name(const testing::TestParamInfo<Backend>& info) {
-    return std::string(to_string(info.param));
-  }
-
+class Busy : public OnBackend {
  protected:
   void SetUp() override;
-
-  static Device device() { return Device(GetParam()); }
 
   /// The scripted races, then the random work. Expects that it was as hard as it is meant to be.
   Outcome run(Allocator& allocator);

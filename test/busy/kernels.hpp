@@ -35,6 +35,9 @@ class Kernels {
 };
 
 std::unique_ptr<Kernels> make_cuda_kernels(const Device& device);
+/// Each fill or check starts while the kernel before it still runs, and waits for that one only
+/// before it touches memory. Null below sm_90, which has no programmatic dependent launch.
+std::unique_ptr<Kernels> make_dependent_cuda_kernels(const Device& device);
 std::unique_ptr<Kernels> make_host_kernels(const Device& device);
 
 inline std::unique_ptr<Kernels> make_kernels(const Device& device) {

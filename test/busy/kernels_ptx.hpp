@@ -3,12 +3,29 @@
 
 namespace streampool::test {
 
-/// Byte `i` of a pattern is the top byte of ((pattern << 32) + i) times an odd constant.
-inline constexpr const char* kKernelsPtx = R"(
+// One of these two heads goes before kKernelsPtx.
+inline constexpr const char* kPlainHeadPtx = R"(
 .version 6.0
 .target sm_50
 .address_size 64
 
+.func await_turn() { ret; }
+)";
+
+inline constexpr const char* kDependentHeadPtx = R"(
+.version 7.8
+.target sm_90
+.address_size 64
+
+.func await_turn() {
+  griddepcontrol.launch_dependents;
+  griddepcontrol.wait;
+  ret;
+}
+)";
+
+/// Byte `i` of a pattern is the top byte of ((pattern << 32) + i) times an odd constant.
+inline constexpr const char* kKernelsPtx = R"(
 // Fills the block if `tally` is null. Otherwise checks it, and adds to the Tally there.
 .visible .entry visit(.param .u64 data_in, .param .u64 size_in, .param .u64 pattern_in,
                       .param .u64 tally_in) {
@@ -31,6 +48,7 @@ inline constexpr const char* kKernelsPtx = R"(
   mul.wide.u32 stride, groups, members;
   mov.u64 seen, 0;
   mov.u64 wrong, 0;
+  call await_turn, ();
 
 next_byte:
   setp.ge.u64 is_past_end, index, size;

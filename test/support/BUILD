@@ -14,3 +14,32 @@ streampool_library(
         "//toolchain:gtest",
     ],
 )
+
+# For tests of the public API.
+streampool_library(
+    name = "public_api",
+    testonly = True,
+    srcs = [
+        "driver_usage.cpp",
+        "on_backend.cpp",
+        "refusals.cpp",
+    ],
+    hdrs = [
+        "driver_usage.hpp",
+        "on_backend.hpp",
+        "refusals.hpp",
+    ],
+    visibility = ["//test:__subpackages__"],
+    deps = [
+        "//src:streampool",
+        "//toolchain:gtest",
+    ],
+)
+
+streampool_library(
+    name = "current_context",
+    testonly = True,
+    hdrs = ["current_context.hpp"],
+    visibility = ["//test:__subpackages__"],
+    deps = ["//backends/cuda:driver"],
+)

@@ -14,5 +14,6 @@ streampool_test(
         "//src:internal",
         "//test/busy:kernels",
         "//test/support",
+        "//test/support:public_api",
     ],
 )
