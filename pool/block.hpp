@@ -15,10 +15,8 @@ namespace streampool::engine {
 class Central;
 struct Slab;
 
-/// What a user is handed: a slot of a slab, or ranges of the heap. A slab is itself a block.
+/// What a user is handed: a slot of a slab, or ranges of the heap.
 struct alignas(64) Block {
-  enum class State : std::uint8_t { kFree, kLive, kSlab };
-
   Address address = 0;
   std::size_t size = 0;
   /// Work that may still touch the memory. A live block keeps what its last user left.
@@ -28,9 +26,9 @@ struct alignas(64) Block {
   const Central* owner = nullptr;
   union {
     Range* pieces = nullptr;  ///< A large block's, joined by `Range::next`.
-    Slab* slab;               ///< A small block's, or the slab that this block is.
+    Slab* slab;               ///< A small block's.
   };
-  State state = State::kFree;
+  bool is_live = false;
   bool has_other_users = false;
   BucketIndex bucket = 0;
   Zone zone = Zone::kMain;
@@ -46,8 +44,9 @@ struct Slab {
   std::vector<Block> slots;
   /// 2^32 / slot size, rounded up: a multiplication is quicker than a division.
   std::uint64_t slot_reciprocal = 0;
-  Block block;
+  Extent extent;
   Range* range = nullptr;
+  Zone zone = Zone::kSlabs;
 
   Slab* previous = nullptr;
   Slab* next = nullptr;
@@ -58,7 +57,7 @@ struct Slab {
 
   /// Null in the unused end of the slab.
   Block* slot_at(Address address) {
-    const std::size_t index = ((address - block.address) * slot_reciprocal) >> 32;
+    const std::size_t index = ((address - extent.address) * slot_reciprocal) >> 32;
     return index < slots.size() ? &slots[index] : nullptr;
   }
 };

@@ -25,12 +25,14 @@ Node& ensure(std::atomic<Node*>& link) {
 
 }  // namespace
 
+constinit BlockMap::Branch BlockMap::low_branch_{};
 constinit decltype(BlockMap::root_) BlockMap::root_{};
 
 void BlockMap::prepare(Extent extent) {
   for (Address leaf = extent.address >> kLeafShift; leaf <= (extent.end() - 1) >> kLeafShift;
        ++leaf) {
-    ensure(ensure(root_[leaf >> kNodeBits])[leaf % kNodeSize]);
+    Branch& branch = leaf < kNodeSize ? low_branch_ : ensure(root_[leaf >> kNodeBits]);
+    ensure(branch[leaf % kNodeSize]);
   }
 }
 

@@ -2,7 +2,9 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstddef>
+#include <cstdint>
 
 #include "pool/block.hpp"
 #include "pool/units.hpp"
@@ -18,16 +20,18 @@ class BlockMap {
   /// Makes the entries for these addresses, after which `add` cannot fail.
   static void prepare(Extent extent);
 
-  static void add(Block& block) noexcept { set(block, &block); }
-  static void remove(const Block& block) noexcept { set(block, nullptr); }
+  static void add(Block& block) noexcept { set({block.address, 1}, std::bit_cast<Value>(&block)); }
+  static void add(Slab& slab) noexcept { set(slab.extent, std::bit_cast<Value>(&slab) | kSlabBit); }
+  static void remove(const Block& block) noexcept { set({block.address, 1}, 0); }
+  static void remove(const Slab& slab) noexcept { set(slab.extent, 0); }
 
   /// The block that starts at `address`, if one does; otherwise a nearby block or null.
   static Block* find(Address address) noexcept {
     const Entry* const entry = entry_of(address);
     if (entry == nullptr) return nullptr;
-    Block* const block = entry->load(std::memory_order_acquire);
-    if (block == nullptr || block->state != Block::State::kSlab) return block;
-    return block->slab->slot_at(address);
+    const Value value = entry->load(std::memory_order_acquire);
+    if ((value & kSlabBit) == 0) return std::bit_cast<Block*>(value);
+    return std::bit_cast<Slab*>(value - kSlabBit)->slot_at(address);
   }
 
   /// The block that holds `address` and starts at `floor` or above. Slow.
@@ -41,25 +45,32 @@ class BlockMap {
   static constexpr unsigned kBranchShift = kLeafShift + kNodeBits;
   static_assert(std::size_t{1} << kEntryBits == kSlabStep);
 
-  using Entry = std::atomic<Block*>;
+  /// A Block*, or a Slab* with its low bit set. Each load that a free saves here is a nanosecond.
+  using Value = std::uintptr_t;
+  static constexpr Value kSlabBit = 1;
+  using Entry = std::atomic<Value>;
   using Leaf = std::array<Entry, kNodeSize>;
   using Branch = std::array<std::atomic<Leaf*>, kNodeSize>;
 
   static Entry* entry_of(Address address) noexcept {
-    Branch* const branch = root_[address >> kBranchShift].load(std::memory_order_acquire);
+    Branch* branch = &low_branch_;
+    if (address >> kBranchShift != 0) [[unlikely]] {
+      branch = root_[address >> kBranchShift].load(std::memory_order_acquire);
+    }
     if (branch == nullptr) return nullptr;
     Leaf* const leaf =
         (*branch)[(address >> kLeafShift) % kNodeSize].load(std::memory_order_acquire);
     return leaf != nullptr ? &(*leaf)[(address >> kEntryBits) % kNodeSize] : nullptr;
   }
 
-  static void set(const Block& block, Block* value) noexcept {
-    const Address end = block.address + (block.state == Block::State::kSlab ? block.size : 1);
-    for (Address address = block.address; address < end; address += kSlabStep) {
+  static void set(Extent extent, Value value) noexcept {
+    for (Address address = extent.address; address < extent.end(); address += kSlabStep) {
       entry_of(address)->store(value, std::memory_order_release);
     }
   }
 
+  /// For the lowest 128 TiB, which on most machines is all that there is.
+  static Branch low_branch_;
   static std::array<std::atomic<Branch*>, std::size_t{1} << (64 - kBranchShift)> root_;
 };
 

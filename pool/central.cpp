@@ -68,7 +68,7 @@ Block* Central::take_new_slab(Zone zone, const Request& request, Claim& claim, E
   std::unique_ptr<Slab> slab = Slabs::make(bucket, *this);
   Range* const range = take_range(zone, request.heap_shape(), claim, effort);
   if (range == nullptr) return nullptr;
-  slab->block.zone = zone;
+  slab->zone = zone;
   slabs_.add(std::move(slab), range, claim.own());
   // Until the queue has waited, no slot may stay where another call could take it.
   const std::size_t count = claim.awaited().empty() ? kBuckets[bucket].batch : kMaxSlabSlots;

@@ -98,7 +98,7 @@ class Central {
   Block* make_block(Zone zone, Extent extent, Range* pieces, const Claim& claim) noexcept;
   void put_slot(Block* slot) noexcept;
   void put_under(Block* block, const StampSet& at_most_one) noexcept;
-  void put_slab(const Slab& slab) noexcept { heap(slab.block.zone).give(slab.range, slab.stamp); }
+  void put_slab(const Slab& slab) noexcept { heap(slab.zone).give(slab.range, slab.stamp); }
 
   SpinLock lock_;
   bool side_zones_may_grow_ = true;

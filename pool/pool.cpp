@@ -53,9 +53,10 @@ Block* Pool::take_quickly(const Request& request, Timeline& queue,
   return block;
 }
 
-Address Pool::allocate_uncached(std::size_t size, const Request& request, Timeline& queue,
-                                std::unique_lock<QueueCache> lock) {
-  QueueCache& cache = *lock.mutex();
+Address Pool::allocate_uncached(std::size_t size, std::size_t alignment, Timeline& queue,
+                                QueueCache& cache) {
+  std::unique_lock lock(cache, std::adopt_lock);
+  const Request request(size, alignment);
   Block* block = take_quickly(request, queue, lock);
   if (block == nullptr) {
     lock.unlock();
@@ -103,14 +104,21 @@ void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
   const std::lock_guard cache_lock(cache);
   const std::lock_guard central_lock(central_);
   central_.reserve_shared();
-  block.state = Block::State::kFree;
+  block.is_live = false;
   cache.count_free(block.size);
   if (block.has_other_users) uses_.forget(block);
   central_.put_shared(&block, std::move(stamps));
 }
 
-void Pool::spill(const Block& newest, Timeline& queue, std::unique_lock<QueueCache> lock) {
-  QueueCache& cache = *lock.mutex();
+void Pool::deallocate_with_event(Block& block, Timeline& queue, QueueCache& cache) {
+  const Stamp stamp = queue.close();
+  cache.lock();
+  take_back(block, stamp, cache);
+}
+
+void Pool::spill(const Block& newest, QueueCache& cache) {
+  std::unique_lock lock(cache, std::adopt_lock);
+  Timeline& queue = *newest.stamp.timeline;
   std::unique_lock central_lock(central_);
   if (!newest.is_small()) return cache.drain_large(central_);
   const BucketIndex index = newest.bucket;
@@ -150,7 +158,7 @@ void Pool::reject_pointer(Address address) {
   if (const std::optional<Extent> region = supply_.reservation_of(address)) {
     const std::lock_guard lock(central_);
     const Block* const block = BlockMap::find_covering(address, region->address);
-    cause = block != nullptr && block->state == Block::State::kLive
+    cause = block != nullptr && block->is_live
                 ? fmt::format("is an interior pointer, {} bytes into the block at {:#x}",
                               address - block->address, block->address)
                 : "is already free: a double free, or a use after free";

@@ -59,7 +59,7 @@ class Pool {
 
   Block& live_block(Address address) {
     Block* const block = BlockMap::find(address);
-    if (block == nullptr || block->address != address || block->state != Block::State::kLive ||
+    if (block == nullptr || block->address != address || !block->is_live ||
         block->owner != &central_) [[unlikely]] {
       reject_pointer(address);
     }
@@ -67,18 +67,23 @@ class Pool {
   }
 
   static Address hand_out(Block& block, QueueCache& cache) noexcept {
-    block.state = Block::State::kLive;
+    block.is_live = true;
     cache.count_allocation(block.size);
     return block.address;
   }
 
-  QueueCache& add_queue(Timeline& queue);
-  Address allocate_uncached(std::size_t size, const Request& request, Timeline& queue,
-                            std::unique_lock<QueueCache> lock);
+  [[gnu::cold]] QueueCache& add_queue(Timeline& queue);
+
+  // These three are called with the cache locked, and unlock it.
+  Address allocate_uncached(std::size_t size, std::size_t alignment, Timeline& queue,
+                            QueueCache& cache);
+  void take_back(Block& block, Stamp stamp, QueueCache& cache);
+  void spill(const Block& newest, QueueCache& cache);
+
   Block* take_quickly(const Request& request, Timeline& queue, std::unique_lock<QueueCache>& lock);
   bool ask_program_for_memory(std::size_t size);
   void deallocate_shared(Block& block, Timeline& queue, QueueCache& cache);
-  void spill(const Block& newest, Timeline& queue, std::unique_lock<QueueCache> lock);
+  void deallocate_with_event(Block& block, Timeline& queue, QueueCache& cache);
   [[noreturn]] void reject_pointer(Address address);
 
   // Warm calls read these, so they stay off the cache lines that Central writes.
@@ -97,14 +102,18 @@ class Pool {
   std::optional<Ticker> ticker_;
 };
 
+// The warm paths keep nothing on the stack, and leave for the others by a last call.
+
 inline Address Pool::allocate(std::size_t size, std::size_t alignment, Timeline& queue) {
   const Request request(size, alignment);
   QueueCache& cache = cache_of(queue);
-  std::unique_lock lock(cache);
+  cache.lock();
   Block* const block =
       request.is_small() ? cache.pop_small(request.bucket()) : cache.pop_large(request.shape());
-  if (block != nullptr) return hand_out(*block, cache);
-  return allocate_uncached(size, request, queue, std::move(lock));
+  if (block == nullptr) return allocate_uncached(size, alignment, queue, cache);
+  const Address address = hand_out(*block, cache);
+  cache.unlock();
+  return address;
 }
 
 inline void Pool::deallocate(Address address, Timeline& queue) {
@@ -113,20 +122,23 @@ inline void Pool::deallocate(Address address, Timeline& queue) {
   if (block.has_other_users || !block.stamp.precedes(queue)) [[unlikely]] {
     return deallocate_shared(block, queue, cache);
   }
-  Stamp stamp = queue.stamp();
-  std::unique_lock lock(cache);
-  if (!block.is_small() && cache.is_event_due(block.size, supply_.event_allowance()) &&
-      !queue.is_raw()) [[unlikely]] {
-    lock.unlock();
-    stamp = queue.close();
-    lock.lock();
+  if (queue.is_raw()) return deallocate_with_event(block, queue, cache);
+  cache.lock();
+  if (!block.is_small() && cache.is_event_due(block.size, supply_.event_allowance())) [[unlikely]] {
+    cache.unlock();
+    return deallocate_with_event(block, queue, cache);
   }
+  take_back(block, queue.now(), cache);
+}
+
+inline void Pool::take_back(Block& block, Stamp stamp, QueueCache& cache) {
   block.stamp = stamp;
-  block.state = Block::State::kFree;
+  block.is_live = false;
   cache.count_free(block.size);
-  if (block.is_small() ? cache.push_small(&block) : cache.push_large(&block)) {
-    spill(block, queue, std::move(lock));
+  if (block.is_small() ? cache.push_small(&block) : cache.push_large(&block)) [[unlikely]] {
+    return spill(block, cache);
   }
+  cache.unlock();
 }
 
 }  // namespace streampool::engine

@@ -34,7 +34,7 @@ Block* take_slots(Slab& slab, std::size_t count) {
 
 std::unique_ptr<Slab> dismantle(LinkedList<Slab>& list, Slab* slab) {
   list.remove(slab);
-  BlockMap::remove(slab->block);
+  BlockMap::remove(*slab);
   return std::unique_ptr<Slab>(slab);
 }
 
@@ -51,27 +51,23 @@ std::unique_ptr<Slab> Slabs::make(BucketIndex bucket, const Central& owner) {
   const std::size_t slot_size = kBuckets[bucket].size;
   auto slab = std::make_unique<Slab>();
   slab->slot_reciprocal = ((std::uint64_t{1} << 32) + slot_size - 1) / slot_size;
-  Block& block = slab->block;
-  block.owner = &owner;
-  block.slab = slab.get();
-  block.bucket = bucket;
-  block.size = slot_size;
-  slab->slots.assign(kBuckets[bucket].slab_size / slot_size, block);
-  block.size = kBuckets[bucket].slab_size;
-  block.state = Block::State::kSlab;
+  Block slot{.size = slot_size, .owner = &owner};
+  slot.slab = slab.get();
+  slot.bucket = bucket;
+  slab->slots.assign(kBuckets[bucket].slab_size / slot_size, slot);
   return slab;
 }
 
 void Slabs::add(std::unique_ptr<Slab> slab, Range* range, Stamp stamp) noexcept {
   slab->range = range;
   slab->stamp = stamp;
-  slab->block.address = range->address;
+  slab->extent = range->extent();
   for (std::size_t index = 0; index < slab->slots.size(); ++index) {
     slab->slots[index].address = range->address + (index * slab->slots[index].size);
     mark_free(*slab, index);
   }
-  BlockMap::add(slab->block);
-  LinkedList<Slab>& list = with_room_[slab->block.bucket];
+  BlockMap::add(*slab);
+  LinkedList<Slab>& list = with_room_[slab->slots.front().bucket];
   list.push_front(slab.release());
 }
 
@@ -120,7 +116,7 @@ std::unique_ptr<Slab> Slabs::take_back(Block& slot) noexcept {
     list.push_front(&slab);
   }
   mark_free(slab, static_cast<std::size_t>(&slot - slab.slots.data()));
-  const bool goes = slab.free_count == slab.slots.size() && slab.block.zone != Zone::kSlabs;
+  const bool goes = slab.free_count == slab.slots.size() && slab.zone != Zone::kSlabs;
   return goes ? dismantle(list, &slab) : nullptr;
 }
 

@@ -16,7 +16,7 @@ class SpinLock {
   void unlock() noexcept { held_.store(false, std::memory_order_release); }
 
  private:
-  void lock_contended() noexcept;
+  [[gnu::cold]] void lock_contended() noexcept;
 
   std::atomic<bool> held_{false};
 };

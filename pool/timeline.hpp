@@ -54,9 +54,10 @@ class alignas(64) Timeline {
   /// Ends a promise, with a last event.
   void detach(Tie tie);
 
-  /// Covers the work that the queue holds now. For a call that passed this queue.
-  Stamp stamp() { return is_raw() ? close() : Stamp{this, open_.load()}; }
-  /// Like `stamp`, and always records an event, on which other queues may wait.
+  /// Covers the work that a promised queue holds now, with no driver call.
+  Stamp now() { return {this, open_.load()}; }
+  /// Covers the same with an event, on which other queues may wait. For a call that passed this
+  /// queue, promised or not.
   Stamp close();
   /// Like `close`, from a call that did not pass this queue. Null if only such a call could tell.
   Stamp close_from_outside();

@@ -17,7 +17,7 @@ constexpr std::size_t kMaxDevices = 1024;
 // Entries are never destroyed, like the devices that they point to.
 constinit std::array<std::atomic<const RawStreams*>, kMaxDevices> cuda_devices{};
 
-const RawStreams& open_cuda_device(int ordinal) {
+[[gnu::noinline]] const RawStreams& open_cuda_device(int ordinal) {
   const bool are_promised = environment_config().streams_outlive_pool;
   DeviceState& device = *Access::state(Device(Backend::cuda, ordinal));
   auto opened = std::make_unique<RawStreams>(device.engine(), device.default_pool(), are_promised);
@@ -43,7 +43,7 @@ using streampool::detail::cuda_device;
 using streampool::detail::logging_failure;
 using streampool::engine::QueueHandle;
 
-void* streampool_cuda_alloc(size_t size, int device, CUstream_st* stream) {
+[[gnu::flatten]] void* streampool_cuda_alloc(size_t size, int device, CUstream_st* stream) {
   void* block = nullptr;
   if (size == 0) return block;
   logging_failure("streampool_cuda_alloc", [&] {
@@ -52,7 +52,8 @@ void* streampool_cuda_alloc(size_t size, int device, CUstream_st* stream) {
   return block;
 }
 
-void streampool_cuda_free(void* ptr, size_t /*size*/, int device, CUstream_st* stream) {
+[[gnu::flatten]] void streampool_cuda_free(void* ptr, size_t /*size*/, int device,
+                                           CUstream_st* stream) {
   if (ptr == nullptr) return;
   logging_failure("streampool_cuda_free",
                   [&] { cuda_device(device).deallocate(ptr, std::bit_cast<QueueHandle>(stream)); });

@@ -40,11 +40,13 @@ Pool::Pool(const Device& device, const Budget& budget, std::string_view knobs)
 
 Device Pool::device() const { return Access::handle<Device>(state_->device()); }
 
-void* Pool::allocate(std::size_t size, const Queue& queue, std::size_t alignment) const {
+[[gnu::flatten]] void* Pool::allocate(std::size_t size, const Queue& queue,
+                                      std::size_t alignment) const {
   if (!detail::needs_memory(size, alignment)) return nullptr;
-  return on_queue(*state_, queue, [&](engine::Timeline& timeline) {
-    return detail::allocate_or_throw(state_->engine(), size, alignment, timeline);
-  });
+  return on_queue(*state_, queue,
+                  [pool = &state_->engine(), size, alignment](engine::Timeline& timeline) {
+                    return detail::allocate_or_throw(*pool, size, alignment, timeline);
+                  });
 }
 
 void* Pool::try_allocate(std::size_t size, const Queue& queue,
@@ -59,10 +61,10 @@ void* Pool::try_allocate(std::size_t size, const Queue& queue,
   }
 }
 
-void Pool::deallocate(void* block, const Queue& queue) const {
+[[gnu::flatten]] void Pool::deallocate(void* block, const Queue& queue) const {
   if (block == nullptr) return;
-  on_queue(*state_, queue, [&](engine::Timeline& timeline) {
-    state_->engine().deallocate(std::bit_cast<engine::Address>(block), timeline);
+  on_queue(*state_, queue, [pool = &state_->engine(), block](engine::Timeline& timeline) {
+    pool->deallocate(std::bit_cast<engine::Address>(block), timeline);
   });
 }
 

@@ -1,11 +1,21 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
+#include <type_traits>
 
 #include "pool/device.hpp"
 #include "src/allocation.hpp"
 
 namespace streampool::detail {
+
+/// Out of line, so that the warm paths beside it need no clean-up.
+template <typename Call>
+[[gnu::noinline]] decltype(auto) with_raw_timeline(engine::TimelineTable& timelines,
+                                                   engine::QueueHandle queue, Call call) {
+  const engine::TimelineTable::Pin pin = timelines.find_raw(queue);
+  return call(*pin);
+}
 
 /// A pool behind native queue handles, with no Queue objects.
 class RawStreams {
@@ -19,24 +29,29 @@ class RawStreams {
 
   void* allocate(std::size_t size, engine::QueueHandle queue) const {
     if (!needs_memory(size, engine::kMinAlignment)) return nullptr;
-    engine::TimelineTable::Pin pin;
-    return allocate_or_throw(pool_, size, engine::kMinAlignment, timeline_of(queue, pin));
+    return with_timeline(queue, [this, size](engine::Timeline& timeline) {
+      return allocate_or_throw(pool_, size, engine::kMinAlignment, timeline);
+    });
   }
 
   void deallocate(void* block, engine::QueueHandle queue) const {
-    engine::TimelineTable::Pin pin;
-    pool_.deallocate(std::bit_cast<engine::Address>(block), timeline_of(queue, pin));
+    with_timeline(queue, [this, block](engine::Timeline& timeline) {
+      pool_.deallocate(std::bit_cast<engine::Address>(block), timeline);
+    });
   }
 
  private:
-  engine::Timeline& timeline_of(engine::QueueHandle queue, engine::TimelineTable::Pin& pin) const {
-    if (are_promised_) {
-      if (engine::Timeline* const known = timelines_.find_lasting(queue)) return *known;
+  template <typename Call>
+  std::invoke_result_t<Call, engine::Timeline&> with_timeline(engine::QueueHandle queue,
+                                                              Call call) const {
+    engine::Timeline* timeline = are_promised_ ? timelines_.find_lasting(queue) : nullptr;
+    if (timeline == nullptr) {
+      queue = queues_.canonical(queue);
+      if (!are_promised_ || queues_.is_per_thread(queue))
+        return with_raw_timeline(timelines_, queue, call);
+      timeline = &timelines_.add_lasting(queue);
     }
-    queue = queues_.canonical(queue);
-    if (are_promised_ && !queues_.is_per_thread(queue)) return timelines_.add_lasting(queue);
-    pin = timelines_.find_raw(queue);
-    return *pin;
+    return call(*timeline);
   }
 
   engine::QueueProvider& queues_;

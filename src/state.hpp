@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "pool/device.hpp"
+#include "src/raw_streams.hpp"
 #include "streampool/device.hpp"
 #include "streampool/pool.hpp"
 #include "streampool/queue.hpp"
@@ -63,11 +64,8 @@ class QueueState {
 
   template <typename Call>
   decltype(auto) with_timeline(Call call) const {
-    engine::TimelineTable::Pin pin;
-    if (timeline_ == nullptr) [[unlikely]] {
-      pin = device_->engine().timelines().find_raw(handle_);
-    }
-    return call(timeline_ != nullptr ? *timeline_ : *pin);
+    return timeline_ != nullptr ? call(*timeline_)
+                                : with_raw_timeline(device_->engine().timelines(), handle_, call);
   }
 
  private:
