@@ -75,6 +75,10 @@ class Central {
   /// Pending bytes included.
   [[nodiscard]] std::size_t free_bytes() const;
 
+  /// Whether a slab among the large blocks has emptied since `forget_lost_slabs`.
+  [[nodiscard]] bool has_lost_main_slab() const { return has_lost_main_slab_; }
+  void forget_lost_slabs() { has_lost_main_slab_ = false; }
+
   /// The zone that is to grow for a request that fits nowhere.
   [[nodiscard]] Zone growth_zone(const Request& request) const;
   /// Short of memory, pages that only some sizes can use are a waste.
@@ -98,10 +102,14 @@ class Central {
   Block* make_block(Zone zone, Extent extent, Range* pieces, const Claim& claim) noexcept;
   void put_slot(Block* slot) noexcept;
   void put_under(Block* block, const StampSet& at_most_one) noexcept;
-  void put_slab(const Slab& slab) noexcept { heap(slab.zone).give(slab.range, slab.stamp); }
+  void put_slab(const Slab& slab) noexcept {
+    heap(slab.zone).give(slab.range, slab.stamp);
+    has_lost_main_slab_ |= slab.zone == Zone::kMain;
+  }
 
   SpinLock lock_;
   bool side_zones_may_grow_ = true;
+  bool has_lost_main_slab_ = false;
   RecordPool<Block> records_;
   PendingWork pending_;
   std::array<Heap, kZones.size()> heaps_;

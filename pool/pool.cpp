@@ -39,6 +39,11 @@ Block* Pool::take_quickly(const Request& request, Timeline& queue,
   if (!request.is_small()) {
     // Cached blocks would hide holes from the search, and placement would drift from step to step.
     cache.drain_large(central_);
+    // After a mass of small frees, the last few in the cache would pin slabs amid the large blocks.
+    if (central_.has_lost_main_slab()) {
+      cache.drain_small(central_);
+      central_.forget_lost_slabs();
+    }
     if (caches_.count() > 1 && reclaimer_.is_due(queue)) {
       central_lock.unlock();
       lock.unlock();

@@ -44,7 +44,7 @@ TEST_P(Limits, AreFullyUsableByOneBlockAfterSmallOnes) {
   expect_fully_usable({4 * kKibibyte, kLimit, 256 * kKibibyte, kLimit / 2});
 }
 
-TEST_P(Limits, DISABLED_AreFullyUsableByManyBlocksAfterSmallOnes) {
+TEST_P(Limits, AreFullyUsableByManyBlocksAfterSmallOnes) {
   expect_fully_usable({4 * kKibibyte, 3 * kMebibyte});
   expect_fully_usable({32 * kKibibyte, kMebibyte});
   expect_fully_usable(
