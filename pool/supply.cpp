@@ -25,7 +25,7 @@ constexpr std::size_t kMinHeadroomForSideZones = 128 * kMiB;
 
 /// A wait costs the queues their independence, so it has to save a good deal of memory.
 std::size_t default_max_pending(std::size_t peak_in_use, std::size_t request) {
-  const std::size_t allowed = std::max(512 * kMiB, peak_in_use / 4 * 3);
+  const std::size_t allowed = std::max(512 * kMiB, peak_in_use / 8 * 7);
   return request < allowed / 128 ? allowed / 2 * 3 : allowed;
 }
 
@@ -87,7 +87,7 @@ Supply::Means Supply::choose_means(const Request& request, const Timeline& queue
   }
   // Where other queues hold back much, holes come and go: a window would seldom serve twice, and
   // mapping it would keep the host from feeding those queues.
-  const bool is_churning = pending >= std::max(size, quota_.reserved() / 8);
+  const bool is_churning = pending >= std::max(quota_.reserved() / 8, central_.free_bytes() / 2);
   return is_churning && !is_near_limit_ ? Means{.aim = Aim::kLeastTime} : Means{};
 }
 
