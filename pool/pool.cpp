@@ -121,12 +121,11 @@ void Pool::deallocate_with_event(Block& block, Timeline& queue, QueueCache& cach
   take_back(block, stamp, cache);
 }
 
-void Pool::spill(const Block& newest, QueueCache& cache) {
+void Pool::spill(const Block& surplus, Timeline& queue, QueueCache& cache) {
   std::unique_lock lock(cache, std::adopt_lock);
-  Timeline& queue = *newest.stamp.timeline;
   std::unique_lock central_lock(central_);
-  if (!newest.is_small()) return cache.drain_large(central_);
-  const BucketIndex index = newest.bucket;
+  if (!surplus.is_small()) return cache.drain_large(central_);
+  const BucketIndex index = surplus.bucket;
   const Bucket& bucket = kBuckets[index];
   cache.shorten_small(index, bucket.capacity / 2, central_);
   central_lock.unlock();

@@ -78,7 +78,7 @@ class Pool {
   Address allocate_uncached(std::size_t size, std::size_t alignment, Timeline& queue,
                             QueueCache& cache);
   void take_back(Block& block, Stamp stamp, QueueCache& cache);
-  void spill(const Block& newest, QueueCache& cache);
+  void spill(const Block& surplus, Timeline& queue, QueueCache& cache);
 
   Block* take_quickly(const Request& request, Timeline& queue, std::unique_lock<QueueCache>& lock);
   bool ask_program_for_memory(std::size_t size);
@@ -110,7 +110,9 @@ inline Address Pool::allocate(std::size_t size, std::size_t alignment, Timeline&
   cache.lock();
   Block* const block =
       request.is_small() ? cache.pop_small(request.bucket()) : cache.pop_large(request.shape());
-  if (block == nullptr) return allocate_uncached(size, alignment, queue, cache);
+  if (block == nullptr) [[unlikely]] {
+    return allocate_uncached(size, alignment, queue, cache);
+  }
   const Address address = hand_out(*block, cache);
   cache.unlock();
   return address;
@@ -122,7 +124,9 @@ inline void Pool::deallocate(Address address, Timeline& queue) {
   if (block.has_other_users || !block.stamp.precedes(queue)) [[unlikely]] {
     return deallocate_shared(block, queue, cache);
   }
-  if (queue.is_raw()) return deallocate_with_event(block, queue, cache);
+  if (queue.is_raw()) [[unlikely]] {
+    return deallocate_with_event(block, queue, cache);
+  }
   cache.lock();
   if (!block.is_small() && cache.is_event_due(block.size, supply_.event_allowance())) [[unlikely]] {
     cache.unlock();
@@ -135,8 +139,10 @@ inline void Pool::take_back(Block& block, Stamp stamp, QueueCache& cache) {
   block.stamp = stamp;
   block.is_live = false;
   cache.count_free(block.size);
-  if (block.is_small() ? cache.push_small(&block) : cache.push_large(&block)) [[unlikely]] {
-    return spill(block, cache);
+  const Block* const surplus =
+      block.is_small() ? cache.push_small(&block) : cache.push_large(&block);
+  if (surplus != nullptr) [[unlikely]] {
+    return spill(*surplus, *stamp.timeline, cache);
   }
   cache.unlock();
 }

@@ -26,21 +26,20 @@ class alignas(128) QueueCache {
   void unlock() noexcept { lock_.unlock(); }
 
   Block* pop_small(BucketIndex bucket) noexcept {
-    List& list = small_[bucket];
-    Block* const block = list.head;
-    if (block != nullptr) {
-      list.head = block->next;
-      --list.count;
+    if (newest_small_ != nullptr && newest_small_->bucket == bucket) {
+      return std::exchange(newest_small_, nullptr);
     }
-    return block;
+    return pop_listed(bucket);
   }
 
-  /// True if the list is now too long.
-  bool push_small(Block* block) noexcept {
+  /// Returns a block of the list that is now too long, if one is.
+  const Block* push_small(Block* block) noexcept {
+    may_hold_small_.store(true, std::memory_order_relaxed);
+    block = std::exchange(newest_small_, block);
+    if (block == nullptr) return nullptr;
     List& list = small_[block->bucket];
     block->next = std::exchange(list.head, block);
-    may_hold_small_.store(true, std::memory_order_relaxed);
-    return ++list.count > kBuckets[block->bucket].capacity;
+    return ++list.count > kBuckets[block->bucket].capacity ? block : nullptr;
   }
 
   /// Only an exact size will do: anything else would waste the difference.
@@ -59,12 +58,12 @@ class alignas(128) QueueCache {
     return nullptr;
   }
 
-  /// True if the list is now too long.
-  bool push_large(Block* block) noexcept {
+  /// Returns the block if the list is now too long.
+  const Block* push_large(Block* block) noexcept {
     const std::size_t count = large_count();
     large_[count] = block;
     large_count_.store(count + 1, std::memory_order_relaxed);
-    return count + 1 == large_.size();
+    return count + 1 == large_.size() ? block : nullptr;
   }
 
   /// Counts freed bytes. True if more than `allowance` has been freed, and not taken back, since
@@ -83,10 +82,11 @@ class alignas(128) QueueCache {
   }
 
   void shorten_small(BucketIndex bucket, std::size_t length, Central& central) noexcept {
-    while (small_[bucket].count > length) central.put(pop_small(bucket));
+    while (small_[bucket].count > length) central.put(pop_listed(bucket));
   }
 
   void drain_small(Central& central) noexcept {
+    if (newest_small_ != nullptr) central.put(std::exchange(newest_small_, nullptr));
     for (BucketIndex bucket = 0; bucket < kBucketCount; ++bucket) shorten_small(bucket, 0, central);
     may_hold_small_.store(false, std::memory_order_relaxed);
   }
@@ -112,10 +112,23 @@ class alignas(128) QueueCache {
     return large_count_.load(std::memory_order_relaxed);
   }
 
+  Block* pop_listed(BucketIndex bucket) noexcept {
+    List& list = small_[bucket];
+    Block* const block = list.head;
+    if (block != nullptr) {
+      list.head = block->next;
+      --list.count;
+    }
+    return block;
+  }
+
   SpinLock lock_;
   std::atomic<bool> may_hold_small_{false};
   std::atomic<std::size_t> large_count_{0};
   std::size_t net_allocated_ = 0;
+  /// Ahead of the lists, and in one place whatever its bucket: the processor can then start the
+  /// next allocation before a free has looked its block up.
+  Block* newest_small_ = nullptr;
   std::int64_t unclosed_bytes_ = 0;
   std::array<Block*, 8> large_{};
   std::array<List, kBucketCount> small_;

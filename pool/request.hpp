@@ -31,31 +31,32 @@ constexpr std::size_t side_zone_capacity(Zone zone, std::size_t main_bytes) {
 class Request {
  public:
   Request(std::size_t size, std::size_t alignment)
-      : shape_{round_up(size, kMinAlignment), std::max(alignment, kMinAlignment)} {
-    if (size > kMaxSmallSize) return;
-    // A slot is aligned to each power of two that divides its size; a slab, to no more than its
-    // step.
-    shape_.size =
-        alignment <= kSlabStep ? round_up(size, shape_.alignment) : kMaxSmallSize + kMinAlignment;
-  }
+      : last_byte_(size - 1), alignment_mask_((alignment - 1) | (kMinAlignment - 1)) {}
 
-  [[nodiscard]] bool is_small() const { return shape_.size <= kMaxSmallSize; }
-  [[nodiscard]] BucketIndex bucket() const { return bucket_of(shape_.size); }
-  [[nodiscard]] Shape shape() const { return shape_; }
+  // A slot is aligned to each power of two that divides its size, so a small size is rounded up to
+  // the alignment. A size that this takes past the buckets becomes the least large one.
+  [[nodiscard]] bool is_small() const { return (last_byte_ | alignment_mask_) < kMaxSmallSize; }
+  [[nodiscard]] BucketIndex bucket() const { return bucket_of((last_byte_ | alignment_mask_) + 1); }
+  [[nodiscard]] Shape shape() const {
+    const std::size_t last_byte = is_small()
+                                      ? last_byte_ | alignment_mask_
+                                      : std::max(last_byte_, kMaxSmallSize) | (kMinAlignment - 1);
+    return {last_byte + 1, alignment_mask_ + 1};
+  }
 
   [[nodiscard]] Zone zone() const {
     if (is_small()) return Zone::kSlabs;
-    return shape_.size <= kMaxMediumSize && shape_.alignment <= kSlabStep ? Zone::kMedium
-                                                                          : Zone::kMain;
+    return last_byte_ < kMaxMediumSize && alignment_mask_ < kSlabStep ? Zone::kMedium : Zone::kMain;
   }
 
   /// What the heap has to find: the block, or a slab for it.
   [[nodiscard]] Shape heap_shape() const {
-    return is_small() ? Shape{kBuckets[bucket()].slab_size, kSlabStep} : shape_;
+    return is_small() ? Shape{kBuckets[bucket()].slab_size, kSlabStep} : shape();
   }
 
  private:
-  Shape shape_;
+  std::size_t last_byte_;
+  std::size_t alignment_mask_;
 };
 
 }  // namespace streampool::engine

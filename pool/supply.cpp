@@ -87,7 +87,7 @@ Supply::Means Supply::choose_means(const Request& request, const Timeline& queue
   }
   // Where other queues hold back much, holes come and go: a window would seldom serve twice, and
   // mapping it would keep the host from feeding those queues.
-  const bool is_churning = pending >= std::max(quota_.reserved() / 8, central_.free_bytes() / 2);
+  const bool is_churning = pending > std::max(quota_.reserved() / 8, central_.free_bytes() / 2);
   return is_churning && !is_near_limit_ ? Means{.aim = Aim::kLeastTime} : Means{};
 }
 
@@ -121,8 +121,9 @@ Block* Supply::extend(const Request& request, Timeline& queue, Means means) {
     std::unique_lock lock(central_);
     Block* block = central_.take(request, claim, means.effort);
     Grower::Step step = block == nullptr ? grower_.plan(request, claim, means.aim) : Grower::Step{};
-    if (!step.pieces.empty())
+    if (!step.pieces.empty()) {
       block = central_.take_pieces(step.pieces, request.shape().size, claim);
+    }
     lock.unlock();
 
     if (block == nullptr) {
