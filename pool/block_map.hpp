@@ -2,7 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -20,8 +19,12 @@ class BlockMap {
   /// Makes the entries for these addresses, after which `add` cannot fail.
   static void prepare(Extent extent);
 
-  static void add(Block& block) noexcept { set({block.address, 1}, std::bit_cast<Value>(&block)); }
-  static void add(Slab& slab) noexcept { set(slab.extent, std::bit_cast<Value>(&slab) | kSlabBit); }
+  static void add(Block& block) noexcept {
+    set({block.address, 1}, reinterpret_cast<Value>(&block));
+  }
+  static void add(Slab& slab) noexcept {
+    set(slab.extent, reinterpret_cast<Value>(&slab) | kSlabBit);
+  }
   static void remove(const Block& block) noexcept { set({block.address, 1}, 0); }
   static void remove(const Slab& slab) noexcept { set(slab.extent, 0); }
 
@@ -30,8 +33,8 @@ class BlockMap {
     const Entry* const entry = entry_of(address);
     if (entry == nullptr) return nullptr;
     const Value value = entry->load(std::memory_order_acquire);
-    if ((value & kSlabBit) == 0) return std::bit_cast<Block*>(value);
-    return std::bit_cast<Slab*>(value - kSlabBit)->slot_at(address);
+    if ((value & kSlabBit) == 0) return reinterpret_cast<Block*>(value);
+    return reinterpret_cast<Slab*>(value - kSlabBit)->slot_at(address);
   }
 
   /// The block that holds `address` and starts at `floor` or above. Slow.
