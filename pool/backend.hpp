@@ -107,6 +107,10 @@ class QueueProvider : public Interface {
   virtual void wait(QueueHandle queue, EventHandle event) = 0;
   /// Lets the device get on for about `duration`, while the host waits for events by polling.
   virtual void pause(std::chrono::nanoseconds duration) = 0;
+  /// The clock by which such a wait ends.
+  virtual std::chrono::nanoseconds now() {
+    return std::chrono::steady_clock::now().time_since_epoch();
+  }
 };
 
 /// One device.

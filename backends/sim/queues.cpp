@@ -180,7 +180,9 @@ bool Queues::step(std::size_t choice) {
   return false;
 }
 
-void Queues::pause(std::chrono::nanoseconds /*duration*/) {
+void Queues::pause(std::chrono::nanoseconds duration) {
+  const std::lock_guard lock(mutex_);
+  now_ = now() + duration;
   while (step(0)) {
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -40,8 +41,9 @@ class Queues final : public engine::QueueProvider {
   void destroy_event(EventHandle event) noexcept override;
   bool is_finished(EventHandle event) override;
   void wait(QueueHandle queue, EventHandle event) override;
-  /// Runs all the work that can run, and takes no time.
+  /// Runs all the work that can run. Only simulated time passes, and only here.
   void pause(std::chrono::nanoseconds duration) override;
+  std::chrono::nanoseconds now() override { return now_; }
 
   /// Runs the next item of one of the queues that can go on, destroyed ones included; `choice`
   /// picks which. False if none can.
@@ -84,6 +86,7 @@ class Queues final : public engine::QueueProvider {
   static bool is_reached(const Event& event);
   static bool can_go_on(const Queue& queue);
 
+  std::atomic<std::chrono::nanoseconds> now_{};
   std::recursive_mutex mutex_;
   std::vector<std::shared_ptr<Queue>> by_handle_;
   std::unordered_map<std::thread::id, std::shared_ptr<Queue>> by_thread_;
