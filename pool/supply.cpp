@@ -167,30 +167,33 @@ void Supply::order(Block* blocks, const Claim& claim) {
 // A limit or the driver has refused. A queue that waited on a late event could close a cycle with
 // the program's own waits, so the host polls for those instead, and gives up in the end.
 Block* Supply::last_resort(const Request& request, Timeline& queue) {
-  const Means at_once{.effort = Effort::kAnyZone};
-  const Means by_waiting{.effort = Effort::kAnyZone, .wait = settings_.max_pending != kUnlimited};
   Patience patience(queues_, settings_.max_wait);
   for (int round = 1;; ++round) {
-    const Idle idle = gather_idle();
-    // A small block may need only a slot, which the figures do not show.
-    const std::size_t missing =
-        request.is_small() ? 0 : less_or_zero(request.shape().size, idle.free_bytes);
-    bool is_worth_waiting = false;
-    // Otherwise only a free can help, and the pool is best left as it is.
-    if (missing <= idle.headroom_under_limit) {
-      if (Block* const block = take(request, queue, at_once)) return block;
-      if (Block* const block = take(request, queue, by_waiting)) return block;
-      if (Block* const block = extend(request, queue, by_waiting)) return block;
-      const Trimmed rivals = trim_rivals(request.heap_shape().size);
-      if (rivals.released_bytes != 0) {
-        if (Block* const block = extend(request, queue, by_waiting)) return block;
-      }
-      if (Block* const block = remake(request, queue, by_waiting)) return block;
-      is_worth_waiting = (idle.is_work_pending || rivals.pending_bytes != 0) &&
-                         missing <= quota_.headroom() + rivals.pending_bytes;
-    }
+    const auto [block, is_worth_waiting] = try_every_source(request, queue);
+    if (block != nullptr) return block;
     if (!(is_worth_waiting && patience.pause()) && round >= kMinRounds) return nullptr;
   }
+}
+
+Supply::Outcome Supply::try_every_source(const Request& request, Timeline& queue) {
+  const Idle idle = gather_idle();
+  // A small block may need only a slot, which the figures do not show.
+  const std::size_t missing =
+      request.is_small() ? 0 : less_or_zero(request.shape().size, idle.free_bytes);
+  // Only a free can help then, and the pool is best left as it is.
+  if (missing > idle.headroom_under_limit) return {};
+
+  const Means by_waiting{.effort = Effort::kAnyZone, .wait = settings_.max_pending != kUnlimited};
+  if (Block* const block = take(request, queue, {.effort = Effort::kAnyZone})) return {block};
+  if (Block* const block = take(request, queue, by_waiting)) return {block};
+  if (Block* const block = extend(request, queue, by_waiting)) return {block};
+  const Trimmed rivals = trim_rivals(request.heap_shape().size);
+  if (rivals.released_bytes != 0) {
+    if (Block* const block = extend(request, queue, by_waiting)) return {block};
+  }
+  if (Block* const block = remake(request, queue, by_waiting)) return {block};
+  return {.is_worth_waiting = (idle.is_work_pending || rivals.pending_bytes != 0) &&
+                              missing <= quota_.headroom() + rivals.pending_bytes};
 }
 
 // Idle pages that are in another zone, or cannot be stitched, are made anew side by side.

@@ -74,6 +74,12 @@ class Supply final : public Group::Member {
     std::size_t headroom_under_limit = 0;
   };
 
+  struct Outcome {
+    Block* block = nullptr;
+    /// With no block: whether pending work may yet make room.
+    bool is_worth_waiting = false;
+  };
+
   bool shed_spread_stamps(const Timeline& queue);
   Idle gather_idle();
   Block* remake(const Request& request, Timeline& queue, Means means);
@@ -83,6 +89,7 @@ class Supply final : public Group::Member {
   void order(Block* blocks, const Claim& claim);
   Means choose_means(const Request& request, const Timeline& queue);
   Block* last_resort(const Request& request, Timeline& queue);
+  Outcome try_every_source(const Request& request, Timeline& queue);
   Trimmed trim_rivals(std::size_t bytes);
   std::size_t shrink(std::size_t bytes);
   void review_headroom(std::size_t next_growth);
