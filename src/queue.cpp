@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "pool/undo.hpp"
 #include "src/errors.hpp"
 #include "src/state.hpp"
 
@@ -17,13 +18,11 @@ using detail::QueueState;
 
 std::shared_ptr<QueueState> create(const std::shared_ptr<DeviceState>& device) {
   const engine::QueueHandle handle = device->queues().create_queue();
-  try {
-    return device->share_queue(handle,
-                               [&] { return std::make_shared<QueueState>(device, handle, true); });
-  } catch (...) {
-    device->queues().destroy_queue(handle);
-    throw;
-  }
+  engine::Undo creating([&] { device->queues().destroy_queue(handle); });
+  std::shared_ptr<QueueState> state = device->share_queue(
+      handle, [&] { return std::make_shared<QueueState>(device, handle, true); });
+  creating.keep();
+  return state;
 }
 
 }  // namespace
@@ -57,13 +56,8 @@ void Queue::wait(const Queue& other) const {
     // A pool's waits must stay on events that frees recorded, so this takes one of its own.
     const engine::EventHandle event =
         queues.record(other.state_->handle(), engine::EventHandle::kNone);
-    try {
-      queues.wait(state_->handle(), event);
-    } catch (...) {
-      queues.destroy_event(event);
-      throw;
-    }
-    queues.destroy_event(event);
+    const engine::Undo recording([&] { queues.destroy_event(event); });
+    queues.wait(state_->handle(), event);
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "pool/undo.hpp"
 #include "src/errors.hpp"
 #include "src/virtual_memory_state.hpp"
 
@@ -12,13 +13,8 @@ namespace {
 void await_whole_device(engine::QueueProvider& queues) {
   constexpr std::chrono::microseconds kPause(50);
   const engine::EventHandle event = queues.record_all(engine::EventHandle::kNone);
-  try {
-    while (!queues.is_finished(event)) queues.pause(kPause);
-  } catch (...) {
-    queues.destroy_event(event);
-    throw;
-  }
-  queues.destroy_event(event);
+  const engine::Undo recording([&] { queues.destroy_event(event); });
+  while (!queues.is_finished(event)) queues.pause(kPause);
 }
 
 }  // namespace
