@@ -1,4 +1,4 @@
-// What a backend owes the engine: plain memory, mapped memory (optional), and queues with events.
+// What a backend owes the engine: plain memory, and queues with events. The rest is optional.
 // Any call may come from any thread, and reports an error by throwing Failure.
 #pragma once
 
@@ -6,7 +6,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "pool/units.hpp"
@@ -27,13 +29,28 @@ struct MemoryInfo {
   std::size_t total_bytes = 0;
 };
 
+enum class MemoryKind : std::uint8_t {
+  kDevice,
+  kHost,            ///< Pinned, and within reach of every device of the family.
+  kWriteCombined,   ///< The same, but quick only for the host to write.
+  kShared,          ///< Moves between the host and the device.
+  kReadOnlyShared,  ///< The same, and kernels never write it.
+};
+
+constexpr bool is_host(MemoryKind kind) {
+  return kind == MemoryKind::kHost || kind == MemoryKind::kWriteCombined;
+}
+
+/// Plain memory of one kind.
 class MemoryProvider : public Interface {
  public:
-  /// `size` is a multiple of 2 MiB. The result is aligned to at least kMinAlignment, and is empty
-  /// when memory has run out.
+  /// `size` is a multiple of kMinAlignment, and for a slab of 2 MiB. The result is aligned to at
+  /// least kMinAlignment, and is empty when memory has run out.
   virtual std::optional<Address> allocate(std::size_t size) = 0;
   /// No queue uses the memory any more.
   virtual void deallocate(Extent memory) = 0;
+  /// Whether `deallocate` may wait for all the device's work.
+  virtual bool blocks_to_deallocate() { return false; }
   virtual MemoryInfo info() = 0;
 };
 
@@ -60,14 +77,15 @@ class PageProvider : public Interface {
 
   /// Whether `map` takes less than a whole page.
   virtual bool maps_parts() = 0;
-  /// Into addresses that any device of the backend has reserved. A page may be mapped at several at
-  /// once. A new mapping has no access. False, with nothing changed, when the driver has no memory
-  /// for its tables.
+  /// Whether a page may be mapped at several addresses at once.
+  virtual bool maps_twice() { return true; }
+  /// Into addresses that any device of the family has reserved. A new mapping has no access. False,
+  /// with nothing changed, when the driver has no memory for its tables.
   virtual bool map(Extent where, PageHandle page, std::size_t offset) = 0;
   /// One or more whole, adjacent mappings.
   virtual void unmap(Extent mappings) = 0;
-  /// Sets this device's access to whole, adjacent mappings, which another device of the same
-  /// backend may have made. False as for `map`.
+  /// Sets this device's access to whole, adjacent mappings, which another device of the family may
+  /// have made. False as for `map`.
   virtual bool set_access(Extent mappings, Access access) = 0;
   virtual Access access(Address address) = 0;
 };
@@ -75,7 +93,8 @@ class PageProvider : public Interface {
 enum class QueueHandle : std::uintptr_t {};
 enum class EventHandle : std::uintptr_t { kNone };
 
-/// In-order queues, and events that mark a point in one.
+/// Queues, and events that mark a point in one. All that is enqueued through a backend runs in
+/// order. An event may be waited for by a queue of any device of the family.
 class QueueProvider : public Interface {
  public:
   virtual QueueHandle create_queue() = 0;
@@ -84,6 +103,21 @@ class QueueProvider : public Interface {
   virtual void synchronize(QueueHandle queue) = 0;
   /// Runs `task` on a host thread in queue order. Work submitted later waits for it.
   virtual void submit(QueueHandle queue, std::function<void()> task) = 0;
+
+  /// Calls `enqueue`, which gives the queue work through the driver's own calls. That work is in
+  /// order with all that the backend enqueues, and no other thread touches the queue meanwhile.
+  virtual void submit_native(QueueHandle /*queue*/, const std::function<void()>& enqueue) {
+    enqueue();
+  }
+
+  /// Comes before any use of a queue that the backend did not create, and after `check_queue`.
+  /// Calls nest.
+  virtual void borrow_queue(QueueHandle /*queue*/) {}
+  /// The owner may destroy the queue after this. Its events stay valid.
+  virtual void return_queue(QueueHandle /*queue*/) {}
+  /// Whether each free must record an event: because only that keeps the owner's later work behind
+  /// the earlier, or because other threads may not touch the queue. Makes no driver call.
+  virtual bool needs_event_at_free(QueueHandle /*queue*/) { return false; }
 
   /// One value for all the spellings of a queue. Makes no driver call.
   virtual QueueHandle canonical(QueueHandle queue) { return queue; }
@@ -103,6 +137,16 @@ class QueueProvider : public Interface {
   /// Waits already made on the event keep their meaning.
   virtual void destroy_event(EventHandle event) noexcept = 0;
   virtual bool is_finished(EventHandle event) = 0;
+  /// Blocks until the event is finished.
+  virtual void await(EventHandle event) {
+    while (!is_finished(event)) pause(std::chrono::microseconds(50));
+  }
+  /// The driver's own handle for an event that `record` gave; null where there is no such thing.
+  virtual void* native_event(EventHandle /*event*/) { return nullptr; }
+  /// Stands for the caller's event, which outlives the result and all waits on it. kNone where
+  /// there is no such thing. It is never a spare, and goes through `return_event`.
+  virtual EventHandle borrow_event(void* /*native*/) { return EventHandle::kNone; }
+  virtual void return_event(EventHandle /*event*/) noexcept {}
   /// Later work of `queue` waits for the event. The host does not.
   virtual void wait(QueueHandle queue, EventHandle event) = 0;
   /// Lets the device get on for about `duration`, while the host waits for events by polling.
@@ -113,20 +157,100 @@ class QueueProvider : public Interface {
   }
 };
 
+enum class Place : std::uint8_t { kDevice, kHost };
+
+enum class Advice : std::uint8_t {
+  kReadMostly,
+  kPreferDevice,
+  kPreferHost,
+  kAccessedByDevice,
+  kAccessedByHost,
+  kNonAtomicMostly,
+  kCached,
+  kUncached,
+};
+
+/// Work on memory, in queue order. No size is 0. A call returns without waiting for the queue,
+/// unless the driver has to for memory that is neither pinned nor imported.
+class CommandProvider : public Interface {
+ public:
+  /// Between any kinds of memory, the process's ordinary memory included. The two do not overlap.
+  virtual void copy(QueueHandle queue, Address to, Address from, std::size_t size) = 0;
+  /// A power of two.
+  virtual std::size_t largest_fill_pattern() = 0;
+  /// The pattern's size is a power of two that divides the extent's address and size. The pattern
+  /// is read before the call returns.
+  virtual void fill(QueueHandle queue, Extent memory, std::span<const std::byte> pattern) = 0;
+
+  // These two take shared memory, and throw kUnsupported, naming what the device lacks.
+  virtual void prefetch(QueueHandle queue, Extent memory, Place to) = 0;
+  virtual void advise(QueueHandle queue, Extent memory, Advice advice, bool holds) = 0;
+};
+
+/// Makes the process's ordinary memory quick to copy, for every device of the family.
+class ImportProvider : public Interface {
+ public:
+  /// A power of two, of which ranges' addresses and sizes are multiples.
+  virtual std::size_t granularity() = 0;
+  /// The range overlaps no other that is imported here. False, with nothing changed, if the driver
+  /// knows some of it already, as it does pinned memory.
+  virtual bool import_range(Extent range) = 0;
+  /// One whole imported range, which no queue uses any more.
+  virtual void release_range(Extent range) = 0;
+};
+
+/// Whose memory a device reaches.
+enum class Reach : std::uint8_t { kHost, kDevice, kOwnShared, kOthersShared, kSystem };
+
+struct Capabilities {
+  bool access = false;
+  bool atomic = false;
+  bool concurrent = false;
+  bool concurrent_atomic = false;
+};
+
 /// One device.
 class Backend : public Interface {
  public:
   virtual std::string name() = 0;
   /// The driver's context, or null where there is no such thing.
   virtual void* native_context() = 0;
+  /// The driver's handle for the device, or null where there is no such thing.
+  virtual void* native_device() { return nullptr; }
+  /// A sub-device has that of the whole device.
   virtual int ordinal() = 0;
 
+  /// Equal for devices that share host memory and events, as those of one SYCL context do.
+  virtual const void* family() { return this; }
+  /// Within a family, equal for devices that have the same memory, as sub-devices may.
+  virtual std::uintptr_t memory_id() { return static_cast<std::uintptr_t>(ordinal()); }
+  virtual int sub_device_count() { return 0; }
+  /// It is of the same family, and does not outlive this device.
+  virtual std::unique_ptr<Backend> open_sub_device(int /*index*/) { return nullptr; }
+
+  /// Device memory.
   virtual MemoryProvider& memory() = 0;
-  /// Null where the device cannot map.
+  /// Null where the device lacks the kind.
+  virtual MemoryProvider* memory_of(MemoryKind kind) {
+    return kind == MemoryKind::kDevice ? &memory() : nullptr;
+  }
+  virtual Capabilities capabilities(Reach reach) { return {.access = reach == Reach::kDevice}; }
+
+  /// For device memory. Null where the device cannot map.
   virtual PageProvider* pages() = 0;
   /// Whether a heap is better made of mapped pages than of plain slabs.
   virtual bool prefers_mapping() = 0;
   virtual QueueProvider& queues() = 0;
+  /// Null where the backend has none.
+  virtual CommandProvider* commands() { return nullptr; }
+  /// Null where the driver cannot import.
+  virtual ImportProvider* imports() { return nullptr; }
+
+  // `owner` is a device of the family with other memory.
+  virtual bool can_access_peer(Backend& /*owner*/) { return false; }
+  /// Whether this device's work reaches the owner's plain memory, present and future. Mapped memory
+  /// goes by `PageProvider::set_access`. Calls alternate, starting with true.
+  virtual void set_peer_access(Backend& /*owner*/, bool /*is_enabled*/) {}
 };
 
 /// What each backend's `probe()` finds, without opening a device.
