@@ -63,6 +63,9 @@ cc_library(
 
 cc_library(name = "json")
 
+# <level_zero/ze_api.h>. The loader is opened at run time, so nothing is linked.
+cc_library(name = "level_zero_headers")
+
 cc_library(
     name = "rapidcheck",
     testonly = True,

@@ -4,7 +4,8 @@
 : "${root:?this file is sourced by ./dev}"
 
 readonly build_packages=(
-  g++ libbenchmark-dev libcli11-dev libcsv-dev libfmt-dev libjemalloc-dev nlohmann-json3-dev
+  g++ libbenchmark-dev libcli11-dev libcsv-dev libfmt-dev libjemalloc-dev libze-dev
+  nlohmann-json3-dev
 )
 readonly test_packages=(jq libgmock-dev libgtest-dev librapidcheck-dev xmlstarlet)
 
