@@ -77,6 +77,8 @@ struct Driver : Library {
   STREAMPOOL_CUDA_MEMBER(device_get_count, cuDeviceGetCount, 2000);
   STREAMPOOL_CUDA_MEMBER(device_get_name, cuDeviceGetName, 2000);
   STREAMPOOL_CUDA_MEMBER(device_total_mem, cuDeviceTotalMem, 3020);
+  STREAMPOOL_CUDA_MEMBER(device_can_access_peer, cuDeviceCanAccessPeer, 4000);
+  STREAMPOOL_CUDA_MEMBER(device_primary_ctx_get_state, cuDevicePrimaryCtxGetState, 7000);
   STREAMPOOL_CUDA_MEMBER(device_primary_ctx_retain, cuDevicePrimaryCtxRetain, 7000);
   STREAMPOOL_CUDA_MEMBER(device_primary_ctx_release, cuDevicePrimaryCtxRelease, 11000);
 
@@ -85,10 +87,27 @@ struct Driver : Library {
   STREAMPOOL_CUDA_MEMBER(ctx_push_current, cuCtxPushCurrent, 4000);
   STREAMPOOL_CUDA_MEMBER(ctx_pop_current, cuCtxPopCurrent, 4000);
   STREAMPOOL_CUDA_MEMBER(ctx_synchronize, cuCtxSynchronize, 2000);
+  STREAMPOOL_CUDA_MEMBER(ctx_enable_peer_access, cuCtxEnablePeerAccess, 4000);
+  STREAMPOOL_CUDA_MEMBER(ctx_disable_peer_access, cuCtxDisablePeerAccess, 4000);
 
   STREAMPOOL_CUDA_MEMBER(mem_alloc, cuMemAlloc, 3020);
   STREAMPOOL_CUDA_MEMBER(mem_free, cuMemFree, 3020);
   STREAMPOOL_CUDA_MEMBER(mem_get_info, cuMemGetInfo, 3020);
+  STREAMPOOL_CUDA_MEMBER(mem_alloc_managed, cuMemAllocManaged, 6000);
+  STREAMPOOL_CUDA_MEMBER(mem_host_alloc, cuMemHostAlloc, 2020);
+  STREAMPOOL_CUDA_MEMBER(mem_free_host, cuMemFreeHost, 2000);
+  STREAMPOOL_CUDA_MEMBER(mem_host_register, cuMemHostRegister, 6050);
+  STREAMPOOL_CUDA_MEMBER(mem_host_unregister, cuMemHostUnregister, 4000);
+  STREAMPOOL_CUDA_MEMBER(pointer_get_attributes, cuPointerGetAttributes, 7000);
+
+  STREAMPOOL_CUDA_MEMBER(memcpy_async, cuMemcpyAsync, 4000);
+  STREAMPOOL_CUDA_MEMBER(memset_d8_async, cuMemsetD8Async, 3020);
+  STREAMPOOL_CUDA_MEMBER(memset_d16_async, cuMemsetD16Async, 3020);
+  STREAMPOOL_CUDA_MEMBER(memset_d32_async, cuMemsetD32Async, 3020);
+  // The versions that take a CUdevice, which every driver serves. Those that CUDA 13 gives these
+  // names take a CUmemLocation, and are absent before 12.2.
+  STREAMPOOL_CUDA_MEMBER(mem_advise, cuMemAdvise, 8000);
+  STREAMPOOL_CUDA_MEMBER(mem_prefetch_async, cuMemPrefetchAsync, 8000);
 
   STREAMPOOL_CUDA_MEMBER(mem_get_allocation_granularity, cuMemGetAllocationGranularity, 10020);
   STREAMPOOL_CUDA_MEMBER(mem_address_reserve, cuMemAddressReserve, 10020);
@@ -114,6 +133,7 @@ struct Driver : Library {
   STREAMPOOL_CUDA_MEMBER(event_destroy, cuEventDestroy, 4000);
   STREAMPOOL_CUDA_MEMBER(event_query, cuEventQuery, 2000);
   STREAMPOOL_CUDA_MEMBER(event_record, cuEventRecord, 2000);
+  STREAMPOOL_CUDA_MEMBER(event_synchronize, cuEventSynchronize, 2000);
 
   /// Null before CUDA 12.5, whose predecessors' headers also lack its typedef.
   using CtxRecordEvent = CUresult(CUDAAPI*)(CUcontext, CUevent);
