@@ -11,12 +11,6 @@ namespace {
 
 using engine::Failure;
 
-CUdevice device_at(const Driver& driver, int ordinal) {
-  CUdevice device = 0;
-  driver.check(driver.device_get(&device, ordinal), "cuDeviceGet");
-  return device;
-}
-
 int ordinal_of(const Driver& driver, CUdevice device) {
   const int count = count_devices(driver);
   for (int ordinal = 0; ordinal < count; ++ordinal) {
@@ -28,6 +22,12 @@ int ordinal_of(const Driver& driver, CUdevice device) {
 }
 
 }  // namespace
+
+CUdevice device_at(const Driver& driver, int ordinal) {
+  CUdevice device = 0;
+  driver.check(driver.device_get(&device, ordinal), "cuDeviceGet");
+  return device;
+}
 
 int count_devices(const Driver& driver) {
   int count = 0;
@@ -80,10 +80,22 @@ std::size_t Context::device_bytes() const {
   return bytes;
 }
 
-bool Context::supports(CUdevice_attribute feature) const {
+int Context::attribute(CUdevice_attribute which) const {
   int value = 0;
-  driver_.check(driver_.device_get_attribute(&value, feature, device_), "cuDeviceGetAttribute");
-  return value != 0;
+  driver_.check(driver_.device_get_attribute(&value, which, device_), "cuDeviceGetAttribute");
+  return value;
+}
+
+bool Context::is_primary() const {
+  if (retained_) {
+    return true;
+  }
+  // Only retaining gives the handle, and that would create the context if it were not active.
+  unsigned flags = 0;
+  int active = 0;
+  driver_.check(driver_.device_primary_ctx_get_state(device_, &flags, &active),
+                "cuDevicePrimaryCtxGetState");
+  return active != 0 && Context(driver_, ordinal_).handle() == handle_;
 }
 
 }  // namespace streampool::cuda

@@ -20,11 +20,15 @@ class Context {
 
   [[nodiscard]] const Driver& driver() const { return driver_; }
   [[nodiscard]] CUcontext handle() const { return handle_; }
+  [[nodiscard]] CUdevice device() const { return device_; }
   [[nodiscard]] int ordinal() const { return ordinal_; }
 
   [[nodiscard]] std::string device_name() const;
   [[nodiscard]] std::size_t device_bytes() const;
-  [[nodiscard]] bool supports(CUdevice_attribute feature) const;
+  [[nodiscard]] int attribute(CUdevice_attribute which) const;
+  [[nodiscard]] bool supports(CUdevice_attribute feature) const { return attribute(feature) != 0; }
+  /// Creates no context.
+  [[nodiscard]] bool is_primary() const;
 
   /// Makes this context current for the length of `call`, which returns a CUresult.
   template <typename Call>
@@ -65,5 +69,6 @@ class Context {
 };
 
 int count_devices(const Driver& driver);
+CUdevice device_at(const Driver& driver, int ordinal);
 
 }  // namespace streampool::cuda

@@ -2,13 +2,18 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <optional>
 #include <string>
 
+#include "backends/cuda/capabilities.hpp"
+#include "backends/cuda/commands.hpp"
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/driver.hpp"
+#include "backends/cuda/imports.hpp"
 #include "backends/cuda/memory.hpp"
 #include "backends/cuda/pages.hpp"
+#include "backends/cuda/peers.hpp"
 #include "backends/cuda/streams.hpp"
 #include "pool/failure.hpp"
 
@@ -16,31 +21,84 @@ namespace streampool::cuda {
 namespace {
 
 using engine::Failure;
+using engine::MemoryKind;
+
+/// Its address stands for the family.
+constexpr char kPrimaryContexts = 0;
+
+CUcontext to_context(void* context) {
+  if (context == nullptr) {
+    throw Failure(Failure::Cause::kInvalidArgument, "the CUDA context is null");
+  }
+  return static_cast<CUcontext>(context);
+}
 
 class CudaBackend final : public engine::Backend {
  public:
   template <typename OrdinalOrContext>
   CudaBackend(const Driver& driver, OrdinalOrContext which)
-      : context_(driver, which), memory_(context_), streams_(context_) {
+      : context_(driver, which),
+        is_primary_(context_.is_primary()),
+        streams_(context_),
+        commands_(context_, streams_),
+        peers_(context_) {
+    for (const MemoryKind kind :
+         {MemoryKind::kDevice, MemoryKind::kHost, MemoryKind::kWriteCombined, MemoryKind::kShared,
+          MemoryKind::kReadOnlyShared}) {
+      if (Memory::is_offered(context_, kind)) {
+        memories_.try_emplace(kind, context_, kind);
+      }
+    }
     if (context_.supports(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED)) {
       pages_.emplace(context_);
+    }
+    if (context_.supports(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED)) {
+      imports_.emplace(context_);
     }
   }
 
   std::string name() override { return context_.device_name(); }
   void* native_context() override { return context_.handle(); }
   int ordinal() override { return context_.ordinal(); }
+  const void* family() override {
+    return is_primary_ ? static_cast<const void*>(&kPrimaryContexts) : context_.handle();
+  }
 
-  engine::MemoryProvider& memory() override { return memory_; }
+  engine::MemoryProvider& memory() override { return memories_.at(MemoryKind::kDevice); }
+  engine::MemoryProvider* memory_of(MemoryKind kind) override {
+    const auto found = memories_.find(kind);
+    return found != memories_.end() ? &found->second : nullptr;
+  }
+  engine::Capabilities capabilities(engine::Reach reach) override {
+    return capabilities_of(context_, reach);
+  }
+
   engine::PageProvider* pages() override { return pages_ ? &*pages_ : nullptr; }
   bool prefers_mapping() override { return pages_.has_value(); }
   engine::QueueProvider& queues() override { return streams_; }
+  engine::CommandProvider* commands() override { return &commands_; }
+  engine::ImportProvider* imports() override { return imports_ ? &*imports_ : nullptr; }
+
+  bool can_access_peer(Backend& owner) override {
+    return owner.family() == family() && peers_.can_access(owner.ordinal());
+  }
+  void set_peer_access(Backend& owner, bool is_enabled) override {
+    if (is_enabled) {
+      peers_.enable(to_context(owner.native_context()));
+    } else {
+      peers_.disable(to_context(owner.native_context()));
+    }
+  }
 
  private:
   Context context_;
-  Memory memory_;
+  const bool is_primary_;
+  std::map<MemoryKind, Memory> memories_;
   Streams streams_;
+  Commands commands_;
+  Peers peers_;
   std::optional<Pages> pages_;
+  std::optional<Imports> imports_;
 };
 
 }  // namespace
@@ -64,10 +122,14 @@ std::unique_ptr<engine::Backend> open(int ordinal) {
 }
 
 std::unique_ptr<engine::Backend> wrap(void* context) {
-  if (context == nullptr) {
-    throw Failure(Failure::Cause::kInvalidArgument, "the CUDA context is null");
-  }
-  return std::make_unique<CudaBackend>(Driver::get(), static_cast<CUcontext>(context));
+  CUcontext borrowed = to_context(context);
+  return std::make_unique<CudaBackend>(Driver::get(), borrowed);
+}
+
+std::optional<int> primary_ordinal(void* context) {
+  CUcontext borrowed = to_context(context);
+  const Context found(Driver::get(), borrowed);
+  return found.is_primary() ? std::optional(found.ordinal()) : std::nullopt;
 }
 
 }  // namespace streampool::cuda

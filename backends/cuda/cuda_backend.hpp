@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "pool/backend.hpp"
 
@@ -16,5 +17,9 @@ std::unique_ptr<engine::Backend> open(int ordinal);
 
 /// The caller's CUcontext, which must outlive the result.
 std::unique_ptr<engine::Backend> wrap(void* context);
+
+/// The device whose primary context this CUcontext is. Creates no context. All primary contexts are
+/// one family, and any other context is a family of its own.
+std::optional<int> primary_ordinal(void* context);
 
 }  // namespace streampool::cuda

@@ -1,26 +1,103 @@
 #include "backends/cuda/memory.hpp"
 
+#include <bit>
+
+#include "backends/cuda/machine_memory.hpp"
+
 namespace streampool::cuda {
 
-std::optional<engine::Address> Memory::allocate(std::size_t size) {
+using engine::Address;
+using engine::MemoryKind;
+
+bool Memory::is_offered(const Context& context, MemoryKind kind) {
+  switch (kind) {
+    case MemoryKind::kDevice:
+      return true;
+    case MemoryKind::kHost:
+      return context.supports(CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING);
+    case MemoryKind::kWriteCombined:
+      // Elsewhere kernels know such memory by another address than the host does.
+      return is_offered(context, MemoryKind::kHost) &&
+             context.supports(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
+    case MemoryKind::kShared:
+    case MemoryKind::kReadOnlyShared:
+      return context.supports(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY);
+  }
+  return false;
+}
+
+std::optional<Address> Memory::allocate(std::size_t size) {
   if (size > engine::kMaxRequest) {
     return std::nullopt;
   }
-  CUdeviceptr address = 0;
-  const CUresult result = context_.run_relaxed([&] { return driver_.mem_alloc(&address, size); });
+  if (kind_ == MemoryKind::kDevice) {
+    return allocate_on_device(size);
+  }
+  return is_host(kind_) ? allocate_pinned(size) : allocate_managed(size);
+}
+
+std::optional<Address> Memory::outcome(CUresult result, const char* call, Address address) const {
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
     return std::nullopt;
   }
-  driver_.check(result, "cuMemAlloc");
+  driver_.check(result, call);
   return address;
 }
 
+std::optional<Address> Memory::allocate_on_device(std::size_t size) {
+  CUdeviceptr address = 0;
+  const CUresult result = context_.run_relaxed([&] { return driver_.mem_alloc(&address, size); });
+  return outcome(result, "cuMemAlloc", address);
+}
+
+std::optional<Address> Memory::allocate_pinned(std::size_t size) {
+  // The driver would go on locking pages until the kernel kills a process.
+  if (size > machine_memory().free_bytes) {
+    return std::nullopt;
+  }
+  const unsigned flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP |
+                         (kind_ == MemoryKind::kWriteCombined ? CU_MEMHOSTALLOC_WRITECOMBINED : 0);
+  void* memory = nullptr;
+  const CUresult result =
+      context_.run_relaxed([&] { return driver_.mem_host_alloc(&memory, size, flags); });
+  return outcome(result, "cuMemHostAlloc", std::bit_cast<Address>(memory));
+}
+
+std::optional<Address> Memory::allocate_managed(std::size_t size) {
+  // The driver finds pages only when they are touched, which is too late to refuse.
+  if (size > context_.device_bytes() + machine_memory().total_bytes) {
+    return std::nullopt;
+  }
+  CUdeviceptr address = 0;
+  const char* call = "cuMemAllocManaged";
+  const CUresult result = context_.run_relaxed([&] {
+    const CUresult allocated = driver_.mem_alloc_managed(&address, size, CU_MEM_ATTACH_GLOBAL);
+    if (allocated != CUDA_SUCCESS || kind_ != MemoryKind::kReadOnlyShared) {
+      return allocated;
+    }
+    call = "cuMemAdvise";
+    const CUresult advised =
+        driver_.mem_advise(address, size, CU_MEM_ADVISE_SET_READ_MOSTLY, context_.device());
+    if (advised != CUDA_SUCCESS) {
+      driver_.mem_free(address);
+    }
+    return advised;
+  });
+  return outcome(result, call, address);
+}
+
 void Memory::deallocate(engine::Extent memory) {
-  driver_.check_unless_shut_down(
-      context_.run_relaxed([&] { return driver_.mem_free(memory.address); }), "cuMemFree");
+  const CUresult result = context_.run_relaxed([&] {
+    return is_host(kind_) ? driver_.mem_free_host(std::bit_cast<void*>(memory.address))
+                          : driver_.mem_free(memory.address);
+  });
+  driver_.check_unless_shut_down(result, is_host(kind_) ? "cuMemFreeHost" : "cuMemFree");
 }
 
 engine::MemoryInfo Memory::info() {
+  if (is_host(kind_)) {
+    return machine_memory();
+  }
   engine::MemoryInfo info;
   driver_.check(context_.run_relaxed(
                     [&] { return driver_.mem_get_info(&info.free_bytes, &info.total_bytes); }),

@@ -8,18 +8,30 @@
 
 namespace streampool::cuda {
 
-/// Plain device memory, from cuMemAlloc.
+/// Plain memory of one kind, from cuMemAlloc, cuMemHostAlloc or cuMemAllocManaged.
 class Memory final : public engine::MemoryProvider {
  public:
-  explicit Memory(const Context& context) : context_(context), driver_(context.driver()) {}
+  static bool is_offered(const Context& context, engine::MemoryKind kind);
+
+  Memory(const Context& context, engine::MemoryKind kind)
+      : context_(context), driver_(context.driver()), kind_(kind) {}
 
   std::optional<engine::Address> allocate(std::size_t size) override;
   void deallocate(engine::Extent memory) override;
+  bool blocks_to_deallocate() override { return true; }
+  /// The machine's memory for the host kinds, and the device's for the others.
   engine::MemoryInfo info() override;
 
  private:
+  std::optional<engine::Address> allocate_on_device(std::size_t size);
+  std::optional<engine::Address> allocate_pinned(std::size_t size);
+  std::optional<engine::Address> allocate_managed(std::size_t size);
+  [[nodiscard]] std::optional<engine::Address> outcome(CUresult result, const char* call,
+                                                       engine::Address address) const;
+
   const Context& context_;
   const Driver& driver_;
+  const engine::MemoryKind kind_;
 };
 
 }  // namespace streampool::cuda

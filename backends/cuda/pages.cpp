@@ -185,6 +185,11 @@ bool Pages::set_access(Extent mappings, Access access) {
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
     return false;
   }
+  if (result == CUDA_ERROR_INVALID_DEVICE) {
+    throw Failure(Failure::Cause::kUnsupported,
+                  fmt::format("CUDA device {} has no peer access to the memory at {:#x}",
+                              context_.ordinal(), mappings.address));
+  }
   driver_.check(result, "cuMemSetAccess");
   return true;
 }

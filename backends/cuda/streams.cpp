@@ -21,7 +21,6 @@ using Task = std::function<void()>;
 
 constexpr std::size_t kMaxUnusedEvents = 1024;
 
-CUstream to_stream(QueueHandle queue) { return std::bit_cast<CUstream>(queue); }
 CUevent to_event(EventHandle event) { return std::bit_cast<CUevent>(event); }
 
 bool is_default(CUstream stream) {
@@ -215,6 +214,16 @@ bool Streams::is_finished(EventHandle event) {
   driver_.check_unless_shut_down(result, "cuEventQuery");
   return true;
 }
+
+void Streams::await(EventHandle event) {
+  driver_.check_unless_shut_down(
+      context_.run_relaxed([&] { return driver_.event_synchronize(to_event(event)); }),
+      "cuEventSynchronize");
+}
+
+void* Streams::native_event(EventHandle event) { return to_event(event); }
+
+EventHandle Streams::borrow_event(void* native) { return std::bit_cast<EventHandle>(native); }
 
 void Streams::wait(QueueHandle queue, EventHandle event) {
   CUstream stream = to_stream(queue);

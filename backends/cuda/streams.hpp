@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -11,6 +12,8 @@
 #include "pool/backend.hpp"
 
 namespace streampool::cuda {
+
+inline CUstream to_stream(engine::QueueHandle queue) { return std::bit_cast<CUstream>(queue); }
 
 /// A queue handle is a CUstream, and an event handle a CUevent. The default streams are those of
 /// this context, whichever one is current.
@@ -37,8 +40,13 @@ class Streams final : public engine::QueueProvider {
   engine::EventHandle record_all(engine::EventHandle spare) override;
   void destroy_event(engine::EventHandle event) noexcept override;
   bool is_finished(engine::EventHandle event) override;
+  void await(engine::EventHandle event) override;
+  void* native_event(engine::EventHandle event) override;
+  engine::EventHandle borrow_event(void* native) override;
   void wait(engine::QueueHandle queue, engine::EventHandle event) override;
   void pause(std::chrono::nanoseconds duration) override;
+
+  bool is_capturing(CUstream stream) const;
 
  private:
   template <typename Call>
@@ -46,7 +54,6 @@ class Streams final : public engine::QueueProvider {
   template <typename Record>
   engine::EventHandle record_with(engine::EventHandle spare, const char* call,
                                   const Record& record);
-  bool is_capturing(CUstream stream) const;
   CUevent take_event();
   CUevent create_event();
 

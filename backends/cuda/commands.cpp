@@ -1,0 +1,147 @@
+#include "backends/cuda/commands.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <cstring>
+
+#include "backends/cuda/pointers.hpp"
+#include "pool/failure.hpp"
+
+namespace streampool::cuda {
+namespace {
+
+using engine::Address;
+using engine::Advice;
+using engine::Extent;
+using engine::Failure;
+using engine::QueueHandle;
+
+bool is_on_host(const Context& context, Address address) {
+  const PointerType type = type_of(context, address);
+  return type == PointerType::kOrdinary || type == PointerType::kPinned;
+}
+
+template <typename Word>
+Word to_word(std::span<const std::byte> pattern) {
+  Word word = 0;
+  std::memcpy(&word, pattern.data(), sizeof(word));
+  return word;
+}
+
+CUmem_advise to_native(Advice advice, bool holds) {
+  switch (advice) {
+    case Advice::kReadMostly:
+      return holds ? CU_MEM_ADVISE_SET_READ_MOSTLY : CU_MEM_ADVISE_UNSET_READ_MOSTLY;
+    case Advice::kPreferDevice:
+    case Advice::kPreferHost:
+      return holds ? CU_MEM_ADVISE_SET_PREFERRED_LOCATION : CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION;
+    case Advice::kAccessedByDevice:
+    case Advice::kAccessedByHost:
+      return holds ? CU_MEM_ADVISE_SET_ACCESSED_BY : CU_MEM_ADVISE_UNSET_ACCESSED_BY;
+    case Advice::kNonAtomicMostly:
+      throw Failure(Failure::Cause::kUnsupported, "CUDA has no advice on non-atomic access");
+    case Advice::kCached:
+    case Advice::kUncached:
+      break;
+  }
+  throw Failure(Failure::Cause::kUnsupported, "CUDA has no advice on cached or uncached access");
+}
+
+}  // namespace
+
+Commands::Commands(const Context& context, Streams& streams)
+    : context_(context),
+      driver_(context.driver()),
+      streams_(streams),
+      has_concurrent_access_(context.supports(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)) {}
+
+template <typename Call>
+void Commands::run(const char* name, Extent memory, const Call& call) const {
+  const CUresult result = context_.run_relaxed(call);
+  if (result == CUDA_ERROR_INVALID_VALUE) {
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  fmt::format("{} for {} bytes at {:#x}", driver_.describe(result, name),
+                              memory.size, memory.address));
+  }
+  driver_.check(result, name);
+}
+
+void Commands::copy(QueueHandle queue, Address to, Address from, std::size_t size) {
+  if (to == 0 || from == 0) {
+    throw Failure(Failure::Cause::kInvalidArgument, "a copy's source or destination is null");
+  }
+  CUstream stream = to_stream(queue);
+  // The driver would wait for the stream and then copy on this thread, unless it is capturing.
+  if (is_on_host(context_, to) && is_on_host(context_, from) && !streams_.is_capturing(stream)) {
+    streams_.submit(queue, [to, from, size] {
+      std::memcpy(std::bit_cast<void*>(to), std::bit_cast<const void*>(from), size);
+    });
+    return;
+  }
+  run("cuMemcpyAsync", {to, size}, [&] { return driver_.memcpy_async(to, from, size, stream); });
+}
+
+void Commands::fill(QueueHandle queue, Extent memory, std::span<const std::byte> pattern) {
+  const auto fill_with = [&](const char* name, auto function, auto word) {
+    run(name, memory, [&] {
+      return function(memory.address, word, memory.size / sizeof(word), to_stream(queue));
+    });
+  };
+  switch (pattern.size()) {
+    case sizeof(std::uint8_t):
+      return fill_with("cuMemsetD8Async", driver_.memset_d8_async, to_word<std::uint8_t>(pattern));
+    case sizeof(std::uint16_t):
+      return fill_with("cuMemsetD16Async", driver_.memset_d16_async,
+                       to_word<std::uint16_t>(pattern));
+    case sizeof(std::uint32_t):
+      return fill_with("cuMemsetD32Async", driver_.memset_d32_async,
+                       to_word<std::uint32_t>(pattern));
+    default:
+      throw Failure(Failure::Cause::kInvalidArgument,
+                    fmt::format("CUDA fills with 1, 2 or 4 bytes, not {}", pattern.size()));
+  }
+}
+
+void Commands::prefetch(QueueHandle queue, Extent memory, engine::Place to) {
+  require_concurrent_access("prefetching");
+  require_managed(memory);
+  CUstream stream = to_stream(queue);
+  // The driver would void the capture.
+  if (streams_.is_capturing(stream)) {
+    throw Failure(Failure::Cause::kUnsupported, "a prefetch cannot be captured in a graph");
+  }
+  const CUdevice place = to == engine::Place::kHost ? CU_DEVICE_CPU : context_.device();
+  run("cuMemPrefetchAsync", memory,
+      [&] { return driver_.mem_prefetch_async(memory.address, memory.size, place, stream); });
+}
+
+void Commands::advise(QueueHandle /*queue*/, Extent memory, Advice advice, bool holds) {
+  const CUmem_advise native = to_native(advice, holds);
+  if (advice == Advice::kPreferDevice || advice == Advice::kAccessedByDevice) {
+    require_concurrent_access("advice that names the device");
+  }
+  require_managed(memory);
+  const bool names_host = advice == Advice::kPreferHost || advice == Advice::kAccessedByHost;
+  const CUdevice place = names_host ? CU_DEVICE_CPU : context_.device();
+  run("cuMemAdvise", memory,
+      [&] { return driver_.mem_advise(memory.address, memory.size, native, place); });
+}
+
+// Some drivers take ordinary memory too, and others do not.
+void Commands::require_managed(Extent memory) const {
+  if (type_of(context_, memory.address) != PointerType::kManaged) {
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  fmt::format("{:#x} is not in shared (managed) memory", memory.address));
+  }
+}
+
+void Commands::require_concurrent_access(const char* purpose) const {
+  if (!has_concurrent_access_) {
+    throw Failure(Failure::Cause::kUnsupported,
+                  fmt::format("CUDA device {} lacks CONCURRENT_MANAGED_ACCESS, which {} needs",
+                              context_.ordinal(), purpose));
+  }
+}
+
+}  // namespace streampool::cuda

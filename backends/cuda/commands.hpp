@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "backends/cuda/context.hpp"
+#include "backends/cuda/streams.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::cuda {
+
+class Commands final : public engine::CommandProvider {
+ public:
+  Commands(const Context& context, Streams& streams);
+
+  /// A copy within the host's memory runs as a host task. Any other is refused if it starts in an
+  /// imported range and runs past its end.
+  void copy(engine::QueueHandle queue, engine::Address to, engine::Address from,
+            std::size_t size) override;
+  std::size_t largest_fill_pattern() override { return sizeof(std::uint32_t); }
+  void fill(engine::QueueHandle queue, engine::Extent memory,
+            std::span<const std::byte> pattern) override;
+
+  void prefetch(engine::QueueHandle queue, engine::Extent memory, engine::Place to) override;
+  /// Takes effect at once: the driver has no advice in stream order.
+  void advise(engine::QueueHandle queue, engine::Extent memory, engine::Advice advice,
+              bool holds) override;
+
+ private:
+  template <typename Call>
+  void run(const char* name, engine::Extent memory, const Call& call) const;
+  void require_managed(engine::Extent memory) const;
+  void require_concurrent_access(const char* purpose) const;
+
+  const Context& context_;
+  const Driver& driver_;
+  Streams& streams_;
+  const bool has_concurrent_access_;
+};
+
+}  // namespace streampool::cuda

@@ -1,0 +1,70 @@
+#include "backends/cuda/imports.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+
+#include "backends/cuda/pointers.hpp"
+#include "pool/failure.hpp"
+
+namespace streampool::cuda {
+namespace {
+
+using engine::Extent;
+using engine::Failure;
+
+/// Whether the driver could not lock the pages: they are unmapped, or do not allow the access.
+bool is_refusal(CUresult result) {
+  return result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_OPERATING_SYSTEM ||
+         result == CUDA_ERROR_NOT_PERMITTED;
+}
+
+}  // namespace
+
+Imports::Imports(const Context& context)
+    : context_(context),
+      driver_(context.driver()),
+      takes_read_only_(context.supports(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED)) {}
+
+bool Imports::is_known(engine::Address address) const {
+  return type_of(context_, address) != PointerType::kOrdinary;
+}
+
+CUresult Imports::register_range(Extent range, unsigned flags) const {
+  return context_.run_relaxed([&] {
+    return driver_.mem_host_register(std::bit_cast<void*>(range.address), range.size, flags);
+  });
+}
+
+bool Imports::import_range(Extent range) {
+  CUresult result = register_range(range, CU_MEMHOSTREGISTER_PORTABLE);
+  // The driver refuses its own allocations as it does any bad address.
+  if (is_refusal(result) && (is_known(range.address) || is_known(range.end() - 1))) {
+    return false;
+  }
+  if (is_refusal(result) && takes_read_only_) {
+    result = register_range(range, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_READ_ONLY);
+  }
+  if (result == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED) {
+    return false;
+  }
+  if (is_refusal(result) || result == CUDA_ERROR_NOT_SUPPORTED) {
+    throw Failure(
+        is_refusal(result) ? Failure::Cause::kInvalidArgument : Failure::Cause::kUnsupported,
+        fmt::format("{} bytes at {:#x} cannot be imported: {}", range.size, range.address,
+                    driver_.describe(result, "cuMemHostRegister")));
+  }
+  driver_.check(result, "cuMemHostRegister");
+  return true;
+}
+
+void Imports::release_range(Extent range) {
+  const CUresult result = context_.run_relaxed(
+      [&] { return driver_.mem_host_unregister(std::bit_cast<void*>(range.address)); });
+  // The program may have unregistered the range itself, which leaves nothing to do.
+  if (result != CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED) {
+    driver_.check_unless_shut_down(result, "cuMemHostUnregister");
+  }
+}
+
+}  // namespace streampool::cuda

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+
+#include "backends/cuda/context.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::cuda {
+
+/// Registers ranges with the driver, which also pins them. The device must support it.
+class Imports final : public engine::ImportProvider {
+ public:
+  explicit Imports(const Context& context);
+
+  std::size_t granularity() override { return 1; }
+  /// A range with a read-only page in it is registered as read-only, where the device can.
+  bool import_range(engine::Extent range) override;
+  /// Waits for all the device's work.
+  void release_range(engine::Extent range) override;
+
+ private:
+  [[nodiscard]] bool is_known(engine::Address address) const;
+  [[nodiscard]] CUresult register_range(engine::Extent range, unsigned flags) const;
+
+  const Context& context_;
+  const Driver& driver_;
+  const bool takes_read_only_;
+};
+
+}  // namespace streampool::cuda

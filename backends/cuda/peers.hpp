@@ -1,0 +1,28 @@
+#pragma once
+
+#include <mutex>
+#include <set>
+
+#include "backends/cuda/context.hpp"
+
+namespace streampool::cuda {
+
+/// One context's access to the plain memory of other devices.
+class Peers {
+ public:
+  explicit Peers(const Context& context) : context_(context), driver_(context.driver()) {}
+
+  [[nodiscard]] bool can_access(int owner_ordinal) const;
+  void enable(CUcontext owner);
+  /// Access that the program had enabled before `enable` stays.
+  void disable(CUcontext owner);
+
+ private:
+  const Context& context_;
+  const Driver& driver_;
+
+  std::mutex mutex_;
+  std::set<CUcontext> enabled_here_;
+};
+
+}  // namespace streampool::cuda
