@@ -3,6 +3,7 @@ load("//toolchain:rules.bzl", "streampool_library")
 streampool_library(
     name = "providers",
     srcs = [
+        "commands.cpp",
         "jemalloc_arena.cpp",
         "os.cpp",
         "page_file.cpp",
@@ -13,6 +14,7 @@ streampool_library(
         "worker.cpp",
     ],
     hdrs = [
+        "commands.hpp",
         "jemalloc_arena.hpp",
         "os.hpp",
         "page_file.hpp",

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "backends/host/commands.hpp"
 #include "backends/host/pages.hpp"
 #include "backends/host/queues.hpp"
 #include "backends/host/slabs.hpp"
@@ -17,21 +18,39 @@ Slabs& shared_slabs() {
   return *slabs;
 }
 
+/// Ordinary memory is as quick to copy as any other.
+class Imports final : public engine::ImportProvider {
+ public:
+  std::size_t granularity() override { return 1; }
+  bool import_range(engine::Extent /*range*/) override { return true; }
+  void release_range(engine::Extent /*range*/) override {}
+};
+
 class HostBackend final : public engine::Backend {
  public:
   std::string name() override { return "host"; }
   void* native_context() override { return nullptr; }
   int ordinal() override { return 0; }
+  const void* family() override { return &slabs_; }
 
   engine::MemoryProvider& memory() override { return slabs_; }
+  engine::MemoryProvider* memory_of(engine::MemoryKind /*kind*/) override { return &slabs_; }
+  engine::Capabilities capabilities(engine::Reach /*reach*/) override {
+    return {.access = true, .atomic = true, .concurrent = true, .concurrent_atomic = true};
+  }
+
   engine::PageProvider* pages() override { return &pages_; }
   bool prefers_mapping() override { return false; }
   engine::QueueProvider& queues() override { return queues_; }
+  engine::CommandProvider* commands() override { return &commands_; }
+  engine::ImportProvider* imports() override { return &imports_; }
 
  private:
   Slabs& slabs_ = shared_slabs();
   Pages pages_;
   Queues queues_;
+  Commands commands_{queues_};
+  Imports imports_;
 };
 
 }  // namespace

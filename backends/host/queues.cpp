@@ -30,6 +30,12 @@ class Event {
         marks_, [](const Mark& mark) { return mark.worker->has_reached(mark.position); });
   }
 
+  [[nodiscard]] bool needs_this_thread() const {
+    return std::ranges::any_of(marks_, [](const Mark& mark) {
+      return mark.worker->runs_this_thread() && !mark.worker->has_reached(mark.position);
+    });
+  }
+
   void block_until_finished() const {
     for (const Mark& mark : marks_) {
       mark.worker->block_until(mark.position);
@@ -48,6 +54,10 @@ class Event {
 [[noreturn]] void reject_handle() {
   throw Failure(Failure::Cause::kInvalidArgument,
                 "the handle is not that of a live queue of this host device");
+}
+
+[[noreturn]] void reject_wait_for_own_queue() {
+  throw Failure(Failure::Cause::kInvalidArgument, "a task cannot wait for its own queue");
 }
 
 Worker& to_worker(QueueHandle queue) {
@@ -107,7 +117,7 @@ void Queues::synchronize(QueueHandle queue) {
   // Shared, in case one of the tasks that we wait for destroys the queue.
   const std::shared_ptr<Worker> worker = to_worker(queue).shared_from_this();
   if (worker->runs_this_thread()) {
-    throw Failure(Failure::Cause::kInvalidArgument, "a task cannot wait for its own queue");
+    reject_wait_for_own_queue();
   }
   worker->block_until(worker->end());
 }
@@ -147,6 +157,19 @@ EventHandle Queues::record_all(EventHandle spare) {
 void Queues::destroy_event(EventHandle event) noexcept { delete to_event(event); }
 
 bool Queues::is_finished(EventHandle event) { return to_event(event)->is_finished(); }
+
+void Queues::await(EventHandle event) {
+  // A copy, in case one of the tasks that we wait for destroys the event.
+  const Event awaited = *to_event(event);
+  if (awaited.needs_this_thread()) {
+    reject_wait_for_own_queue();
+  }
+  awaited.block_until_finished();
+}
+
+void* Queues::native_event(EventHandle event) { return to_event(event); }
+
+EventHandle Queues::borrow_event(void* native) { return std::bit_cast<EventHandle>(native); }
 
 void Queues::wait(QueueHandle queue, EventHandle event) {
   Worker& worker = to_worker(queue);

@@ -32,6 +32,9 @@ class Queues final : public engine::QueueProvider {
   engine::EventHandle record_all(engine::EventHandle spare) override;
   void destroy_event(engine::EventHandle event) noexcept override;
   bool is_finished(engine::EventHandle event) override;
+  void await(engine::EventHandle event) override;
+  void* native_event(engine::EventHandle event) override;
+  engine::EventHandle borrow_event(void* native) override;
   void wait(engine::QueueHandle queue, engine::EventHandle event) override;
   void pause(std::chrono::nanoseconds duration) override;
 

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <cstdlib>
+
 #include "backends/host/os.hpp"
 #include "backends/host/system_memory.hpp"
 #include "pool/failure.hpp"
@@ -11,6 +13,17 @@ namespace {
 
 /// Lets the kernel use huge pages throughout a slab.
 constexpr std::size_t kSlabAlignment = 2 * engine::kMiB;
+
+bool is_small(std::size_t size) { return size < kSlabAlignment; }
+
+std::size_t in_whole_pages(std::size_t size) { return engine::round_up(size, system_page_size()); }
+
+std::optional<engine::Address> to_address(void* memory) {
+  if (memory == nullptr) {
+    return std::nullopt;
+  }
+  return reinterpret_cast<engine::Address>(memory);
+}
 
 }  // namespace
 
@@ -28,20 +41,23 @@ std::optional<engine::Address> Slabs::allocate(std::size_t size) {
   if (size > machine_bytes_) {
     return std::nullopt;
   }
-  if (!arena_) {
-    return map_anonymous(size, kSlabAlignment, PROT_READ | PROT_WRITE, 0);
+  const std::size_t alignment = is_small(size) ? engine::kMinAlignment : kSlabAlignment;
+  if (arena_) {
+    return to_address(arena_->allocate(size, alignment));
   }
-  if (void* memory = arena_->allocate(size, kSlabAlignment); memory != nullptr) {
-    return reinterpret_cast<engine::Address>(memory);
+  if (is_small(size)) {
+    return to_address(std::aligned_alloc(alignment, size));
   }
-  return std::nullopt;
+  return map_anonymous(in_whole_pages(size), alignment, PROT_READ | PROT_WRITE, 0);
 }
 
 void Slabs::deallocate(engine::Extent memory) {
   if (arena_) {
     arena_->deallocate(to_pointer(memory.address));
+  } else if (is_small(memory.size)) {
+    std::free(to_pointer(memory.address));
   } else {
-    unmap_addresses(memory);
+    unmap_addresses({memory.address, in_whole_pages(memory.size)});
   }
 }
 

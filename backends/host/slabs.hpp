@@ -9,8 +9,8 @@
 
 namespace streampool::host {
 
-/// Plain memory: from a jemalloc arena, or from mmap where jemalloc cannot be had. As with malloc,
-/// a slab takes physical memory only as it is touched.
+/// Plain memory of every kind: from a jemalloc arena, or where jemalloc cannot be had from mmap,
+/// and below 2 MiB from malloc. A slab takes physical memory only as it is touched.
 class Slabs final : public engine::MemoryProvider {
  public:
   explicit Slabs(const char* jemalloc_file);

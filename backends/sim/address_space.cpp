@@ -16,20 +16,25 @@ using engine::PageHandle;
 constexpr Address kLowest = Address{1} << 60;
 constexpr Address kEnd = kLowest + (Address{1} << 48);
 
-Access access_of(const Memory& device, const std::map<const Memory*, Access>& granted) {
-  const auto found = granted.find(&device);
+}  // namespace
+
+Access AddressSpace::Mapping::granted_to(Owner device) const {
+  const auto found = granted.find(device);
   return found != granted.end() ? found->second : Access::kNone;
 }
-
-}  // namespace
 
 AddressSpace& AddressSpace::instance() {
   static auto* const space = new AddressSpace;  // Never destroyed: static pools may outlive it.
   return *space;
 }
 
-std::optional<Address> AddressSpace::reserve(const Memory& device, std::size_t size,
-                                             std::size_t alignment, Address hint) {
+bool AddressSpace::is_outside(Extent addresses) {
+  return addresses.address >= kEnd ||
+         addresses.size <= engine::less_or_zero(kLowest, addresses.address);
+}
+
+std::optional<Address> AddressSpace::reserve(Owner owner, std::size_t size, std::size_t alignment,
+                                             Address hint) {
   if (size > kEnd - kLowest) return std::nullopt;
   const std::lock_guard lock(mutex_);
   Address start = engine::round_up(hint >= kLowest && hint < kEnd ? hint : kLowest, alignment);
@@ -38,7 +43,7 @@ std::optional<Address> AddressSpace::reserve(const Memory& device, std::size_t s
     start = std::max(start, engine::round_up(other_start + other.size, alignment));
   }
   if (start + size > kEnd) return std::nullopt;
-  reservations_.emplace(start, Reservation{size, &device});
+  reservations_.emplace(start, Reservation{size, owner});
   return start;
 }
 
@@ -52,16 +57,17 @@ void AddressSpace::unreserve(Extent reservation) {
   reservations_.erase(found);
 }
 
-std::size_t AddressSpace::reserved_bytes(const Memory& device) {
+std::size_t AddressSpace::reserved_bytes(Owner owner) {
   const std::lock_guard lock(mutex_);
   std::size_t bytes = 0;
   for (const auto& [start, reservation] : reservations_) {
-    if (reservation.owner == &device) bytes += reservation.size;
+    if (reservation.owner == owner) bytes += reservation.size;
   }
   return bytes;
 }
 
-void AddressSpace::map(const Memory& device, Extent where, PageHandle page) {
+void AddressSpace::map(const Mapping& mapping) {
+  const Extent where = mapping.where;
   const std::lock_guard lock(mutex_);
   const auto above = reservations_.upper_bound(where.address);
   require(above != reservations_.begin() &&
@@ -69,8 +75,8 @@ void AddressSpace::map(const Memory& device, Extent where, PageHandle page) {
           "a mapping lies in one reservation");
   require(find_mapping(where.address) == mappings_.end() && mappings_starting_in(where).empty(),
           "the addresses are mapped already");
-  mappings_.emplace(where.address, Mapping{where.size, page, &device});
-  ++mapping_counts_[page];
+  mappings_.emplace(where.address, mapping);
+  ++mapping_counts_[mapping.page];
 }
 
 void AddressSpace::unmap(Extent mappings) {
@@ -83,43 +89,38 @@ bool AddressSpace::is_mapped(PageHandle page) {
   return mapping_counts_.contains(page);
 }
 
-PageHandle AddressSpace::page_at(Address address) {
+void AddressSpace::set_access(Owner device, Extent mappings, Access access) {
   const std::lock_guard lock(mutex_);
-  return mapping_at(address).second.page;
+  for (auto& [start, mapping] : whole_mappings(mappings)) mapping.granted[device] = access;
 }
 
-void AddressSpace::set_access(const Memory& device, Extent mappings, Access access) {
+std::optional<AddressSpace::Mapping> AddressSpace::mapping_at(Address address) {
   const std::lock_guard lock(mutex_);
-  for (auto& [start, mapping] : whole_mappings(mappings)) mapping.access[&device] = access;
+  const auto mapping = find_mapping(address);
+  return mapping != mappings_.end() ? std::optional(mapping->second) : std::nullopt;
 }
 
-Access AddressSpace::access(const Memory& device, Address address) {
+std::vector<AddressSpace::Mapping> AddressSpace::mappings_under(Extent addresses) {
+  require(addresses.end() >= addresses.address, "the addresses wrap around");
   const std::lock_guard lock(mutex_);
-  return access_of(device, mapping_at(address).second.access);
-}
-
-std::vector<Extent> AddressSpace::physical(const Memory& device, Extent addresses) {
-  const std::lock_guard lock(mutex_);
-  std::vector<Extent> parts;
-  for (Address next = addresses.address; next < addresses.end(); next += parts.back().size) {
-    const auto& [start, mapping] = mapping_at(next);
-    require(access_of(device, mapping.access) == Access::kReadWrite,
-            "the address cannot be written");
-    parts.push_back({static_cast<Address>(mapping.page) + (next - start),
-                     std::min(addresses.end(), start + mapping.size) - next});
+  std::vector<Mapping> found;
+  for (Address next = addresses.address; next < addresses.end(); next = found.back().where.end()) {
+    const auto mapping = find_mapping(next);
+    require(mapping != mappings_.end(), "the address is not mapped");
+    found.push_back(mapping->second);
   }
-  return parts;
+  return found;
 }
 
-void AddressSpace::forget(const Memory& device) {
+void AddressSpace::forget(Owner owner) {
   const std::lock_guard lock(mutex_);
   for (const auto& [start, reservation] : reservations_) {
-    if (reservation.owner == &device) erase(mappings_starting_in({start, reservation.size}));
+    if (reservation.owner == owner) erase(mappings_starting_in({start, reservation.size}));
   }
-  std::erase_if(reservations_, [&](const auto& entry) { return entry.second.owner == &device; });
+  std::erase_if(reservations_, [&](const auto& entry) { return entry.second.owner == owner; });
   for (auto mapping = mappings_.begin(); mapping != mappings_.end();) {
-    mapping->second.access.erase(&device);
-    mapping = mapping->second.owner == &device ? erase(mapping) : std::next(mapping);
+    mapping->second.granted.erase(owner);
+    mapping = mapping->second.owner == owner ? erase(mapping) : std::next(mapping);
   }
 }
 
@@ -132,7 +133,7 @@ AddressSpace::MappingRange AddressSpace::whole_mappings(Extent extent) {
   auto last = first;
   Address end = extent.address;
   for (; last != mappings_.end() && last->first == end && end < extent.end(); ++last) {
-    end += last->second.size;
+    end += last->second.where.size;
   }
   require(extent.size != 0 && end == extent.end(), "the addresses are not whole mappings");
   return {first, last};
@@ -142,13 +143,7 @@ AddressSpace::Mappings::iterator AddressSpace::find_mapping(Address address) {
   const auto above = mappings_.upper_bound(address);
   if (above == mappings_.begin()) return mappings_.end();
   const auto mapping = std::prev(above);
-  return address - mapping->first < mapping->second.size ? mapping : mappings_.end();
-}
-
-AddressSpace::Mappings::value_type& AddressSpace::mapping_at(Address address) {
-  const auto mapping = find_mapping(address);
-  require(mapping != mappings_.end(), "the address is not mapped");
-  return *mapping;
+  return address - mapping->first < mapping->second.where.size ? mapping : mappings_.end();
 }
 
 AddressSpace::Mappings::iterator AddressSpace::erase(Mappings::iterator mapping) {

@@ -1,7 +1,9 @@
 // The addresses of all simulated devices. No real memory has them, and touching one faults.
 #pragma once
 
+#include <compare>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -12,7 +14,13 @@
 
 namespace streampool::sim {
 
-class Memory;
+/// Names the memory of one device, or the host memory of one family.
+struct Owner {
+  std::uintptr_t family = 0;
+  std::uintptr_t memory_id = 0;
+
+  auto operator<=>(const Owner&) const = default;
+};
 
 /// As on CUDA, reservations and mappings belong to the process, and each device has its own access.
 class AddressSpace {
@@ -20,38 +28,42 @@ class AddressSpace {
   using Address = engine::Address;
   using Extent = engine::Extent;
 
+  struct Mapping {
+    Extent where;
+    engine::PageHandle page{};
+    Owner owner;
+    /// Set for what `allocate` gave, whose access goes by its kind and not by `granted`.
+    std::optional<engine::MemoryKind> plain_kind;
+    std::map<Owner, engine::Access> granted;
+
+    [[nodiscard]] engine::Access granted_to(Owner device) const;
+  };
+
   static AddressSpace& instance();
+  /// Whether none of the addresses is simulated, so that they stand for ordinary host memory.
+  static bool is_outside(Extent addresses);
 
   /// The lowest free addresses that fit, from `hint` up.
-  std::optional<Address> reserve(const Memory& device, std::size_t size, std::size_t alignment,
+  std::optional<Address> reserve(Owner owner, std::size_t size, std::size_t alignment,
                                  Address hint);
   void unreserve(Extent reservation);
-  std::size_t reserved_bytes(const Memory& device);
+  std::size_t reserved_bytes(Owner owner);
 
-  /// `page` is one of `device`'s.
-  void map(const Memory& device, Extent where, engine::PageHandle page);
+  void map(const Mapping& mapping);
   void unmap(Extent mappings);
   bool is_mapped(engine::PageHandle page);
-  engine::PageHandle page_at(Address address);
+  void set_access(Owner device, Extent mappings, engine::Access access);
+  std::optional<Mapping> mapping_at(Address address);
+  /// In order of address. Throws unless all the addresses are mapped.
+  std::vector<Mapping> mappings_under(Extent addresses);
 
-  void set_access(const Memory& device, Extent mappings, engine::Access access);
-  engine::Access access(const Memory& device, Address address);
-  /// See Memory::physical.
-  std::vector<Extent> physical(const Memory& device, Extent addresses);
-
-  /// Drops all that a device leaves behind.
-  void forget(const Memory& device);
+  /// Drops all that an owner leaves behind.
+  void forget(Owner owner);
 
  private:
   struct Reservation {
     std::size_t size = 0;
-    const Memory* owner = nullptr;
-  };
-  struct Mapping {
-    std::size_t size = 0;
-    engine::PageHandle page{};
-    const Memory* owner = nullptr;
-    std::map<const Memory*, engine::Access> access;
+    Owner owner;
   };
   using Mappings = std::map<Address, Mapping>;
   using MappingRange = std::ranges::subrange<Mappings::iterator>;
@@ -61,7 +73,6 @@ class AddressSpace {
   MappingRange mappings_starting_in(Extent extent);
   MappingRange whole_mappings(Extent extent);
   Mappings::iterator find_mapping(Address address);
-  Mappings::value_type& mapping_at(Address address);
   Mappings::iterator erase(Mappings::iterator mapping);
   void erase(MappingRange mappings);
 

@@ -1,9 +1,8 @@
 #include "backends/sim/memory.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <cstdint>
 
+#include "backends/sim/family.hpp"
 #include "backends/sim/require.hpp"
 
 namespace streampool::sim {
@@ -12,87 +11,137 @@ using engine::Access;
 using engine::Address;
 using engine::Extent;
 using engine::PageHandle;
+using Mapping = AddressSpace::Mapping;
 
-Memory::~Memory() { space_.forget(*this); }
+Store& Memory::Plain::store() {
+  return engine::is_host(kind_) ? memory_.family_.host_store() : memory_.store_;
+}
 
-std::optional<Address> Memory::allocate(std::size_t size) {
-  const std::optional<PageHandle> page = create(size);
+std::optional<Address> Memory::Plain::allocate(std::size_t size) {
+  require(size != 0 && size % engine::kMinAlignment == 0,
+          "an allocation is a multiple of 256 bytes");
+  const std::optional<PageHandle> page = store().create(size);
   if (!page) return std::nullopt;
-  const std::optional<Address> start = space_.reserve(*this, size, kGranule, 0);
+  const std::size_t alignment = size % kGranule == 0 ? kGranule : engine::kMinAlignment;
+  const std::optional<Address> start = memory_.space_.reserve(store().owner(), size, alignment, 0);
   if (start) {
-    map({*start, size}, *page, 0);
-    set_access({*start, size}, Access::kReadWrite);
+    memory_.space_.map({{*start, size}, *page, store().owner(), kind_});
   } else {
-    destroy(*page);
+    store().destroy(*page);
   }
   return start;
 }
 
-void Memory::deallocate(Extent memory) {
-  const PageHandle page = space_.page_at(memory.address);
-  unmap(memory);
-  destroy(page);
-  unreserve(memory);
+void Memory::Plain::deallocate(Extent memory) {
+  const Mapping mapping = memory_.space_.mappings_under({memory.address, 1}).front();
+  require(mapping.plain_kind == kind_, "memory is freed as the kind that it was allocated as");
+  require(mapping.owner == store().owner(), "the memory is another device's");
+  require(mapping.where.address == memory.address && mapping.where.size == memory.size,
+          "only a whole allocation can be freed");
+  if (blocks_to_deallocate()) memory_.family_.scheduler().synchronize_all(memory_.holder_);
+  memory_.observe_and_unmap(memory);
+  store().destroy(mapping.page);
+  memory_.space_.unreserve(memory);
 }
 
-engine::MemoryInfo Memory::info() {
-  const std::lock_guard lock(mutex_);
-  return {hardware_.memory_bytes - used_bytes_, hardware_.memory_bytes};
+Memory::Memory(Family& family, DeviceId holder, const Hardware& hardware)
+    : family_(family),
+      holder_(holder),
+      hardware_(hardware),
+      store_({family.id(), holder.memory_id()}, hardware.memory_bytes) {}
+
+engine::MemoryProvider* Memory::of(MemoryKind kind) {
+  switch (kind) {
+    case MemoryKind::kDevice:
+      return this;
+    case MemoryKind::kHost:
+      return &host_;
+    case MemoryKind::kWriteCombined:
+      return &write_combined_;
+    case MemoryKind::kShared:
+      return hardware_.has_shared_memory ? &shared_ : nullptr;
+    case MemoryKind::kReadOnlyShared:
+      return hardware_.has_shared_memory ? &read_only_shared_ : nullptr;
+  }
+  return nullptr;
 }
 
 std::optional<Address> Memory::reserve(std::size_t size, std::size_t alignment, Address hint) {
   require(size != 0 && size % kGranule == 0, "a reservation is a multiple of the granularity");
   if (size > hardware_.largest_reservation) return std::nullopt;
-  return space_.reserve(*this, size, std::max(alignment, kGranule), hint);
+  return space_.reserve(store_.owner(), size, std::max(alignment, kGranule), hint);
 }
 
 void Memory::unreserve(Extent reservation) { space_.unreserve(reservation); }
 
 std::optional<PageHandle> Memory::create(std::size_t size) {
-  // A page's handle is its physical position, on one scale for all devices.
-  static constinit std::atomic<std::uint64_t> next_position = kGranule;
   require(size != 0 && size % kGranule == 0, "a page is a multiple of the granularity");
-  const std::lock_guard lock(mutex_);
-  if (size > hardware_.memory_bytes - used_bytes_) return std::nullopt;
-  const PageHandle page{next_position.fetch_add(size)};
-  page_sizes_.emplace(page, size);
-  used_bytes_ += size;
-  return page;
-}
-
-void Memory::destroy(PageHandle page) {
-  const std::lock_guard lock(mutex_);
-  const auto found = page_sizes_.find(page);
-  require(found != page_sizes_.end(), "no such page");
-  require(!space_.is_mapped(page), "a page is destroyed only after its mappings");
-  used_bytes_ -= found->second;
-  page_sizes_.erase(found);
+  return store_.create(size);
 }
 
 bool Memory::map(Extent where, PageHandle page, std::size_t offset) {
-  const std::lock_guard lock(mutex_);
-  const auto found = page_sizes_.find(page);
-  require(found != page_sizes_.end(), "no such page");
-  require(offset == 0 && where.size == found->second, "only a whole page can be mapped");
+  require(where.size == store_.size_of(page) && offset == 0, "only a whole page can be mapped");
   require(where.address % kGranule == 0, "a mapping lies on the granularity");
-  space_.map(*this, where, page);
+  require(hardware_.maps_twice || !space_.is_mapped(page), "this device maps a page only once");
+  space_.map({where, page, store_.owner()});
   return true;
 }
 
-void Memory::unmap(Extent mappings) {
+void Memory::require_not_plain(Extent mappings) {
+  for (const Mapping& mapping : space_.mappings_under(mappings)) {
+    require(!mapping.plain_kind, "plain memory is not a mapping");
+  }
+}
+
+void Memory::observe_and_unmap(Extent mappings) {
   if (on_unmap_) on_unmap_(mappings);
   space_.unmap(mappings);
 }
 
+void Memory::unmap(Extent mappings) {
+  require_not_plain(mappings);
+  observe_and_unmap(mappings);
+}
+
 bool Memory::set_access(Extent mappings, Access access) {
-  space_.set_access(*this, mappings, access);
+  require_not_plain(mappings);
+  space_.set_access(store_.owner(), mappings, access);
   return true;
 }
 
-Access Memory::access(Address address) { return space_.access(*this, address); }
+Access Memory::access(Address address) {
+  return access_to(space_.mappings_under({address, 1}).front());
+}
 
-std::vector<Extent> Memory::physical(Extent addresses) { return space_.physical(*this, addresses); }
+Access Memory::access_to(const Mapping& mapping) {
+  if (!mapping.plain_kind) return mapping.granted_to(store_.owner());
+  if (mapping.owner.family != family_.id()) return Access::kNone;
+  if (mapping.owner == store_.owner() || engine::is_host(*mapping.plain_kind)) {
+    return Access::kReadWrite;
+  }
+  const bool reaches = mapping.plain_kind == MemoryKind::kDevice
+                           ? family_.has_peer_access(holder_.memory_id(), mapping.owner.memory_id)
+                           : hardware_.has_shared_memory;
+  return reaches ? Access::kReadWrite : Access::kNone;
+}
 
-std::size_t Memory::address_bytes() { return space_.reserved_bytes(*this); }
+Access Memory::copy_access_to(const Mapping& mapping) {
+  if (mapping.owner.family != family_.id()) return access_to(mapping);
+  if (mapping.plain_kind) return Access::kReadWrite;
+  return std::max(access_to(mapping), mapping.granted_to(mapping.owner));
+}
+
+std::vector<Extent> Memory::physical(Extent addresses) {
+  std::vector<Extent> parts;
+  for (const Mapping& mapping : space_.mappings_under(addresses)) {
+    require(access_to(mapping) == Access::kReadWrite, "the address cannot be written");
+    const Address start = std::max(addresses.address, mapping.where.address);
+    parts.push_back({static_cast<Address>(mapping.page) + (start - mapping.where.address),
+                     std::min(addresses.end(), mapping.where.end()) - start});
+  }
+  return parts;
+}
+
+std::size_t Memory::address_bytes() { return space_.reserved_bytes(store_.owner()); }
 
 }  // namespace streampool::sim

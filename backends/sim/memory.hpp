@@ -2,67 +2,99 @@
 
 #include <cstddef>
 #include <functional>
-#include <limits>
-#include <map>
-#include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "backends/sim/address_space.hpp"
+#include "backends/sim/device_id.hpp"
+#include "backends/sim/hardware.hpp"
+#include "backends/sim/store.hpp"
 #include "pool/backend.hpp"
 
 namespace streampool::sim {
 
-struct Hardware {
-  std::size_t memory_bytes = 80 * engine::kGiB;
-  bool can_map = true;
-  std::size_t largest_reservation = std::numeric_limits<std::size_t>::max();
-};
+class Family;
 
-/// Keeps a driver's books, by CUDA's rules, and refuses any call that breaks them.
+/// Keeps a driver's books for one device's memory, by CUDA's rules, and refuses any call that
+/// breaks them. As a MemoryProvider it gives device memory.
 class Memory final : public engine::MemoryProvider, public engine::PageProvider {
  public:
   using Address = engine::Address;
   using Extent = engine::Extent;
+  using MemoryKind = engine::MemoryKind;
 
-  explicit Memory(const Hardware& hardware) : hardware_(hardware) {}
-  ~Memory() override;
+  Memory(Family& family, DeviceId holder, const Hardware& hardware);
 
-  std::optional<Address> allocate(std::size_t size) override;
-  void deallocate(Extent memory) override;
-  engine::MemoryInfo info() override;
+  /// Null where the device lacks the kind.
+  engine::MemoryProvider* of(MemoryKind kind);
+
+  std::optional<Address> allocate(std::size_t size) override { return device_.allocate(size); }
+  void deallocate(Extent memory) override { device_.deallocate(memory); }
+  bool blocks_to_deallocate() override { return hardware_.blocks_to_deallocate; }
+  engine::MemoryInfo info() override { return store_.info(); }
 
   std::size_t granularity() override { return kGranule; }
   std::size_t recommended_granularity() override { return kGranule; }
   std::optional<Address> reserve(std::size_t size, std::size_t alignment, Address hint) override;
   void unreserve(Extent reservation) override;
   std::optional<engine::PageHandle> create(std::size_t size) override;
-  void destroy(engine::PageHandle page) override;
+  void destroy(engine::PageHandle page) override { store_.destroy(page); }
   bool maps_parts() override { return false; }
+  bool maps_twice() override { return hardware_.maps_twice; }
   bool map(Extent where, engine::PageHandle page, std::size_t offset) override;
   void unmap(Extent mappings) override;
   bool set_access(Extent mappings, engine::Access access) override;
   engine::Access access(Address address) override;
 
-  /// The physical bytes behind some addresses, on a scale on which no position is ever used twice.
-  /// Throws unless all of them can be written.
+  /// What this device's work may do with a mapping.
+  engine::Access access_to(const AddressSpace::Mapping& mapping);
+  /// The same for a copy, which may also go through the device that owns the memory.
+  engine::Access copy_access_to(const AddressSpace::Mapping& mapping);
+
+  /// The physical bytes behind addresses of any kind, on a scale on which no position is ever used
+  /// twice. Throws unless this device can write all of them.
   std::vector<Extent> physical(Extent addresses);
-  /// `observer` hears of addresses just before this device unmaps them.
+  /// `observer` hears of addresses of any kind just before this device unmaps or frees them.
   void on_unmap(std::function<void(Extent)> observer) { on_unmap_ = std::move(observer); }
-  /// Addresses that this device has reserved or allocated.
+  /// Addresses that this device has reserved or allocated, other than for host memory.
   std::size_t address_bytes();
 
  private:
   static constexpr std::size_t kGranule = 2 * engine::kMiB;
 
+  /// Each allocation is a reservation that one page fills.
+  class Plain final : public engine::MemoryProvider {
+   public:
+    Plain(Memory& memory, MemoryKind kind) : memory_(memory), kind_(kind) {}
+
+    std::optional<Address> allocate(std::size_t size) override;
+    void deallocate(Extent memory) override;
+    bool blocks_to_deallocate() override { return memory_.blocks_to_deallocate(); }
+    engine::MemoryInfo info() override { return store().info(); }
+
+   private:
+    Store& store();
+
+    Memory& memory_;
+    const MemoryKind kind_;
+  };
+
+  void require_not_plain(Extent mappings);
+  void observe_and_unmap(Extent mappings);
+
+  Family& family_;
+  const DeviceId holder_;
   const Hardware hardware_;
   AddressSpace& space_ = AddressSpace::instance();
+  Store store_;
   std::function<void(Extent)> on_unmap_;
 
-  std::mutex mutex_;
-  std::size_t used_bytes_ = 0;
-  std::map<engine::PageHandle, std::size_t> page_sizes_;
+  Plain device_{*this, MemoryKind::kDevice};
+  Plain host_{*this, MemoryKind::kHost};
+  Plain write_combined_{*this, MemoryKind::kWriteCombined};
+  Plain shared_{*this, MemoryKind::kShared};
+  Plain read_only_shared_{*this, MemoryKind::kReadOnlyShared};
 };
 
 }  // namespace streampool::sim

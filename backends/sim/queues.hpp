@@ -4,96 +4,69 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <functional>
-#include <memory>
-#include <mutex>
 #include <optional>
-#include <thread>
-#include <unordered_map>
 #include <vector>
 
+#include "backends/sim/device_id.hpp"
+#include "backends/sim/scheduler.hpp"
 #include "pool/backend.hpp"
 
 namespace streampool::sim {
 
-/// Queues whose work runs, on the caller's thread, only in `step`, `synchronize` and `pause`. As
-/// on CUDA, a destroyed queue's handle comes back, and one handle is another queue in each thread.
+/// One device's queues, whose work runs, on the caller's thread, only in `step`, `synchronize`,
+/// `await` and `pause`. As on CUDA, a destroyed queue's handle comes back, and one handle is
+/// another queue in each thread.
 class Queues final : public engine::QueueProvider {
  public:
   using QueueHandle = engine::QueueHandle;
   using EventHandle = engine::EventHandle;
 
-  static constexpr QueueHandle kPerThread{2};
+  static constexpr QueueHandle kPerThread = Scheduler::kPerThread;
 
-  QueueHandle create_queue() override;
-  void destroy_queue(QueueHandle queue) override;
-  /// Throws where a real device would hang.
-  void synchronize(QueueHandle queue) override;
+  Queues(Scheduler& scheduler, DeviceId device) : scheduler_(scheduler), device_(device) {}
+
+  QueueHandle create_queue() override { return scheduler_.create_queue(device_); }
+  void destroy_queue(QueueHandle queue) override { scheduler_.destroy_queue({device_, queue}); }
+  /// Runs only the work that it needs, on any device. Throws where a real device would hang.
+  void synchronize(QueueHandle queue) override { scheduler_.synchronize({device_, queue}); }
   void submit(QueueHandle queue, std::function<void()> task) override;
+  void submit_native(QueueHandle queue, const std::function<void()>& enqueue) override;
 
   bool is_per_thread(QueueHandle queue) override { return queue == kPerThread; }
-  void check_queue(QueueHandle queue) override;
+  void check_queue(QueueHandle queue) override { identify(queue); }
   std::optional<std::uint64_t> identify(QueueHandle queue) override;
 
   EventHandle record(QueueHandle queue, EventHandle spare) override;
+  /// Covers the sub-devices too.
   EventHandle record_all(EventHandle spare) override;
   void destroy_event(EventHandle event) noexcept override;
   bool is_finished(EventHandle event) override;
+  /// As `synchronize`.
+  void await(EventHandle event) override;
+  void* native_event(EventHandle event) override;
+  EventHandle borrow_event(void* native) override;
   void wait(QueueHandle queue, EventHandle event) override;
-  /// Runs all the work that can run. Only simulated time passes, and only here.
-  void pause(std::chrono::nanoseconds duration) override;
-  std::chrono::nanoseconds now() override { return now_; }
+  /// Runs all the family's work that can run. Only simulated time passes, and only here.
+  void pause(std::chrono::nanoseconds duration) override { scheduler_.pause(duration); }
+  std::chrono::nanoseconds now() override { return scheduler_.now(); }
 
-  /// Runs the next item of one of the queues that can go on, destroyed ones included; `choice`
-  /// picks which. False if none can.
-  bool step(std::size_t choice);
+  /// Runs the next item of one of the family's queues that can go on, destroyed ones included;
+  /// `choice` picks which. False if none can.
+  bool step(std::size_t choice) { return scheduler_.step(choice); }
   /// The queue's later work does not run while `is_open` is false.
   void submit_gate(QueueHandle queue, std::function<bool()> is_open);
+  /// A task that counts as a use of some addresses until it has run.
+  void submit_command(QueueHandle queue, std::vector<engine::Extent> uses,
+                      std::function<void()> task);
   void set_capturing(QueueHandle queue, bool is_capturing);
-  /// Events recorded so far.
-  std::uint64_t record_count();
+  /// Events that this device has recorded so far.
+  std::uint64_t record_count() { return record_count_; }
 
  private:
-  struct Queue;
-  /// Reached once the queue has run so many items.
-  struct Point {
-    std::shared_ptr<Queue> queue;
-    std::uint64_t position = 0;
-  };
-  using Event = std::vector<Point>;
-  struct Item {
-    Event awaited;
-    std::function<bool()> is_open;
-    std::function<void()> task;
-  };
-  struct Queue {
-    std::uint64_t identity = 0;
-    std::uint64_t done = 0;
-    std::deque<Item> items;
-    bool is_capturing = false;
-  };
-
-  std::shared_ptr<Queue> make_queue();
-  std::shared_ptr<Queue>& find(QueueHandle queue);
-  void enqueue(QueueHandle queue, Item item);
-  EventHandle store(Event event, EventHandle spare);
-  Event& find(EventHandle event);
-  void run_to(const Point& point);
-  void run_next(Queue& queue);
-
-  static Point end_of(const std::shared_ptr<Queue>& queue);
-  static bool is_reached(const Event& event);
-  static bool can_go_on(const Queue& queue);
-
-  std::atomic<std::chrono::nanoseconds> now_{};
-  std::recursive_mutex mutex_;
-  std::vector<std::shared_ptr<Queue>> by_handle_;
-  std::unordered_map<std::thread::id, std::shared_ptr<Queue>> by_thread_;
-  std::vector<std::shared_ptr<Queue>> busy_;
-  std::unordered_map<EventHandle, Event> events_;
-  std::uint64_t record_count_ = 0;
-  std::uint64_t queue_count_ = 0;
+  Scheduler& scheduler_;
+  const DeviceId device_;
+  std::atomic<std::uint64_t> record_count_ = 0;
 };
 
 }  // namespace streampool::sim

@@ -1,40 +1,67 @@
 // A simulated device: addresses without bytes, and queues that advance only when told.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 
+#include "backends/sim/commands.hpp"
+#include "backends/sim/device_id.hpp"
+#include "backends/sim/family.hpp"
+#include "backends/sim/hardware.hpp"
+#include "backends/sim/imports.hpp"
 #include "backends/sim/memory.hpp"
 #include "backends/sim/queues.hpp"
 #include "pool/backend.hpp"
 
 namespace streampool::sim {
 
-/// Tests make their own, to shape it and to drive its queues.
+/// Tests make their own, to shape it and to drive its queues. Two that have the same place in a
+/// family are the same device. Sub-devices are Devices too.
 class Device final : public engine::Backend {
  public:
-  explicit Device(const Hardware& hardware = {}, int ordinal = 0)
-      : can_map_(hardware.can_map), ordinal_(ordinal), memory_(hardware) {}
+  explicit Device(const Hardware& hardware = {}, int ordinal = 0,
+                  std::shared_ptr<Family> family = std::make_shared<Family>());
+  Device(std::shared_ptr<Family> family, DeviceId id, const Hardware& hardware);
 
-  std::string name() override { return "Simulated device"; }
+  std::string name() override;
   void* native_context() override { return nullptr; }
-  int ordinal() override { return ordinal_; }
+  int ordinal() override { return id_.ordinal; }
+
+  const void* family() override { return family_.get(); }
+  std::uintptr_t memory_id() override { return id_.memory_id(); }
+  int sub_device_count() override { return id_.part_count(); }
+  std::unique_ptr<engine::Backend> open_sub_device(int index) override;
 
   Memory& memory() override { return memory_; }
-  Memory* pages() override { return can_map_ ? &memory_ : nullptr; }
+  engine::MemoryProvider* memory_of(engine::MemoryKind kind) override { return memory_.of(kind); }
+  engine::Capabilities capabilities(engine::Reach reach) override;
+
+  Memory* pages() override { return hardware_.can_map ? &memory_ : nullptr; }
   bool prefers_mapping() override { return true; }
   Queues& queues() override { return queues_; }
+  Commands* commands() override { return &commands_; }
+  Imports* imports() override { return hardware_.can_import ? &family_->imports() : nullptr; }
+
+  bool can_access_peer(engine::Backend& owner) override;
+  void set_peer_access(engine::Backend& owner, bool is_enabled) override;
+
+  /// Whether this device's work can read the address now.
+  bool can_reach(engine::Address address);
 
  private:
-  const bool can_map_;
-  const int ordinal_;
-  Memory memory_;
-  Queues queues_;
+  const std::shared_ptr<Family> family_;
+  const DeviceId id_;
+  const Hardware hardware_;
+  Memory& memory_ = family_->memory_of(id_, hardware_);
+  Queues queues_{family_->scheduler(), id_};
+  Commands commands_{memory_, queues_};
 };
 
 engine::Probe probe();
 
-/// Throws kInvalidArgument for an ordinal that `probe` does not count.
+/// All devices that are open at once are of one family. Throws kInvalidArgument for an ordinal that
+/// `probe` does not count.
 std::unique_ptr<engine::Backend> open(int ordinal);
 
 }  // namespace streampool::sim

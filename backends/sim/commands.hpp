@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "backends/sim/memory.hpp"
+#include "backends/sim/queues.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::sim {
+
+/// Commands move no bytes. One whose addresses are unmapped or out of reach when it runs throws
+/// from the call that runs it. Addresses that are not simulated stand for ordinary host memory.
+class Commands final : public engine::CommandProvider {
+ public:
+  using Extent = engine::Extent;
+  using QueueHandle = engine::QueueHandle;
+
+  Commands(Memory& memory, Queues& queues) : memory_(memory), queues_(queues) {}
+
+  void copy(QueueHandle queue, engine::Address to, engine::Address from, std::size_t size) override;
+  std::size_t largest_fill_pattern() override { return 4; }
+  void fill(QueueHandle queue, Extent memory, std::span<const std::byte> pattern) override;
+  void prefetch(QueueHandle queue, Extent memory, engine::Place to) override;
+  void advise(QueueHandle queue, Extent memory, engine::Advice advice, bool holds) override;
+
+ private:
+  void submit_hint(QueueHandle queue, Extent memory);
+
+  Memory& memory_;
+  Queues& queues_;
+};
+
+}  // namespace streampool::sim

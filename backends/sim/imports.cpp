@@ -1,0 +1,45 @@
+#include "backends/sim/imports.hpp"
+
+#include <iterator>
+
+#include "backends/sim/address_space.hpp"
+#include "backends/sim/require.hpp"
+
+namespace streampool::sim {
+
+using engine::Extent;
+
+bool Imports::import_range(Extent range) {
+  require(range.end() > range.address && range.address % granularity() == 0 &&
+              range.size % granularity() == 0,
+          "an imported range is made of whole pages");
+  if (!AddressSpace::is_outside(range)) return false;
+  const std::lock_guard lock(mutex_);
+  const auto above = sizes_.lower_bound(range.end());
+  require(above == sizes_.begin() ||
+              std::prev(above)->first + std::prev(above)->second <= range.address,
+          "the range overlaps one that is imported");
+  sizes_.emplace(range.address, range.size);
+  return true;
+}
+
+void Imports::release_range(Extent range) {
+  // Asked outside the lock, since tasks run under the scheduler's and may come here.
+  const bool is_in_use = scheduler_.has_pending_use(range);
+  const std::lock_guard lock(mutex_);
+  const auto found = sizes_.find(range.address);
+  require(found != sizes_.end() && found->second == range.size,
+          "only a whole imported range can be released");
+  require(!is_in_use, "a pending command uses the imported range");
+  sizes_.erase(found);
+}
+
+std::vector<Extent> Imports::ranges() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Extent> ranges;
+  ranges.reserve(sizes_.size());
+  for (const auto& [address, size] : sizes_) ranges.push_back({address, size});
+  return ranges;
+}
+
+}  // namespace streampool::sim

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "backends/sim/scheduler.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::sim {
+
+/// The books of one family's imported ranges.
+class Imports final : public engine::ImportProvider {
+ public:
+  explicit Imports(Scheduler& scheduler) : scheduler_(scheduler) {}
+
+  std::size_t granularity() override { return 4 * engine::kKiB; }
+  /// False for simulated addresses.
+  bool import_range(engine::Extent range) override;
+  void release_range(engine::Extent range) override;
+
+  /// In order of address.
+  std::vector<engine::Extent> ranges();
+
+ private:
+  Scheduler& scheduler_;
+  std::mutex mutex_;
+  std::map<engine::Address, std::size_t> sizes_;
+};
+
+}  // namespace streampool::sim

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "backends/sim/device_id.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::sim {
+
+/// The queues, events and clock of one family. Each device uses it through its Queues.
+class Scheduler {
+ public:
+  using EventHandle = engine::EventHandle;
+
+  static constexpr engine::QueueHandle kPerThread{2};
+
+  /// A handle, and the device whose queue it must be.
+  struct QueueName {
+    DeviceId device;
+    engine::QueueHandle handle{};
+  };
+  struct Work {
+    std::function<bool()> is_open;
+    std::function<void()> task;
+    std::vector<engine::Extent> uses;
+  };
+
+  engine::QueueHandle create_queue(DeviceId device);
+  void destroy_queue(QueueName queue);
+  std::optional<std::uint64_t> identify(QueueName queue);
+  void set_capturing(QueueName queue, bool is_capturing);
+  void submit(QueueName queue, Work work);
+  void wait(QueueName queue, EventHandle event);
+  /// Whether work that has yet to run uses any of the addresses.
+  bool has_pending_use(engine::Extent addresses);
+
+  EventHandle record(QueueName queue, EventHandle spare);
+  EventHandle record_all(DeviceId device, EventHandle spare);
+  void destroy_event(EventHandle event) noexcept;
+  bool is_finished(EventHandle event);
+
+  void synchronize(QueueName queue);
+  void synchronize_all(DeviceId device);
+  void await(EventHandle event);
+  bool step(std::size_t choice);
+  void pause(std::chrono::nanoseconds duration);
+  [[nodiscard]] std::chrono::nanoseconds now() const { return now_; }
+
+ private:
+  struct Queue;
+  /// Reached once the queue has run so many items.
+  struct Point {
+    std::shared_ptr<Queue> queue;
+    std::uint64_t position = 0;
+  };
+  using Event = std::vector<Point>;
+  struct Item {
+    Event awaited;
+    Work work;
+  };
+  struct Queue {
+    DeviceId device;
+    std::uint64_t identity = 0;
+    std::uint64_t done = 0;
+    std::deque<Item> items;
+    bool is_capturing = false;
+    bool is_running = false;
+  };
+
+  std::shared_ptr<Queue>& find(QueueName queue);
+  void enqueue(QueueName queue, Item item);
+  Event end_of_all(DeviceId device);
+  EventHandle store(Event event, EventHandle spare);
+  Event& find(EventHandle event);
+  void run_to(const Point& point);
+  void run_next(Queue& queue);
+
+  static std::shared_ptr<Queue> make_queue(DeviceId device);
+  static Point end_of(const std::shared_ptr<Queue>& queue);
+  static bool is_reached(const Event& event);
+  static bool can_go_on(const Queue& queue);
+
+  std::atomic<std::chrono::nanoseconds> now_{};
+  std::recursive_mutex mutex_;
+  std::vector<std::shared_ptr<Queue>> by_handle_;
+  std::map<std::pair<DeviceId, std::thread::id>, std::shared_ptr<Queue>> by_thread_;
+  std::vector<std::shared_ptr<Queue>> busy_;
+  std::unordered_map<EventHandle, Event> events_;
+  std::uint64_t event_count_ = 0;
+};
+
+}  // namespace streampool::sim

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "backends/sim/address_space.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::sim {
+
+/// The books of some physical memory. A page's handle is its position, on one scale for all stores.
+class Store {
+ public:
+  Store(Owner owner, std::size_t total_bytes) : owner_(owner), total_bytes_(total_bytes) {}
+  Store(const Store&) = delete;
+  Store& operator=(const Store&) = delete;
+  ~Store();
+
+  [[nodiscard]] Owner owner() const { return owner_; }
+  engine::MemoryInfo info();
+
+  /// Empty when memory has run out.
+  std::optional<engine::PageHandle> create(std::size_t size);
+  void destroy(engine::PageHandle page);
+  std::size_t size_of(engine::PageHandle page);
+
+ private:
+  const Owner owner_;
+  const std::size_t total_bytes_;
+
+  std::mutex mutex_;
+  std::size_t used_bytes_ = 0;
+  std::map<engine::PageHandle, std::size_t> page_sizes_;
+};
+
+}  // namespace streampool::sim
