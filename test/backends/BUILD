@@ -24,9 +24,12 @@ streampool_test(
     size = "medium",
     srcs = [
         "cuda_capture_test.cpp",
+        "cuda_commands_test.cpp",
         "cuda_context_test.cpp",
         "cuda_fixture.cpp",
         "cuda_fixture.hpp",
+        "cuda_memory_test.cpp",
+        "cuda_peers_test.cpp",
     ],
     deps = [
         "//backends/cuda",

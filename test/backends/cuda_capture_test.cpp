@@ -1,6 +1,7 @@
 // The backend must never void a graph capture.
 #include <functional>
 #include <future>
+#include <optional>
 
 #include "test/backends/cuda_fixture.hpp"
 #include "test/support/fails_with.hpp"
@@ -10,7 +11,7 @@ namespace {
 
 using engine::QueueHandle;
 
-class CudaCapture : public CudaTest {
+class CudaCapture : public CudaKindsTest {
  protected:
   /// Runs `action` while a new stream captures in global mode, the strictest, and expects a graph.
   void during_capture(unsigned stream_flags, const std::function<void(QueueHandle)>& action) {
@@ -55,6 +56,34 @@ TEST_F(CudaCapture, AHostTaskIsRefused) {
     EXPECT_TRUE(fails_with(engine::Failure::Cause::kUnsupported, "captured",
                            [&] { queues().submit(capturing, [] {}); }));
   });
+}
+
+TEST_F(CudaCapture, APrefetchIsRefused) {
+  const CudaSlab shared(*backend, engine::MemoryKind::kShared);
+  during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle capturing) {
+    EXPECT_TRUE(fails_with(engine::Failure::Cause::kUnsupported, "captured", [&] {
+      commands().prefetch(capturing, shared.extent(), engine::Place::kDevice);
+    }));
+  });
+}
+
+TEST_F(CudaCapture, ACopyWithinTheHostIsCapturedAndNotRun) {
+  const CudaSlab pinned(*backend, engine::MemoryKind::kHost);
+  pinned.bytes()[0] = 1;
+  pinned.bytes()[1] = 2;
+  during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle capturing) {
+    commands().copy(capturing, pinned.address() + 1, pinned.address(), 1);
+  });
+  EXPECT_EQ(pinned.bytes()[1], 2);
+}
+
+TEST_F(CudaCapture, EveryKindMayBeAllocatedAndFreed) {
+  for (const engine::MemoryKind kind : kCudaKinds) {
+    SCOPED_TRACE(testing::Message() << "kind " << static_cast<int>(kind));
+    std::optional<CudaSlab> slab;
+    during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle) { slab.emplace(*backend, kind); });
+    during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle) { slab.reset(); });
+  }
 }
 
 TEST_F(CudaCapture, TheCapturingThreadMayUseMemoryAndOtherStreams) {

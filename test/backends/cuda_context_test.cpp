@@ -41,38 +41,11 @@ TEST(CudaDriver, OpenAgreesWithProbe) {
 
 TEST(CudaDriver, ANullContextIsRejected) {
   EXPECT_TRUE(fails_with(Cause::kInvalidArgument, "null", [] { cuda::wrap(nullptr); }));
+  EXPECT_TRUE(fails_with(Cause::kInvalidArgument, "null", [] { cuda::primary_ordinal(nullptr); }));
 }
 
 class CudaContext : public CudaTest {
  protected:
-  using OwnedContext = std::unique_ptr<CUctx_st, CUresult (*)(CUcontext)>;
-
-  /// A second context on device 0, current nowhere.
-  static OwnedContext create_context() {
-    CUdevice device = 0;
-    check(driver().device_get(&device, 0));
-    CUcontext context = nullptr;
-    check(STREAMPOOL_CUDA_FUNCTION(driver(), cuCtxCreate, 3020)(&context, 0, device));
-    check(driver().ctx_pop_current(&context));
-    return {context, STREAMPOOL_CUDA_FUNCTION(driver(), cuCtxDestroy, 4000)};
-  }
-
-  static CUcontext current_context() {
-    CUcontext context = nullptr;
-    check(driver().ctx_get_current(&context));
-    return context;
-  }
-
-  static bool has_primary_context(int ordinal) {
-    CUdevice device = 0;
-    check(driver().device_get(&device, ordinal));
-    unsigned flags = 0;
-    int active = 0;
-    check(STREAMPOOL_CUDA_FUNCTION(driver(), cuDevicePrimaryCtxGetState, 7000)(device, &flags,
-                                                                               &active));
-    return active != 0;
-  }
-
   static void use_every_stream(engine::Backend& device) {
     engine::QueueProvider& streams = device.queues();
     const QueueHandle created = streams.create_queue();
@@ -142,6 +115,42 @@ TEST_F(CudaContext, TheCallersContextIsUsedAndOutlivesTheBackend) {
   EXPECT_EQ(driver().ctx_synchronize(), CUDA_SUCCESS);
 }
 
+TEST_F(CudaContext, OnlyAPrimaryContextHasAPrimaryOrdinal) {
+  const int last = cuda::probe().device_count - 1;
+  const OwnedContext other = create_context();
+  EXPECT_EQ(cuda::primary_ordinal(primary_context()), 0);
+  EXPECT_EQ(cuda::primary_ordinal(cuda::open(last)->native_context()), last);
+  EXPECT_EQ(cuda::primary_ordinal(other.get()), std::nullopt);
+  EXPECT_EQ(current_context(), nullptr);
+
+  backend.reset();
+  EXPECT_FALSE(has_primary_context(0));
+}
+
+TEST_F(CudaContext, AskingWhetherAContextIsPrimaryCreatesNone) {
+  const OwnedContext other = create_context();
+  backend.reset();
+  cuda::Driver watched = driver();
+  watched.device_primary_ctx_retain = [](CUcontext* context, CUdevice device) {
+    ADD_FAILURE() << "a primary context was created";
+    return driver().device_primary_ctx_retain(context, device);
+  };
+  EXPECT_FALSE(cuda::Context(watched, other.get()).is_primary());
+}
+
+TEST_F(CudaContext, PrimaryContextsAreOneFamilyAndAnyOtherItsOwn) {
+  EXPECT_EQ(cuda::open(cuda::probe().device_count - 1)->family(), backend->family());
+  EXPECT_EQ(cuda::wrap(primary_context())->family(), backend->family());
+
+  const OwnedContext first = create_context();
+  const OwnedContext second = create_context();
+  const std::unique_ptr<engine::Backend> wrapped = cuda::wrap(first.get());
+  EXPECT_NE(wrapped->family(), backend->family());
+  EXPECT_NE(wrapped->family(), cuda::wrap(second.get())->family());
+  EXPECT_EQ(wrapped->family(), cuda::wrap(first.get())->family());
+  EXPECT_FALSE(backend->can_access_peer(*wrapped));
+}
+
 TEST_F(CudaContext, AStreamOfAnotherContextIsRejected) {
   const OwnedContext other = create_context();
   const std::unique_ptr<engine::Backend> wrapped = cuda::wrap(other.get());
@@ -194,6 +203,35 @@ TEST_F(CudaContext, EventsAreRecycled) {
   queues().destroy_event(event);
   EXPECT_EQ(queues().record(queue, EventHandle::kNone), event);
   queues().destroy_event(event);
+}
+
+TEST_F(CudaContext, EventsPassToAndFromTheDriversOwnCalls) {
+  const Current current(primary_context());
+  const QueueHandle stalled = queues().create_queue();
+  const QueueHandle follower = queues().create_queue();
+  CUevent own = nullptr;
+  check(driver().event_create(&own, CU_EVENT_DEFAULT));
+  Gate gate;
+  queues().submit(stalled, gate.task());
+  check(driver().event_record(own, cuda::to_stream(stalled)));
+
+  const EventHandle borrowed = queues().borrow_event(own);
+  queues().wait(follower, borrowed);
+  const EventHandle after = queues().record(follower, EventHandle::kNone);
+  auto* const native = static_cast<CUevent>(queues().native_event(after));
+  EXPECT_EQ(driver().event_query(native), CUDA_ERROR_NOT_READY);
+  gate.open();
+  queues().await(after);
+  EXPECT_EQ(driver().event_query(native), CUDA_SUCCESS);
+
+  queues().return_event(borrowed);
+  const EventHandle next = queues().record(follower, EventHandle::kNone);
+  EXPECT_NE(queues().native_event(next), own);
+  EXPECT_EQ(driver().event_destroy(own), CUDA_SUCCESS);
+  queues().destroy_event(next);
+  queues().destroy_event(after);
+  queues().destroy_queue(follower);
+  queues().destroy_queue(stalled);
 }
 
 TEST_F(CudaContext, RecordAllWaitsWhereTheDriverCannotRecordAContext) {

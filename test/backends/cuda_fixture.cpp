@@ -1,9 +1,13 @@
 #include "test/backends/cuda_fixture.hpp"
 
+#include <algorithm>
+#include <vector>
+
 namespace streampool::test {
 namespace {
 
 using engine::EventHandle;
+using engine::MemoryKind;
 
 void use_pages(engine::PageProvider& pages) {
   const std::size_t size = pages.granularity();
@@ -17,6 +21,28 @@ void use_pages(engine::PageProvider& pages) {
   pages.unreserve(range);
 }
 
+void use_kind(engine::Backend& device, MemoryKind kind, engine::QueueHandle queue) {
+  engine::CommandProvider& commands = *device.commands();
+  EXPECT_GT(device.memory_of(kind)->info().total_bytes, 0U);
+  const CudaSlab slab(device, kind);
+  commands.fill(queue, {slab.address(), 1}, std::array{std::byte{7}});
+  if (kind == MemoryKind::kShared && device.capabilities(engine::Reach::kOwnShared).concurrent) {
+    commands.advise(queue, slab.extent(), engine::Advice::kPreferHost, true);
+    commands.prefetch(queue, slab.extent(), engine::Place::kHost);
+  }
+  unsigned char seen = 0;
+  commands.copy(queue, address_of(&seen), slab.address(), 1);
+  device.queues().synchronize(queue);
+  EXPECT_EQ(seen, 7);
+}
+
+void use_imports(engine::ImportProvider& imports) {
+  std::vector<std::byte> memory(engine::kKiB);
+  const engine::Extent range{address_of(memory.data()), memory.size()};
+  ASSERT_TRUE(imports.import_range(range));
+  imports.release_range(range);
+}
+
 void use_queue(engine::QueueProvider& queues, engine::QueueHandle queue) {
   queues.check_queue(queue);
   EXPECT_TRUE(queues.identify(queue));
@@ -25,6 +51,7 @@ void use_queue(engine::QueueProvider& queues, engine::QueueHandle queue) {
   const engine::QueueHandle waiter = queues.create_queue();
   queues.wait(waiter, event);
   queues.wait(queue, event);
+  queues.await(event);
   queues.synchronize(waiter);
   EXPECT_TRUE(queues.is_finished(event));
   queues.destroy_event(event);
@@ -34,13 +61,28 @@ void use_queue(engine::QueueProvider& queues, engine::QueueHandle queue) {
 }  // namespace
 
 void CudaTest::use_everything(engine::Backend& device, engine::QueueHandle queue) {
-  constexpr std::size_t kSlabSize = 2 * engine::kMiB;
-  EXPECT_GT(device.memory().info().total_bytes, 0U);
-  device.memory().deallocate({device.memory().allocate(kSlabSize).value(), kSlabSize});
+  for (const MemoryKind kind : kCudaKinds) {
+    if (device.memory_of(kind) != nullptr) {
+      use_kind(device, kind, queue);
+    }
+  }
+  if (device.imports() != nullptr) {
+    use_imports(*device.imports());
+  }
   if (device.pages() != nullptr) {
     use_pages(*device.pages());
   }
   use_queue(device.queues(), queue);
+}
+
+void CudaKindsTest::SetUp() {
+  CudaTest::SetUp();
+  const auto is_lacking = [&](MemoryKind kind) { return backend->memory_of(kind) == nullptr; };
+  if (backend != nullptr &&
+      (std::ranges::any_of(kCudaKinds, is_lacking) || backend->imports() == nullptr ||
+       !backend->capabilities(engine::Reach::kOwnShared).concurrent)) {
+    GTEST_SKIP() << "the device lacks a kind of memory, imports or prefetching";
+  }
 }
 
 }  // namespace streampool::test
