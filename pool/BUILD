@@ -3,6 +3,7 @@ load("//toolchain:rules.bzl", "streampool_library")
 _BACKEND_HEADERS = [
     "backend.hpp",
     "failure.hpp",
+    "undo.hpp",
     "units.hpp",
 ]
 
