@@ -1,0 +1,53 @@
+load("//toolchain:rules.bzl", "streampool_library")
+
+streampool_library(
+    name = "loader",
+    srcs = ["loader.cpp"],
+    hdrs = ["loader.hpp"],
+    visibility = ["//test:__subpackages__"],
+    deps = [
+        "//pool:backend",
+        "//toolchain:dl",
+        "//toolchain:fmt",
+        "//toolchain:level_zero_headers",
+        "//toolchain:threads",
+    ],
+)
+
+_PARTS = [
+    "commands",
+    "context",
+    "driver",
+    "event_pool",
+    "hardware",
+    "imports",
+    "ledger",
+    "list",
+    "list_table",
+    "mappings",
+    "memory",
+    "page_probe",
+    "pages",
+    "queues",
+    "residency",
+    "task_thread",
+]
+
+streampool_library(
+    name = "level_zero",
+    srcs = ["level_zero_backend.cpp"] + [part + end for part in _PARTS for end in [
+        ".cpp",
+        ".hpp",
+    ]],
+    hdrs = ["level_zero_backend.hpp"],
+    visibility = [
+        "//src:__subpackages__",
+        "//test:__subpackages__",
+    ],
+    deps = [
+        ":loader",
+        "//pool:backend",
+        "//toolchain:fmt",
+        "//toolchain:threads",
+    ],
+)

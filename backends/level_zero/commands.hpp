@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "backends/level_zero/queues.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::level_zero {
+
+class Commands final : public engine::CommandProvider {
+ public:
+  Commands(Queues& queues, const Device& device) : queues_(queues), device_(device) {}
+
+  void copy(engine::QueueHandle queue, engine::Address to, engine::Address from,
+            std::size_t size) override;
+  std::size_t largest_fill_pattern() override;
+  void fill(engine::QueueHandle queue, engine::Extent memory,
+            std::span<const std::byte> pattern) override;
+  void prefetch(engine::QueueHandle queue, engine::Extent memory, engine::Place to) override;
+  void advise(engine::QueueHandle queue, engine::Extent memory, engine::Advice advice,
+              bool holds) override;
+
+ private:
+  Queues& queues_;
+  const Device& device_;
+};
+
+}  // namespace streampool::level_zero

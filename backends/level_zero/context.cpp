@@ -1,0 +1,54 @@
+#include "backends/level_zero/context.hpp"
+
+#include <mutex>
+#include <vector>
+
+#include "pool/failure.hpp"
+
+namespace streampool::level_zero {
+
+Context::Native::Native(const Driver* creator, ze_context_handle_t borrowed)
+    : creator(creator), handle(borrowed) {
+  if (creator == nullptr) return;
+  const ze_context_desc_t wanted{.stype = ZE_STRUCTURE_TYPE_CONTEXT_DESC};
+  ze().create_context(creator->handle(), &wanted, &handle);
+}
+
+Context::Native::~Native() {
+  if (creator != nullptr) ze().destroy_context.attempt(handle);
+}
+
+std::shared_ptr<Context> Context::find_or_make(const Driver* creator,
+                                               ze_context_handle_t borrowed) {
+  static std::mutex mutex;
+  // Never destroyed, so static destructors may still use it.
+  static auto& contexts = *new std::vector<std::weak_ptr<Context>>;
+  const std::lock_guard lock(mutex);
+  std::erase_if(contexts, [](const auto& context) { return context.expired(); });
+  for (const std::weak_ptr<Context>& entry : contexts) {
+    std::shared_ptr<Context> context = entry.lock();
+    if (context == nullptr) continue;
+    if (creator != nullptr ? context->native_.creator == creator : context->handle() == borrowed) {
+      return context;
+    }
+  }
+  std::shared_ptr<Context> context(new Context(creator, borrowed));
+  contexts.push_back(context);
+  return context;
+}
+
+std::shared_ptr<Context> Context::open(const Driver& driver) {
+  return find_or_make(&driver, nullptr);
+}
+
+std::shared_ptr<Context> Context::wrap(ze_context_handle_t handle) {
+  if (const ze_result_t status = ze().get_context_status.attempt(handle);
+      status != ZE_RESULT_SUCCESS && status != ZE_RESULT_ERROR_UNSUPPORTED_FEATURE) {
+    throw engine::Failure(
+        engine::Failure::Cause::kInvalidArgument,
+        "the Level Zero context is not usable: " + describe(status, "zeContextGetStatus"));
+  }
+  return find_or_make(nullptr, handle);
+}
+
+}  // namespace streampool::level_zero

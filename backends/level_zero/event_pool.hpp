@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <type_traits>
+#include <vector>
+
+#include "backends/level_zero/loader.hpp"
+
+namespace streampool::level_zero {
+
+/// A pool's event goes back to it with the last reference. So whatever will signal the event or
+/// wait for it holds one until it has run.
+using Event = std::shared_ptr<std::remove_pointer_t<ze_event_handle_t>>;
+
+/// Events that the host and every device of a context see. It grows, and never shrinks.
+class EventPool {
+ public:
+  explicit EventPool(ze_context_handle_t context) : context_(context) {}
+  EventPool(const EventPool&) = delete;
+  EventPool& operator=(const EventPool&) = delete;
+  ~EventPool();
+
+  /// An event that is not signalled.
+  Event take();
+  /// From the host. The event is not reset or destroyed before the driver's call has returned.
+  void signal(ze_event_handle_t event) noexcept;
+
+ private:
+  ze_event_handle_t reuse_or_create();
+  ze_event_handle_t create();
+
+  ze_context_handle_t context_;
+  std::mutex mutex_;
+  std::vector<ze_event_pool_handle_t> pools_;
+  std::size_t created_ = 0;
+  /// Has room for all that were created.
+  std::vector<ze_event_handle_t> unused_;
+};
+
+bool is_signalled(ze_event_handle_t event);
+void await_signal(ze_event_handle_t event);
+
+}  // namespace streampool::level_zero

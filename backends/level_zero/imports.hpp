@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+
+#include "backends/level_zero/driver.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::level_zero {
+
+/// Intel's host pointer extension. Where a driver lacks it, importing throws kUnsupported.
+class Imports final : public engine::ImportProvider {
+ public:
+  Imports(const Driver& driver, ze_context_handle_t context);
+
+  std::size_t granularity() override;
+  bool import_range(engine::Extent range) override;
+  void release_range(engine::Extent range) override;
+
+ private:
+  /// What the extension's functions take. Throws where there are none.
+  [[nodiscard]] ze_driver_handle_t own_handle() const;
+  [[nodiscard]] bool is_known(ze_driver_handle_t driver, void* address) const;
+
+  using Import = ze_result_t(ze_driver_handle_t, void*, std::size_t);
+  using Release = ze_result_t(ze_driver_handle_t, void*);
+  using GetBase = ze_result_t(ze_driver_handle_t, void*, void**);
+
+  const Driver& driver_;
+  ze_context_handle_t context_;
+  Function<Import> import_;
+  Function<Release> release_;
+  Function<GetBase> get_base_;
+};
+
+}  // namespace streampool::level_zero

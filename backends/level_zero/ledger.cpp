@@ -1,0 +1,50 @@
+#include "backends/level_zero/ledger.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <mutex>
+
+namespace streampool::level_zero {
+namespace {
+
+std::mutex all_ledgers;
+
+}  // namespace
+
+Ledger& Ledger::of_host() {
+  static Ledger host(static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)));
+  return host;
+}
+
+std::size_t Ledger::free_bytes() const {
+  const std::size_t free = engine::less_or_zero(total_, charged_here_ + charged_to_parts_);
+  if (whole_ == nullptr) return free;
+  // A driver spreads the whole device's allocations over its parts.
+  return std::min(engine::less_or_zero(free, whole_->charged_here_ / parts_), whole_->free_bytes());
+}
+
+bool Ledger::try_charge(std::size_t size) {
+  const std::lock_guard lock(all_ledgers);
+  if (size > free_bytes()) return false;
+  charged_here_ += size;
+  for (Ledger* above = whole_; above != nullptr; above = above->whole_) {
+    above->charged_to_parts_ += size;
+  }
+  return true;
+}
+
+void Ledger::refund(std::size_t size) noexcept {
+  const std::lock_guard lock(all_ledgers);
+  charged_here_ -= size;
+  for (Ledger* above = whole_; above != nullptr; above = above->whole_) {
+    above->charged_to_parts_ -= size;
+  }
+}
+
+engine::MemoryInfo Ledger::info() const {
+  const std::lock_guard lock(all_ledgers);
+  return {.free_bytes = free_bytes(), .total_bytes = total_};
+}
+
+}  // namespace streampool::level_zero

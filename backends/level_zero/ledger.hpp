@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+
+#include "pool/backend.hpp"
+
+namespace streampool::level_zero {
+
+/// Counts what the process has taken of one memory. Level Zero cannot say how much is free, and a
+/// driver may grant more than there is, only to lose the device when work touches it.
+class Ledger {
+ public:
+  /// `whole` is the ledger of the device that this one is one of `parts` equal parts of.
+  explicit Ledger(std::size_t total, Ledger* whole = nullptr, std::size_t parts = 1)
+      : total_(total), whole_(whole), parts_(parts) {}
+
+  /// For pinned memory.
+  static Ledger& of_host();
+
+  [[nodiscard]] bool try_charge(std::size_t size);
+  void refund(std::size_t size) noexcept;
+  [[nodiscard]] engine::MemoryInfo info() const;
+
+ private:
+  [[nodiscard]] std::size_t free_bytes() const;
+
+  std::size_t total_;
+  Ledger* whole_;
+  std::size_t parts_;
+  std::size_t charged_here_ = 0;
+  std::size_t charged_to_parts_ = 0;
+};
+
+}  // namespace streampool::level_zero

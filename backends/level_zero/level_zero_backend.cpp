@@ -1,0 +1,214 @@
+#include "backends/level_zero/level_zero_backend.hpp"
+
+#include <fmt/format.h>
+
+#include <iterator>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "backends/level_zero/commands.hpp"
+#include "backends/level_zero/context.hpp"
+#include "backends/level_zero/hardware.hpp"
+#include "backends/level_zero/imports.hpp"
+#include "backends/level_zero/memory.hpp"
+#include "backends/level_zero/pages.hpp"
+#include "backends/level_zero/queues.hpp"
+#include "pool/failure.hpp"
+#include "pool/undo.hpp"
+
+namespace streampool::level_zero {
+namespace {
+
+using engine::Failure;
+using engine::MemoryKind;
+using engine::Reach;
+
+ze_memory_access_cap_flags_t flags_of(const Device& device, Reach reach) {
+  switch (reach) {
+    case Reach::kHost:
+      return device.access.hostAllocCapabilities;
+    case Reach::kDevice:
+      return device.access.deviceAllocCapabilities;
+    case Reach::kOwnShared:
+      return device.access.sharedSingleDeviceAllocCapabilities;
+    case Reach::kOthersShared:
+      return device.access.sharedCrossDeviceAllocCapabilities;
+    case Reach::kSystem:
+      break;
+  }
+  return device.access.sharedSystemAllocCapabilities;
+}
+
+const Device& usable(const Device& device) {
+  if (!device.compute) {
+    throw Failure(Failure::Cause::kUnavailable,
+                  fmt::format("{} has no command queue group for compute", device.name));
+  }
+  return device;
+}
+
+/// A root device, a sub-device, or one engine of either.
+class LevelZeroBackend final : public engine::Backend {
+ public:
+  LevelZeroBackend(std::shared_ptr<Context> context, const Device& device,
+                   std::optional<std::uint32_t> engine = std::nullopt)
+      : context_(std::move(context)), device_(usable(device)), engine_(engine) {}
+
+  ~LevelZeroBackend() override {
+    for (const Device* owner : owners_) context_->residency().remove_peer(*owner, device_);
+  }
+
+  std::string name() override {
+    return engine_ ? fmt::format("{}, engine {}", device_.name, *engine_) : device_.name;
+  }
+  void* native_context() override { return context_->handle(); }
+  void* native_device() override { return device_.handle; }
+  int ordinal() override { return device_.ordinal; }
+
+  const void* family() override { return context_.get(); }
+  std::uintptr_t memory_id() override { return reinterpret_cast<std::uintptr_t>(device_.handle); }
+
+  int sub_device_count() override {
+    if (!device_.sub_devices.empty()) return static_cast<int>(device_.sub_devices.size());
+    const std::uint32_t engines = device_.compute->engines;
+    return engine_ || engines < 2 ? 0 : static_cast<int>(engines);
+  }
+
+  std::unique_ptr<Backend> open_sub_device(int index) override {
+    if (index < 0 || index >= sub_device_count()) {
+      throw Failure(Failure::Cause::kInvalidArgument,
+                    fmt::format("no sub-device {}: {} has {}", index, name(), sub_device_count()));
+    }
+    if (device_.sub_devices.empty()) {
+      return std::make_unique<LevelZeroBackend>(context_, device_, index);
+    }
+    return std::make_unique<LevelZeroBackend>(context_,
+                                              *std::next(device_.sub_devices.begin(), index));
+  }
+
+  engine::MemoryProvider& memory() override { return memory_; }
+
+  engine::MemoryProvider* memory_of(MemoryKind kind) override {
+    if (kind == MemoryKind::kDevice) return &memory_;
+    if (engine::is_host(kind)) {
+      if (!capabilities(Reach::kHost).access) return nullptr;
+      return kind == MemoryKind::kHost ? &host_ : &write_combined_;
+    }
+    if (!capabilities(Reach::kOwnShared).access) return nullptr;
+    return kind == MemoryKind::kShared ? &shared_ : &read_only_shared_;
+  }
+
+  engine::Capabilities capabilities(Reach reach) override {
+    const ze_memory_access_cap_flags_t flags = flags_of(device_, reach);
+    return {.access = (flags & ZE_MEMORY_ACCESS_CAP_FLAG_RW) != 0,
+            .atomic = (flags & ZE_MEMORY_ACCESS_CAP_FLAG_ATOMIC) != 0,
+            .concurrent = (flags & ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT) != 0,
+            .concurrent_atomic = (flags & ZE_MEMORY_ACCESS_CAP_FLAG_CONCURRENT_ATOMIC) != 0};
+  }
+
+  engine::PageProvider* pages() override { return pages_.get(); }
+  bool prefers_mapping() override { return pages_ != nullptr; }
+  engine::QueueProvider& queues() override { return queues_; }
+  engine::CommandProvider* commands() override { return &commands_; }
+  engine::ImportProvider* imports() override { return &imports_; }
+
+  bool can_access_peer(Backend& owner) override {
+    if (owner.family() != family()) return false;
+    ze_bool_t can_access = 0;
+    ze().can_access_peer(device_.handle, device_of(owner).handle, &can_access);
+    return can_access != 0;
+  }
+
+  void set_peer_access(Backend& owner, bool is_enabled) override {
+    if (is_enabled && !can_access_peer(owner)) {
+      throw Failure(Failure::Cause::kUnsupported,
+                    fmt::format("{} cannot access the memory of {}", name(), owner.name()));
+    }
+    const Device& owning = device_of(owner);
+    const std::lock_guard lock(mutex_);
+    if (is_enabled) {
+      const auto entry = owners_.insert(&owning);
+      engine::Undo adding([&] { owners_.erase(entry); });
+      context_->residency().add_peer(owning, device_);
+      adding.keep();
+    } else if (owners_.extract(&owning)) {
+      context_->residency().remove_peer(owning, device_);
+    }
+  }
+
+ private:
+  static const Device& device_of(Backend& sibling) {
+    return *Hardware::get().find(static_cast<ze_device_handle_t>(sibling.native_device()));
+  }
+
+  const std::shared_ptr<Context> context_;
+  const Device& device_;
+  const std::optional<std::uint32_t> engine_;
+
+  Memory memory_{*context_, device_, MemoryKind::kDevice};
+  Memory host_{*context_, device_, MemoryKind::kHost};
+  Memory write_combined_{*context_, device_, MemoryKind::kWriteCombined};
+  Memory shared_{*context_, device_, MemoryKind::kShared};
+  Memory read_only_shared_{*context_, device_, MemoryKind::kReadOnlyShared};
+  std::unique_ptr<Pages> pages_ = Pages::open(*context_, device_);
+  Queues queues_{context_, device_, engine_};
+  Commands commands_{queues_, device_};
+  Imports imports_{device_.driver, context_->handle()};
+
+  std::mutex mutex_;
+  /// Those to whose memory this device has peer access.
+  std::multiset<const Device*> owners_;
+};
+
+}  // namespace
+
+engine::Probe probe() {
+  try {
+    const Hardware& hardware = Hardware::get();
+    std::string detail;
+    for (const Driver& driver : hardware.drivers) {
+      const unsigned version = driver.version();
+      detail += fmt::format("{}driver for Level Zero {}.{}", detail.empty() ? "" : ", ",
+                            ZE_MAJOR_VERSION(version), ZE_MINOR_VERSION(version));
+    }
+    if (detail.empty()) return {.device_count = 0, .detail = "no Level Zero driver"};
+    if (hardware.roots.empty()) detail += ", which finds no device";
+    return {.device_count = static_cast<int>(hardware.roots.size()), .detail = detail};
+  } catch (const Failure& failure) {
+    return {.device_count = 0, .detail = failure.what()};
+  }
+}
+
+std::unique_ptr<engine::Backend> open(int ordinal) {
+  const std::list<Device>& roots = Hardware::get().roots;
+  if (roots.empty()) {
+    throw Failure(Failure::Cause::kUnavailable, "no Level Zero driver finds a device");
+  }
+  if (ordinal < 0 || ordinal >= std::ssize(roots)) {
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  fmt::format("no Level Zero device {}: the ordinals are 0 to {}", ordinal,
+                              roots.size() - 1));
+  }
+  const Device& device = *std::next(roots.begin(), ordinal);
+  return std::make_unique<LevelZeroBackend>(Context::open(device.driver), device);
+}
+
+std::unique_ptr<engine::Backend> wrap(void* context, void* device) {
+  if (context == nullptr || device == nullptr) {
+    throw Failure(
+        Failure::Cause::kInvalidArgument,
+        fmt::format("the Level Zero {} is null", context != nullptr ? "device" : "context"));
+  }
+  const Device* const found = Hardware::get().find(static_cast<ze_device_handle_t>(device));
+  if (found == nullptr) {
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  fmt::format("{} is not a device of any Level Zero driver", device));
+  }
+  return std::make_unique<LevelZeroBackend>(
+      Context::wrap(static_cast<ze_context_handle_t>(context)), *found);
+}
+
+}  // namespace streampool::level_zero

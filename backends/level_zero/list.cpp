@@ -1,0 +1,137 @@
+#include "backends/level_zero/list.hpp"
+
+#include <atomic>
+#include <utility>
+
+#include "pool/failure.hpp"
+#include "pool/undo.hpp"
+
+namespace streampool::level_zero {
+namespace {
+
+using engine::Failure;
+
+/// ZE_COMMAND_QUEUE_FLAG_IN_ORDER, from version 1.7.
+constexpr ze_command_queue_flags_t kInOrder = ZE_BIT(1);
+
+}  // namespace
+
+void refuse_capture() {
+  throw Failure(Failure::Cause::kUnsupported,
+                "the command list is capturing a graph for replay, which is not supported");
+}
+
+std::uint64_t List::new_id() {
+  static std::atomic<std::uint64_t> next = 1;
+  return next++;
+}
+
+List::List(EventPool& events, const Device& device, ze_context_handle_t context,
+           std::optional<std::uint32_t> engine)
+    : events_(events), device_(device), is_owned_(true) {
+  ze_command_queue_desc_t plain{.stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
+                                .ordinal = device.compute->ordinal,
+                                .index = engine.value_or(0),
+                                .mode = ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS,
+                                .priority = ZE_COMMAND_QUEUE_PRIORITY_NORMAL};
+  if (engine) plain.flags = ZE_COMMAND_QUEUE_FLAG_EXPLICIT_ONLY;
+  // An older driver may ignore the flag. An older validation layer rejects it, whatever the driver.
+  if (device.driver.has_version(1, 7)) {
+    ze_command_queue_desc_t in_order = plain;
+    in_order.flags |= kInOrder;
+    is_in_order_ = ze().create_immediate_list.attempt(context, device.handle, &in_order,
+                                                      &handle_) == ZE_RESULT_SUCCESS;
+  }
+  if (!is_in_order_) ze().create_immediate_list(context, device.handle, &plain, &handle_);
+}
+
+List::List(EventPool& events, const Device& device, ze_command_list_handle_t borrowed)
+    : events_(events), device_(device), is_owned_(false), handle_(borrowed) {}
+
+List::~List() {
+  if (is_owned_) ze().destroy_list.attempt(handle_);
+}
+
+bool List::is_capturing() {
+  const std::lock_guard lock(mutex_);
+  return device_.driver.is_capturing(handle_);
+}
+
+std::unique_lock<std::recursive_mutex> List::lock_to_append() {
+  std::unique_lock lock(mutex_);
+  if (is_capturing()) refuse_capture();
+  return lock;
+}
+
+void List::fence() {
+  if (!is_in_order_) ze().append_barrier(handle_, nullptr, 0, nullptr);
+}
+
+// A barrier holds back all later commands. Unless it waits for an event, it also follows all
+// earlier ones. So steps finish in order.
+Event List::append_step(Event awaited, std::shared_ptr<const void> argument) {
+  drop_finished_steps();
+  ze_event_handle_t waits = awaited.get();
+  const Step& step =
+      steps_.emplace_back(Step{events_.take(), std::move(awaited), std::move(argument)});
+  engine::Undo adding([&] { steps_.pop_back(); });
+  const bool has_wait = waits != nullptr;
+  ze().append_barrier.unless_exited(handle_, step.signal.get(), has_wait ? 1 : 0,
+                                    has_wait ? &waits : nullptr);
+  adding.keep();
+  return step.signal;
+}
+
+void List::drop_finished_steps() {
+  while (!steps_.empty() && is_signalled(steps_.front().signal.get())) steps_.pop_front();
+}
+
+void List::enqueue(const std::function<void()>& append, std::shared_ptr<const void> argument) {
+  const auto lock = lock_to_append();
+  fence();
+  // `append` may throw after it has appended something.
+  engine::Undo appending([&] { fence(); });
+  append();
+  appending.keep();
+  if (argument) {
+    append_step(nullptr, std::move(argument));
+  } else {
+    fence();
+  }
+}
+
+Event List::mark() {
+  const auto lock = lock_to_append();
+  return append_step(nullptr, nullptr);
+}
+
+Event List::last_mark() {
+  const std::lock_guard lock(mutex_);
+  if (!is_capturing()) return append_step(nullptr, nullptr);
+  return steps_.empty() ? nullptr : steps_.back().signal;
+}
+
+void List::wait(Event event) {
+  const auto lock = lock_to_append();
+  append_step(std::move(event), nullptr);
+}
+
+void List::submit(std::function<void()> task) {
+  const auto lock = lock_to_append();
+  if (!tasks_) tasks_.emplace(events_);
+  const Event ready = append_step(nullptr, nullptr);
+  const Event done = events_.take();
+  append_step(done, ready);
+  engine::Undo stalling([&] { events_.signal(done.get()); });
+  tasks_->submit({.ready = ready.get(), .run = std::move(task), .done = done.get()});
+  stalling.keep();
+}
+
+void List::synchronize() {
+  const Event end = mark();
+  await_signal(end.get());
+  const std::lock_guard lock(mutex_);
+  drop_finished_steps();
+}
+
+}  // namespace streampool::level_zero

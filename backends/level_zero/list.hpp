@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "backends/level_zero/event_pool.hpp"
+#include "backends/level_zero/hardware.hpp"
+#include "backends/level_zero/task_thread.hpp"
+
+namespace streampool::level_zero {
+
+/// An immediate command list, made thread-safe and in order. It must be idle when it is destroyed.
+class List {
+ public:
+  /// Creates one. Without an `engine` of the compute group, the driver chooses.
+  List(EventPool& events, const Device& device, ze_context_handle_t context,
+       std::optional<std::uint32_t> engine);
+  /// Borrows the caller's, of which Level Zero cannot say whether it is in order.
+  List(EventPool& events, const Device& device, ze_command_list_handle_t borrowed);
+  List(const List&) = delete;
+  List& operator=(const List&) = delete;
+  ~List();
+
+  /// A number that no list has had.
+  static std::uint64_t new_id();
+
+  [[nodiscard]] ze_command_list_handle_t handle() const { return handle_; }
+  [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] std::uint64_t id() const { return id_; }
+  [[nodiscard]] bool is_in_order() const { return is_in_order_; }
+  [[nodiscard]] bool is_capturing();
+
+  /// Calls `append`, whose commands run after all earlier ones and before all later ones. They may
+  /// read `argument` until they have run.
+  void enqueue(const std::function<void()>& append, std::shared_ptr<const void> argument = nullptr);
+  /// Signalled after all that the list holds now.
+  Event mark();
+  /// Like `mark`. In a capture it appends nothing and gives the newest event, if there is one.
+  Event last_mark();
+  void wait(Event event);
+  void submit(std::function<void()> task);
+  void synchronize();
+
+ private:
+  /// A barrier, with what must last until it has run.
+  struct Step {
+    Event signal;
+    Event awaited;
+    std::shared_ptr<const void> argument;
+  };
+
+  /// Throws if what is appended would go into a graph.
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> lock_to_append();
+  void fence();
+  Event append_step(Event awaited, std::shared_ptr<const void> argument);
+  void drop_finished_steps();
+
+  EventPool& events_;
+  const Device& device_;
+  const std::uint64_t id_ = new_id();
+  const bool is_owned_;
+  ze_command_list_handle_t handle_ = nullptr;
+  bool is_in_order_ = false;
+
+  std::recursive_mutex mutex_;
+  std::deque<Step> steps_;
+  std::optional<TaskThread> tasks_;
+};
+
+[[noreturn]] void refuse_capture();
+
+}  // namespace streampool::level_zero

@@ -1,0 +1,137 @@
+#include "backends/level_zero/mappings.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "backends/level_zero/residency.hpp"
+#include "pool/failure.hpp"
+#include "pool/undo.hpp"
+
+namespace streampool::level_zero {
+namespace {
+
+using engine::Access;
+using engine::Address;
+using engine::Extent;
+using engine::Failure;
+
+ze_memory_access_attribute_t to_attribute(Access access) {
+  switch (access) {
+    case Access::kRead:
+      return ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY;
+    case Access::kReadWrite:
+      return ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE;
+    case Access::kNone:
+      break;
+  }
+  return ZE_MEMORY_ACCESS_ATTRIBUTE_NONE;
+}
+
+}  // namespace
+
+bool Mappings::map(const Device& owner, Extent where, const std::vector<Piece>& pieces) {
+  const std::lock_guard lock(mutex_);
+  const auto above = mappings_.lower_bound(where.end());
+  if (above != mappings_.begin() && std::prev(above)->second.extent.end() > where.address) {
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  fmt::format("{} bytes at {:#x} overlap a mapping", where.size, where.address));
+  }
+  const auto entry = mappings_.emplace_hint(above, where.address, Mapping{&owner, where});
+  Mapping& mapping = entry->second;
+  engine::Undo adding([&] { unmap_parts(mappings_.extract(entry).mapped()); });
+  mapping.parts.reserve(pieces.size());
+  Address next = where.address;
+  for (const Piece& piece : pieces) {
+    // Made first, so that nothing can throw once the part is mapped.
+    std::multiset<ze_physical_mem_handle_t> use{piece.physical};
+    if (!ze().map.if_room(context_, to_pointer(next), piece.size, piece.physical, piece.offset,
+                          ZE_MEMORY_ACCESS_ATTRIBUTE_NONE)) {
+      return false;
+    }
+    mapping.parts.push_back({{next, piece.size}, piece.physical});
+    mapped_.merge(use);
+    next += piece.size;
+  }
+  adding.keep();
+  return true;
+}
+
+bool Mappings::has_mapped(const std::vector<Piece>& pieces) {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(pieces,
+                             [&](const Piece& piece) { return mapped_.contains(piece.physical); });
+}
+
+std::ranges::subrange<Mappings::ByAddress::iterator> Mappings::covering(Extent span) {
+  const auto first = mappings_.find(span.address);
+  auto last = first;
+  Address reached = span.address;
+  for (; last != mappings_.end() && last->first == reached && reached < span.end(); ++last) {
+    reached = last->second.extent.end();
+  }
+  if (reached != span.end()) {
+    throw Failure(
+        Failure::Cause::kInvalidArgument,
+        fmt::format("{} bytes at {:#x} are not whole, adjacent mappings", span.size, span.address));
+  }
+  return {first, last};
+}
+
+void Mappings::unmap_parts(Mapping& mapping) {
+  for (; !mapping.parts.empty(); mapping.parts.pop_back()) {
+    const Part& part = mapping.parts.back();
+    ze().unmap.unless_exited(context_, to_pointer(part.address), part.size);
+    mapped_.erase(mapped_.find(part.physical));
+  }
+}
+
+void Mappings::unmap(Extent span) {
+  const std::lock_guard lock(mutex_);
+  for (auto [next, last] = covering(span); next != last; next = mappings_.erase(next)) {
+    unmap_parts(next->second);
+  }
+}
+
+bool Mappings::apply(Mapping& mapping, const Device& device, Access access) {
+  const Access before = std::exchange(mapping.access[&device], access);
+  if (before == access) return true;
+  const Access most = std::ranges::max(std::views::values(mapping.access));
+  for (const Part& part : mapping.parts) {
+    void* const start = to_pointer(part.address);
+    ze().set_access(context_, start, part.size, to_attribute(most));
+    if (access == Access::kNone) {
+      evict_from_peer(context_, *mapping.owner, device, part);
+    } else if (before == Access::kNone &&
+               !ze().make_resident.if_room(context_, device.handle, start, part.size)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool Mappings::set_access(const Device& device, Extent span, Access access) {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::pair<Mapping*, Access>> changed;
+  engine::Undo changing([&] {
+    for (const auto& [mapping, before] : changed) apply(*mapping, device, before);
+  });
+  for (auto& [address, mapping] : covering(span)) {
+    changed.emplace_back(&mapping, mapping.access[&device]);
+    if (!apply(mapping, device, access)) return false;
+  }
+  changing.keep();
+  return true;
+}
+
+Access Mappings::access(const Device& device, Address address) {
+  const std::lock_guard lock(mutex_);
+  const auto above = mappings_.upper_bound(address);
+  if (above == mappings_.begin()) return Access::kNone;
+  Mapping& mapping = std::prev(above)->second;
+  return address < mapping.extent.end() ? mapping.access[&device] : Access::kNone;
+}
+
+}  // namespace streampool::level_zero

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <mutex>
+#include <ranges>
+#include <set>
+#include <vector>
+
+#include "backends/level_zero/hardware.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::level_zero {
+
+/// Part of one of the driver's physical memory objects.
+struct Piece {
+  ze_physical_mem_handle_t physical = nullptr;
+  std::size_t offset = 0;
+  std::size_t size = 0;
+};
+
+/// A context's mappings, and each device's access to them. Level Zero has one access attribute for
+/// all devices, which is kept at the most that any has. Residency is for each device.
+class Mappings {
+ public:
+  explicit Mappings(ze_context_handle_t context) : context_(context) {}
+
+  /// Maps the pieces side by side, as one mapping with no access. False when memory has run out.
+  [[nodiscard]] bool map(const Device& owner, engine::Extent where,
+                         const std::vector<Piece>& pieces);
+  /// Whether any part of the pieces' physical objects is mapped.
+  [[nodiscard]] bool has_mapped(const std::vector<Piece>& pieces);
+  void unmap(engine::Extent span);
+  [[nodiscard]] bool set_access(const Device& device, engine::Extent span, engine::Access access);
+  [[nodiscard]] engine::Access access(const Device& device, engine::Address address);
+
+ private:
+  struct Part : engine::Extent {
+    ze_physical_mem_handle_t physical = nullptr;
+  };
+  struct Mapping {
+    const Device* owner = nullptr;
+    engine::Extent extent;
+    /// What the driver has mapped. Its calls take one at a time.
+    std::vector<Part> parts;
+    std::map<const Device*, engine::Access> access;
+  };
+  using ByAddress = std::map<engine::Address, Mapping>;
+
+  /// Throws unless the span is whole, adjacent mappings.
+  std::ranges::subrange<ByAddress::iterator> covering(engine::Extent span);
+  void unmap_parts(Mapping& mapping);
+  bool apply(Mapping& mapping, const Device& device, engine::Access access);
+
+  ze_context_handle_t context_;
+  std::mutex mutex_;
+  ByAddress mappings_;
+  /// Each comes once for each of its parts.
+  std::multiset<ze_physical_mem_handle_t> mapped_;
+};
+
+}  // namespace streampool::level_zero

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "backends/level_zero/context.hpp"
+#include "backends/level_zero/hardware.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::level_zero {
+
+/// Plain memory of one kind, from zeMemAllocDevice, zeMemAllocHost or zeMemAllocShared.
+class Memory final : public engine::MemoryProvider {
+ public:
+  Memory(Context& context, const Device& device, engine::MemoryKind kind);
+
+  /// Throws kUnsupported for a size that would fit, but that the driver's cap forbids.
+  std::optional<engine::Address> allocate(std::size_t size) override;
+  void deallocate(engine::Extent memory) override;
+  engine::MemoryInfo info() override { return ledger_.info(); }
+
+ private:
+  /// Null when memory has run out.
+  void* ask_driver(std::size_t size);
+
+  Context& context_;
+  const Device& device_;
+  const engine::MemoryKind kind_;
+  Ledger& ledger_;
+};
+
+}  // namespace streampool::level_zero

@@ -1,0 +1,186 @@
+#include "backends/level_zero/pages.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+#include "pool/failure.hpp"
+#include "pool/undo.hpp"
+
+namespace streampool::level_zero {
+namespace {
+
+using engine::Address;
+using engine::Extent;
+using engine::Failure;
+using engine::PageHandle;
+
+/// What a PageHandle points to.
+struct Page {
+  const Device& owner;
+  std::size_t size = 0;
+  std::vector<Piece> pieces;
+};
+
+Page* to_page(PageHandle page) { return std::bit_cast<Page*>(page); }
+
+void destroy_pieces(ze_context_handle_t context, std::vector<Piece>& pieces) {
+  for (; !pieces.empty(); pieces.pop_back()) {
+    ze().destroy_physical.unless_exited(context, pieces.back().physical);
+  }
+}
+
+std::vector<Piece> slice(const Page& page, std::size_t offset, std::size_t size) {
+  std::vector<Piece> sliced;
+  std::size_t start = 0;
+  for (const Piece& piece : page.pieces) {
+    const std::size_t from = std::max(offset, start);
+    const std::size_t to = std::min(offset + size, start + piece.size);
+    if (from < to) sliced.push_back({piece.physical, from - start, to - from});
+    start += piece.size;
+  }
+  return sliced;
+}
+
+}  // namespace
+
+std::unique_ptr<Pages> Pages::open(Context& context, const Device& device) {
+  std::size_t page_size = 0;
+  const ze_result_t result =
+      ze().query_page_size.attempt(context.handle(), device.handle, engine::kMinPage, &page_size);
+  // For a function that the driver leaves out, some loaders give the second.
+  if (result == ZE_RESULT_ERROR_UNSUPPORTED_FEATURE || result == ZE_RESULT_ERROR_UNINITIALIZED) {
+    return nullptr;
+  }
+  return std::unique_ptr<Pages>(new Pages(context, device));
+}
+
+Pages::Pages(Context& context, const Device& device) : context_(context), device_(device) {
+  granularity_ = page_size_for(engine::kMinPage);
+  largest_piece_ = std::max(granularity_, engine::kMinPage);
+  const std::size_t limit = std::min(device.allocation_cap, device.ledger.info().total_bytes);
+  for (; largest_piece_ <= limit / 2; largest_piece_ *= 2) {
+    const std::size_t page_size = page_size_for(2 * largest_piece_);
+    if (page_size > std::max(granularity_, engine::kMinPage)) break;
+    granularity_ = std::max(granularity_, page_size);
+  }
+}
+
+std::size_t Pages::page_size_for(std::size_t size) const {
+  std::size_t page_size = 0;
+  ze().query_page_size(context_.handle(), device_.handle, size, &page_size);
+  if (!std::has_single_bit(page_size)) {
+    throw Failure(Failure::Cause::kDriver,
+                  fmt::format("the driver's page size, {}, is not a power of two", page_size));
+  }
+  return page_size;
+}
+
+std::optional<Extent> Pages::reserve_at_least(std::size_t size, Address hint) {
+  std::size_t page_size = page_size_for(size);
+  // Rounding up may lead to a larger page size again.
+  while (size % page_size != 0) {
+    size = engine::round_up(size, page_size);
+    page_size = page_size_for(size);
+  }
+  void* start = nullptr;
+  const ze_result_t result = ze().reserve.attempt(
+      context_.handle(), hint % page_size == 0 ? to_pointer(hint) : nullptr, size, &start);
+  if (result == ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY ||
+      result == ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY || result == ZE_RESULT_ERROR_UNSUPPORTED_SIZE) {
+    return std::nullopt;
+  }
+  ze().reserve.check(result);
+  return Extent{reinterpret_cast<Address>(start), size};
+}
+
+void Pages::give_back(Extent reservation) {
+  ze().unreserve.unless_exited(context_.handle(), to_pointer(reservation.address),
+                               reservation.size);
+}
+
+std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, Address hint) {
+  if (size > engine::kMaxRequest) return std::nullopt;
+  alignment = std::max(alignment, granularity_);
+  std::optional<Extent> taken = reserve_at_least(size, hint);
+  // The driver takes no alignment.
+  if (taken && taken->address % alignment != 0) {
+    give_back(*taken);
+    taken = reserve_at_least(size + alignment, 0);
+  }
+  if (!taken) return std::nullopt;
+  engine::Undo reserving([&] { give_back(*taken); });
+  const Address address = engine::round_up(taken->address, alignment);
+  const std::lock_guard lock(mutex_);
+  reservations_.emplace(address, *taken);
+  reserving.keep();
+  return address;
+}
+
+void Pages::unreserve(Extent reservation) {
+  const std::lock_guard lock(mutex_);
+  const auto entry = reservations_.find(reservation.address);
+  if (entry == reservations_.end()) {
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  fmt::format("no reservation starts at {:#x}", reservation.address));
+  }
+  give_back(entry->second);
+  reservations_.erase(entry);
+}
+
+std::optional<PageHandle> Pages::create(std::size_t size) {
+  if (!device_.ledger.try_charge(size)) return std::nullopt;
+  engine::Undo charging([&] { device_.ledger.refund(size); });
+  auto page = std::make_unique<Page>(Page{device_, size});
+  page->pieces.reserve(size / largest_piece_ + 1);
+  engine::Undo creating([&] { destroy_pieces(context_.handle(), page->pieces); });
+  for (std::size_t made = 0; made < size; made += page->pieces.back().size) {
+    ze_physical_mem_desc_t wanted{.stype = ZE_STRUCTURE_TYPE_PHYSICAL_MEM_DESC,
+                                  .size = std::min(size - made, largest_piece_)};
+    ze_physical_mem_handle_t physical = nullptr;
+    if (!ze().create_physical.if_room(context_.handle(), device_.handle, &wanted, &physical)) {
+      return std::nullopt;
+    }
+    page->pieces.push_back({physical, 0, wanted.size});
+  }
+  creating.keep();
+  charging.keep();
+  return std::bit_cast<PageHandle>(page.release());
+}
+
+void Pages::destroy(PageHandle page) {
+  Page* const doomed = to_page(page);
+  destroy_pieces(context_.handle(), doomed->pieces);
+  doomed->owner.ledger.refund(doomed->size);
+  delete doomed;
+}
+
+bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
+  Page& source = *to_page(page);
+  if (offset > source.size || where.size > source.size - offset) {
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  fmt::format("{} bytes at offset {} pass the end of a page of {}", where.size,
+                              offset, source.size));
+  }
+  if (where.size != source.size && !maps_parts()) {
+    throw Failure(Failure::Cause::kUnsupported, "the Level Zero driver maps a page only whole");
+  }
+  const std::vector<Piece> pieces = slice(source, offset, where.size);
+  // A driver that cannot map twice may not say so.
+  if (context_.mappings().has_mapped(pieces) && !maps_twice()) {
+    throw Failure(Failure::Cause::kUnsupported,
+                  "the Level Zero driver maps a page at only one address at a time");
+  }
+  return context_.mappings().map(source.owner, where, pieces);
+}
+
+MappingAbilities Pages::abilities() {
+  const std::lock_guard lock(mutex_);
+  if (!abilities_) abilities_ = probe_mapping(context_, device_);
+  // Without memory to try it, the answer is no for now.
+  return abilities_.value_or(MappingAbilities{});
+}
+
+}  // namespace streampool::level_zero

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "backends/level_zero/context.hpp"
+#include "backends/level_zero/page_probe.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::level_zero {
+
+/// Level Zero's page size grows with the size asked about. To have one granularity for every size,
+/// reservations are rounded up, and a large page is made of several physical objects.
+class Pages final : public engine::PageProvider {
+ public:
+  /// Null where the driver has no virtual memory.
+  static std::unique_ptr<Pages> open(Context& context, const Device& device);
+
+  std::size_t granularity() override { return granularity_; }
+  std::size_t recommended_granularity() override { return granularity_; }
+
+  std::optional<engine::Address> reserve(std::size_t size, std::size_t alignment,
+                                         engine::Address hint) override;
+  void unreserve(engine::Extent reservation) override;
+
+  std::optional<engine::PageHandle> create(std::size_t size) override;
+  void destroy(engine::PageHandle page) override;
+
+  bool maps_parts() override { return abilities().maps_parts; }
+  bool maps_twice() override { return abilities().maps_twice; }
+  bool map(engine::Extent where, engine::PageHandle page, std::size_t offset) override;
+  void unmap(engine::Extent mappings) override { context_.mappings().unmap(mappings); }
+  bool set_access(engine::Extent mappings, engine::Access access) override {
+    return context_.mappings().set_access(device_, mappings, access);
+  }
+  engine::Access access(engine::Address address) override {
+    return context_.mappings().access(device_, address);
+  }
+
+ private:
+  Pages(Context& context, const Device& device);
+
+  [[nodiscard]] std::size_t page_size_for(std::size_t size) const;
+  std::optional<engine::Extent> reserve_at_least(std::size_t size, engine::Address hint);
+  void give_back(engine::Extent reservation);
+  MappingAbilities abilities();
+
+  Context& context_;
+  const Device& device_;
+  std::size_t granularity_ = 0;
+  /// The largest physical object whose page size divides the granularity.
+  std::size_t largest_piece_ = 0;
+
+  std::mutex mutex_;
+  /// What the driver reserved, by the address that was handed out.
+  std::map<engine::Address, engine::Extent> reservations_;
+  std::optional<MappingAbilities> abilities_;
+};
+
+}  // namespace streampool::level_zero

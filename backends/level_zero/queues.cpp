@@ -1,0 +1,197 @@
+#include "backends/level_zero/queues.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <exception>
+#include <thread>
+#include <utility>
+
+#include "pool/failure.hpp"
+
+namespace streampool::level_zero {
+namespace {
+
+using engine::EventHandle;
+using engine::Failure;
+using engine::QueueHandle;
+
+/// What an EventHandle points to: one event for each list that it covers.
+using Mark = std::vector<Event>;
+
+ze_command_list_handle_t to_list(QueueHandle queue) {
+  return std::bit_cast<ze_command_list_handle_t>(queue);
+}
+
+Mark* to_mark(EventHandle event) { return std::bit_cast<Mark*>(event); }
+
+EventHandle to_handle(Mark mark, EventHandle spare) {
+  if (spare == EventHandle::kNone) return std::bit_cast<EventHandle>(new Mark(std::move(mark)));
+  *to_mark(spare) = std::move(mark);
+  return spare;
+}
+
+[[noreturn]] void reject(QueueHandle queue, const char* reason) {
+  throw Failure(Failure::Cause::kInvalidArgument,
+                fmt::format("command list {} {}", fmt::ptr(to_list(queue)), reason));
+}
+
+}  // namespace
+
+Queues::Queues(std::shared_ptr<Context> context, const Device& device,
+               std::optional<std::uint32_t> engine)
+    : context_(std::move(context)), device_(device), engine_(engine) {}
+
+Queues::~Queues() {
+  try {
+    drain();
+  } catch (const std::exception&) {
+    return;  // The device is lost, and its work with it.
+  }
+}
+
+void Queues::drain() {
+  for (const std::shared_ptr<List>& list : context_->lists().used_by(this)) retire(list);
+  drop_idle_retired();
+  if (retired_.empty()) return;
+  auto finish = [context = context_, retired = std::move(retired_)]() mutable noexcept {
+    const ExitDelay delay;
+    try {
+      for (const Retired& entry : retired) await_signal(entry.end.get());
+    } catch (const Failure&) {  // NOLINT(bugprone-empty-catch)
+      // The device is lost, so nothing runs any more.
+    }
+    retired.clear();
+    context.reset();
+  };
+  // A task that drops the last reference to its device would wait for itself.
+  if (context_->is_owned() || TaskThread::runs_caller()) {
+    std::thread(std::move(finish)).detach();
+  } else {
+    finish();
+  }
+}
+
+std::shared_ptr<List> Queues::list_of(QueueHandle queue) {
+  std::shared_ptr<List> list = context_->lists().find(to_list(queue));
+  if (list == nullptr) reject(queue, "is not a queue of this context");
+  return list;
+}
+
+QueueHandle Queues::create_queue() {
+  drop_idle_retired();
+  const auto list =
+      std::make_shared<List>(context_->events(), device_, context_->handle(), engine_);
+  context_->lists().add_use(this, list);
+  return std::bit_cast<QueueHandle>(list->handle());
+}
+
+void Queues::borrow_queue(QueueHandle queue) {
+  context_->lists().add_use(this,
+                            std::make_shared<List>(context_->events(), device_, to_list(queue)));
+}
+
+void Queues::retire(const std::shared_ptr<List>& list) {
+  const std::lock_guard lock(retiring_);
+  // Whatever fails, the handle is not to be used again.
+  context_->lists().end_use(this, *list);
+  if (Event end = list->last_mark()) retired_.push_back({list, std::move(end)});
+  drop_idle_retired();
+}
+
+void Queues::drop_idle_retired() {
+  const std::lock_guard lock(retiring_);
+  // Partitioning only swaps, so a query that throws loses nothing.
+  const auto idle = std::ranges::partition(
+      retired_, [](const Retired& entry) { return !is_signalled(entry.end.get()); });
+  retired_.erase(idle.begin(), idle.end());
+}
+
+void Queues::submit(QueueHandle queue, std::function<void()> task) {
+  list_of(queue)->submit(std::move(task));
+}
+
+void Queues::submit_native(QueueHandle queue, const std::function<void()>& enqueue) {
+  list_of(queue)->enqueue(enqueue);
+}
+
+bool Queues::needs_event_at_free(QueueHandle queue) {
+  const std::shared_ptr<List> list = context_->lists().find(to_list(queue));
+  return list == nullptr || !list->is_in_order();
+}
+
+void Queues::check_queue(QueueHandle queue) {
+  ze_command_list_handle_t handle = to_list(queue);
+  if (handle == nullptr) reject(queue, "is null, and Level Zero has no default queue");
+  if (const std::shared_ptr<List> known = context_->lists().find(handle)) {
+    if (&known->device() != &device_) reject(queue, "belongs to another device");
+    if (known->is_capturing()) refuse_capture();
+    return;
+  }
+  const Driver& driver = device_.driver;
+  if (driver.is_of_other(handle, context_->handle())) reject(queue, "belongs to another context");
+  if (driver.is_of_other(handle, device_.handle)) reject(queue, "belongs to another device");
+  if (driver.is_regular(handle)) {
+    throw Failure(Failure::Cause::kUnsupported,
+                  "the command list is not immediate: it records commands for replay, which is "
+                  "not supported");
+  }
+  if (driver.is_capturing(handle)) refuse_capture();
+}
+
+std::optional<std::uint64_t> Queues::identify(QueueHandle queue) {
+  if (const std::shared_ptr<List> list = context_->lists().find(to_list(queue))) {
+    return list->is_capturing() ? std::nullopt : std::optional(list->id());
+  }
+  if (to_list(queue) != nullptr && device_.driver.is_capturing(to_list(queue))) return std::nullopt;
+  return List::new_id();
+}
+
+// The spare's own events are let go, not reused: their lists know when that is safe.
+EventHandle Queues::record(QueueHandle queue, EventHandle spare) {
+  return to_handle({list_of(queue)->mark()}, spare);
+}
+
+EventHandle Queues::record_all(EventHandle spare) {
+  Mark mark;
+  const std::lock_guard lock(retiring_);
+  drop_idle_retired();
+  for (const Retired& entry : retired_) mark.push_back(entry.end);
+  for (const std::shared_ptr<List>& list : context_->lists().used_by(this)) {
+    mark.push_back(list->mark());
+  }
+  return to_handle(std::move(mark), spare);
+}
+
+void Queues::destroy_event(EventHandle event) noexcept { delete to_mark(event); }
+
+bool Queues::is_finished(EventHandle event) {
+  return std::ranges::all_of(*to_mark(event), is_signalled, &Event::get);
+}
+
+void Queues::await(EventHandle event) {
+  for (const Event& part : *to_mark(event)) await_signal(part.get());
+}
+
+void* Queues::native_event(EventHandle event) {
+  const Mark& mark = *to_mark(event);
+  return mark.size() == 1 ? mark.front().get() : nullptr;
+}
+
+EventHandle Queues::borrow_event(void* native) {
+  if (native == nullptr) {
+    throw Failure(Failure::Cause::kInvalidArgument, "the Level Zero event is null");
+  }
+  const Event unowned(Event(), static_cast<ze_event_handle_t>(native));
+  return to_handle({unowned}, EventHandle::kNone);
+}
+
+void Queues::wait(QueueHandle queue, EventHandle event) {
+  const std::shared_ptr<List> list = list_of(queue);
+  for (const Event& part : *to_mark(event)) list->wait(part);
+}
+
+void Queues::pause(std::chrono::nanoseconds duration) { std::this_thread::sleep_for(duration); }
+
+}  // namespace streampool::level_zero
