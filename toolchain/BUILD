@@ -67,6 +67,12 @@ cc_library(name = "json")
 cc_library(name = "level_zero_headers")
 
 cc_library(
+    name = "level_zero_loader",
+    testonly = True,
+    linkopts = ["-lze_loader"],
+)
+
+cc_library(
     name = "rapidcheck",
     testonly = True,
     linkopts = ["-lrapidcheck"],

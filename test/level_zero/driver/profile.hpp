@@ -1,0 +1,23 @@
+#pragma once
+
+namespace streampool::test::ze {
+
+/// The driver that this one poses as. README.md describes each switch.
+struct Profile {
+  bool new_api = true;
+  bool import = true;
+  bool relaxed_limits = true;
+  bool double_mapping = true;
+  bool long_patterns = true;
+  bool virtual_memory = true;
+  bool peer_access = true;
+  bool implicit_residency = false;
+  bool overcommit_pages = false;
+  bool reuse_list_handles = false;
+  bool verbose = false;
+};
+
+/// Read once, from ZE_TEST_DRIVER_PROFILE.
+const Profile& profile();
+
+}  // namespace streampool::test::ze
