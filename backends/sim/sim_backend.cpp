@@ -78,13 +78,15 @@ bool Device::can_reach(engine::Address address) {
 
 engine::Probe probe() { return {kDeviceCount, "simulated: addresses without bytes"}; }
 
-std::unique_ptr<engine::Backend> open(int ordinal) {
+std::unique_ptr<engine::Backend> open(int ordinal) { return open_as({}, ordinal); }
+
+std::unique_ptr<engine::Backend> open_as(const Hardware& hardware, int ordinal) {
   if (ordinal < 0 || ordinal >= kDeviceCount) {
     throw Failure(
         Failure::Cause::kInvalidArgument,
         fmt::format("there is no simulated device {}: there are {}", ordinal, kDeviceCount));
   }
-  return std::make_unique<Device>(Hardware{}, ordinal, open_family());
+  return std::make_unique<Device>(hardware, ordinal, open_family());
 }
 
 }  // namespace streampool::sim

@@ -63,5 +63,7 @@ engine::Probe probe();
 /// All devices that are open at once are of one family. Throws kInvalidArgument for an ordinal that
 /// `probe` does not count.
 std::unique_ptr<engine::Backend> open(int ordinal);
+/// The same, with other hardware.
+std::unique_ptr<engine::Backend> open_as(const Hardware& hardware, int ordinal);
 
 }  // namespace streampool::sim

@@ -4,14 +4,21 @@ streampool_test(
     name = "contract_test",
     size = "medium",
     srcs = [
+        "command_contract_test.cpp",
         "contract.cpp",
         "contract.hpp",
+        "contract_device.cpp",
+        "contract_device.hpp",
+        "family_contract_test.cpp",
+        "import_contract_test.cpp",
+        "interop_contract_test.cpp",
+        "kind_contract_test.cpp",
         "memory_contract_test.cpp",
         "queue_contract_test.cpp",
     ],
+    visibility = ["//test:__subpackages__"],
     deps = [
         "//backends/cuda",
-        "//backends/cuda:providers",
         "//backends/host",
         "//backends/sim",
         "//pool:backend",
@@ -50,5 +57,14 @@ streampool_test(
         "//backends/host:providers",
         "//test/support",
         "//toolchain:dl",
+    ],
+)
+
+streampool_test(
+    name = "sim_test",
+    srcs = ["sim_test.cpp"],
+    deps = [
+        "//backends/sim",
+        "//test/support",
     ],
 )

@@ -1,6 +1,7 @@
 #include "test/backends/contract.hpp"
 
-#include "backends/cuda/context.hpp"
+#include <cstring>
+
 #include "backends/cuda/cuda_backend.hpp"
 #include "backends/host/host_backend.hpp"
 #include "backends/sim/sim_backend.hpp"
@@ -8,50 +9,57 @@
 namespace streampool::test {
 namespace {
 
-using engine::Address;
-using engine::Backend;
-
-void store_on_host(Backend& /*backend*/, Address address, std::uint64_t value) {
-  *reinterpret_cast<volatile std::uint64_t*>(address) = value;
-}
-
-std::uint64_t load_on_host(Backend& /*backend*/, Address address) {
-  return *reinterpret_cast<volatile std::uint64_t*>(address);
-}
-
-void store_on_gpu(Backend& backend, Address address, std::uint64_t value) {
-  const cuda::Driver& driver = cuda::Driver::get();
-  const cuda::Context context(driver, static_cast<CUcontext>(backend.native_context()));
-  const auto copy = STREAMPOOL_CUDA_FUNCTION(driver, cuMemcpyHtoD, 3020);
-  driver.check(context.run([&] { return copy(address, &value, sizeof(value)); }), "cuMemcpyHtoD");
-  // A copy from pageable memory may return before it lands.
-  driver.check(context.run(driver.ctx_synchronize), "cuCtxSynchronize");
-}
-
-std::uint64_t load_on_gpu(Backend& backend, Address address) {
-  const cuda::Driver& driver = cuda::Driver::get();
-  const cuda::Context context(driver, static_cast<CUcontext>(backend.native_context()));
-  const auto copy = STREAMPOOL_CUDA_FUNCTION(driver, cuMemcpyDtoH, 3020);
-  std::uint64_t value = 0;
-  driver.check(context.run([&] { return copy(&value, address, sizeof(value)); }), "cuMemcpyDtoH");
-  return value;
+/// Takes the suite down the paths that it has for devices that lack something.
+std::unique_ptr<engine::Backend> open_limited_sim(int ordinal) {
+  return sim::open_as({.maps_twice = false,
+                       .has_shared_memory = false,
+                       .can_import = false,
+                       .can_access_peers = false,
+                       .blocks_to_deallocate = true},
+                      ordinal);
 }
 
 }  // namespace
+
+std::vector<BackendCase> all_backends() {
+  return {
+      {"cuda", cuda::probe, cuda::open},
+      {"host", host::probe, host::open},
+      {"sim", sim::probe, sim::open, /*has_bytes=*/false},
+      {"limited_sim", sim::probe, open_limited_sim, /*has_bytes=*/false},
+  };
+}
 
 void Contract::SetUp() {
   if (const engine::Probe probe = GetParam().probe(); probe.device_count == 0) {
     GTEST_SKIP() << "no " << GetParam().name << " device: " << probe.detail;
   }
-  backend_ = GetParam().open(0);
+  device_.emplace(GetParam().open(0), GetParam().has_bytes);
 }
 
-std::vector<BackendCase> all_backends() {
-  return {
-      {"cuda", cuda::probe, cuda::open, store_on_gpu, load_on_gpu},
-      {"host", host::probe, host::open, store_on_host, load_on_host},
-      {"sim", sim::probe, sim::open, nullptr, nullptr},
-  };
+void Contract::store(engine::Address at, std::uint64_t value) {
+  Bytes bytes(sizeof(value));
+  std::memcpy(bytes.data(), &value, sizeof(value));
+  device_->write(at, bytes);
+}
+
+std::uint64_t Contract::load(engine::Address at) {
+  std::uint64_t value = 0;
+  std::memcpy(&value, device_->read({at, sizeof(value)}).data(), sizeof(value));
+  return value;
+}
+
+void Contract::stall(engine::QueueHandle queue, const Gate& gate) {
+  *passed_gate = false;
+  queues().submit(queue, gate.task());
+  queues().submit(queue, [passed = passed_gate] { *passed = true; });
+}
+
+void ContractWithCommands::SetUp() {
+  Contract::SetUp();
+  if (!IsSkipped() && backend().commands() == nullptr) {
+    GTEST_SKIP() << "the backend has no commands";
+  }
 }
 
 }  // namespace streampool::test

@@ -9,6 +9,8 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <memory>
+#include <set>
 #include <vector>
 
 #include "backends/host/host_backend.hpp"
@@ -85,6 +87,43 @@ TEST(HostSlabs, ComeFromMmapWhereJemallocIsMissing) {
   EXPECT_THAT(slabs.description(),
               testing::AllOf(HasSubstr("from mmap"), HasSubstr("libno_such_jemalloc.so")));
   expect_memory_comes_and_goes(slabs);
+}
+
+TEST(HostSlabs, SmallAllocationsLieCloseTogether) {
+  constexpr std::size_t kCount = 1024;
+  for (const char* library : {"libjemalloc.so.2", "libno_such_jemalloc.so"}) {
+    host::Slabs slabs(library);
+    std::vector<engine::Address> blocks(kCount);
+    std::set<engine::Address> pages;
+    for (engine::Address& block : blocks) {
+      block = slabs.allocate(engine::kMinAlignment).value();
+      EXPECT_EQ(block % engine::kMinAlignment, 0U);
+      pages.insert(block / host::system_page_size());
+    }
+    EXPECT_LE(pages.size(), kCount / 2) << slabs.description();
+    for (const engine::Address block : blocks) slabs.deallocate({block, engine::kMinAlignment});
+  }
+}
+
+TEST(HostSlabs, FromMmapNeedNotBeWholePages) {
+  host::Slabs slabs("libno_such_jemalloc.so");
+  constexpr std::size_t kSize = 2 * kMiB + engine::kMinAlignment;
+  const Extent block{slabs.allocate(kSize).value(), kSize};
+  std::memset(host::to_pointer(block.address), 1, kSize);
+  slabs.deallocate(block);
+  EXPECT_EQ(resident_bytes({block.address + 2 * kMiB, host::system_page_size()}), 0U);
+}
+
+TEST(HostDevice, OffersEveryKindAndReachesAllMemory) {
+  const std::unique_ptr<engine::Backend> backend = host::open(0);
+  for (const engine::MemoryKind kind :
+       {engine::MemoryKind::kHost, engine::MemoryKind::kWriteCombined, engine::MemoryKind::kShared,
+        engine::MemoryKind::kReadOnlyShared}) {
+    EXPECT_NE(backend->memory_of(kind), nullptr);
+  }
+  EXPECT_TRUE(backend->capabilities(engine::Reach::kSystem).concurrent_atomic);
+  EXPECT_NE(backend->commands(), nullptr);
+  EXPECT_NE(backend->imports(), nullptr);
 }
 
 TEST(HostSlabs, ComeFromMmapWhereTheLibraryIsNotJemalloc) {

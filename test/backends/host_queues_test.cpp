@@ -93,6 +93,15 @@ TEST_F(HostQueues, ATaskThatWaitsForItsOwnQueueGetsAnError) {
   EXPECT_TRUE(refused);
 }
 
+TEST_F(HostQueues, ATaskCannotAwaitAnEventBehindItself) {
+  queues.submit(queue, [&] {
+    const EventHandle event = queues.record(queue, EventHandle::kNone);
+    EXPECT_TRUE(fails_with(Cause::kInvalidArgument, "own queue", [&] { queues.await(event); }));
+    queues.destroy_event(event);
+  });
+  queues.synchronize(queue);
+}
+
 TEST_F(HostQueues, HandlesThatAreNotLiveQueuesAreRejected) {
   const auto rejects = [](const std::function<void()>& action) {
     EXPECT_TRUE(fails_with(Cause::kInvalidArgument, "live queue", action));

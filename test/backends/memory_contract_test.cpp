@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <limits>
@@ -36,34 +37,8 @@ TEST_P(DeviceContract, RejectsOrdinalsOutOfRange) {
   }
 }
 
-TEST_P(DeviceContract, ReportsItsMemory) {
-  const engine::MemoryInfo info = backend().memory().info();
-  EXPECT_GT(info.free_bytes, 0U);
-  EXPECT_LE(info.free_bytes, info.total_bytes);
-}
-
-TEST_P(DeviceContract, SlabsAreAlignedAndApart) {
-  engine::MemoryProvider& memory = backend().memory();
-  const Extent first{memory.allocate(2 * kMiB).value(), 2 * kMiB};
-  const Extent second{memory.allocate(6 * kMiB).value(), 6 * kMiB};
-  EXPECT_EQ(first.address % engine::kMinAlignment, 0U);
-  EXPECT_EQ(second.address % engine::kMinAlignment, 0U);
-  EXPECT_TRUE(first.end() <= second.address || second.end() <= first.address);
-  if (has_bytes()) {
-    store(first.address, 1);
-    store(second.end() - kWord, 2);
-    EXPECT_EQ(load(first.address), 1U);
-    EXPECT_EQ(load(second.end() - kWord), 2U);
-  }
-  memory.deallocate(first);
-  memory.deallocate(second);
-}
-
-TEST_P(DeviceContract, AbsurdSlabsAreRefusedHarmlessly) {
-  engine::MemoryProvider& memory = backend().memory();
-  EXPECT_FALSE(memory.allocate(engine::kMaxRequest));
-  EXPECT_FALSE(memory.allocate(kLargestSize));
-  memory.deallocate({memory.allocate(2 * kMiB).value(), 2 * kMiB});
+TEST_P(DeviceContract, HasTheSameMemoryWhenOpenedAgain) {
+  EXPECT_EQ(GetParam().open(0)->memory_id(), backend().memory_id());
 }
 
 /// Gives each test an empty reservation of four pages' size, and two pages.
@@ -89,6 +64,7 @@ class PageContract : public Contract {
       pages().destroy(second);
       pages().unreserve(slots(0, 4));
     }
+    Contract::TearDown();
   }
 
   engine::PageProvider& pages() { return *backend().pages(); }
@@ -150,6 +126,9 @@ TEST_P(PageContract, AccessStartsAsNoneAndIsSetForEachMapping) {
 }
 
 TEST_P(PageContract, OnePageMapsAtTwoAddresses) {
+  if (!pages().maps_twice()) {
+    GTEST_SKIP() << "the device cannot map a page twice";
+  }
   map_writable(slots(0), first);
   map_writable(slots(1), second);
   map_writable(slots(3), first);
@@ -185,18 +164,48 @@ TEST_P(PageContract, UnmappingASpanFreesItsAddressesAndKeepsThePages) {
 TEST_P(PageContract, MapsPartOfAPageOnlyIfItSaysSo) {
   const PageHandle large = pages().create(2 * page_size).value();
   map_writable(slots(0, 2), large);
+  if (has_bytes()) {
+    store(slots(1).address, 9);
+  }
+  pages().unmap(slots(0, 2));
   if (pages().maps_parts()) {
     map_writable(slots(2), large, page_size);
     if (has_bytes()) {
-      store(slots(1).address, 9);
       EXPECT_EQ(load(slots(2).address), 9U);
     }
     pages().unmap(slots(2));
   } else {
     EXPECT_THROW(pages().map(slots(2), large, page_size), engine::Failure);
   }
-  pages().unmap(slots(0, 2));
   pages().destroy(large);
+}
+
+TEST_P(PageContract, CopiesAndFillsSpanAdjacentMappings) {
+  if (backend().commands() == nullptr) {
+    GTEST_SKIP() << "the backend has no commands";
+  }
+  map_writable(slots(0), second);
+  map_writable(slots(1), first);
+  const Extent seam{slots(1).address - 1024, 4096};
+  unsigned seed = 0;
+  for (const engine::MemoryKind kind : device().kinds()) {
+    SCOPED_TRACE(name_of(kind));
+    const Extent plain = device().allocate(kind, seam.size);
+    device().write(seam.address, noise(seam.size, ++seed));
+    commands().copy(device().queue(), plain.address, seam.address, seam.size);
+    EXPECT_TRUE(device().holds(plain.address, noise(seam.size, seed)));
+    device().write(plain.address, noise(seam.size, ++seed));
+    commands().copy(device().queue(), seam.address, plain.address, seam.size);
+    EXPECT_TRUE(device().holds(seam.address, noise(seam.size, seed)));
+  }
+
+  Bytes expected = noise(seam.size, seed);
+  const std::byte filler{7};
+  commands().fill(device().queue(), {seam.address + 1000, 100}, {&filler, 1});
+  std::fill_n(expected.begin() + 1000, 100, filler);
+  commands().copy(device().queue(), base, seam.address, seam.size);
+  EXPECT_TRUE(device().holds(base, expected));
+  pages().unmap(slots(0, 2));
 }
 
 TEST_P(PageContract, RefusesToMapOverAMappingOrToUnmapAGap) {

@@ -34,14 +34,7 @@ class QueueContract : public Contract {
         queues().destroy_queue(queue);
       }
     }
-  }
-
-  engine::QueueProvider& queues() { return backend().queues(); }
-
-  /// Holds `queue` at the gate, after which it sets `passed_gate`.
-  void stall(QueueHandle queue, const Gate& gate) {
-    queues().submit(queue, gate.task());
-    queues().submit(queue, [passed = passed_gate] { *passed = true; });
+    Contract::TearDown();
   }
 
   /// Waits as the engine does, and destroys the event.
@@ -54,18 +47,11 @@ class QueueContract : public Contract {
     return finished;
   }
 
-  bool has_pending_work(QueueHandle queue) {
-    const EventHandle end = queues().record(queue, EventHandle::kNone);
-    const bool pending = !queues().is_finished(end);
-    queues().destroy_event(end);
-    return pending;
-  }
-
   /// Opens the gate, and expects that `waiter` was held until then.
   void expect_held_by(Gate& gate, QueueHandle waiter) {
     std::atomic<bool> ran_after_gate = false;
     queues().submit(waiter, [&] { ran_after_gate = passed_gate->load(); });
-    EXPECT_TRUE(has_pending_work(waiter));
+    EXPECT_TRUE(device().has_pending_work(waiter));
     gate.open();
     queues().synchronize(waiter);
     EXPECT_TRUE(ran_after_gate);
@@ -73,7 +59,6 @@ class QueueContract : public Contract {
 
   QueueHandle a{};
   QueueHandle b{};
-  std::shared_ptr<std::atomic<bool>> passed_gate = std::make_shared<std::atomic<bool>>(false);
 };
 
 TEST_P(QueueContract, TasksRunInOrder) {
@@ -120,6 +105,23 @@ TEST_P(QueueContract, AnEventIgnoresTheWorkAfterIt) {
   const Gate gate;
   stall(a, gate);
   EXPECT_TRUE(queues().is_finished(event));
+  queues().destroy_event(event);
+}
+
+TEST_P(QueueContract, AwaitingAnEventWaitsForTheWorkBeforeItAndNoMore) {
+  std::atomic<bool> has_run = false;
+  queues().submit(a, [&] {
+    // Gives a wait that ends too early the time to show it.
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    has_run = true;
+  });
+  const EventHandle event = queues().record(a, EventHandle::kNone);
+  const Gate gate;
+  stall(a, gate);
+  queues().await(event);
+  EXPECT_TRUE(has_run);
+  EXPECT_TRUE(queues().is_finished(event));
+  EXPECT_FALSE(*passed_gate);
   queues().destroy_event(event);
 }
 
