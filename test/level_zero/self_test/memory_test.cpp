@@ -113,9 +113,8 @@ TEST_F(Memory, HintsTakeOnlyWhatTheDriverKnows) {
 }
 
 TEST_F(Memory, AWrongStypeOrAnUnlistedDeviceIsFatal) {
-  const ze_host_mem_alloc_desc_t wrong = {ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC};
-  void* memory = nullptr;
-  expect_death([&] { zeMemAllocHost(context, &wrong, 1, 0, &memory); }, "wrong stype");
+  ze_driver_properties_t wrong = {ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES};
+  expect_death([&] { zeDriverGetProperties(driver, &wrong); }, "wrong stype");
   const ze_context_desc_t description = {ZE_STRUCTURE_TYPE_CONTEXT_DESC};
   ok(zeContextDestroy(context));
   ok(zeContextCreateEx(driver, &description, 1, devices.data(), &context));
