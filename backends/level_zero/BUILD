@@ -29,6 +29,7 @@ _PARTS = [
     "page_probe",
     "pages",
     "queues",
+    "relay",
     "residency",
     "task_thread",
 ]

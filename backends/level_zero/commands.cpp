@@ -57,11 +57,21 @@ ze_memory_advice_t to_native(const Driver& driver, Advice advice, bool holds) {
 
 }  // namespace
 
+End Commands::end_at(Address address) {
+  const Device* owner = context_.residency().owner_out_of_reach(device_, address);
+  if (owner == nullptr) owner = context_.mappings().owner_out_of_reach(device_, address);
+  return {address, owner != nullptr ? *owner : device_};
+}
+
 void Commands::copy(QueueHandle queue, Address to, Address from, std::size_t size) {
   const std::shared_ptr<List> list = queues_.list_of(queue);
-  list->enqueue([&] {
-    ze().append_copy(list->handle(), to_pointer(to), to_pointer(from), size, nullptr, 0, nullptr);
-  });
+  const End target = end_at(to);
+  const End source = end_at(from);
+  if (&target.device == &device_ && &source.device == &device_) {
+    list->copy(to, from, size);
+  } else {
+    relay_through_host(context_, *list, target, source, size);
+  }
 }
 
 std::size_t Commands::largest_fill_pattern() {

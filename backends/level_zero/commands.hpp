@@ -4,13 +4,15 @@
 #include <span>
 
 #include "backends/level_zero/queues.hpp"
+#include "backends/level_zero/relay.hpp"
 #include "pool/backend.hpp"
 
 namespace streampool::level_zero {
 
 class Commands final : public engine::CommandProvider {
  public:
-  Commands(Queues& queues, const Device& device) : queues_(queues), device_(device) {}
+  Commands(Context& context, Queues& queues, const Device& device)
+      : context_(context), queues_(queues), device_(device) {}
 
   void copy(engine::QueueHandle queue, engine::Address to, engine::Address from,
             std::size_t size) override;
@@ -22,6 +24,9 @@ class Commands final : public engine::CommandProvider {
               bool holds) override;
 
  private:
+  End end_at(engine::Address address);
+
+  Context& context_;
   Queues& queues_;
   const Device& device_;
 };

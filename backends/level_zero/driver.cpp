@@ -1,6 +1,7 @@
 #include "backends/level_zero/driver.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <string_view>
 
 namespace streampool::level_zero {
@@ -8,6 +9,20 @@ namespace {
 
 /// ZE_RESULT_QUERY_TRUE of Intel's graph extension.
 constexpr auto kQueryTrue = static_cast<ze_result_t>(0x7fff0000);
+
+/// For the queries of version 1.9, which the loader or the driver may lack.
+template <typename Answer>
+std::optional<Answer> ask(const char* name, ze_command_list_handle_t list) {
+  Answer answer{};
+  const auto query = ze().find<ze_result_t(ze_command_list_handle_t, Answer*)>(name);
+  return query.attempt(list, &answer) == ZE_RESULT_SUCCESS ? std::optional(answer) : std::nullopt;
+}
+
+/// A loader may pass on the driver's own handle as the answer.
+template <typename Handle>
+bool is_other(std::optional<Handle> found, zel_handle_type_t type, Handle expected) {
+  return found && *found != expected && *found != Driver::translate(type, expected);
+}
 
 }  // namespace
 
@@ -29,34 +44,18 @@ bool Driver::is_capturing(ze_command_list_handle_t list) const {
          is_capture_enabled_.attempt(translate(ZEL_HANDLE_COMMAND_LIST, list)) == kQueryTrue;
 }
 
-// These queries came with version 1.9. Under an older loader the driver may still offer them.
-template <typename Answer>
-bool Driver::ask(const char* name, ze_command_list_handle_t list, Answer& answer) const {
-  using Query = ze_result_t(ze_command_list_handle_t, Answer*);
-  if (ze().find<Query>(name).attempt(list, &answer) == ZE_RESULT_SUCCESS) return true;
-  const Function<Query> direct = find_extension<Query>(name);
-  return direct.exists() && ze().translate_handle.exists() &&
-         direct.attempt(translate(ZEL_HANDLE_COMMAND_LIST, list), &answer) == ZE_RESULT_SUCCESS;
+bool is_regular(ze_command_list_handle_t list) {
+  return ask<ze_bool_t>("zeCommandListIsImmediate", list) == 0;
 }
 
-template <typename Handle>
-bool Driver::names_other(const char* name, ze_command_list_handle_t list, zel_handle_type_t type,
-                         Handle expected) const {
-  Handle found = nullptr;
-  return ask(name, list, found) && found != expected && found != translate(type, expected);
+bool is_of_other(ze_command_list_handle_t list, ze_context_handle_t context) {
+  return is_other(ask<ze_context_handle_t>("zeCommandListGetContextHandle", list),
+                  ZEL_HANDLE_CONTEXT, context);
 }
 
-bool Driver::is_regular(ze_command_list_handle_t list) const {
-  ze_bool_t is_immediate = 0;
-  return ask("zeCommandListIsImmediate", list, is_immediate) && is_immediate == 0;
-}
-
-bool Driver::is_of_other(ze_command_list_handle_t list, ze_context_handle_t context) const {
-  return names_other("zeCommandListGetContextHandle", list, ZEL_HANDLE_CONTEXT, context);
-}
-
-bool Driver::is_of_other(ze_command_list_handle_t list, ze_device_handle_t device) const {
-  return names_other("zeCommandListGetDeviceHandle", list, ZEL_HANDLE_DEVICE, device);
+bool is_of_other(ze_command_list_handle_t list, ze_device_handle_t device) {
+  return is_other(ask<ze_device_handle_t>("zeCommandListGetDeviceHandle", list), ZEL_HANDLE_DEVICE,
+                  device);
 }
 
 }  // namespace streampool::level_zero

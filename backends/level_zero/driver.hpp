@@ -47,23 +47,19 @@ class Driver {
     return static_cast<Handle>(translated);
   }
 
-  // Each of these is false where the driver cannot tell.
+  /// False where the driver cannot tell.
   [[nodiscard]] bool is_capturing(ze_command_list_handle_t list) const;
-  [[nodiscard]] bool is_regular(ze_command_list_handle_t list) const;
-  [[nodiscard]] bool is_of_other(ze_command_list_handle_t list, ze_context_handle_t context) const;
-  [[nodiscard]] bool is_of_other(ze_command_list_handle_t list, ze_device_handle_t device) const;
 
  private:
-  template <typename Answer>
-  bool ask(const char* name, ze_command_list_handle_t list, Answer& answer) const;
-  template <typename Handle>
-  bool names_other(const char* name, ze_command_list_handle_t list, zel_handle_type_t type,
-                   Handle expected) const;
-
   ze_driver_handle_t handle_;
   ze_api_version_t version_{};
   bool relaxes_allocation_limits_ = false;
   Function<ze_result_t(ze_command_list_handle_t)> is_capture_enabled_;
 };
+
+// Each of these is false where the loader or the driver cannot tell.
+bool is_regular(ze_command_list_handle_t list);
+bool is_of_other(ze_command_list_handle_t list, ze_context_handle_t context);
+bool is_of_other(ze_command_list_handle_t list, ze_device_handle_t device);
 
 }  // namespace streampool::level_zero

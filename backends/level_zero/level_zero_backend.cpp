@@ -155,7 +155,7 @@ class LevelZeroBackend final : public engine::Backend {
   Memory read_only_shared_{*context_, device_, MemoryKind::kReadOnlyShared};
   std::unique_ptr<Pages> pages_ = Pages::open(*context_, device_);
   Queues queues_{context_, device_, engine_};
-  Commands commands_{queues_, device_};
+  Commands commands_{*context_, queues_, device_};
   Imports imports_{device_.driver, context_->handle()};
 
   std::mutex mutex_;

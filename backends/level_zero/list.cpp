@@ -111,9 +111,15 @@ Event List::last_mark() {
   return steps_.empty() ? nullptr : steps_.back().signal;
 }
 
-void List::wait(Event event) {
+void List::wait(Event event, std::shared_ptr<const void> argument) {
   const auto lock = lock_to_append();
-  append_step(std::move(event), nullptr);
+  append_step(std::move(event), std::move(argument));
+}
+
+void List::copy(engine::Address to, engine::Address from, std::size_t size) {
+  enqueue([&] {
+    ze().append_copy(handle_, to_pointer(to), to_pointer(from), size, nullptr, 0, nullptr);
+  });
 }
 
 void List::submit(std::function<void()> task) {

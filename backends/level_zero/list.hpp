@@ -41,7 +41,9 @@ class List {
   Event mark();
   /// Like `mark`. In a capture it appends nothing and gives the newest event, if there is one.
   Event last_mark();
-  void wait(Event event);
+  /// Keeps `argument` until the wait is over.
+  void wait(Event event, std::shared_ptr<const void> argument = nullptr);
+  void copy(engine::Address to, engine::Address from, std::size_t size);
   void submit(std::function<void()> task);
   void synchronize();
 

@@ -32,6 +32,23 @@ ze_memory_access_attribute_t to_attribute(Access access) {
 
 }  // namespace
 
+std::optional<Address> reserve_addresses(ze_context_handle_t context, std::size_t size,
+                                         Address hint) {
+  void* start = nullptr;
+  ze_result_t result = ze().reserve.attempt(context, to_pointer(hint), size, &start);
+  // Older validation layers insist on a hint. The driver looks elsewhere if this one is taken.
+  if (result == ZE_RESULT_ERROR_INVALID_NULL_POINTER) {
+    constexpr Address kAnyHint = Address{1} << 45;
+    result = ze().reserve.attempt(context, to_pointer(kAnyHint), size, &start);
+  }
+  if (result == ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY ||
+      result == ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY || result == ZE_RESULT_ERROR_UNSUPPORTED_SIZE) {
+    return std::nullopt;
+  }
+  ze().reserve.check(result);
+  return reinterpret_cast<Address>(start);
+}
+
 bool Mappings::map(const Device& owner, Extent where, const std::vector<Piece>& pieces) {
   const std::lock_guard lock(mutex_);
   const auto above = mappings_.lower_bound(where.end());
@@ -126,12 +143,24 @@ bool Mappings::set_access(const Device& device, Extent span, Access access) {
   return true;
 }
 
+Mappings::Mapping* Mappings::find(Address address) {
+  const auto above = mappings_.upper_bound(address);
+  if (above == mappings_.begin()) return nullptr;
+  Mapping& mapping = std::prev(above)->second;
+  return address < mapping.extent.end() ? &mapping : nullptr;
+}
+
 Access Mappings::access(const Device& device, Address address) {
   const std::lock_guard lock(mutex_);
-  const auto above = mappings_.upper_bound(address);
-  if (above == mappings_.begin()) return Access::kNone;
-  Mapping& mapping = std::prev(above)->second;
-  return address < mapping.extent.end() ? mapping.access[&device] : Access::kNone;
+  Mapping* const mapping = find(address);
+  return mapping != nullptr ? mapping->access[&device] : Access::kNone;
+}
+
+const Device* Mappings::owner_out_of_reach(const Device& user, Address address) {
+  const std::lock_guard lock(mutex_);
+  Mapping* const mapping = find(address);
+  if (mapping == nullptr || mapping->access[&user] != Access::kNone) return nullptr;
+  return mapping->access[mapping->owner] != Access::kNone ? mapping->owner : nullptr;
 }
 
 }  // namespace streampool::level_zero

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <ranges>
 #include <set>
 #include <vector>
@@ -19,6 +20,10 @@ struct Piece {
   std::size_t size = 0;
 };
 
+/// Empty when refused. The size and `hint`, which may be 0, are multiples of the size's page size.
+std::optional<engine::Address> reserve_addresses(ze_context_handle_t context, std::size_t size,
+                                                 engine::Address hint);
+
 /// A context's mappings, and each device's access to them. Level Zero has one access attribute for
 /// all devices, which is kept at the most that any has. Residency is for each device.
 class Mappings {
@@ -33,6 +38,8 @@ class Mappings {
   void unmap(engine::Extent span);
   [[nodiscard]] bool set_access(const Device& device, engine::Extent span, engine::Access access);
   [[nodiscard]] engine::Access access(const Device& device, engine::Address address);
+  /// The owner of the mapping at `address`, if that device has access and `user` has none.
+  [[nodiscard]] const Device* owner_out_of_reach(const Device& user, engine::Address address);
 
  private:
   struct Part : engine::Extent {
@@ -47,6 +54,8 @@ class Mappings {
   };
   using ByAddress = std::map<engine::Address, Mapping>;
 
+  /// Null if there is none.
+  Mapping* find(engine::Address address);
   /// Throws unless the span is whole, adjacent mappings.
   std::ranges::subrange<ByAddress::iterator> covering(engine::Extent span);
   void unmap_parts(Mapping& mapping);

@@ -32,8 +32,8 @@ class Trial {
     MappingAbilities found;
     {
       const Undo mapping([&] { unmap(base_, 2 * half_); });
-      copy(to_pointer(base_), &kFirstHalf);
-      copy(to_pointer(base_ + half_), &kSecondHalf);
+      write(base_, kFirstHalf);
+      write(base_ + half_, kSecondHalf);
       found.maps_twice = maps_again();
     }
     found.maps_parts = !is_confused_ && maps_second_half();
@@ -83,15 +83,15 @@ class Trial {
     return range;
   }
 
-  void copy(void* to, const void* from) {
-    list_.enqueue(
-        [&] { ze().append_copy(list_.handle(), to, from, sizeof(Word), nullptr, 0, nullptr); });
+  void write(Address address, const Word& word) {
+    list_.copy(address, reinterpret_cast<Address>(&word), sizeof(word));
     list_.synchronize();
   }
 
   Word read(Address address) {
     Word word = 0;
-    copy(&word, to_pointer(address));
+    list_.copy(reinterpret_cast<Address>(&word), address, sizeof(word));
+    list_.synchronize();
     return word;
   }
 
@@ -113,15 +113,15 @@ std::optional<MappingAbilities> probe_mapping(Context& context, const Device& de
 
   if (!device.ledger.try_charge(2 * half)) return std::nullopt;
   Undo charging([&] { device.ledger.refund(2 * half); });
-  void* base = nullptr;
-  if (!ze().reserve.if_room(handle, nullptr, 4 * half, &base)) return std::nullopt;
-  Undo reserving([&] { ze().unreserve(handle, base, 4 * half); });
+  const std::optional<Address> base = reserve_addresses(handle, 4 * half, 0);
+  if (!base) return std::nullopt;
+  Undo reserving([&] { ze().unreserve(handle, to_pointer(*base), 4 * half); });
   ze_physical_mem_desc_t wanted{.stype = ZE_STRUCTURE_TYPE_PHYSICAL_MEM_DESC, .size = 2 * half};
   ze_physical_mem_handle_t physical = nullptr;
   if (!ze().create_physical.if_room(handle, device.handle, &wanted, &physical)) return std::nullopt;
   Undo creating([&] { ze().destroy_physical(handle, physical); });
 
-  Trial trial(context, device, physical, reinterpret_cast<Address>(base), half);
+  Trial trial(context, device, physical, *base, half);
   const std::optional<MappingAbilities> found = trial.run();
   if (trial.is_confused()) {
     creating.keep();

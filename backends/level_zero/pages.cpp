@@ -85,15 +85,9 @@ std::optional<Extent> Pages::reserve_at_least(std::size_t size, Address hint) {
     size = engine::round_up(size, page_size);
     page_size = page_size_for(size);
   }
-  void* start = nullptr;
-  const ze_result_t result = ze().reserve.attempt(
-      context_.handle(), hint % page_size == 0 ? to_pointer(hint) : nullptr, size, &start);
-  if (result == ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY ||
-      result == ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY || result == ZE_RESULT_ERROR_UNSUPPORTED_SIZE) {
-    return std::nullopt;
-  }
-  ze().reserve.check(result);
-  return Extent{reinterpret_cast<Address>(start), size};
+  const std::optional<Address> start =
+      reserve_addresses(context_.handle(), size, hint % page_size == 0 ? hint : 0);
+  return start ? std::optional(Extent{*start, size}) : std::nullopt;
 }
 
 void Pages::give_back(Extent reservation) {

@@ -129,15 +129,14 @@ void Queues::check_queue(QueueHandle queue) {
     if (known->is_capturing()) refuse_capture();
     return;
   }
-  const Driver& driver = device_.driver;
-  if (driver.is_of_other(handle, context_->handle())) reject(queue, "belongs to another context");
-  if (driver.is_of_other(handle, device_.handle)) reject(queue, "belongs to another device");
-  if (driver.is_regular(handle)) {
+  if (is_of_other(handle, context_->handle())) reject(queue, "belongs to another context");
+  if (is_of_other(handle, device_.handle)) reject(queue, "belongs to another device");
+  if (is_regular(handle)) {
     throw Failure(Failure::Cause::kUnsupported,
                   "the command list is not immediate: it records commands for replay, which is "
                   "not supported");
   }
-  if (driver.is_capturing(handle)) refuse_capture();
+  if (device_.driver.is_capturing(handle)) refuse_capture();
 }
 
 std::optional<std::uint64_t> Queues::identify(QueueHandle queue) {

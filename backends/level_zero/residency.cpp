@@ -1,6 +1,7 @@
 #include "backends/level_zero/residency.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "pool/undo.hpp"
 
@@ -61,6 +62,17 @@ void Residency::remove_peer(const Device& owner, const Device& peer) {
   for (const auto& [address, size] : holdings.blocks) {
     evict_from_peer(context_, owner, peer, {address, size});
   }
+}
+
+const Device* Residency::owner_out_of_reach(const Device& user, Address address) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [owner, holdings] : by_owner_) {
+    if (owner == &user || holdings.peers.contains(&user)) continue;
+    const auto above = holdings.blocks.upper_bound(address);
+    if (above == holdings.blocks.begin()) continue;
+    if (const auto& [start, size] = *std::prev(above); address < start + size) return owner;
+  }
+  return nullptr;
 }
 
 }  // namespace streampool::level_zero

@@ -24,6 +24,9 @@ class Residency {
   void add_peer(const Device& owner, const Device& peer);
   void remove_peer(const Device& owner, const Device& peer);
 
+  /// The owner of the block at `address`, if that is another device and `user` is not its peer.
+  [[nodiscard]] const Device* owner_out_of_reach(const Device& user, engine::Address address);
+
  private:
   struct Holdings {
     std::map<engine::Address, std::size_t> blocks;

@@ -1,0 +1,78 @@
+#include "backends/level_zero/relay.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+
+#include "backends/level_zero/memory.hpp"
+#include "pool/failure.hpp"
+#include "pool/undo.hpp"
+
+namespace streampool::level_zero {
+namespace {
+
+using engine::Address;
+using engine::Extent;
+
+constexpr std::size_t kLargestBuffer = 16 * engine::kMiB;
+
+class PinnedBuffer {
+ public:
+  PinnedBuffer(Context& context, const Device& device, std::size_t size)
+      : pinned_(context, device, engine::MemoryKind::kHost) {
+    const std::optional<Address> address = pinned_.allocate(size);
+    if (!address) {
+      throw engine::Failure(engine::Failure::Cause::kDriver,
+                            "no pinned memory for a copy between devices without peer access");
+    }
+    extent_ = {*address, size};
+  }
+  PinnedBuffer(const PinnedBuffer&) = delete;
+  PinnedBuffer& operator=(const PinnedBuffer&) = delete;
+
+  ~PinnedBuffer() {
+    const engine::Undo allocating([&] { pinned_.deallocate(extent_); });
+  }
+
+  [[nodiscard]] Extent extent() const { return extent_; }
+
+ private:
+  Memory pinned_;
+  Extent extent_;
+};
+
+struct Relay {
+  Relay(Context& context, const Device& to, const Device& from, std::size_t size)
+      : buffer(context, from,
+               std::min(engine::round_up(size, engine::kMinAlignment), kLargestBuffer)),
+        reader(context.events(), from, context.handle(), std::nullopt),
+        writer(context.events(), to, context.handle(), std::nullopt) {}
+
+  PinnedBuffer buffer;
+  List reader;
+  List writer;
+};
+
+}  // namespace
+
+void relay_through_host(Context& context, List& list, End to, End from, std::size_t size) {
+  const auto relay = std::make_shared<Relay>(context, to.device, from.device, size);
+  const Extent buffer = relay->buffer.extent();
+  engine::Undo appending([&] {
+    relay->reader.synchronize();
+    relay->writer.synchronize();
+  });
+  Event turn = list.mark();
+  for (std::size_t done = 0; done < size; done += buffer.size) {
+    const std::size_t part = std::min(buffer.size, size - done);
+    relay->reader.wait(turn);
+    relay->reader.copy(buffer.address, from.address + done, part);
+    relay->writer.wait(relay->reader.mark());
+    relay->writer.copy(to.address + done, buffer.address, part);
+    turn = relay->writer.mark();
+  }
+  list.wait(turn, relay);
+  appending.keep();
+}
+
+}  // namespace streampool::level_zero

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+
+#include "backends/level_zero/context.hpp"
+#include "backends/level_zero/list.hpp"
+#include "pool/units.hpp"
+
+namespace streampool::level_zero {
+
+/// One end of a copy, and a device that reaches it.
+struct End {
+  engine::Address address = 0;
+  const Device& device;
+};
+
+/// Copies in the order of `list`, whose device lacks access to an end: lists of the two ends'
+/// devices take turns with a pinned buffer.
+void relay_through_host(Context& context, List& list, End to, End from, std::size_t size);
+
+}  // namespace streampool::level_zero
