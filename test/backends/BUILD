@@ -1,4 +1,5 @@
-load("//toolchain:rules.bzl", "streampool_test")
+load("//test/level_zero:rules.bzl", "level_zero_test")
+load("//toolchain:rules.bzl", "streampool_binary", "streampool_test")
 
 streampool_test(
     name = "contract_test",
@@ -20,6 +21,7 @@ streampool_test(
     deps = [
         "//backends/cuda",
         "//backends/host",
+        "//backends/level_zero",
         "//backends/sim",
         "//pool:backend",
         "//test/support",
@@ -59,6 +61,59 @@ streampool_test(
         "//toolchain:dl",
     ],
 )
+
+streampool_binary(
+    name = "level_zero_program",
+    testonly = True,
+    srcs = glob(["level_zero_*"]),
+    deps = [
+        "//backends/level_zero",
+        "//backends/level_zero:loader",
+        "//test/level_zero:counts",
+        "//test/level_zero:newer_api",
+        "//test/support",
+        "//toolchain:gtest_main",
+    ],
+)
+
+# Debian 12's parameter validation refuses in-order lists, so those need a run without it. That run
+# also has the loader wrap every handle, as it does where there are several drivers.
+_IN_ORDER = {
+    "ZE_ENABLE_LOADER_INTERCEPT": "1",
+    "ZE_ENABLE_PARAMETER_VALIDATION": "0",
+}
+
+[
+    level_zero_test(
+        name = name,
+        env = env,
+        filter = filter,
+        profile = profile,
+        program = ":contract_test",
+    )
+    for name, profile, filter, env in [
+        ("level_zero_contract_test", "new", "*/level_zero", {}),
+        ("level_zero_in_order_contract_test", "new", "*/level_zero", _IN_ORDER),
+        # Importing throws on this driver.
+        ("level_zero_old_contract_test", "old", "*/level_zero:-*ImportContract*", {}),
+    ]
+]
+
+[
+    level_zero_test(
+        name = name,
+        env = env,
+        filter = filter,
+        profile = profile,
+        program = ":level_zero_program",
+    )
+    for name, profile, filter, env in [
+        ("level_zero_test", "new", "-*OnOld*:*OnBare*", {}),
+        ("level_zero_in_order_test", "new,reuse_list_handles", "-*OnOld*:*OnBare*", _IN_ORDER),
+        ("level_zero_old_test", "old,overcommit_pages", "-*OnNew*:*OnBare*", {}),
+        ("level_zero_bare_test", "old,no_virtual_memory,no_peer_access", "*OnBare*", {}),
+    ]
+]
 
 streampool_test(
     name = "sim_test",

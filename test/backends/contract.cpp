@@ -4,6 +4,7 @@
 
 #include "backends/cuda/cuda_backend.hpp"
 #include "backends/host/host_backend.hpp"
+#include "backends/level_zero/level_zero_backend.hpp"
 #include "backends/sim/sim_backend.hpp"
 
 namespace streampool::test {
@@ -25,6 +26,7 @@ std::vector<BackendCase> all_backends() {
   return {
       {"cuda", cuda::probe, cuda::open},
       {"host", host::probe, host::open},
+      {"level_zero", level_zero::probe, level_zero::open},
       {"sim", sim::probe, sim::open, /*has_bytes=*/false},
       {"limited_sim", sim::probe, open_limited_sim, /*has_bytes=*/false},
   };
