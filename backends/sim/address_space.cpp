@@ -10,7 +10,6 @@ namespace {
 
 using engine::Access;
 using engine::Address;
-using engine::Extent;
 using engine::PageHandle;
 
 constexpr Address kLowest = Address{1} << 60;

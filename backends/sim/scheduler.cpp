@@ -1,11 +1,11 @@
 #include "backends/sim/scheduler.hpp"
 
 #include <algorithm>
-#include <exception>
 #include <utility>
 
 #include "backends/sim/require.hpp"
 #include "pool/failure.hpp"
+#include "pool/undo.hpp"
 
 namespace streampool::sim {
 namespace {
@@ -152,21 +152,17 @@ bool Scheduler::can_go_on(const Queue& queue) {
 }
 
 void Scheduler::run_next(Queue& queue) {
-  std::exception_ptr failure;
+  // An item that throws is done all the same, so that it is reported once.
+  const engine::Undo finish([&] {
+    queue.is_running = false;
+    queue.items.pop_front();
+    ++queue.done;
+    if (queue.items.empty()) {
+      std::erase_if(busy_, [&](const auto& busy) { return busy.get() == &queue; });
+    }
+  });
   queue.is_running = true;
-  try {
-    if (const auto task = std::exchange(queue.items.front().work.task, nullptr)) task();
-  } catch (...) {
-    // The item is done all the same, so that it is reported once.
-    failure = std::current_exception();
-  }
-  queue.is_running = false;
-  queue.items.pop_front();
-  ++queue.done;
-  if (queue.items.empty()) {
-    std::erase_if(busy_, [&](const std::shared_ptr<Queue>& busy) { return busy.get() == &queue; });
-  }
-  if (failure) std::rethrow_exception(failure);
+  if (const auto task = std::exchange(queue.items.front().work.task, nullptr)) task();
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the chain of waits, which cannot be a cycle.
