@@ -109,17 +109,17 @@ TEST_P(QueueContract, AnEventIgnoresTheWorkAfterIt) {
 }
 
 TEST_P(QueueContract, AwaitingAnEventWaitsForTheWorkBeforeItAndNoMore) {
-  std::atomic<bool> has_run = false;
-  queues().submit(a, [&] {
+  const auto has_run = std::make_shared<std::atomic<bool>>(false);
+  queues().submit(a, [has_run] {
     // Gives a wait that ends too early the time to show it.
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    has_run = true;
+    *has_run = true;
   });
   const EventHandle event = queues().record(a, EventHandle::kNone);
   const Gate gate;
   stall(a, gate);
   queues().await(event);
-  EXPECT_TRUE(has_run);
+  EXPECT_TRUE(*has_run);
   EXPECT_TRUE(queues().is_finished(event));
   EXPECT_FALSE(*passed_gate);
   queues().destroy_event(event);
