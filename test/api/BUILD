@@ -1,3 +1,4 @@
+load("//test/cuda_stand_in:rules.bzl", "cuda_stand_in_test")
 load("//toolchain:rules.bzl", "streampool_test")
 
 streampool_test(
@@ -17,4 +18,16 @@ streampool_test(
         "//test/support:current_context",
         "//test/support:public_api",
     ],
+)
+
+cuda_stand_in_test(
+    name = "api_on_stand_in",
+    leave_out = [
+        # These move from several GiB to 100 GiB.
+        "AMiss.TakesWhatAnIdleQueueHasCachedBeforeGrowing/*",
+        "Ordering.AHostFarAheadDoesNotInflateThePeak/*",
+        # On a busy machine, filling its blocks takes longer than max_wait.
+        "Limits.DoNotCountIdleMemoryAgainstARequest/*",
+    ],
+    program = ":api_test",
 )

@@ -1,3 +1,4 @@
+load("//test/cuda_stand_in:rules.bzl", "cuda_stand_in_test")
 load("//test/level_zero:rules.bzl", "level_zero_test")
 load("//toolchain:rules.bzl", "streampool_binary", "streampool_test")
 
@@ -122,4 +123,24 @@ streampool_test(
         "//backends/sim",
         "//test/support",
     ],
+)
+
+cuda_stand_in_test(
+    name = "contract_on_stand_in",
+    # The backend does not split such a copy, and CUDA refuses one that leaves a registered range.
+    leave_out = ["*.ACopyMayCrossTheEdgesOfImportedRanges/*"],
+    # Without cuCtxRecordEvent these block until their gates give up. cuda_test covers that path.
+    leave_out_by_version = {"12.1": ["*.RecordAllCovers*"]},
+    # CUDA has no sub-devices.
+    may_skip = [
+        "*.DevicesWithOneMemoryIdReachEachOthersMemory/*",
+        "*.SubDevicesBelongToTheWholeDevice/*",
+    ],
+    program = ":contract_test",
+)
+
+cuda_stand_in_test(
+    name = "cuda_on_stand_in",
+    cases = ["*"],
+    program = ":cuda_test",
 )

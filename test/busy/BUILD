@@ -1,4 +1,12 @@
+load("//test/cuda_stand_in:rules.bzl", "cuda_stand_in_test")
 load("//toolchain:rules.bzl", "streampool_library", "streampool_test")
+
+streampool_library(
+    name = "kernels_ptx",
+    testonly = True,
+    hdrs = ["kernels_ptx.hpp"],
+    visibility = ["//test/cuda_stand_in:__pkg__"],
+)
 
 streampool_library(
     name = "kernels",
@@ -6,7 +14,6 @@ streampool_library(
     srcs = [
         "cuda_kernels.cpp",
         "host_kernels.cpp",
-        "kernels_ptx.hpp",
     ],
     hdrs = [
         "kernels.hpp",
@@ -14,6 +21,7 @@ streampool_library(
     ],
     visibility = ["//test:__subpackages__"],
     deps = [
+        ":kernels_ptx",
         "//backends/cuda:driver",
         "//src:internal",
         "//test/support:current_context",
@@ -76,4 +84,32 @@ streampool_test(
         "//src:streampool",
         "//test/support:public_api",
     ],
+)
+
+cuda_stand_in_test(
+    name = "busy_on_stand_in",
+    # Each churn moves about 60 GiB, so only three run. Raw streams take another path on 12.1.
+    cases = [
+        "*.KeepTheirBytesWhenDroppedWithWorkPending/cuda",
+        "*.KeepTheirBytesWhenThePoolInsertsWaits/cuda",
+        "*.LosesEveryScriptedRace/cuda",
+        "BusyRawStreams.*/cuda",
+    ],
+    leave_out_by_version = {
+        "12.1": ["BusyQueues.*"],
+        "13.0": ["BusyRawStreams.*"],
+    },
+    program = ":busy_test",
+)
+
+cuda_stand_in_test(
+    name = "promised_on_stand_in",
+    program = ":promised_test",
+    # It moves about 60 GiB.
+    versions = ["13.0"],
+)
+
+cuda_stand_in_test(
+    name = "aliases_on_stand_in",
+    program = ":aliases_test",
 )

@@ -1,3 +1,4 @@
+load("//test/cuda_stand_in:rules.bzl", "cuda_stand_in_test")
 load("//toolchain:rules.bzl", "streampool_test")
 
 streampool_test(
@@ -16,4 +17,9 @@ streampool_test(
         "//test/support",
         "//test/support:public_api",
     ],
+)
+
+cuda_stand_in_test(
+    name = "virtual_memory_on_stand_in",
+    program = ":virtual_memory_test",
 )

@@ -1,0 +1,28 @@
+load("//toolchain:rules.bzl", "streampool_test")
+load(":rules.bzl", "cuda_stand_in_test")
+
+exports_files(
+    ["run.sh"],
+    visibility = ["//test:__subpackages__"],
+)
+
+# By itself it runs on the real driver, which keeps the stand-in honest.
+streampool_test(
+    name = "driver_test",
+    size = "medium",
+    srcs = glob([
+        "*.cpp",
+        "*.hpp",
+    ]),
+    deps = [
+        "//backends/cuda:driver",
+        "//test/busy:kernels_ptx",
+        "//test/support",
+    ],
+)
+
+cuda_stand_in_test(
+    name = "driver_on_stand_in",
+    cases = ["*"],
+    program = ":driver_test",
+)

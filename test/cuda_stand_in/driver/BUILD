@@ -1,0 +1,23 @@
+load("//toolchain:rules.bzl", "streampool_binary")
+
+streampool_binary(
+    name = "libcuda.so.1",
+    testonly = True,
+    srcs = glob([
+        "*.cpp",
+        "*.hpp",
+    ]),
+    linkopts = [
+        "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,-soname,libcuda.so.1",
+        # Its threads outlive a dlclose.
+        "-Wl,-z,nodelete",
+    ],
+    linkshared = True,
+    visibility = ["//test:__subpackages__"],
+    deps = [
+        "exports.lds",
+        "//toolchain:cuda_headers",
+        "//toolchain:threads",
+    ],
+)

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "test/cuda_stand_in/driver/driver.hpp"
+#include "test/cuda_stand_in/driver/work.hpp"
+
+namespace streampool::stand_in {
+
+struct Stream;
+
+/// Never freed, so that a late use can be refused. A primary context that starts again is a new
+/// one with the old handle.
+struct Context {
+  int device = 0;
+  CUcontext handle = nullptr;
+  bool is_destroyed = false;
+  /// Once work has faulted, every call in the context fails with this.
+  CUresult fault = CUDA_SUCCESS;
+  /// Those whose plain memory this context's work reaches.
+  std::set<const Context*> peers;
+
+  /// Destroyed ones stay while they have work.
+  std::vector<std::shared_ptr<Stream>> streams;
+  std::shared_ptr<Stream> legacy_stream;
+  std::map<const Thread*, std::shared_ptr<Stream>> per_thread_streams;
+};
+
+/// Refuses a context that is destroyed or has faulted.
+Context& usable(Context& context);
+Context& current_context();
+Context& find_context(CUcontext handle);
+
+/// The last work of each stream.
+std::vector<WorkPointer> all_work(const Context& context);
+/// What a free does first: it waits for every context of the device.
+void await_device(int device);
+/// Waits for any other thread that is in `await_device`.
+void await_frees(int device);
+
+}  // namespace streampool::stand_in

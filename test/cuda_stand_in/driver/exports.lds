@@ -1,0 +1,6 @@
+{
+  global:
+    cuGetProcAddress_v2;
+  local:
+    *;
+};
