@@ -67,6 +67,7 @@ streampool_binary(
     name = "level_zero_program",
     testonly = True,
     srcs = glob(["level_zero_*"]),
+    linkopts = ["-Wl,--wrap=dlsym"],
     deps = [
         "//backends/level_zero",
         "//backends/level_zero:loader",

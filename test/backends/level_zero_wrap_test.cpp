@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "test/backends/level_zero_fixture.hpp"
+#include "test/backends/level_zero_quirks.hpp"
 #include "test/level_zero/newer_api.hpp"
 #include "test/support/fails_with.hpp"
 #include "test/support/gate.hpp"
@@ -166,11 +167,12 @@ TEST_F(WrappedOnNewDriver, ListsOfOtherDevicesAndContextsAreRefused) {
 }
 
 TEST_F(WrappedOnNewDriver, ARegularListIsRefused) {
-  if (!loader_has_list_queries()) GTEST_SKIP() << "the loader cannot ask about lists";
   const ze_command_list_desc_t wanted{.stype = ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC};
   STREAMPOOL_ZE_FUNCTION(zeCommandListCreate)(context, device, &wanted, &list);
+  quirks.regular_list = list;
   EXPECT_TRUE(fails_with(Cause::kUnsupported, "replay",
                          [&] { queues().check_queue(std::bit_cast<QueueHandle>(list)); }));
+  quirks.regular_list = nullptr;
 }
 
 }  // namespace
