@@ -102,8 +102,10 @@ class Library {
   void* handle_;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `member` is being declared.
 #define STREAMPOOL_ZE_MEMBER(member, name) \
   Function<decltype(name)> member = require<decltype(name)>(#name)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// The functions that the backend calls. All are in version 1.0 of the specification.
 struct Loader : Library {
