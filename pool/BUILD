@@ -3,12 +3,14 @@ load("//toolchain:rules.bzl", "streampool_library")
 _BACKEND_HEADERS = [
     "backend.hpp",
     "failure.hpp",
+    "log.hpp",
     "undo.hpp",
     "units.hpp",
 ]
 
 streampool_library(
     name = "backend",
+    srcs = ["log.cpp"],
     hdrs = _BACKEND_HEADERS,
     visibility = [
         "//backends:__subpackages__",
@@ -20,7 +22,10 @@ streampool_library(
 
 streampool_library(
     name = "pool",
-    srcs = glob(["*.cpp"]),
+    srcs = glob(
+        ["*.cpp"],
+        exclude = ["log.cpp"],
+    ),
     hdrs = glob(
         ["*.hpp"],
         exclude = _BACKEND_HEADERS,

@@ -14,23 +14,29 @@ namespace {
 /// No page or slab takes more than this share of the headroom, unless the request needs it.
 constexpr std::size_t kHeadroomShare = 4;
 
-PageProvider* choose_mapper(Backend& backend, Mapping mapping) {
-  if (mapping == Mapping::kOn && backend.pages() == nullptr) {
+PageProvider* choose_mapper(const Surroundings& surroundings, Mapping mapping) {
+  if (surroundings.kind != MemoryKind::kDevice || surroundings.loan) return nullptr;
+  Device& device = surroundings.device;
+  if (mapping == Mapping::kOn && device.pages() == nullptr) {
     throw Failure(Failure::Cause::kUnsupported, "mapping=on, but the device cannot map memory");
   }
-  const bool maps = mapping == Mapping::kAuto ? backend.prefers_mapping() : mapping == Mapping::kOn;
-  return maps ? backend.pages() : nullptr;
+  const bool maps =
+      mapping == Mapping::kAuto ? device.backend().prefers_mapping() : mapping == Mapping::kOn;
+  return maps ? device.pages() : nullptr;
 }
 
 }  // namespace
 
-Backing::Backing(Backend& backend, Mapping mapping, Quota& quota)
-    : memory_(backend.memory()),
-      mapper_(choose_mapper(backend, mapping)),
+Backing::Backing(const Surroundings& surroundings, Mapping mapping, Quota& quota, Owner& owner)
+    : memory_(surroundings.memory()),
+      mapper_(choose_mapper(surroundings, mapping)),
       granule_(mapper_ != nullptr ? std::max(mapper_->granularity(), kMinPage) : kMinPage),
-      quota_(quota) {}
+      can_stitch_(mapper_ != nullptr && mapper_->maps_twice()),
+      quota_(quota),
+      owner_(owner) {}
 
 Backing::~Backing() {
+  for (const auto& [address, size] : reservations_) RegionMap::remove(address, owner_);
   if (!pages_.empty()) return;
   try {
     for (const auto& [address, size] : reservations_) mapper_->unreserve({address, size});
@@ -39,11 +45,23 @@ Backing::~Backing() {
   }
 }
 
+void Backing::remember(Extent reservation) {
+  reservations_.emplace(reservation.address, reservation.size);
+  Undo remembering([&] { reservations_.erase(reservation.address); });
+  RegionMap::add(reservation, owner_);
+  remembering.keep();
+}
+
+void Backing::forget(Address reservation) noexcept {
+  reservations_.erase(reservation);
+  RegionMap::remove(reservation, owner_);
+}
+
 std::optional<Extent> Backing::reserve(std::size_t size) {
   const std::optional<Address> address = mapper().reserve(size, granule_, 0);
   if (!address) return std::nullopt;
   Undo reserving([&] { mapper().unreserve({*address, size}); });
-  reservations_.emplace(*address, size);
+  remember({*address, size});
   reserving.keep();
   return Extent{*address, size};
 }
@@ -127,13 +145,14 @@ std::optional<Extent> Backing::try_slab(Shape shape, std::size_t size) {
   }
   const Extent slab{*address, size};
   Undo allocating([&] {
-    reservations_.erase(slab.address);
+    forget(slab.address);
     memory_.deallocate(slab);
   });
   if (round_up(slab.address, shape.alignment) + shape.size > slab.end()) return std::nullopt;
   BlockMap::prepare(slab);
-  reservations_.emplace(slab.address, slab.size);
+  remember(slab);
   pages_.emplace(slab.address, Page{slab.size, std::nullopt});
+  ++slab_count_;
   allocating.keep();
   charging.keep();
   quota_.note_growth();
@@ -145,7 +164,8 @@ bool Backing::release(Extent pages) {
   if (is_slab) {
     ++driver_calls_;
     memory_.deallocate(pages);
-    reservations_.erase(pages.address);
+    forget(pages.address);
+    --slab_count_;
   } else {
     mapper().unmap(pages);
   }
@@ -182,7 +202,7 @@ std::optional<Extent> Backing::map_window(const std::vector<Extent>& pieces) {
 void Backing::unmap_window(Extent mapped, Extent reservation) {
   if (mapped.size != 0) mapper().unmap(mapped);
   if (reservation.size == 0) return;
-  reservations_.erase(reservation.address);
+  forget(reservation.address);
   mapper().unreserve(reservation);
 }
 
@@ -192,19 +212,13 @@ Extent Backing::page_at(Address address) const {
 }
 
 Extent Backing::whole_pages(Extent extent) const {
-  if (extent.size < kMinPage) return {};
+  // Memory on loan is in no page.
+  if (extent.size < kMinPage || pages_.empty()) return {};
   const Extent first = page_at(extent.address);
   const Extent last = page_at(extent.end() - 1);
   const Address start = first.address == extent.address ? first.address : first.end();
   const Address end = last.end() == extent.end() ? last.end() : last.address;
   return {start, less_or_zero(end, start)};
-}
-
-std::optional<Extent> Backing::reservation_of(Address address) const {
-  const auto above = reservations_.upper_bound(address);
-  if (above == reservations_.begin()) return std::nullopt;
-  const Extent reservation{std::prev(above)->first, std::prev(above)->second};
-  return address < reservation.end() ? std::optional(reservation) : std::nullopt;
 }
 
 }  // namespace streampool::engine

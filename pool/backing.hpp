@@ -9,8 +9,10 @@
 
 #include "pool/backend.hpp"
 #include "pool/quota.hpp"
+#include "pool/region_map.hpp"
 #include "pool/request.hpp"
 #include "pool/settings.hpp"
+#include "pool/surroundings.hpp"
 
 namespace streampool::engine {
 
@@ -18,13 +20,14 @@ namespace streampool::engine {
 /// region with one page. One thread at a time may use it. A call that fails changes nothing.
 class Backing {
  public:
-  Backing(Backend& backend, Mapping mapping, Quota& quota);
+  Backing(const Surroundings& surroundings, Mapping mapping, Quota& quota, Owner& owner);
   Backing(const Backing&) = delete;
   Backing& operator=(const Backing&) = delete;
   /// Pages that are still mapped stay so: blocks in them may be in use.
   ~Backing();
 
   [[nodiscard]] bool can_map() const { return mapper_ != nullptr; }
+  [[nodiscard]] bool can_stitch() const { return can_stitch_; }
 
   /// Addresses to map pages into: `wanted` bytes, or as many as the driver gives, down to `least`.
   std::optional<Extent> reserve_region(std::size_t least, std::size_t wanted);
@@ -46,10 +49,9 @@ class Backing {
   /// The page that holds `address`.
   [[nodiscard]] Extent page_at(Address address) const;
   [[nodiscard]] bool is_plain(Address page) const { return !pages_.at(page).handle; }
-  /// The region or the window that holds `address`.
-  [[nodiscard]] std::optional<Extent> reservation_of(Address address) const;
 
-  /// Any thread may ask.
+  // Any thread may ask these.
+  [[nodiscard]] bool has_slabs() const { return slab_count_ != 0; }
   [[nodiscard]] std::uint64_t driver_calls() const { return driver_calls_; }
 
  private:
@@ -65,6 +67,8 @@ class Backing {
     return *mapper_;
   }
   std::optional<Extent> reserve(std::size_t size);
+  void remember(Extent reservation);
+  void forget(Address reservation) noexcept;
   bool map_page(Extent where);
   std::optional<Extent> try_slab(Shape shape, std::size_t size);
 
@@ -72,10 +76,13 @@ class Backing {
   /// Null if the pool does not map.
   PageProvider* const mapper_;
   const std::size_t granule_;
+  const bool can_stitch_;
   Quota& quota_;
+  Owner& owner_;
 
   std::map<Address, std::size_t> reservations_;
   std::map<Address, Page> pages_;
+  std::atomic<std::size_t> slab_count_{0};
   std::atomic<std::uint64_t> driver_calls_{0};
 };
 

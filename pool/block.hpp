@@ -12,18 +12,20 @@
 
 namespace streampool::engine {
 
-class Central;
+class Owner;
 struct Slab;
 
 /// What a user is handed: a slot of a slab, or ranges of the heap.
 struct alignas(64) Block {
   Address address = 0;
   std::size_t size = 0;
-  /// Work that may still touch the memory. A live block keeps what its last user left.
+  /// Work that may still touch the memory. A live block's is of the queue that allocated it.
   Stamp stamp;
-  /// In a free list.
-  Block* next = nullptr;
-  const Central* owner = nullptr;
+  union {
+    Block* next = nullptr;  ///< In a free list.
+    std::size_t requested;  ///< While it is live: the size that was asked for.
+  };
+  Owner* owner = nullptr;
   union {
     Range* pieces = nullptr;  ///< A large block's, joined by `Range::next`.
     Slab* slab;               ///< A small block's.

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <new>
 
 namespace streampool::engine {
@@ -36,13 +37,20 @@ void BlockMap::prepare(Extent extent) {
   }
 }
 
-Block* BlockMap::find_covering(Address address, Address floor) noexcept {
-  for (Address probe = address;; probe = round_down(probe, kSlabStep) - 1) {
-    Block* const block = find(probe);
-    if (block != nullptr && block->address <= address) {
-      return address - block->address < block->size ? block : nullptr;
+Address BlockMap::nearest_entry(Address address, Address floor) noexcept {
+  floor = round_down(floor, kSlabStep);
+  for (;;) {
+    const Address lowest = std::max(round_down(address, Address{1} << kLeafShift), floor);
+    if (const Entry* entry = entry_of(address)) {
+      for (Address left = (address - lowest) >> kEntryBits;; --left, --entry) {
+        if (entry->load(std::memory_order_relaxed) != 0) {
+          return std::min(address, lowest + (left << kEntryBits) + kSlabStep - 1);
+        }
+        if (left == 0) break;
+      }
     }
-    if (round_down(probe, kSlabStep) <= floor) return nullptr;
+    if (lowest == floor) return 0;
+    address = lowest - 1;
   }
 }
 

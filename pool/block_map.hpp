@@ -37,8 +37,9 @@ class BlockMap {
     return reinterpret_cast<Slab*>(value - kSlabBit)->slot_at(address);
   }
 
-  /// The block that holds `address` and starts at `floor` or above. Slow.
-  static Block* find_covering(Address address, Address floor) noexcept;
+  /// The nearest address from `address` down to `floor` at which `find` may give a block, or 0. It
+  /// follows no pointer, and takes some microseconds for each GiB.
+  static Address nearest_entry(Address address, Address floor) noexcept;
 
  private:
   static constexpr unsigned kEntryBits = 15;

@@ -65,7 +65,7 @@ Block* Central::take_from(Zone zone, const Request& request, Claim& claim, Effor
 
 Block* Central::take_new_slab(Zone zone, const Request& request, Claim& claim, Effort effort) {
   const BucketIndex bucket = request.bucket();
-  std::unique_ptr<Slab> slab = Slabs::make(bucket, *this);
+  std::unique_ptr<Slab> slab = Slabs::make(bucket, owner_);
   Range* const range = take_range(zone, request.heap_shape(), claim, effort);
   if (range == nullptr) return nullptr;
   slab->zone = zone;
@@ -115,7 +115,7 @@ void Central::move_into(Window& window, Block& block) noexcept {
 Block* Central::make_block(Zone zone, Extent extent, Range* pieces, const Claim& claim) noexcept {
   Block* const block = records_.take();
   *block = Block{.address = extent.address, .size = extent.size, .stamp = claim.own()};
-  block->owner = this;
+  block->owner = &owner_;
   block->pieces = pieces;
   block->zone = zone;
   BlockMap::add(*block);

@@ -13,7 +13,7 @@
 #include "pool/request.hpp"
 #include "pool/slabs.hpp"
 #include "pool/spin_lock.hpp"
-#include "pool/stamp_set.hpp"
+#include "pool/usage.hpp"
 #include "pool/windows.hpp"
 
 namespace streampool::engine {
@@ -30,7 +30,7 @@ class Central {
     kAnyZone,   ///< The same, in any zone.
   };
 
-  Central() = default;
+  explicit Central(Owner& owner) : owner_(owner) {}
   Central(const Central&) = delete;
   Central& operator=(const Central&) = delete;
   ~Central();
@@ -88,6 +88,9 @@ class Central {
   [[nodiscard]] const Heap& heap(Zone zone) const { return heaps_[static_cast<std::size_t>(zone)]; }
   [[nodiscard]] const Slabs& slabs() const { return slabs_; }
   Windows& windows() { return windows_; }
+  Usage& usage() { return usage_; }
+  /// Needs no lock.
+  [[nodiscard]] Owner& owner() const { return owner_; }
 
  private:
   struct SharedBlock {
@@ -110,6 +113,8 @@ class Central {
   SpinLock lock_;
   bool side_zones_may_grow_ = true;
   bool has_lost_main_slab_ = false;
+  Usage usage_;
+  Owner& owner_;
   RecordPool<Block> records_;
   PendingWork pending_;
   std::array<Heap, kZones.size()> heaps_;

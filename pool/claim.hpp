@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "pool/stamp_set.hpp"
 #include "pool/timeline.hpp"
 
 namespace streampool::engine {
@@ -28,12 +27,15 @@ class Claim {
   [[nodiscard]] bool may_wait() const { return may_wait_; }
 
   [[nodiscard]] bool accepts(Stamp stamp) const {
-    return stamp.precedes(queue_) || (may_wait_ && stamp.timeline->can_wait_for(stamp.epoch));
+    return stamp.precedes(queue_) || queue_.follows(stamp) ||
+           (may_wait_ && stamp.timeline->can_wait_for(stamp.epoch));
   }
+  /// Whether it may accept another queue's unfinished stamp.
+  [[nodiscard]] bool reaches_others() const { return may_wait_ || queue_.follows_any(); }
 
   /// A guess at how long the queue would wait, in epochs.
   [[nodiscard]] Epoch delay(Stamp stamp) const {
-    if (stamp.timeline == nullptr || stamp.timeline == &queue_) return 0;
+    if (stamp.timeline == nullptr || stamp.timeline == &queue_ || queue_.follows(stamp)) return 0;
     return stamp.epoch - std::min(stamp.epoch, stamp.timeline->finished());
   }
 
@@ -41,6 +43,8 @@ class Claim {
   void inherit(Stamp stamp) {
     if (stamp.timeline == &queue_) {
       own_epoch_ = std::max(own_epoch_, stamp.epoch);
+    } else if (stamp.timeline != nullptr && queue_.follows(stamp)) {
+      own_epoch_ = std::max(own_epoch_, queue_.follows_since());
     } else if (may_wait_) {
       awaited_.add(stamp);
     }

@@ -1,56 +1,59 @@
 #pragma once
 
-#include <cstddef>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "pool/backend.hpp"
-#include "pool/budget.hpp"
+#include "pool/family.hpp"
 #include "pool/group.hpp"
-#include "pool/pool.hpp"
-#include "pool/settings.hpp"
+#include "pool/peer_pages.hpp"
 #include "pool/timeline_table.hpp"
 
 namespace streampool::engine {
 
-/// A device's backend, timelines and pools. Every call is thread-safe. Destroying it does not wait:
-/// memory that may still be in use is left to the driver.
+/// What a device's pools share: its backend, its timelines and its peers. Every call is
+/// thread-safe. It outlives the pools of its whole family.
 class Device {
  public:
-  explicit Device(std::unique_ptr<Backend> backend);
+  Device(std::unique_ptr<Backend> backend, Family& family);
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  ~Device();
 
   [[nodiscard]] Backend& backend() const { return *backend_; }
+  [[nodiscard]] Family& family() const { return family_; }
   TimelineTable& timelines() { return timelines_; }
+  /// To be used in place of the backend's own. Null where the device cannot map.
+  PageProvider* pages() { return pages_ ? &*pages_ : nullptr; }
+  /// The pools that draw on the same memory as one of this kind.
+  Group& rivals(MemoryKind kind) { return is_host(kind) ? family_.host_pools() : pools_; }
 
-  /// Null if the initial size cannot be had.
-  Pool* open_pool(const Settings& settings, std::shared_ptr<Budget> budget = nullptr);
-  /// Does not block. The pool lingers for as long as any of its memory may be in use.
-  void close_pool(Pool& pool);
+  /// Writes zeros in `queue`'s order, and gives a stamp for that. For the host's timeline it blocks
+  /// until they are written.
+  Stamp clear(Extent memory, Timeline& queue);
 
-  /// Has the pools give back at least `bytes` of idle memory, or all that there is.
-  Trimmed trim_pools(std::size_t bytes) { return group_.trim(bytes, nullptr); }
-  /// Gives back the idle memory that pools are not to keep. For after a synchronize.
-  void release_excess();
-  /// Waits for the frees of closed pools, as long as their settings allow, and gives back the
-  /// memory.
-  void await_closed_pools();
+  /// Lets `peer` reach all this device's memory. False if the driver has no memory for its tables.
+  bool add_peer(Device& peer);
+  void remove_peer(Device& peer);
+  bool has_peer(const Device& peer);
 
  private:
-  struct Member {
-    std::shared_ptr<Pool> pool;
-    bool is_closed = false;
-  };
-
-  std::vector<Member> members();
-  void reap_closed_pools();
+  QueueHandle own_queue();
 
   const std::unique_ptr<Backend> backend_;
+  Family& family_;
   TimelineTable timelines_;
-  Group group_;
+  std::optional<PeerPages> pages_;
+  Group pools_;
 
   std::mutex mutex_;
-  std::vector<Member> members_;
+  std::optional<QueueHandle> own_queue_;
+  std::vector<const Device*> peers_;
 };
+
+/// Throws kUnsupported where the backend has none.
+CommandProvider& commands_of(Backend& backend);
 
 }  // namespace streampool::engine

@@ -19,10 +19,7 @@ Trimmed Group::trim(std::size_t bytes, const Member* except) {
   Trimmed total;
   for (Member* member : members_) {
     if (total.released_bytes >= bytes) break;
-    if (member == except) continue;
-    const Trimmed trimmed = member->trim(bytes - total.released_bytes);
-    total.released_bytes += trimmed.released_bytes;
-    total.pending_bytes += trimmed.pending_bytes;
+    if (member != except) total += member->trim(bytes - total.released_bytes);
   }
   return total;
 }

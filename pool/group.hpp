@@ -12,6 +12,11 @@ namespace streampool::engine {
 struct Trimmed {
   std::size_t released_bytes = 0;
   std::size_t pending_bytes = 0;
+
+  void operator+=(Trimmed other) {
+    released_bytes += other.released_bytes;
+    pending_bytes += other.pending_bytes;
+  }
 };
 
 /// Pools that draw on the same memory, a device's or a budget's, and give way to one another.

@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "pool/block_map.hpp"
 #include "pool/undo.hpp"
 
 namespace streampool::engine {
@@ -30,7 +31,7 @@ Grower::Step Grower::plan(const Request& request, const Claim& claim, Aim aim) c
   const Heap& heap = central_.heap(step.zone);
   step.in_place = heap.plan_growth(step.shape, claim);
 
-  if (aim == Aim::kLeastMemory && backing_.can_map() && step.shape.size > kMinPage) {
+  if (aim == Aim::kLeastMemory && backing_.can_stitch() && step.shape.size > kMinPage) {
     Stitcher::Plan stitch = stitcher_.plan(step.shape.size, claim);
     if (stitch.missing_bytes == 0) return {.pieces = std::move(stitch.pieces)};
     // Grow only by what the free pages lack, and stitch after that.
@@ -88,6 +89,17 @@ std::optional<Extent> Grower::add_region(const Step& step) {
     allocating.keep();
   }
   return reserved ? backing_.map_pages(*region, step.shape.size, step.largest_page) : region;
+}
+
+void Grower::adopt(Extent loan) {
+  BlockMap::prepare(loan);
+  quota_.set_limit(loan.size);
+  quota_.try_charge(loan.size);
+  quota_.note_growth();
+  const std::lock_guard lock(central_);
+  Heap& heap = central_.heap(Zone::kMain);
+  heap.add_region(loan, /*is_mapped=*/false);
+  heap.give(heap.fill_gap(loan), {});
 }
 
 std::size_t Grower::shrink(std::size_t bytes) {

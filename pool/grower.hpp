@@ -20,10 +20,11 @@ namespace streampool::engine {
 /// is locked before any other.
 class Grower {
  public:
-  Grower(Backend& backend, Mapping mapping, Central& central, Reclaimer& reclaimer, Quota& quota)
+  Grower(const Surroundings& surroundings, Mapping mapping, Central& central, Reclaimer& reclaimer,
+         Quota& quota)
       : central_(central),
         quota_(quota),
-        backing_(backend, mapping, quota),
+        backing_(surroundings, mapping, quota, central.owner()),
         stitcher_(central, reclaimer, backing_, quota) {}
 
   void lock() { mutex_.lock(); }
@@ -50,6 +51,8 @@ class Grower {
 
   /// The new memory carries `stamp`, a finished one. False if it is refused.
   bool grow(const Step& step, Stamp stamp);
+  /// Adds memory that is not the driver's to give or take, and that uses up the whole limit.
+  void adopt(Extent loan);
   /// Gives back at least `bytes` of the pages that are known to be idle, or all of them.
   std::size_t shrink(std::size_t bytes);
 

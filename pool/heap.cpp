@@ -62,7 +62,7 @@ void Heap::for_each_free(const Claim& claim, Visit visit) const {
 }
 
 Range* Heap::take_any_fit(Shape shape, Claim& claim) {
-  if (!claim.may_wait()) {
+  if (!claim.reaches_others()) {
     // Ranges of one sort never touch, so then only a single range can do.
     const SizeIndex& own = index_of(&claim.queue());
     if (own.bytes() == 0 && !ready_.has_fit(shape.size)) return nullptr;

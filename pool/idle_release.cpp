@@ -19,7 +19,9 @@ void IdleRelease::tick() {
       peak += round_up(taken + (taken / 16), kMinPage);
     }
   }
-  supply_.trim_to(std::ranges::max(peaks_));
+  const std::size_t needed = std::ranges::max(peaks_);
+  if (supply_.quota().reserved() > needed && !supply_.would_block_to_trim())
+    supply_.trim_to(needed);
 }
 
 }  // namespace streampool::engine

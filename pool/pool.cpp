@@ -1,22 +1,20 @@
 #include "pool/pool.hpp"
 
-#include <fmt/core.h>
-
-#include <optional>
-#include <string>
 #include <utility>
 
-#include "pool/failure.hpp"
-#include "pool/stamp_set.hpp"
 #include "pool/undo.hpp"
 
 namespace streampool::engine {
 
 Pool::Pool(const Surroundings& surroundings, const Settings& settings)
-    : timelines_(surroundings.timelines),
+    : is_plain_(!surroundings.loan && !settings.zero_init &&
+                settings.max_poolable_size == kUnlimited),
       settings_(settings),
+      device_(surroundings.device),
       supply_(surroundings, settings, central_, caches_, reclaimer_) {
-  if (settings.release_after) {
+  if (surroundings.loan) {
+    supply_.adopt(loan_.emplace(*surroundings.loan, *this).shadow());
+  } else if (settings.release_after) {
     ticker_.emplace(*settings.release_after / IdleRelease::kTicks,
                     [this] { idle_release_.tick(); });
   }
@@ -26,6 +24,7 @@ QueueCache& Pool::add_queue(Timeline& queue) {
   {
     const std::lock_guard lock(central_);
     central_.add_queue(queue);
+    central_.add_queue(queue.whole_device());
   }
   QueueCache& cache = caches_.add(queue);
   supply_.review_event_allowance();
@@ -33,9 +32,9 @@ QueueCache& Pool::add_queue(Timeline& queue) {
 }
 
 Block* Pool::take_quickly(const Request& request, Timeline& queue,
-                          std::unique_lock<QueueCache>& lock) {
+                          std::unique_lock<QueueCache>& lock,
+                          std::unique_lock<Central>& central_lock) {
   QueueCache& cache = *lock.mutex();
-  std::unique_lock central_lock(central_);
   if (!request.is_small()) {
     // Cached blocks would hide holes from the search, and placement would drift from step to step.
     cache.drain_large(central_);
@@ -55,26 +54,32 @@ Block* Pool::take_quickly(const Request& request, Timeline& queue,
   Claim claim(queue);
   Block* const block = central_.take(request, claim, Central::Effort::kQuick);
   if (block == nullptr) cache.drain_large(central_);
+  for (Block* taken = block; taken != nullptr; taken = taken->next) taken->stamp = claim.own();
   return block;
 }
 
 Address Pool::allocate_uncached(std::size_t size, std::size_t alignment, Timeline& queue,
                                 QueueCache& cache) {
   std::unique_lock lock(cache, std::adopt_lock);
+  std::unique_lock central_lock(central_);
   const Request request(size, alignment);
-  Block* block = take_quickly(request, queue, lock);
+  Block* block = take_quickly(request, queue, lock, central_lock);
   if (block == nullptr) {
+    central_lock.unlock();
     lock.unlock();
     while ((block = supply_.obtain(request, queue)) == nullptr) {
       if (!ask_program_for_memory(size)) return 0;
       reclaimer_.reclaim(Reclaimer::Drain::kAllBlocks, nullptr);
     }
     lock.lock();
+    central_lock.lock();
   }
-  for (Block* spare = block->next; spare != nullptr;) {
-    cache.push_small(std::exchange(spare, spare->next));
-  }
-  return hand_out(*block, cache);
+  Block* spare = block->next;
+  const Address address = hand_out(*block, size, cache);
+  cache.report(central_);
+  central_lock.unlock();
+  while (spare != nullptr) cache.push_small(std::exchange(spare, spare->next));
+  return address;
 }
 
 void Pool::set_out_of_memory_handler(OutOfMemoryHandler handler) {
@@ -96,21 +101,27 @@ bool Pool::ask_program_for_memory(std::size_t size) {
   return (*handler)(size);
 }
 
-void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
+// Covers all work on a block that `queue` frees.
+StampSet Pool::close_users(const Block& block, Timeline& queue) {
   StampSet stamps;
-  stamps.add(block.stamp);
+  if (!queue.follows(block.stamp)) stamps.add(block.stamp);
   if (block.has_other_users) {
     for (const TimelineTable::Pin& user : uses_.users_of(block)) {
-      if (user.get() != &queue) stamps.add(timelines_.close_from_outside(*user));
+      if (user.get() != &queue) stamps.add(user->close_from_outside());
     }
   }
   stamps.add(queue.close());
+  return stamps;
+}
 
+void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
+  StampSet stamps = close_users(block, queue);
   const std::lock_guard cache_lock(cache);
   const std::lock_guard central_lock(central_);
   central_.reserve_shared();
   block.is_live = false;
-  cache.count_free(block.size);
+  cache.count_free(block);
+  cache.report(central_);
   if (block.has_other_users) uses_.forget(block);
   central_.put_shared(&block, std::move(stamps));
 }
@@ -133,43 +144,42 @@ void Pool::spill(const Block& surplus, Timeline& queue, QueueCache& cache) {
   const bool is_event_due =
       cache.is_event_due(std::size_t{bucket.size} * bucket.capacity / 2, supply_.event_allowance());
   lock.unlock();
-  if (is_event_due && !queue.is_raw()) queue.close();
+  if (is_event_due && !queue.is_eager()) queue.close();
+}
+
+void Pool::deallocate_on_host(Address address) {
+  Block& block = any_block(address);
+  if (!block.stamp.timeline->is_host()) block.stamp = block.stamp.timeline->close_if_at_hand();
+  deallocate_any(block, device_.timelines().host());
 }
 
 void Pool::record_use(Address address, Timeline& queue) {
-  Block& block = live_block(address);
+  Block& block = any_block(address);
   cache_of(queue);
   uses_.add(block, queue);
 }
 
-Stats Pool::stats() const {
-  Stats stats{.reserved_bytes = supply_.quota().reserved(),
-              .peak_reserved_bytes = supply_.quota().peak(),
-              .driver_calls = supply_.driver_calls(),
-              .stitches = supply_.stitches(),
-              .waits = supply_.waits()};
+Stats Pool::stats() {
   caches_.for_each([&](QueueCache& cache) {
-    const std::lock_guard lock(cache);
-    stats.allocated_bytes += cache.net_allocated();
+    const std::lock_guard cache_lock(cache);
+    const std::lock_guard central_lock(central_);
+    cache.report(central_);
   });
-  // A block that moves between queues meanwhile can take the sum below zero.
-  if (static_cast<std::ptrdiff_t>(stats.allocated_bytes) < 0) stats.allocated_bytes = 0;
-  return stats;
+  const std::lock_guard lock(central_);
+  return {.allocated_bytes = central_.usage().bytes(),
+          .peak_allocated_bytes = central_.usage().peak(),
+          .reserved_bytes = supply_.quota().reserved(),
+          .peak_reserved_bytes = supply_.quota().peak(),
+          .driver_calls = supply_.driver_calls(),
+          .stitches = supply_.stitches(),
+          .waits = supply_.waits()};
 }
 
-void Pool::reject_pointer(Address address) {
-  std::string cause = "is foreign: it does not come from this pool, or has long been freed";
-  if (const std::optional<Extent> region = supply_.reservation_of(address)) {
-    const std::lock_guard lock(central_);
-    const Block* const block = BlockMap::find_covering(address, region->address);
-    cause = block != nullptr && block->is_live
-                ? fmt::format("is an interior pointer, {} bytes into the block at {:#x}",
-                              address - block->address, block->address)
-                : "is already free: a double free, or a use after free";
-  } else if (BlockMap::find(address) != nullptr) {
-    cause = "is foreign: it belongs to another pool";
-  }
-  throw Failure(Failure::Cause::kInvalidPointer, fmt::format("pointer {:#x} {}", address, cause));
+void Pool::reset_peaks() {
+  stats();
+  supply_.reset_peak();
+  const std::lock_guard lock(central_);
+  central_.usage().reset_peak();
 }
 
 }  // namespace streampool::engine

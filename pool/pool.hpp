@@ -11,7 +11,9 @@
 #include "pool/cache_table.hpp"
 #include "pool/central.hpp"
 #include "pool/idle_release.hpp"
+#include "pool/loan.hpp"
 #include "pool/reclaimer.hpp"
+#include "pool/region_map.hpp"
 #include "pool/request.hpp"
 #include "pool/supply.hpp"
 #include "pool/ticker.hpp"
@@ -22,6 +24,7 @@ namespace streampool::engine {
 
 struct Stats {
   std::size_t allocated_bytes = 0;
+  std::size_t peak_allocated_bytes = 0;
   std::size_t reserved_bytes = 0;
   std::size_t peak_reserved_bytes = 0;
   std::uint64_t driver_calls = 0;
@@ -31,7 +34,8 @@ struct Stats {
 
 /// The engine's front: an allocation goes to the queue's cache, then to Central, then to Supply.
 /// Every call is thread-safe. A `queue` is promised or pinned for the length of the call.
-class Pool {
+/// Destroying it does not wait: memory that it has not given back is left to the driver.
+class Pool : public Owner {
  public:
   /// Is told the size asked for, and says whether to try again.
   using OutOfMemoryHandler = std::function<bool(std::size_t)>;
@@ -40,15 +44,34 @@ class Pool {
 
   /// `size` is from 1 to kMaxRequest, and `alignment` a power of two up to kMaxAlignment.
   /// 0 is out-of-memory.
-  Address allocate(std::size_t size, std::size_t alignment, Timeline& queue);
-  void deallocate(Address address, Timeline& queue);
+  Address allocate(std::size_t size, std::size_t alignment, Timeline& queue) {
+    if (!is_plain_) [[unlikely]] {
+      return allocate_with_extras(size, alignment, queue);
+    }
+    return allocate_pooled(size, alignment, queue);
+  }
+  void deallocate(Address address, Timeline& queue) {
+    if (!is_plain_) [[unlikely]] {
+      return deallocate_with_extras(address, queue);
+    }
+    deallocate_pooled(pooled_block(address), queue);
+  }
+  /// With no queue. The block's other users are still waited for, and so is the queue that
+  /// allocated it, as far as `Timeline::close_if_at_hand` goes.
+  void deallocate_on_host(Address address);
   void record_use(Address address, Timeline& queue);
+
+  /// The live block that holds `address`, with the size that was asked for.
+  std::optional<Extent> find_block(Address address);
 
   void set_out_of_memory_handler(OutOfMemoryHandler handler);
 
   Supply& supply() { return supply_; }
   IdleRelease& idle_release() { return idle_release_; }
-  [[nodiscard]] Stats stats() const;
+  Stats stats();
+  void reset_peaks();
+  /// Null unless the pool is over the program's own memory.
+  [[nodiscard]] const Loan* loan() const { return loan_ ? &*loan_ : nullptr; }
   [[nodiscard]] const Settings& settings() const { return settings_; }
 
  private:
@@ -57,20 +80,35 @@ class Pool {
     return cache != nullptr ? *cache : add_queue(queue);
   }
 
-  Block& live_block(Address address) {
+  bool is_live_at(const Block* block, Address address) const {
+    return block != nullptr && block->address == address && block->is_live && block->owner == this;
+  }
+
+  Block& pooled_block(Address address) {
     Block* const block = BlockMap::find(address);
-    if (block == nullptr || block->address != address || !block->is_live ||
-        block->owner != &central_) [[unlikely]] {
+    if (!is_live_at(block, address)) [[unlikely]] {
       reject_pointer(address);
     }
     return *block;
   }
 
-  static Address hand_out(Block& block, QueueCache& cache) noexcept {
+  static Address hand_out(Block& block, std::size_t requested, QueueCache& cache) noexcept {
     block.is_live = true;
-    cache.count_allocation(block.size);
+    block.requested = requested;
+    cache.count_allocation(block);
     return block.address;
   }
+
+  Address allocate_pooled(std::size_t size, std::size_t alignment, Timeline& queue);
+  void deallocate_pooled(Block& block, Timeline& queue);
+
+  // For pools that are not plain.
+  Address allocate_with_extras(std::size_t size, std::size_t alignment, Timeline& queue);
+  void deallocate_with_extras(Address address, Timeline& queue);
+  Block* allocate_unpooled(std::size_t size, std::size_t alignment, Timeline& queue);
+  void deallocate_unpooled(Block& block, Timeline& queue);
+  void deallocate_any(Block& block, Timeline& queue);
+  Block& any_block(Address address);
 
   [[gnu::cold]] QueueCache& add_queue(Timeline& queue);
 
@@ -80,7 +118,9 @@ class Pool {
   void take_back(Block& block, Stamp stamp, QueueCache& cache);
   void spill(const Block& surplus, Timeline& queue, QueueCache& cache);
 
-  Block* take_quickly(const Request& request, Timeline& queue, std::unique_lock<QueueCache>& lock);
+  Block* take_quickly(const Request& request, Timeline& queue, std::unique_lock<QueueCache>& lock,
+                      std::unique_lock<Central>& central_lock);
+  StampSet close_users(const Block& block, Timeline& queue);
   bool ask_program_for_memory(std::size_t size);
   void deallocate_shared(Block& block, Timeline& queue, QueueCache& cache);
   void deallocate_with_event(Block& block, Timeline& queue, QueueCache& cache);
@@ -88,9 +128,12 @@ class Pool {
 
   // Warm calls read these, so they stay off the cache lines that Central writes.
   CacheTable caches_;
-  TimelineTable& timelines_;
+  /// Whether it does without a loan, unpooled blocks and zeros.
+  const bool is_plain_;
   const Settings settings_;
-  alignas(128) Central central_;
+  Device& device_;
+  std::optional<Loan> loan_;
+  alignas(128) Central central_{*this};
   Reclaimer reclaimer_{central_, caches_};
   alignas(128) Supply supply_;
   UseTable uses_;
@@ -104,7 +147,7 @@ class Pool {
 
 // The warm paths keep nothing on the stack, and leave for the others by a last call.
 
-inline Address Pool::allocate(std::size_t size, std::size_t alignment, Timeline& queue) {
+inline Address Pool::allocate_pooled(std::size_t size, std::size_t alignment, Timeline& queue) {
   const Request request(size, alignment);
   QueueCache& cache = cache_of(queue);
   cache.lock();
@@ -113,18 +156,17 @@ inline Address Pool::allocate(std::size_t size, std::size_t alignment, Timeline&
   if (block == nullptr) [[unlikely]] {
     return allocate_uncached(size, alignment, queue, cache);
   }
-  const Address address = hand_out(*block, cache);
+  const Address address = hand_out(*block, size, cache);
   cache.unlock();
   return address;
 }
 
-inline void Pool::deallocate(Address address, Timeline& queue) {
-  Block& block = live_block(address);
+inline void Pool::deallocate_pooled(Block& block, Timeline& queue) {
   QueueCache& cache = cache_of(queue);
   if (block.has_other_users || !block.stamp.precedes(queue)) [[unlikely]] {
     return deallocate_shared(block, queue, cache);
   }
-  if (queue.is_raw()) [[unlikely]] {
+  if (queue.is_eager()) [[unlikely]] {
     return deallocate_with_event(block, queue, cache);
   }
   cache.lock();
@@ -138,7 +180,7 @@ inline void Pool::deallocate(Address address, Timeline& queue) {
 inline void Pool::take_back(Block& block, Stamp stamp, QueueCache& cache) {
   block.stamp = stamp;
   block.is_live = false;
-  cache.count_free(block.size);
+  cache.count_free(block);
   const Block* const surplus =
       block.is_small() ? cache.push_small(&block) : cache.push_large(&block);
   if (surplus != nullptr) [[unlikely]] {

@@ -13,6 +13,7 @@
 #include "pool/central.hpp"
 #include "pool/request.hpp"
 #include "pool/spin_lock.hpp"
+#include "pool/usage.hpp"
 
 namespace streampool::engine {
 
@@ -79,10 +80,12 @@ class alignas(128) QueueCache {
     const std::size_t count = large_count();
     for (std::size_t index = 0; index < count; ++index) central.put(large_[index]);
     large_count_.store(0, std::memory_order_relaxed);
+    report(central);
   }
 
   void shorten_small(BucketIndex bucket, std::size_t length, Central& central) noexcept {
     while (small_[bucket].count > length) central.put(pop_listed(bucket));
+    report(central);
   }
 
   void drain_small(Central& central) noexcept {
@@ -96,10 +99,9 @@ class alignas(128) QueueCache {
     return may_hold_small_.load(std::memory_order_relaxed);
   }
 
-  void count_allocation(std::size_t size) noexcept { net_allocated_ += size; }
-  void count_free(std::size_t size) noexcept { net_allocated_ -= size; }
-  /// Wraps round on a queue that frees more than it allocates; the sum over a pool is right.
-  [[nodiscard]] std::size_t net_allocated() const { return net_allocated_; }
+  void count_allocation(const Block& block) noexcept { unreported_.add(block.size); }
+  void count_free(const Block& block) noexcept { unreported_.subtract(block.size); }
+  void report(Central& central) noexcept { central.usage().absorb(unreported_); }
 
  private:
   struct List {
@@ -125,7 +127,7 @@ class alignas(128) QueueCache {
   SpinLock lock_;
   std::atomic<bool> may_hold_small_{false};
   std::atomic<std::size_t> large_count_{0};
-  std::size_t net_allocated_ = 0;
+  Usage unreported_;
   /// Ahead of the lists, and in one place whatever its bucket: the processor can then start the
   /// next allocation before a free has looked its block up.
   Block* newest_small_ = nullptr;

@@ -31,6 +31,7 @@ class Quota {
   /// The driver has refused a charge, which is still to be refunded.
   void note_driver_refusal();
   void note_growth();
+  void reset_peak() { peak_ = reserved(); }
   void set_limit(std::size_t limit) { limit_ = limit; }
 
   [[nodiscard]] std::size_t reserved() const { return reserved_; }

@@ -26,6 +26,9 @@ struct Settings {
   std::optional<std::size_t> max_pending;
   /// How long the host waits for pending memory before it reports out-of-memory.
   std::chrono::nanoseconds max_wait = std::chrono::seconds(5);
+  /// A larger block is a driver allocation of its own, which goes back once it is free.
+  std::size_t max_poolable_size = kUnlimited;
+  bool zero_init = false;
 };
 
 }  // namespace streampool::engine

@@ -47,11 +47,12 @@ Slabs::~Slabs() {
   while (full_.front() != nullptr) dismantle(full_, full_.front());
 }
 
-std::unique_ptr<Slab> Slabs::make(BucketIndex bucket, const Central& owner) {
+std::unique_ptr<Slab> Slabs::make(BucketIndex bucket, Owner& owner) {
   const std::size_t slot_size = kBuckets[bucket].size;
   auto slab = std::make_unique<Slab>();
   slab->slot_reciprocal = ((std::uint64_t{1} << 32) + slot_size - 1) / slot_size;
-  Block slot{.size = slot_size, .owner = &owner};
+  Block slot{.size = slot_size};
+  slot.owner = &owner;
   slot.slab = slab.get();
   slot.bucket = bucket;
   slab->slots.assign(kBuckets[bucket].slab_size / slot_size, slot);

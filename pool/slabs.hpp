@@ -21,7 +21,7 @@ class Slabs {
   ~Slabs();
 
   /// A slab's bookkeeping, made apart from `add` because it can fail.
-  static std::unique_ptr<Slab> make(BucketIndex bucket, const Central& owner);
+  static std::unique_ptr<Slab> make(BucketIndex bucket, Owner& owner);
   void add(std::unique_ptr<Slab> slab, Range* range, Stamp stamp) noexcept;
 
   /// Up to `count` slots, joined by `next`, from one slab that `claim` accepts. It gives up after

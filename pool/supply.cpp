@@ -34,17 +34,18 @@ std::size_t default_max_pending(std::size_t peak_in_use, std::size_t request) {
 Supply::Supply(const Surroundings& surroundings, const Settings& settings, Central& central,
                const CacheTable& caches, Reclaimer& reclaimer)
     : event_allowance_(kNoEvents),
-      queues_(surroundings.backend.queues()),
-      timelines_(surroundings.timelines),
-      device_pools_(surroundings.device_pools),
+      queues_(surroundings.device.backend().queues()),
+      device_(surroundings.device),
+      rivals_(device_.rivals(surroundings.kind)),
       settings_(settings),
       central_(central),
       caches_(caches),
       reclaimer_(reclaimer),
-      quota_(surroundings.backend.memory(), settings.limit, surroundings.budget),
-      grower_(surroundings.backend, settings.mapping, central, reclaimer, quota_) {
-  central_.add_queue(timelines_.whole_device());
-  in_device_.emplace(device_pools_, *this);
+      quota_(surroundings.memory(), settings.limit, surroundings.budget),
+      grower_(surroundings, settings.mapping, central, reclaimer, quota_),
+      unpooled_(surroundings.memory(), quota_, central.owner()) {
+  central_.add_queue(device_.timelines().whole_device());
+  among_rivals_.emplace(rivals_, *this);
   if (surroundings.budget) in_budget_.emplace(surroundings.budget->pools(), *this);
   review_headroom(0);
 }
@@ -61,7 +62,11 @@ Block* Supply::obtain(const Request& request, Timeline& queue) {
     if (Block* const block = take(request, queue, {})) return block;
   }
   const Means means = choose_means(request, queue);
-  if (Block* const block = means.wait ? take(request, queue, means) : nullptr) return block;
+  if (means.wait) {
+    Block* const block =
+        queue.is_host() ? await_on_host(request, queue) : take(request, queue, means);
+    if (block != nullptr) return block;
+  }
   if (Block* const block = extend(request, queue, means)) return block;
   return last_resort(request, queue);
 }
@@ -92,7 +97,18 @@ Supply::Means Supply::choose_means(const Request& request, const Timeline& queue
 }
 
 Claim Supply::make_claim(Timeline& queue, Means means) {
-  return means.wait ? Claim::with_waits(queue, timelines_.count()) : Claim(queue);
+  if (!means.wait || queue.is_host()) return Claim(queue);
+  return Claim::with_waits(queue, device_.family().slot_count());
+}
+
+// What a wait on the device is to a queue.
+Block* Supply::await_on_host(const Request& request, Timeline& host) {
+  Patience patience(queues_, settings_.max_wait);
+  while (choose_means(request, host).wait && patience.pause()) {
+    reclaimer_.reclaim(Drain::kAllBlocks, &host);
+    if (Block* const block = take(request, host, {})) return block;
+  }
+  return nullptr;
 }
 
 // From the memory and the windows that the pool has.
@@ -102,7 +118,9 @@ Block* Supply::take(const Request& request, Timeline& queue, Means means) {
     std::unique_lock lock(central_);
     Block* blocks = central_.take(request, claim, means.effort);
     const bool fits = blocks != nullptr;
-    if (!fits && means.wait) blocks = central_.take_shared(request.heap_shape().size, claim);
+    if (!fits && claim.reaches_others()) {
+      blocks = central_.take_shared(request.heap_shape().size, claim);
+    }
     lock.unlock();
     if (blocks == nullptr) return nullptr;
     order(blocks, claim);
@@ -176,12 +194,14 @@ Block* Supply::last_resort(const Request& request, Timeline& queue) {
 }
 
 Supply::Outcome Supply::try_every_source(const Request& request, Timeline& queue) {
+  release_unpooled();
+  const std::size_t unpooled = unpooled_.pending_bytes();
   const Idle idle = gather_idle();
   // A small block may need only a slot, which the figures do not show.
   const std::size_t missing =
       request.is_small() ? 0 : less_or_zero(request.shape().size, idle.free_bytes);
   // Only a free can help then, and the pool is best left as it is.
-  if (missing > idle.headroom_under_limit) return {};
+  if (less_or_zero(missing, unpooled) > idle.headroom_under_limit) return {};
 
   const Means by_waiting{.effort = Effort::kAnyZone, .wait = settings_.max_pending != kUnlimited};
   if (Block* const block = take(request, queue, {.effort = Effort::kAnyZone})) return {block};
@@ -192,8 +212,34 @@ Supply::Outcome Supply::try_every_source(const Request& request, Timeline& queue
     if (Block* const block = extend(request, queue, by_waiting)) return {block};
   }
   if (Block* const block = remake(request, queue, by_waiting)) return {block};
-  return {.is_worth_waiting = (idle.is_work_pending || rivals.pending_bytes != 0) &&
-                              missing <= quota_.headroom() + rivals.pending_bytes};
+  const std::size_t outside = rivals.pending_bytes + unpooled;
+  return {.is_worth_waiting =
+              (idle.is_work_pending || outside != 0) && missing <= quota_.headroom() + outside};
+}
+
+Block* Supply::obtain_unpooled(Shape shape) {
+  if (shape.size > quota_.capacity()) return nullptr;
+  Patience patience(queues_, settings_.max_wait);
+  for (int round = 1;; ++round) {
+    std::unique_lock lock(grower_);
+    unpooled_.release_finished();
+    Block* const block = unpooled_.allocate(shape);
+    review_headroom(0);
+    if (block != nullptr) return block;
+    lock.unlock();
+    Trimmed trimmed = trim(shape.size);
+    if (trimmed.released_bytes < shape.size) trimmed += trim_rivals(shape.size);
+    if (trimmed.released_bytes != 0) continue;
+    const bool is_worth_waiting =
+        trimmed.pending_bytes != 0 && shape.size <= quota_.headroom() + trimmed.pending_bytes;
+    if (!(is_worth_waiting && patience.pause()) && round >= kMinRounds) return nullptr;
+  }
+}
+
+std::size_t Supply::release_unpooled() {
+  if (unpooled_.pending_bytes() == 0) return 0;
+  const std::lock_guard lock(grower_);
+  return unpooled_.release_finished();
 }
 
 // Idle pages that are in another zone, or cannot be stitched, are made anew side by side.
@@ -224,7 +270,7 @@ Trimmed Supply::trim_rivals(std::size_t bytes) {
     case Quota::Bound::kBudget:
       return quota_.budget()->pools().trim(bytes, this);
     case Quota::Bound::kDevice:
-      return device_pools_.trim(bytes, this);
+      return rivals_.trim(bytes, this);
     case Quota::Bound::kLimit:
       break;
   }
@@ -233,8 +279,9 @@ Trimmed Supply::trim_rivals(std::size_t bytes) {
 
 Trimmed Supply::trim(std::size_t bytes) {
   if (bytes == 0) return {};
-  const std::size_t pending = gather_idle().pending_bytes;
-  return {shrink(bytes), pending};
+  const std::size_t unpooled = release_unpooled();
+  const std::size_t pending = gather_idle().pending_bytes + unpooled_.pending_bytes();
+  return {unpooled + shrink(less_or_zero(bytes, unpooled)), pending};
 }
 
 std::size_t Supply::shrink(std::size_t bytes) {
@@ -260,7 +307,7 @@ bool Supply::take_initial_size() {
   const std::size_t size = settings_.initial_size;
   if (size > quota_.capacity()) return false;
   const Request request(std::max(size, kMinPage), kMinAlignment);
-  Block* const block = obtain(request, timelines_.whole_device());
+  Block* const block = obtain(request, device_.timelines().whole_device());
   if (block == nullptr) return false;
   const std::lock_guard lock(central_);
   central_.put(block);
@@ -268,6 +315,12 @@ bool Supply::take_initial_size() {
   // Until the pool has to grow, so that work that fits needs no driver call.
   central_.allow_side_zones_to_grow(false);
   return true;
+}
+
+void Supply::adopt(Extent loan) {
+  const std::lock_guard lock(grower_);
+  grower_.adopt(loan);
+  review_headroom(0);
 }
 
 void Supply::review_headroom(std::size_t next_growth) {
@@ -281,16 +334,17 @@ void Supply::review_headroom(std::size_t next_growth) {
 void Supply::review_event_allowance() {
   const std::size_t bytes =
       std::min(kBytesBetweenEvents, settings_.max_pending.value_or(kUnlimited));
-  if ((is_near_limit_ || bytes == 0) && timelines_.count() > 1) {
+  if ((is_near_limit_ || bytes == 0) &&
+      std::max(device_.timelines().count(), caches_.count()) > 1) {
     event_allowance_ = kEventAtEveryFree;
   } else {
     event_allowance_ = caches_.count() > 1 ? static_cast<std::int64_t>(bytes) : kNoEvents;
   }
 }
 
-std::optional<Extent> Supply::reservation_of(Address address) {
+void Supply::reset_peak() {
   const std::lock_guard lock(grower_);
-  return grower_.backing().reservation_of(address);
+  quota_.reset_peak();
 }
 
 }  // namespace streampool::engine

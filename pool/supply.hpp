@@ -14,18 +14,10 @@
 #include "pool/quota.hpp"
 #include "pool/reclaimer.hpp"
 #include "pool/settings.hpp"
-#include "pool/timeline_table.hpp"
+#include "pool/surroundings.hpp"
+#include "pool/unpooled.hpp"
 
 namespace streampool::engine {
-
-/// Where a pool is, and with whom it shares.
-struct Surroundings {
-  Backend& backend;
-  TimelineTable& timelines;
-  Group& device_pools;
-  /// Null if the pool shares none.
-  std::shared_ptr<Budget> budget;
-};
 
 /// What happens when a queue's cache and the quick look at the heap both miss: it tries one source
 /// of memory after another, cheapest first. Call it with no lock held.
@@ -37,12 +29,29 @@ class Supply final : public Group::Member {
   /// As `Central::take`, and ordered for `queue`. Null is out-of-memory.
   Block* obtain(const Request& request, Timeline& queue);
 
+  /// A driver allocation of its own. Null is out-of-memory.
+  Block* obtain_unpooled(Shape shape);
+  /// Gives back those whose frees have finished, and returns how many bytes that was.
+  std::size_t release_unpooled();
+
   /// False if the memory cannot be had.
   bool take_initial_size();
+  /// As `Grower::adopt`.
+  void adopt(Extent loan);
 
   Trimmed trim(std::size_t bytes) override;
   /// Until no more than `bytes` are reserved, or nothing is idle.
   Trimmed trim_to(std::size_t bytes) { return trim(less_or_zero(quota_.reserved(), bytes)); }
+  /// Whether a trim may wait for the device.
+  [[nodiscard]] bool blocks_to_trim() const {
+    return unpooled_.blocks_to_release() &&
+           (grower_.backing().has_slabs() || unpooled_.pending_bytes() != 0);
+  }
+  /// Whether it would, as far as the device's promised queues tell. Meanwhile the driver holds up
+  /// other threads too, so a trim that nobody asked for is better put off.
+  bool would_block_to_trim() {
+    return blocks_to_trim() && !device_.timelines().are_promised_queues_idle();
+  }
   /// What is reserved above a lower limit goes back as far as it is idle.
   void set_limit(std::size_t limit);
 
@@ -52,9 +61,12 @@ class Supply final : public Group::Member {
   }
   void review_event_allowance();
 
-  std::optional<Extent> reservation_of(Address address);
+  void reset_peak();
+  Unpooled& unpooled() { return unpooled_; }
   [[nodiscard]] const Quota& quota() const { return quota_; }
-  [[nodiscard]] std::uint64_t driver_calls() const { return grower_.backing().driver_calls(); }
+  [[nodiscard]] std::uint64_t driver_calls() const {
+    return grower_.backing().driver_calls() + unpooled_.driver_calls();
+  }
   [[nodiscard]] std::uint64_t stitches() const { return grower_.stitcher().stitches(); }
   [[nodiscard]] std::uint64_t waits() const { return waits_; }
 
@@ -85,6 +97,7 @@ class Supply final : public Group::Member {
   Block* remake(const Request& request, Timeline& queue, Means means);
   Claim make_claim(Timeline& queue, Means means);
   Block* take(const Request& request, Timeline& queue, Means means);
+  Block* await_on_host(const Request& request, Timeline& host);
   Block* extend(const Request& request, Timeline& queue, Means means);
   void order(Block* blocks, const Claim& claim);
   Means choose_means(const Request& request, const Timeline& queue);
@@ -101,17 +114,18 @@ class Supply final : public Group::Member {
   std::size_t peak_in_use_ = 0;
 
   QueueProvider& queues_;
-  TimelineTable& timelines_;
-  Group& device_pools_;
+  Device& device_;
+  Group& rivals_;
   const Settings settings_;
   Central& central_;
   const CacheTable& caches_;
   Reclaimer& reclaimer_;
   Quota quota_;
   Grower grower_;
+  Unpooled unpooled_;
 
   // Last, so that other pools call in only while all the rest exists.
-  std::optional<Group::Membership> in_device_;
+  std::optional<Group::Membership> among_rivals_;
   std::optional<Group::Membership> in_budget_;
 };
 

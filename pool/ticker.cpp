@@ -10,6 +10,8 @@
 #include <shared_mutex>
 #include <utility>
 
+#include "pool/log.hpp"
+
 namespace streampool::engine {
 namespace {
 
@@ -34,12 +36,13 @@ void close_exit_gate() {
   gate.is_closed = true;
 }
 
-void tick_unless_exiting(const std::function<void()>& tick) {
+void tick_unless_exiting(const std::function<void()>& tick, bool& is_failing) {
   const std::shared_lock lock(exit_gate().mutex);
   try {
     if (!exit_gate().is_closed) tick();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-    // There is nobody to tell. If the fault lasts, the program's own next call meets it.
+    is_failing = false;
+  } catch (const std::exception& failure) {
+    if (!std::exchange(is_failing, true)) log_failure("releasing idle memory", failure);
   }
 }
 
@@ -53,8 +56,9 @@ Ticker::Ticker(std::chrono::nanoseconds interval, std::function<void()> tick) {
     std::mutex mutex;
     std::condition_variable_any stopped;
     std::unique_lock lock(mutex);
+    bool is_failing = false;
     while (!stopped.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); })) {
-      tick_unless_exiting(tick);
+      tick_unless_exiting(tick, is_failing);
     }
   });
 }

@@ -1,6 +1,7 @@
 #include "pool/timeline.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <mutex>
 #include <span>
 
@@ -16,11 +17,14 @@ void Timeline::attach(QueueHandle queue, Tie tie) {
   const std::lock_guard lock(lock_);
   queue_ = queue;
   tie_ = tie;
+  is_eager_ = tie == Tie::kPromised ? queues_.needs_event_at_free(queue) : tie != Tie::kHost;
+  if (tie == Tie::kHost) finished_ = std::numeric_limits<Epoch>::max();
 }
 
 void Timeline::detach(Tie tie) {
   const std::lock_guard lock(lock_);
   tie_ = tie;  // First: the handle is not to be used again, even if the event fails.
+  is_eager_ = true;
   record_mark(std::min(mark_count_, kMaxMarks));
 }
 
@@ -30,13 +34,20 @@ Stamp Timeline::close() {
 }
 
 Stamp Timeline::close_from_outside() {
-  const std::lock_guard lock(lock_);
-  if (tie_ == Tie::kRaw) return {};
+  std::unique_lock lock(lock_);
   if (tie_ == Tie::kDestroyed) return {this, open_ - 1};
-  return close_locked();
+  if (tie_ != Tie::kRaw) return close_locked();
+  lock.unlock();
+  return whole_device_.close();
+}
+
+Stamp Timeline::close_if_at_hand() {
+  const std::lock_guard lock(lock_);
+  return is_eager() ? Stamp{this, open_ - 1} : close_locked();
 }
 
 Stamp Timeline::close_locked() {
+  if (is_host()) return now();
   // With no room, the newest mark moves forward: a later event covers all that an earlier one did.
   const Epoch epoch = record_mark(mark_count_ < kMaxMarks ? mark_count_ : mark_count_ - 1);
   // The whole device includes the queue that would wait, and whatever depends on it.
@@ -104,6 +115,46 @@ void Timeline::wait_for(Stamp other) {
   if (other.is_finished()) return;
   const std::span marks(source.marks_.data(), source.mark_count_);
   queues_.wait(queue_, std::ranges::lower_bound(marks, other.epoch, {}, &Mark::epoch)->event);
+}
+
+StampSet Timeline::history() {
+  std::unique_lock lock(followed_lock_);
+  StampSet history = followed_;
+  lock.unlock();
+  // An eager queue's frees have closed their epochs. Another's advances before the event, as in
+  // record_mark.
+  history.add({this, is_eager() ? open_ - 1 : open_.fetch_add(1)});
+  return history;
+}
+
+void Timeline::learn(const StampSet& history) {
+  if (std::ranges::all_of(history, [&](Stamp stamp) { return stamp.precedes(*this); })) return;
+  const Epoch since = cover().epoch;
+  const std::lock_guard lock(followed_lock_);
+  follows_since_ = std::max(follows_since(), since);
+  followed_.drop_finished();
+  for (const Stamp stamp : history) {
+    if (stamp.timeline != this) followed_.add(stamp);
+  }
+}
+
+void Timeline::finish_all(const StampSet& history) {
+  for (const Stamp stamp : history) {
+    const std::lock_guard lock(stamp.timeline->lock_);
+    if (!stamp.is_finished()) stamp.timeline->finish(stamp.epoch);
+  }
+}
+
+bool Timeline::follows(Stamp other) const {
+  if (follows_since() == 0) return false;
+  const std::lock_guard lock(followed_lock_);
+  return followed_.covers(other);
+}
+
+bool Timeline::follows_any() const {
+  if (follows_since() == 0) return false;
+  const std::lock_guard lock(followed_lock_);
+  return !std::ranges::all_of(followed_, &Stamp::is_finished);
 }
 
 }  // namespace streampool::engine

@@ -7,25 +7,9 @@
 
 #include "pool/backend.hpp"
 #include "pool/spin_lock.hpp"
+#include "pool/stamp.hpp"
 
 namespace streampool::engine {
-
-class Timeline;
-
-/// A stretch of one queue's work. Epochs only count up, and epoch 0 is always finished.
-using Epoch = std::uint64_t;
-
-/// Work that may still touch some memory: one queue's, up to the end of an epoch.
-struct Stamp {
-  Timeline* timeline = nullptr;
-  Epoch epoch = 0;
-
-  [[nodiscard]] bool is_finished() const;
-  /// Whether work that `queue` gets from now on is sure to come after this.
-  [[nodiscard]] bool precedes(const Timeline& queue) const {
-    return timeline == &queue || is_finished();
-  }
-};
 
 /// One queue's progress, as far as events have shown it. One event closes an epoch for every free
 /// in it, so most frees need no driver call.
@@ -39,28 +23,47 @@ class alignas(64) Timeline {
     kRaw,          ///< The handle is valid only during a call that passes it.
     kDestroyed,    ///< The last event covers all that the queue ever did.
     kWholeDevice,  ///< Stands for every queue at once.
+    kHost,  ///< Stands for synchronous calls, which leave no work behind and wait for no event.
   };
 
-  Timeline(QueueProvider& queues, std::size_t slot) : slot_(slot), queues_(queues) {}
+  /// `whole_device` is null for that timeline itself.
+  Timeline(Backend& backend, std::size_t slot, Timeline* whole_device)
+      : slot_(slot),
+        backend_(backend),
+        queues_(backend.queues()),
+        whole_device_(whole_device != nullptr ? *whole_device : *this) {}
   Timeline(const Timeline&) = delete;
   Timeline& operator=(const Timeline&) = delete;
   ~Timeline();
 
-  /// A small index, unique on the device, for tables with an entry for each queue.
+  /// A small index, unique in the family, for tables with an entry for each queue.
   [[nodiscard]] std::size_t slot() const { return slot_; }
   [[nodiscard]] bool is_raw() const { return tie_.load(std::memory_order_relaxed) == Tie::kRaw; }
+  [[nodiscard]] bool is_host() const { return tie_.load(std::memory_order_relaxed) == Tie::kHost; }
+  /// Whether each free closes its epoch, since no later event could.
+  [[nodiscard]] bool is_eager() const { return is_eager_.load(std::memory_order_relaxed); }
+  [[nodiscard]] Backend& backend() const { return backend_; }
+  /// For a call that passed this queue.
+  [[nodiscard]] QueueHandle queue() const { return queue_; }
+  [[nodiscard]] Timeline& whole_device() const { return whole_device_; }
 
   void attach(QueueHandle queue, Tie tie);
   /// Ends a promise, with a last event.
   void detach(Tie tie);
 
-  /// Covers the work that a promised queue holds now, with no driver call.
+  /// Covers the work that a queue that is not eager holds now, with no driver call.
   Stamp now() { return {this, open_.load()}; }
   /// Covers the same with an event, on which other queues may wait. For a call that passed this
   /// queue, promised or not.
   Stamp close();
-  /// Like `close`, from a call that did not pass this queue. Null if only such a call could tell.
+  /// The cheaper of the two that will do.
+  Stamp cover() { return is_eager() ? close() : now(); }
+  /// Like `close`, from a call that did not pass this queue. For a raw queue that takes an event
+  /// for the whole device.
   Stamp close_from_outside();
+  /// Like `close_from_outside`, but for an eager queue it covers only the work up to the last
+  /// event.
+  Stamp close_if_at_hand();
   /// Makes sure that `epoch` can finish. The event also covers work that came after the epoch's
   /// frees, which may depend on anything: it is for polling only.
   void close_late(Epoch epoch);
@@ -79,6 +82,18 @@ class alignas(64) Timeline {
   /// Holds back this queue's later work until `other` is finished. For a call that passed this
   /// queue, and a stamp that can be waited for.
   void wait_for(Stamp other);
+
+  /// The stamps, of any queue, that an event is sure to cover if it is recorded on this one next.
+  StampSet history();
+  /// This queue has just been made to wait for an event with that history.
+  void learn(const StampSet& history);
+  /// An event with that history has finished.
+  static void finish_all(const StampSet& history);
+  /// Whether the program's own waits keep this queue's later work behind `other`.
+  [[nodiscard]] bool follows(Stamp other) const;
+  [[nodiscard]] bool follows_any() const;
+  /// An epoch of this queue's that covers all that it follows.
+  [[nodiscard]] Epoch follows_since() const { return follows_since_; }
 
  private:
   friend class TimelineTable;
@@ -99,13 +114,21 @@ class alignas(64) Timeline {
   std::atomic<Epoch> waitable_{0};
   const std::size_t slot_;
   std::atomic<Tie> tie_{Tie::kDestroyed};
+  std::atomic<bool> is_eager_{true};
 
   // TimelineTable's: what the queue is looked up by, and how many callers rely on that.
   std::atomic<std::uint64_t> key_{0};
   std::atomic<std::size_t> pins_{0};
 
+  /// Unlike `lock_`, it is never held across a driver call, and may be taken under any other.
+  mutable SpinLock followed_lock_;
+  StampSet followed_;
+  std::atomic<Epoch> follows_since_{0};
+
   SpinLock lock_;
+  Backend& backend_;
   QueueProvider& queues_;
+  Timeline& whole_device_;
   QueueHandle queue_{};
   /// Unfinished marks come first, oldest first; the rest keep their events as spares. The extra
   /// place is for `detach`.

@@ -7,8 +7,14 @@
 
 namespace streampool::engine {
 
-TimelineTable::TimelineTable(QueueProvider& queues) : queues_(queues), whole_device_(queues, 0) {
+TimelineTable::TimelineTable(Backend& backend, Family& family)
+    : backend_(backend),
+      queues_(backend.queues()),
+      family_(family),
+      whole_device_(backend, family.take_slot(), nullptr),
+      host_(backend, family.take_slot(), &whole_device_) {
   whole_device_.attach({}, Timeline::Tie::kWholeDevice);
+  host_.attach({}, Timeline::Tie::kHost);
 }
 
 Timeline& TimelineTable::promise(QueueHandle queue) {
@@ -51,9 +57,14 @@ TimelineTable::Pin TimelineTable::pin(Timeline& timeline) {
   return Pin(&timeline);
 }
 
-Stamp TimelineTable::close_from_outside(Timeline& timeline) {
-  const Stamp stamp = timeline.close_from_outside();
-  return stamp.timeline != nullptr ? stamp : whole_device_.close();
+bool TimelineTable::are_promised_queues_idle() {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::all_of(timelines_, [](const std::unique_ptr<Timeline>& timeline) {
+    const Stamp all = timeline->is_eager() ? timeline->close_if_at_hand() : timeline->now();
+    timeline->close_late(all.epoch);
+    timeline->poll();
+    return all.is_finished();
+  });
 }
 
 TimelineTable::Pin TimelineTable::find_or_add(Key key, QueueHandle queue, Timeline::Tie tie) {
@@ -93,7 +104,7 @@ Timeline& TimelineTable::vacant_timeline() {
     withdrawn_.pop_front();
     if (retired) return *oldest;
   }
-  timelines_.push_back(std::make_unique<Timeline>(queues_, timelines_.size() + 1));
+  timelines_.push_back(std::make_unique<Timeline>(backend_, family_.take_slot(), &whole_device_));
   count_ = timelines_.size();
   return *timelines_.back();
 }

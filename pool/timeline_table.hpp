@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "pool/backend.hpp"
+#include "pool/family.hpp"
 #include "pool/timeline.hpp"
 
 namespace streampool::engine {
@@ -26,7 +27,7 @@ class TimelineTable {
   /// Keeps a timeline from passing to another queue.
   using Pin = std::unique_ptr<Timeline, Unpin>;
 
-  explicit TimelineTable(QueueProvider& queues);
+  TimelineTable(Backend& backend, Family& family);
 
   /// For a handle that stays valid, and captures nothing, until `withdraw`. A queue that is
   /// promised again soon after gets its old timeline, and so may reuse what it freed.
@@ -51,9 +52,11 @@ class TimelineTable {
   /// The caller holds a pin or a promise on `timeline` already.
   static Pin pin(Timeline& timeline);
 
-  /// Covers what a pinned timeline's queue holds now, from a call that did not pass that queue.
-  Stamp close_from_outside(Timeline& timeline);
   Timeline& whole_device() { return whole_device_; }
+  Timeline& host() { return host_; }
+
+  /// Whether every promised queue has done all its work. It records events to find out.
+  bool are_promised_queues_idle();
 
   /// Timelines ever made for queues.
   [[nodiscard]] std::size_t count() const { return count_.load(std::memory_order_relaxed); }
@@ -87,8 +90,11 @@ class TimelineTable {
   static bool try_retire(Timeline& timeline);
   void sweep_raw();
 
+  Backend& backend_;
   QueueProvider& queues_;
+  Family& family_;
   Timeline whole_device_;
+  Timeline host_;
   /// A cache of `by_key_` that is read with no lock. An entry counts only if its key matches.
   std::array<std::atomic<Timeline*>, std::size_t{1} << kHintBits> hints_{};
   std::atomic<std::size_t> count_{0};

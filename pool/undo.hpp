@@ -1,7 +1,8 @@
 #pragma once
 
-#include <exception>
 #include <utility>
+
+#include "pool/log.hpp"
 
 namespace streampool::engine {
 
@@ -14,11 +15,7 @@ class Undo {
   Undo& operator=(const Undo&) = delete;
 
   ~Undo() {
-    try {
-      if (!is_kept_) action_();
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-      // The caller hears of the first failure, which led here.
-    }
+    if (!is_kept_) logging_failure("cleaning up", [&] { action_(); });
   }
 
   void keep() { is_kept_ = true; }

@@ -39,6 +39,7 @@ struct Extent {
   std::size_t size = 0;
 
   [[nodiscard]] constexpr Address end() const { return address + size; }
+  [[nodiscard]] constexpr bool contains(Address other) const { return other - address < size; }
 };
 
 }  // namespace streampool::engine

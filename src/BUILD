@@ -15,6 +15,7 @@ streampool_library(
     deps = [
         "//backends/cuda",
         "//backends/host",
+        "//backends/level_zero",
         "//backends/sim",
         "//pool",
         "//pool:backend",

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "streampool/error.hpp"
+#include "src/errors.hpp"
 
 namespace streampool::detail {
 namespace {
@@ -22,6 +22,15 @@ void reject_request(std::size_t size, std::size_t alignment) {
   }
   throw Error(ErrorCode::invalid_argument,
               fmt::format("alignment {} is not a power of two up to 2 MiB", alignment));
+}
+
+engine::Extent checked_extent(std::string_view what, const void* memory, std::size_t size) {
+  if (memory == nullptr) reject_argument(fmt::format("{} is null", what));
+  const engine::Extent extent{reinterpret_cast<engine::Address>(memory), size};
+  if (size > engine::kMaxRequest || extent.end() < extent.address) {
+    reject_argument(fmt::format("size overflow: {} cannot have {} bytes", what, size));
+  }
+  return extent;
 }
 
 void report_out_of_memory(engine::Pool& pool, std::size_t size) {

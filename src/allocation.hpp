@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstddef>
+#include <string_view>
 
 #include "pool/pool.hpp"
 
@@ -10,6 +11,9 @@ namespace streampool::detail {
 
 [[noreturn]] void reject_request(std::size_t size, std::size_t alignment);
 [[noreturn]] void report_out_of_memory(engine::Pool& pool, std::size_t size);
+
+/// Throws for null, and for a size that no memory can have. `what` names it in the Error.
+engine::Extent checked_extent(std::string_view what, const void* memory, std::size_t size);
 
 /// False for size 0. Throws for a request that no pool could meet.
 inline bool needs_memory(std::size_t size, std::size_t alignment) {

@@ -1,7 +1,7 @@
 #include "streampool/budget.hpp"
 
 #include "src/errors.hpp"
-#include "src/state.hpp"
+#include "src/pool_state.hpp"
 
 namespace streampool {
 

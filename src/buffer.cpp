@@ -2,16 +2,36 @@
 
 #include <utility>
 
+#include "src/access.hpp"
 #include "src/errors.hpp"
-#include "src/state.hpp"
+#include "src/pool_state.hpp"
+#include "src/queue_state.hpp"
 
 namespace streampool {
+namespace {
+
+void check_queue(const Pool& pool, const Queue& queue) {
+  using detail::Access;
+  Access::state(pool)->engine().check_serves(*Access::state(queue)->device());
+}
+
+}  // namespace
 
 Buffer::Buffer(std::size_t size, const Queue& queue)
     : Buffer(queue.device().default_pool(), size, queue) {}
 
 Buffer::Buffer(const Pool& pool, std::size_t size, const Queue& queue, std::size_t alignment)
     : owner_({pool, queue}), data_(pool.allocate(size, queue, alignment)), size_(size) {}
+
+Buffer Buffer::for_host(const Pool& pool, std::size_t size, const Queue& queue,
+                        std::size_t alignment) {
+  check_queue(pool, queue);
+  Buffer buffer;
+  buffer.owner_ = {pool, queue};
+  buffer.data_ = pool.allocate_sync(size, alignment);
+  buffer.size_ = size;
+  return buffer;
+}
 
 Buffer::Buffer(Buffer&& other) noexcept { *this = std::move(other); }
 
@@ -33,7 +53,7 @@ void Buffer::record_use(const Queue& queue) const {
 
 void Buffer::set_queue(const Queue& queue) {
   if (!owner_) return;
-  if (queue.device() != owner_->pool.device()) detail::reject_other_device();
+  check_queue(owner_->pool, queue);
   owner_->queue = queue;
 }
 

@@ -4,9 +4,10 @@
 #include <memory>
 
 #include "src/config.hpp"
+#include "src/device_registry.hpp"
 #include "src/errors.hpp"
+#include "src/pool_state.hpp"
 #include "src/raw_streams.hpp"
-#include "src/state.hpp"
 #include "streampool/streampool.h"
 
 namespace streampool::detail {
@@ -19,8 +20,9 @@ constinit std::array<std::atomic<const RawStreams*>, kMaxDevices> cuda_devices{}
 
 [[gnu::noinline]] const RawStreams& open_cuda_device(int ordinal) {
   const bool are_promised = environment_config().streams_outlive_pool;
-  DeviceState& device = *Access::state(Device(Backend::cuda, ordinal));
-  auto opened = std::make_unique<RawStreams>(device.engine(), device.default_pool(), are_promised);
+  DeviceState& device = *open_device(Backend::cuda, ordinal);
+  auto opened = std::make_unique<RawStreams>(device.engine(),
+                                             device.default_pool(MemoryKind::device), are_promised);
   const RawStreams* first = nullptr;
   if (!cuda_devices.at(static_cast<std::size_t>(ordinal))
            .compare_exchange_strong(first, opened.get())) {

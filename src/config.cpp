@@ -110,6 +110,11 @@ constexpr std::array kKnobs = std::to_array<Knob>({
        config.pool.max_pending = value == "auto" ? std::nullopt : std::optional(parse_cap(value));
      }},
     {"max_wait", [](Config& config, auto value) { config.pool.max_wait = parse_duration(value); }},
+    {"pooling",
+     [](Config& config, auto value) {
+       config.pool.max_poolable_size = parse_flag(value) ? engine::kUnlimited : 0;
+     }},
+    {"read_only", [](Config& config, auto value) { config.read_only = parse_flag(value); }},
     {"release_after",
      [](Config& config, auto value) {
        config.pool.release_after =
@@ -119,6 +124,7 @@ constexpr std::array kKnobs = std::to_array<Knob>({
      [](Config& config, auto value) { config.pool.release_threshold = parse_cap(value); }},
     {"streams_outlive_pool",
      [](Config& config, auto value) { config.streams_outlive_pool = parse_flag(value); }},
+    {"zero_init", [](Config& config, auto value) { config.pool.zero_init = parse_flag(value); }},
 });
 
 void apply_setting(std::string_view setting, Config& config) {
@@ -153,7 +159,10 @@ Config parse_config(std::string_view knobs, Config base) { return parse(knobs, b
 
 Config environment_config() {
   const char* const knobs = std::getenv("STREAMPOOL_CONF");  // NOLINT(concurrency-mt-unsafe)
-  return parse(knobs != nullptr ? knobs : "", {}, " in STREAMPOOL_CONF");
+  const Config config = parse(knobs != nullptr ? knobs : "", {}, " in STREAMPOOL_CONF");
+  if (config.read_only)
+    reject("read_only in STREAMPOOL_CONF: only a pool's own code can promise it");
+  return config;
 }
 
 }  // namespace streampool::detail

@@ -9,6 +9,8 @@ namespace streampool::detail {
 
 struct Config {
   engine::Settings pool;
+  /// A promise that kernels never write the pool's memory.
+  bool read_only = false;
   /// Every stream that the C functions see has a Queue's promises, for the rest of the process.
   bool streams_outlive_pool = false;
 };

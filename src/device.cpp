@@ -2,101 +2,38 @@
 
 #include <fmt/core.h>
 
-#include <map>
-#include <mutex>
 #include <utility>
-#include <vector>
 
-#include "backends/cuda/cuda_backend.hpp"
-#include "backends/host/host_backend.hpp"
-#include "backends/sim/sim_backend.hpp"
+#include "src/access.hpp"
+#include "src/device_registry.hpp"
 #include "src/errors.hpp"
-#include "src/state.hpp"
+#include "src/pool_state.hpp"
+#include "streampool/pool.hpp"
 
 namespace streampool {
 namespace {
 
+using detail::Access;
 using detail::DeviceState;
+using detail::publicly;
 
-constexpr const char* kNoLevelZero = "this version has no Level Zero backend";
-
-[[noreturn]] void reject_backend(Backend backend) {
-  throw Error(ErrorCode::invalid_argument,
-              fmt::format("there is no backend number {}", static_cast<int>(backend)));
+engine::Reach to_engine(MemoryScope scope) {
+  switch (scope) {
+    case MemoryScope::host:
+      return engine::Reach::kHost;
+    case MemoryScope::device:
+      return engine::Reach::kDevice;
+    case MemoryScope::single_shared:
+      return engine::Reach::kOwnShared;
+    case MemoryScope::cross_shared:
+      return engine::Reach::kOthersShared;
+    case MemoryScope::system:
+      return engine::Reach::kSystem;
+  }
+  detail::reject_enum("memory scope", static_cast<int>(scope));
 }
 
-engine::Probe probe(Backend backend) {
-  switch (backend) {
-    case Backend::cuda:
-      return cuda::probe();
-    case Backend::level_zero:
-      return {0, kNoLevelZero};
-    case Backend::host:
-      return host::probe();
-    case Backend::sim:
-      return sim::probe();
-  }
-  reject_backend(backend);
-}
-
-std::unique_ptr<engine::Backend> open(Backend backend, int ordinal) {
-  switch (backend) {
-    case Backend::cuda:
-      return cuda::open(ordinal);
-    case Backend::level_zero:
-      throw Error(ErrorCode::unavailable, kNoLevelZero);
-    case Backend::host:
-      return host::open(ordinal);
-    case Backend::sim:
-      return sim::open(ordinal);
-  }
-  reject_backend(backend);
-}
-
-/// One state for each device and each caller's context, so that all users share its default pool.
-class Registry {
- public:
-  static Registry& instance() {
-    // Never destroyed: by then the driver may have gone, and other threads may still allocate.
-    static auto* const registry = new Registry;
-    return *registry;
-  }
-
-  std::shared_ptr<DeviceState> device(Backend backend, int ordinal) {
-    const std::lock_guard lock(mutex_);
-    const std::pair key(backend, ordinal);
-    if (const auto known = devices_.find(key); known != devices_.end()) return known->second;
-    std::unique_ptr<engine::Backend> opened = open(backend, ordinal);
-    // The primary context may have been wrapped first. It is the same device all the same.
-    if (std::shared_ptr<DeviceState> wrapped = contexts_[opened->native_context()].lock()) {
-      primary_context_holders_.push_back(std::move(opened));
-      return devices_[key] = std::move(wrapped);
-    }
-    return devices_[key] = std::make_shared<DeviceState>(backend, std::move(opened));
-  }
-
-  std::shared_ptr<DeviceState> cuda_context(void* context) {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [key, device] : devices_) {
-      if (key.first == Backend::cuda && device->engine().backend().native_context() == context) {
-        return device;
-      }
-    }
-    std::erase_if(contexts_, [](const auto& entry) { return entry.second.expired(); });
-    std::shared_ptr<DeviceState> device = contexts_[context].lock();
-    if (device == nullptr) {
-      contexts_[context] = device =
-          std::make_shared<DeviceState>(Backend::cuda, cuda::wrap(context));
-    }
-    return device;
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<std::pair<Backend, int>, std::shared_ptr<DeviceState>> devices_;
-  std::map<void*, std::weak_ptr<DeviceState>> contexts_;
-  std::vector<std::unique_ptr<engine::Backend>> primary_context_holders_;
-};
+DeviceState& memory_home(const Device& device) { return Access::state(device)->memory_home(); }
 
 }  // namespace
 
@@ -111,45 +48,97 @@ std::string_view to_string(Backend backend) {
     case Backend::sim:
       return "sim";
   }
-  reject_backend(backend);
+  detail::reject_enum("backend", static_cast<int>(backend));
 }
 
 BackendInfo backend_info(Backend backend) {
-  engine::Probe found = detail::publicly([&] { return probe(backend); });
+  engine::Probe found = publicly([&] { return detail::probe(backend); });
   return {found.device_count, std::move(found.detail)};
 }
 
 Device::Device(Backend backend, int ordinal)
-    : state_(detail::publicly([&] { return Registry::instance().device(backend, ordinal); })) {}
+    : state_(publicly([&] { return detail::open_device(backend, ordinal); })) {}
 
-Device Device::wrap(Backend backend, void* native_context) {
-  if (backend != Backend::cuda) {
-    throw Error(ErrorCode::unsupported,
-                fmt::format("the {} backend has no contexts to wrap", to_string(backend)));
-  }
+Device Device::wrap(Backend backend, void* native_context, void* native_device) {
   return Device(
-      detail::publicly([&] { return Registry::instance().cuda_context(native_context); }));
+      publicly([&] { return detail::wrap_device(backend, native_context, native_device); }));
 }
 
 Backend Device::backend() const noexcept { return state_->kind(); }
 
-int Device::ordinal() const { return state_->engine().backend().ordinal(); }
+int Device::ordinal() const { return state_->backend().ordinal(); }
 
 std::string Device::name() const {
-  return detail::publicly([&] { return state_->engine().backend().name(); });
+  return publicly([&] { return state_->backend().name(); });
 }
 
-void* Device::native() const { return state_->engine().backend().native_context(); }
+void* Device::native() const { return state_->backend().native_context(); }
+
+void* Device::native_device() const { return state_->backend().native_device(); }
+
+std::vector<Device> Device::sub_devices() const {
+  std::vector<Device> devices;
+  for (DeviceState* device : publicly([&] { return state_->sub_devices(); })) {
+    devices.push_back(Device(device->share()));
+  }
+  return devices;
+}
 
 MemoryInfo Device::memory_info() const {
   const engine::MemoryInfo info =
-      detail::publicly([&] { return state_->engine().backend().memory().info(); });
+      publicly([&] { return state_->memory_home().backend().memory().info(); });
   return {info.free_bytes, info.total_bytes};
 }
 
-Pool Device::default_pool() const {
-  return detail::Access::handle<Pool>(detail::publicly(
-      [&] { return std::make_shared<detail::PoolState>(state_, state_->default_pool(), true); }));
+bool Device::supports(MemoryKind kind) const {
+  return publicly([&] { return state_->backend().memory_of(detail::to_engine(kind)) != nullptr; });
+}
+
+MemoryCapabilities Device::capabilities(MemoryScope scope) const {
+  const auto [access, atomic, concurrent, concurrent_atomic] =
+      publicly([&] { return state_->backend().capabilities(to_engine(scope)); });
+  return {access, atomic, concurrent, concurrent_atomic};
+}
+
+Pool Device::default_pool(MemoryKind kind) const {
+  return Access::handle<Pool>(
+      publicly([&] { return std::make_shared<detail::PoolState>(state_->default_pool(kind)); }));
+}
+
+bool Device::can_access_peer(const Device& owner) const {
+  DeviceState& own = memory_home(*this);
+  DeviceState& theirs = memory_home(owner);
+  return &own != &theirs && &own.family() == &theirs.family() &&
+         publicly([&] { return own.backend().can_access_peer(theirs.backend()); });
+}
+
+void Device::enable_peer_access(const Device& owner) const {
+  DeviceState& own = memory_home(*this);
+  DeviceState& theirs = memory_home(owner);
+  publicly([&] {
+    if (&own == &theirs) {
+      detail::reject_argument(fmt::format("{} is not its own peer", own.label()));
+    }
+    if (!can_access_peer(owner)) {
+      throw Error(ErrorCode::unsupported,
+                  fmt::format("{} cannot have peer access to {}", own.label(), theirs.label()));
+    }
+    if (!theirs.engine().add_peer(own.engine())) {
+      throw OutOfMemory("out of memory: the driver has no room for the peer's page tables");
+    }
+  });
+}
+
+void Device::disable_peer_access(const Device& owner) const {
+  DeviceState& own = memory_home(*this);
+  DeviceState& theirs = memory_home(owner);
+  publicly([&] {
+    if (!theirs.engine().has_peer(own.engine())) {
+      detail::reject_argument(
+          fmt::format("{} has no peer access to {} to disable", own.label(), theirs.label()));
+    }
+    theirs.engine().remove_peer(own.engine());
+  });
 }
 
 }  // namespace streampool

@@ -1,6 +1,10 @@
 #include "src/errors.hpp"
 
-#include <cstdio>
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "streampool/log.hpp"
 
 namespace streampool::detail {
 namespace {
@@ -28,10 +32,14 @@ void throw_public(const engine::Failure& failure) {
   throw Error(to_code(failure.cause()), failure.what());
 }
 
-void log_failure(std::string_view doing, const std::exception& failure) noexcept {
-  // Not fmt, which throws when stderr is closed.
-  (void)std::fprintf(stderr, "streampool: %.*s: %s\n", static_cast<int>(doing.size()), doing.data(),
-                     failure.what());
+void reject_argument(const std::string& cause) { throw Error(ErrorCode::invalid_argument, cause); }
+
+void reject_enum(std::string_view what, int value) {
+  reject_argument(fmt::format("there is no {} number {}", what, value));
 }
 
 }  // namespace streampool::detail
+
+void streampool::set_log_callback(std::function<void(std::string_view)> callback) {
+  engine::set_log_sink(std::move(callback));
+}

@@ -1,10 +1,11 @@
 // How the engine's failures reach users.
 #pragma once
 
-#include <exception>
+#include <string>
 #include <string_view>
 
 #include "pool/failure.hpp"
+#include "pool/log.hpp"
 #include "streampool/error.hpp"
 
 namespace streampool::detail {
@@ -21,16 +22,11 @@ decltype(auto) publicly(Call call) {
   }
 }
 
-void log_failure(std::string_view doing, const std::exception& failure) noexcept;
+[[noreturn]] void reject_argument(const std::string& cause);
+/// For a value that is none of an enum's.
+[[noreturn]] void reject_enum(std::string_view what, int value);
 
-/// Runs `call` where nothing may be thrown, and writes a failure to stderr.
-template <typename Call>
-void logging_failure(std::string_view doing, Call call) noexcept {
-  try {
-    call();
-  } catch (const std::exception& failure) {
-    log_failure(doing, failure);
-  }
-}
+using engine::log_failure;
+using engine::logging_failure;
 
 }  // namespace streampool::detail

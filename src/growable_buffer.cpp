@@ -128,6 +128,7 @@ void GrowableBuffer::resize(std::size_t size) {
   if (state_ == nullptr) return;
   if (size > state_->capacity) grow(*state_, engine::round_up(size, state_->step));
   state_->size = size;
+  detail::Access::state(state_->range)->set_block_size(size);
 }
 
 void GrowableBuffer::shrink_to_fit() {

@@ -1,12 +1,16 @@
 #include "streampool/pool.hpp"
 
+#include <fmt/core.h>
+
 #include <bit>
 #include <exception>
 #include <utility>
 
+#include "src/access.hpp"
 #include "src/allocation.hpp"
 #include "src/errors.hpp"
-#include "src/state.hpp"
+#include "src/pool_manager.hpp"
+#include "src/queue_state.hpp"
 
 namespace streampool {
 namespace {
@@ -15,28 +19,47 @@ using detail::Access;
 using detail::PoolState;
 using detail::publicly;
 
-std::shared_ptr<PoolState> open(const Device& device, std::string_view knobs,
-                                const std::shared_ptr<engine::Budget>& budget) {
-  const std::shared_ptr<detail::DeviceState>& state = Access::state(device);
+std::shared_ptr<PoolState> open(const Device& device, const detail::PoolRequest& request) {
   return publicly(
-      [&] { return std::make_shared<PoolState>(state, state->open_pool(knobs, budget), false); });
+      [&] { return detail::PoolManager::instance().open(*Access::state(device), request); });
+}
+
+void check_not_on_loan(const PoolState& pool, std::string_view what) {
+  if (pool.engine().loan() != nullptr) {
+    throw Error(ErrorCode::unsupported,
+                fmt::format("a pool over the program's own memory has that as its {}", what));
+  }
 }
 
 template <typename Call>
 decltype(auto) on_queue(const PoolState& pool, const Queue& queue, Call call) {
   const detail::QueueState& state = *Access::state(queue);
   if (state.device() != pool.device()) [[unlikely]] {
-    detail::reject_other_device();
+    pool.engine().check_serves(*state.device());
   }
   return publicly([&] { return state.with_timeline(call); });
 }
 
 }  // namespace
 
-Pool::Pool(const Device& device, std::string_view knobs) : state_(open(device, knobs, nullptr)) {}
+Pool::Pool(const Device& device, MemoryKind kind, std::string_view knobs)
+    : state_(open(device, {.kind = kind, .knobs = knobs})) {}
 
-Pool::Pool(const Device& device, const Budget& budget, std::string_view knobs)
-    : state_(open(device, knobs, Access::state(budget))) {}
+Pool::Pool(const Device& device, MemoryKind kind, const Budget& budget, std::string_view knobs)
+    : state_(open(device, {.kind = kind, .knobs = knobs, .budget = Access::state(budget)})) {}
+
+Pool Pool::over(const Device& device, MemoryKind kind, void* memory, std::size_t size,
+                std::string_view knobs) {
+  const engine::Extent loan = detail::checked_extent("the memory", memory, size);
+  if (size < engine::Loan::kMinSize) {
+    detail::reject_argument(fmt::format("{} bytes are too few for a pool: it needs 64 KiB", size));
+  }
+  return Pool(open(device, {.kind = kind, .knobs = knobs, .loan = loan}));
+}
+
+MemoryKind Pool::kind() const noexcept { return state_->engine().kind(); }
+
+bool Pool::is_read_only() const noexcept { return state_->engine().descriptor().is_read_only; }
 
 Device Pool::device() const { return Access::handle<Device>(state_->device()); }
 
@@ -61,6 +84,14 @@ void* Pool::try_allocate(std::size_t size, const Queue& queue,
   }
 }
 
+void* Pool::allocate_sync(std::size_t size, std::size_t alignment) const {
+  if (!detail::needs_memory(size, alignment)) return nullptr;
+  return publicly([&] {
+    return detail::allocate_or_throw(state_->engine(), size, alignment,
+                                     state_->device()->engine().timelines().host());
+  });
+}
+
 [[gnu::flatten]] void Pool::deallocate(void* block, const Queue& queue) const {
   if (block == nullptr) return;
   on_queue(*state_, queue, [pool = &state_->engine(), block](engine::Timeline& timeline) {
@@ -68,10 +99,19 @@ void* Pool::try_allocate(std::size_t size, const Queue& queue,
   });
 }
 
+void Pool::deallocate_sync(void* block) const {
+  if (block == nullptr) return;
+  publicly([&] { state_->engine().deallocate_on_host(std::bit_cast<engine::Address>(block)); });
+}
+
 void Pool::record_use(void* block, const Queue& queue) const {
   if (block == nullptr) return;
-  on_queue(*state_, queue, [&](engine::Timeline& timeline) {
-    state_->engine().record_use(std::bit_cast<engine::Address>(block), timeline);
+  const detail::QueueState& user = *Access::state(queue);
+  publicly([&] {
+    state_->engine().check_reached_by(*user.device());
+    user.with_timeline([&](engine::Timeline& timeline) {
+      state_->engine().record_use(std::bit_cast<engine::Address>(block), timeline);
+    });
   });
 }
 
@@ -82,7 +122,17 @@ std::size_t Pool::trim_to(std::size_t reserved_bytes) const {
 std::size_t Pool::limit() const noexcept { return state_->engine().supply().quota().limit(); }
 
 void Pool::set_limit(std::size_t limit) const {
+  check_not_on_loan(*state_, "limit");
   publicly([&] { state_->engine().supply().set_limit(limit); });
+}
+
+std::size_t Pool::release_threshold() const noexcept {
+  return state_->engine().release_threshold();
+}
+
+void Pool::set_release_threshold(std::size_t threshold) const {
+  check_not_on_loan(*state_, "release threshold");
+  state_->engine().set_release_threshold(threshold);
 }
 
 void Pool::on_out_of_memory(std::function<bool(std::size_t)> handler) const {
@@ -92,12 +142,15 @@ void Pool::on_out_of_memory(std::function<bool(std::size_t)> handler) const {
 PoolStats Pool::stats() const {
   const engine::Stats stats = state_->engine().stats();
   return {.allocated_bytes = stats.allocated_bytes,
+          .peak_allocated_bytes = stats.peak_allocated_bytes,
           .reserved_bytes = stats.reserved_bytes,
           .peak_reserved_bytes = stats.peak_reserved_bytes,
           .driver_calls = stats.driver_calls,
           .stitches = stats.stitches,
           .waits = stats.waits};
 }
+
+void Pool::reset_peaks() const { state_->engine().reset_peaks(); }
 
 bool Pool::operator==(const Pool& other) const noexcept {
   return &state_->engine() == &other.state_->engine();

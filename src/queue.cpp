@@ -5,8 +5,10 @@
 #include <utility>
 
 #include "pool/undo.hpp"
+#include "src/access.hpp"
 #include "src/errors.hpp"
-#include "src/state.hpp"
+#include "src/pool_manager.hpp"
+#include "src/queue_state.hpp"
 
 namespace streampool {
 namespace {
@@ -45,26 +47,37 @@ Device Queue::device() const { return Access::handle<Device>(state_->device()); 
 void* Queue::native() const noexcept { return std::bit_cast<void*>(state_->handle()); }
 
 void Queue::submit(std::function<void()> task) const {
-  if (!task) throw Error(ErrorCode::invalid_argument, "the task is empty");
+  if (!task) detail::reject_argument("the task is empty");
   publicly([&] { state_->device()->queues().submit(state_->handle(), std::move(task)); });
 }
 
-void Queue::wait(const Queue& other) const {
-  if (other.state_->device() != state_->device()) detail::reject_other_device();
-  engine::QueueProvider& queues = state_->device()->queues();
+void Queue::submit_native(const std::function<void(void*)>& enqueue) const {
+  if (!enqueue) detail::reject_argument("the function is empty");
   publicly([&] {
-    // A pool's waits must stay on events that frees recorded, so this takes one of its own.
-    const engine::EventHandle event =
-        queues.record(other.state_->handle(), engine::EventHandle::kNone);
-    const engine::Undo recording([&] { queues.destroy_event(event); });
-    queues.wait(state_->handle(), event);
+    state_->device()->queues().submit_native(state_->handle(), [&] { enqueue(native()); });
+  });
+}
+
+Event Queue::record() const {
+  return Access::handle<Event>(
+      publicly([&] { return std::make_shared<detail::EventState>(*state_); }));
+}
+
+void Queue::wait(const Event& event) const {
+  const detail::EventState& awaited = *Access::state(event);
+  publicly([&] {
+    detail::check_can_wait(*state_->device(), awaited);
+    state_->with_timeline([&](engine::Timeline& timeline) {
+      state_->device()->queues().wait(state_->handle(), awaited.handle());
+      timeline.learn(awaited.history());
+    });
   });
 }
 
 void Queue::synchronize() const {
   publicly([&] {
     state_->with_timeline([](engine::Timeline& timeline) { timeline.synchronize(); });
-    state_->device()->engine().release_excess();
+    detail::PoolManager::instance().release_excess(*state_->device());
   });
 }
 

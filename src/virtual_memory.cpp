@@ -9,7 +9,8 @@ namespace streampool {
 
 VirtualMemoryInfo virtual_memory_info(const Device& device) {
   return detail::publicly([&]() -> VirtualMemoryInfo {
-    engine::PageProvider* const pages = detail::Access::state(device)->engine().backend().pages();
+    engine::PageProvider* const pages =
+        detail::Access::state(device)->memory_home().engine().pages();
     if (pages == nullptr) return {};
     return {.supported = true,
             .minimum_granularity = pages->granularity(),

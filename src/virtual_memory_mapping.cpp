@@ -22,7 +22,7 @@ class MappingState {
         memory_(std::move(memory)),
         extent_(extent),
         users_(memory_->device()->kind()) {
-    range_->occupy(extent_);
+    range_->occupy(extent_, *memory_->device());
   }
   MappingState(const MappingState&) = delete;
   MappingState& operator=(const MappingState&) = delete;

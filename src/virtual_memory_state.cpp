@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "pool/undo.hpp"
 #include "src/errors.hpp"
 
 namespace streampool::detail {
@@ -37,13 +38,14 @@ engine::PageHandle create(DeviceState& device, std::size_t size) {
   engine::PageProvider& pages = pages_of(device);
   check_size("the physical memory's size", size);
   check_multiple("the physical memory's size", size, pages.granularity());
+  engine::Device& home = device.memory_home().engine();
   std::optional<engine::PageHandle> page = pages.create(size);
-  if (!page && size <= device.engine().backend().memory().info().total_bytes &&
-      device.engine().trim_pools(size).released_bytes != 0) {
+  if (!page && size <= home.backend().memory().info().total_bytes &&
+      home.rivals(engine::MemoryKind::kDevice).trim(size, nullptr).released_bytes != 0) {
     page = pages.create(size);
   }
   if (!page) {
-    const engine::MemoryInfo info = device.engine().backend().memory().info();
+    const engine::MemoryInfo info = home.backend().memory().info();
     throw OutOfMemory(fmt::format(
         "out of memory: asked for {} bytes of physical memory; the device has {} free of {}", size,
         info.free_bytes, info.total_bytes));
@@ -54,12 +56,12 @@ engine::PageHandle create(DeviceState& device, std::size_t size) {
 }  // namespace
 
 engine::PageProvider& pages_of(DeviceState& device) {
-  engine::Backend& backend = device.engine().backend();
-  if (backend.pages() == nullptr) {
+  engine::PageProvider* const pages = device.memory_home().engine().pages();
+  if (pages == nullptr) {
     throw Error(ErrorCode::unsupported,
-                fmt::format("{} does not support virtual memory", backend.name()));
+                fmt::format("{} does not support virtual memory", device.backend().name()));
   }
-  return *backend.pages();
+  return *pages;
 }
 
 void check_multiple(std::string_view what, std::size_t value, std::size_t granularity) {
@@ -88,29 +90,61 @@ void check_backend(std::string_view what, Backend found, Backend expected) {
 
 AddressRangeState::AddressRangeState(std::shared_ptr<DeviceState> device, std::size_t size,
                                      Address hint)
-    : device_(std::move(device)), extent_(reserve(*device_, size, hint)) {}
+    : device_(std::move(device)), extent_(reserve(*device_, size, hint)) {
+  engine::Undo reserving([&] { pages_of(*device_).unreserve(extent_); });
+  engine::RegionMap::add(extent_, *this);
+  reserving.keep();
+}
 
 AddressRangeState::~AddressRangeState() {
+  engine::RegionMap::remove(extent_.address, *this);
   logging_failure("freeing an address range", [&] { pages_of(*device_).unreserve(extent_); });
 }
 
-void AddressRangeState::occupy(Extent part) {
+void AddressRangeState::occupy(Extent part, DeviceState& owner) {
   const std::lock_guard lock(mutex_);
-  const auto after = occupied_sizes_.lower_bound(part.end());
-  if (after != occupied_sizes_.begin()) {
-    if (const auto [start, size] = *std::prev(after); start + size > part.address) {
+  const auto after = parts_.lower_bound(part.end());
+  if (after != parts_.begin()) {
+    if (const auto [start, other] = *std::prev(after); start + other.size > part.address) {
       throw Error(
           ErrorCode::invalid_argument,
           fmt::format("{} bytes at position {} overlap the mapping of {} bytes at position {}",
-                      part.size, part.address - extent_.address, size, start - extent_.address));
+                      part.size, part.address - extent_.address, other.size,
+                      start - extent_.address));
     }
   }
-  occupied_sizes_.emplace_hint(after, part.address, part.size);
+  parts_.emplace_hint(after, part.address, Part{part.size, &owner});
 }
 
 void AddressRangeState::vacate(Extent part) noexcept {
   const std::lock_guard lock(mutex_);
-  occupied_sizes_.erase(part.address);
+  parts_.erase(part.address);
+}
+
+void AddressRangeState::set_block_size(std::size_t size) {
+  const std::lock_guard lock(mutex_);
+  block_size_ = size;
+}
+
+AddressRangeState::Parts::const_iterator AddressRangeState::part_at(Address address) const {
+  const auto above = parts_.upper_bound(address);
+  if (above == parts_.begin()) return parts_.end();
+  const auto part = std::prev(above);
+  return address - part->first < part->second.size ? part : parts_.end();
+}
+
+Holder::Home AddressRangeState::home_of(Address address) {
+  const std::lock_guard lock(mutex_);
+  const auto part = part_at(address);
+  return {MemoryKind::device, part != parts_.end() ? part->second.owner->share() : nullptr};
+}
+
+std::optional<Extent> AddressRangeState::block_at(Address address) {
+  const std::lock_guard lock(mutex_);
+  const auto part = part_at(address);
+  if (part == parts_.end()) return std::nullopt;
+  return block_size_ ? Extent{extent_.address, *block_size_}
+                     : Extent{part->first, part->second.size};
 }
 
 PhysicalMemoryState::PhysicalMemoryState(std::shared_ptr<DeviceState> device, std::size_t size)

@@ -5,10 +5,13 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string_view>
 
 #include "pool/backend.hpp"
-#include "src/state.hpp"
+#include "pool/region_map.hpp"
+#include "src/access.hpp"
+#include "src/holder.hpp"
 
 namespace streampool::detail {
 
@@ -21,26 +24,38 @@ void check_multiple(std::string_view what, std::size_t value, std::size_t granul
 void check_size(std::string_view what, std::size_t size);
 void check_backend(std::string_view what, Backend found, Backend expected);
 
-class AddressRangeState {
+class AddressRangeState final : public engine::Owner, public Holder {
  public:
   AddressRangeState(std::shared_ptr<DeviceState> device, std::size_t size, engine::Address hint);
-  AddressRangeState(const AddressRangeState&) = delete;
-  AddressRangeState& operator=(const AddressRangeState&) = delete;
-  ~AddressRangeState();
+  ~AddressRangeState() override;
 
   [[nodiscard]] const std::shared_ptr<DeviceState>& device() const { return device_; }
   [[nodiscard]] engine::Extent extent() const { return extent_; }
 
   /// Sets part of the range aside for one mapping. Throws if any of it is taken.
-  void occupy(engine::Extent part);
+  void occupy(engine::Extent part, DeviceState& owner);
   void vacate(engine::Extent part) noexcept;
+  /// Its first `size` bytes count as one block, whatever mappings they are in.
+  void set_block_size(std::size_t size);
+
+  Home home_of(engine::Address address) override;
+  std::optional<engine::Extent> block_at(engine::Address address) override;
 
  private:
+  struct Part {
+    std::size_t size = 0;
+    DeviceState* owner = nullptr;
+  };
+  using Parts = std::map<engine::Address, Part>;
+
+  [[nodiscard]] Parts::const_iterator part_at(engine::Address address) const;
+
   const std::shared_ptr<DeviceState> device_;
   const engine::Extent extent_;
 
   std::mutex mutex_;
-  std::map<engine::Address, std::size_t> occupied_sizes_;
+  Parts parts_;
+  std::optional<std::size_t> block_size_;
 };
 
 class PhysicalMemoryState {

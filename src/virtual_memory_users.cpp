@@ -1,23 +1,12 @@
 #include "src/virtual_memory_users.hpp"
 
 #include <algorithm>
-#include <chrono>
 
-#include "pool/undo.hpp"
 #include "src/errors.hpp"
+#include "src/queue_state.hpp"
 #include "src/virtual_memory_state.hpp"
 
 namespace streampool::detail {
-namespace {
-
-void await_whole_device(engine::QueueProvider& queues) {
-  constexpr std::chrono::microseconds kPause(50);
-  const engine::EventHandle event = queues.record_all(engine::EventHandle::kNone);
-  const engine::Undo recording([&] { queues.destroy_event(event); });
-  while (!queues.is_finished(event)) queues.pause(kPause);
-}
-
-}  // namespace
 
 void MappingUsers::add(const Queue& queue) {
   check_backend("the queue", queue.device().backend(), backend_);

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "src/pool_state.hpp"
 #include "src/raw_streams.hpp"
-#include "src/state.hpp"
 #include "streampool/streampool.h"
 #include "test/busy/native_queues.hpp"
 

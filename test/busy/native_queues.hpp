@@ -6,7 +6,8 @@
 #include <memory>
 #include <utility>
 
-#include "src/state.hpp"
+#include "src/access.hpp"
+#include "src/device_state.hpp"
 #include "streampool/device.hpp"
 
 namespace streampool::test {

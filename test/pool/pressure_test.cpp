@@ -68,9 +68,9 @@ TEST(Pressure, ARivalGivesWayUnderABudgetThatIsNotWholePages) {
     Rig rig;
     const Rig::Queue queue = rig.make_queue();
     const auto budget = std::make_shared<Budget>(101 * kMiB);
-    Pool& rival = *rig.device.open_pool({}, budget);
+    Pool& rival = rig.open_pool({}, budget);
     rival.deallocate(rival.allocate(100 * kMiB, kMinAlignment, queue.timeline), queue.timeline);
-    EXPECT_NE(rig.device.open_pool({}, budget)->allocate(size, kMinAlignment, queue.timeline), 0U);
+    EXPECT_NE(rig.open_pool({}, budget).allocate(size, kMinAlignment, queue.timeline), 0U);
   }
 }
 
@@ -78,21 +78,21 @@ TEST(Pressure, MemoryThatARivalGivesBackByItselfIsUsed) {
   Rig rig;
   const Rig::Queue a = rig.make_queue();
   const auto budget = std::make_shared<Budget>(64 * kMiB);
-  Pool& rival = *rig.device.open_pool({}, budget);
+  Pool& rival = rig.open_pool({}, budget);
   const Address block = rival.allocate(64 * kMiB, kMinAlignment, a.timeline);
   rig.queues.submit(a.handle, [] {});
   rival.deallocate(block, a.timeline);
   const Rig::Queue b = rig.make_queue();
   a.timeline.close();
   rig.queues.submit(a.handle, [&] { rival.supply().trim_to(0); });
-  EXPECT_NE(rig.device.open_pool({}, budget)->allocate(64 * kMiB, kMinAlignment, b.timeline), 0U);
+  EXPECT_NE(rig.open_pool({}, budget).allocate(64 * kMiB, kMinAlignment, b.timeline), 0U);
 }
 
 TEST(Pressure, RoomIsMadeUnderTheLimitAndThenOnTheDevice) {
   Rig rig({.limit = 100 * kMiB, .mapping = Mapping::kOff}, {.memory_bytes = 200 * kMiB});
   const Rig::Queue queue = rig.make_queue();
   rig.cycle(60 * kMiB, queue);
-  Pool& rival = *rig.device.open_pool({});
+  Pool& rival = rig.open_pool({});
   rival.deallocate(rival.allocate(140 * kMiB, kMinAlignment, queue.timeline), queue.timeline);
   EXPECT_NE(rig.allocate(80 * kMiB, queue), 0U);
 }

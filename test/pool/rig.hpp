@@ -3,10 +3,12 @@
 #include <gtest/gtest.h>
 
 #include <cstddef>
+#include <list>
 #include <memory>
+#include <utility>
 
 #include "backends/sim/sim_backend.hpp"
-#include "pool/device.hpp"
+#include "pool/pool.hpp"
 
 namespace streampool::engine {
 
@@ -19,10 +21,15 @@ class Rig {
   };
 
   explicit Rig(const Settings& settings = {}, const sim::Hardware& hardware = {})
-      : device(std::make_unique<sim::Device>(hardware)),
+      : device(std::make_unique<sim::Device>(hardware), family),
         queues(static_cast<sim::Device&>(device.backend()).queues()),
         memory(static_cast<sim::Device&>(device.backend()).memory()),
-        pool(*device.open_pool(settings)) {}
+        pool(open_pool(settings)) {}
+
+  Pool& open_pool(const Settings& settings, std::shared_ptr<Budget> budget = nullptr) {
+    return pools.emplace_back(Surroundings{.device = device, .budget = std::move(budget)},
+                              settings);
+  }
 
   Queue make_queue() {
     const QueueHandle handle = queues.create_queue();
@@ -60,9 +67,11 @@ class Rig {
   std::size_t trim() { return pool.supply().trim_to(0).released_bytes; }
   [[nodiscard]] std::size_t reserved() const { return pool.stats().reserved_bytes; }
 
+  Family family;
   Device device;
   sim::Queues& queues;
   sim::Memory& memory;
+  std::list<Pool> pools;
   Pool& pool;
 };
 

@@ -8,7 +8,8 @@
 #include <utility>
 
 #include "backends/sim/sim_backend.hpp"
-#include "src/state.hpp"
+#include "src/access.hpp"
+#include "src/device_state.hpp"
 #include "test/virtual_memory/fixture.hpp"
 
 namespace streampool::test {
@@ -22,7 +23,7 @@ constexpr std::size_t kGranule = 2 * kMebibyte;
 
 Device to_device(std::unique_ptr<engine::Backend> backend) {
   return detail::Access::handle<Device>(
-      std::make_shared<detail::DeviceState>(Backend::sim, std::move(backend)));
+      detail::FamilyState::open(Backend::sim)->add(std::move(backend), nullptr).share());
 }
 
 Device simulate(const sim::Hardware& hardware) {

@@ -20,6 +20,10 @@ class STREAMPOOL_API Buffer {
   Buffer(const Pool& pool, std::size_t size, const Queue& queue,
          std::size_t alignment = default_alignment);
 
+  /// As Pool::allocate_sync: the host may write to it at once, before `queue` uses it.
+  static Buffer for_host(const Pool& pool, std::size_t size, const Queue& queue,
+                         std::size_t alignment = default_alignment);
+
   Buffer(Buffer&& other) noexcept;
   Buffer& operator=(Buffer&& other) noexcept;
   ~Buffer();
@@ -34,7 +38,7 @@ class STREAMPOOL_API Buffer {
   void record_use(const Queue& queue) const;
   /// Free on `queue` instead, which the caller has ordered after the block's other users.
   void set_queue(const Queue& queue);
-  /// Frees the block now. A failure is written to stderr.
+  /// Frees the block now. A failure is logged.
   void reset() noexcept;
 
  private:

@@ -5,8 +5,10 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "streampool/export.h"
+#include "streampool/memory_kind.hpp"
 
 namespace streampool {
 
@@ -41,28 +43,64 @@ struct MemoryInfo {
   std::size_t total_bytes = 0;
 };
 
+/// Memory that a device may reach, as in SYCL's five USM queries.
+enum class MemoryScope {
+  host,
+  device,
+  single_shared,  ///< Shared memory of this device.
+  cross_shared,   ///< Shared memory of other devices.
+  system,         ///< The process's ordinary memory.
+};
+
+/// What a device's kernels can do with some memory.
+struct MemoryCapabilities {
+  bool access = false;
+  bool atomic = false;
+  bool concurrent = false;  ///< Access while the host or another device has it too.
+  bool concurrent_atomic = false;
+};
+
 /// A shared handle to one device. No call changes the thread's current CUDA context.
+///
+/// Devices are of one family if they can share host memory and events: those of one Level Zero
+/// context, all CUDA devices' primary contexts, or all simulated ones.
 class STREAMPOOL_API Device {
  public:
   /// On CUDA, the device's primary context: the one that the runtime API uses.
   explicit Device(Backend backend, int ordinal = 0);
 
-  /// The caller's own context (a CUcontext), which must outlive all that is made from the result.
-  static Device wrap(Backend backend, void* native_context);
+  /// The caller's own CUcontext, or ze_context_handle_t and ze_device_handle_t. The context must
+  /// outlive all that is made from the result.
+  static Device wrap(Backend backend, void* native_context, void* native_device = nullptr);
 
   Device(const Device&) = default;  // No move: a handle is never empty.
   Device& operator=(const Device&) = default;
 
   [[nodiscard]] Backend backend() const noexcept;
+  /// A sub-device has that of the whole device.
   [[nodiscard]] int ordinal() const;
   [[nodiscard]] std::string name() const;
-  /// The CUcontext; null on host and sim.
+  /// The CUcontext or ze_context_handle_t; null on host and sim.
   [[nodiscard]] void* native() const;
+  /// The ze_device_handle_t; null on other backends.
+  [[nodiscard]] void* native_device() const;
+  /// The tiles of a device, or the engines of a tile. Those that share memory share pools.
+  [[nodiscard]] std::vector<Device> sub_devices() const;
   /// As the driver reports it.
   [[nodiscard]] MemoryInfo memory_info() const;
 
-  /// The pool that the whole process shares, the C functions included.
-  [[nodiscard]] Pool default_pool() const;
+  [[nodiscard]] bool supports(MemoryKind kind) const;
+  [[nodiscard]] MemoryCapabilities capabilities(MemoryScope scope) const;
+
+  /// The pool that the whole process shares, the C functions included. For the two host kinds the
+  /// family has one.
+  [[nodiscard]] Pool default_pool(MemoryKind kind = MemoryKind::device) const;
+
+  [[nodiscard]] bool can_access_peer(const Device& owner) const;
+  /// This device's work may use all of `owner`'s memory, now and later, pooled or mapped.
+  void enable_peer_access(const Device& owner) const;
+  /// No pending work of this device may still need the access.
+  void disable_peer_access(const Device& owner) const;
 
   friend bool operator==(const Device&, const Device&) = default;
 

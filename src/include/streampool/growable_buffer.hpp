@@ -46,7 +46,7 @@ class STREAMPOOL_API GrowableBuffer {
   /// Adds `queue` to the buffer's queues, and keeps it alive.
   void record_use(const Queue& queue);
   /// Blocks until the buffer's queues have done their work, then frees memory and addresses. A
-  /// failure is written to stderr, and the memory stays mapped for good.
+  /// failure is logged, and the memory stays mapped for good.
   void reset() noexcept;
 
  private:

@@ -10,6 +10,7 @@
 #include "streampool/budget.hpp"
 #include "streampool/device.hpp"
 #include "streampool/export.h"
+#include "streampool/memory_kind.hpp"
 #include "streampool/queue.hpp"
 
 namespace streampool {
@@ -22,42 +23,66 @@ inline constexpr std::size_t default_alignment = 256;
 
 struct PoolStats {
   std::size_t allocated_bytes = 0;  ///< In live blocks, after rounding.
-  std::size_t reserved_bytes = 0;   ///< Taken from the driver.
+  /// Exact with one queue. With more it may be off by what their caches hold.
+  std::size_t peak_allocated_bytes = 0;
+  std::size_t reserved_bytes = 0;  ///< Taken from the driver.
   std::size_t peak_reserved_bytes = 0;
   std::uint64_t driver_calls = 0;  ///< Calls that took, mapped or returned memory.
   std::uint64_t stitches = 0;      ///< Times that scattered pages were mapped side by side.
   std::uint64_t waits = 0;         ///< Times that one queue was made to wait for another.
 };
 
-/// A shared handle to a caching pool of one device's memory. Every call is thread-safe.
+/// A shared handle to a caching pool of one kind of memory. Every call is thread-safe. Dropping the
+/// last handle does not block, and the pool lives on for its blocks: see memory.hpp.
 class STREAMPOOL_API Pool {
  public:
-  /// `knobs`, such as "limit=8G,mapping=off", override those in STREAMPOOL_CONF.
-  explicit Pool(const Device& device, std::string_view knobs = {});
-  Pool(const Device& device, const Budget& budget, std::string_view knobs = {});
+  /// `knobs`, such as "limit=8G,zero_init=true", override those in STREAMPOOL_CONF.
+  explicit Pool(const Device& device, std::string_view knobs = {})
+      : Pool(device, MemoryKind::device, knobs) {}
+  Pool(const Device& device, MemoryKind kind, std::string_view knobs = {});
+  Pool(const Device& device, const Budget& budget, std::string_view knobs = {})
+      : Pool(device, MemoryKind::device, budget, knobs) {}
+  Pool(const Device& device, MemoryKind kind, const Budget& budget, std::string_view knobs = {});
+
+  /// Uses the caller's own memory, of 64 KiB or more, and no other. No work may be pending on it,
+  /// and it must outlive the pool's blocks and the work on them.
+  static Pool over(const Device& device, MemoryKind kind, void* memory, std::size_t size,
+                   std::string_view knobs = {});
 
   Pool(const Pool&) = default;  // No move: a handle is never empty.
   Pool& operator=(const Pool&) = default;
 
+  /// A pool of a host kind serves the whole family: this is the device that it was made through.
   [[nodiscard]] Device device() const;
+  [[nodiscard]] MemoryKind kind() const noexcept;
+  [[nodiscard]] bool is_read_only() const noexcept;
 
   /// A block for work enqueued on `queue` from now on; null for size 0. `alignment` is a power of
   /// two up to 2 MiB. Throws OutOfMemory or Error.
   [[nodiscard]] void* allocate(std::size_t size, const Queue& queue,
                                std::size_t alignment = default_alignment) const;
-  /// Like `allocate`, but gives null on any failure. The cause of an Error goes to stderr.
+  /// Like `allocate`, but gives null on any failure. The cause of an Error is logged.
   [[nodiscard]] void* try_allocate(std::size_t size, const Queue& queue,
                                    std::size_t alignment = default_alignment) const noexcept;
+
+  /// A block on which no earlier work is pending, so that the host and every queue may use it at
+  /// once. It may block for up to `max_wait` rather than grow the pool.
+  [[nodiscard]] void* allocate_sync(std::size_t size,
+                                    std::size_t alignment = default_alignment) const;
 
   /// The block is dead once the work that `queue` holds now is done. Any queue of the device will
   /// do. Null is ignored; any other pointer that is not a live block of this pool throws Error.
   void deallocate(void* block, const Queue& queue) const;
 
-  /// `queue` uses the block too: its free also waits for the work that `queue` holds by then.
+  /// For a block whose work is done, however it was allocated. It does not block.
+  void deallocate_sync(void* block) const;
+
+  /// `queue` uses the block too: its free also waits for the work that `queue` holds by then. It
+  /// may be of any device that reaches the memory.
   void record_use(void* block, const Queue& queue) const;
 
-  /// Gives idle memory back to the driver, and returns how much. It does not block: memory that
-  /// queues may still be using stays.
+  /// Gives idle memory back to the driver, and returns how much. Memory that queues may still
+  /// be using stays. On CUDA, only mapped memory goes back without a wait for the device.
   std::size_t trim() const { return trim_to(0); }
   /// The same, but stops once no more than `reserved_bytes` are reserved.
   std::size_t trim_to(std::size_t reserved_bytes) const;
@@ -68,12 +93,18 @@ class STREAMPOOL_API Pool {
   /// idle, and otherwise at the first Queue::synchronize that finds it so.
   void set_limit(std::size_t limit) const;
 
+  /// Idle memory above so many reserved bytes goes back at each Queue::synchronize.
+  [[nodiscard]] std::size_t release_threshold() const noexcept;
+  void set_release_threshold(std::size_t threshold) const;
+
   /// `handler` is called, with the size asked for, by an allocation that is about to fail. It may
   /// free blocks, and returns true for another try. An empty one removes the last.
   void on_out_of_memory(std::function<bool(std::size_t)> handler) const;
 
   /// Exact while no other thread uses the pool.
   [[nodiscard]] PoolStats stats() const;
+  /// Both peaks start again from the current values.
+  void reset_peaks() const;
 
   bool operator==(const Pool& other) const noexcept;
 

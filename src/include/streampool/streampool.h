@@ -2,7 +2,7 @@
  *
  * `stream` is a CUstream or cudaStream_t of the device's primary context; null is the legacy
  * default stream. It may be destroyed with work pending, unless STREAMPOOL_CONF says
- * streams_outlive_pool=true. The cause of a failure is written to stderr. */
+ * streams_outlive_pool=true. The cause of a failure is logged, by default to stderr. */
 #pragma once
 
 #include <stddef.h> /* NOLINT(modernize-deprecated-headers): C includes this file too. */

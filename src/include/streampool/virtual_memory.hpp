@@ -96,7 +96,7 @@ class STREAMPOOL_API Mapping {
 
   Mapping(Mapping&& other) noexcept;
   Mapping& operator=(Mapping&& other) noexcept;
-  /// Unmaps. A failure is written to stderr, and the memory stays mapped for good.
+  /// Unmaps. A failure is logged, and the memory stays mapped for good.
   ~Mapping();
 
   template <typename T = void>

@@ -2,11 +2,28 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
-#include "pool/timeline.hpp"
-
 namespace streampool::engine {
+
+class Timeline;
+
+/// A stretch of one queue's work. Epochs only count up, and epoch 0 is always finished.
+using Epoch = std::uint64_t;
+
+/// Work that may still touch some memory: one queue's, up to the end of an epoch.
+struct Stamp {
+  Timeline* timeline = nullptr;
+  Epoch epoch = 0;
+
+  /// Defined in timeline.hpp.
+  [[nodiscard]] inline bool is_finished() const;
+  /// Whether it is `queue`'s own or finished, so that the queue's later work comes after it.
+  [[nodiscard]] bool precedes(const Timeline& queue) const {
+    return timeline == &queue || is_finished();
+  }
+};
 
 /// The newest unfinished stamp of each of a few queues.
 class StampSet {
@@ -25,6 +42,11 @@ class StampSet {
 
   void drop_finished() {
     std::erase_if(stamps_, [](Stamp stamp) { return stamp.is_finished(); });
+  }
+
+  [[nodiscard]] bool covers(Stamp stamp) const {
+    const auto known = std::ranges::find(stamps_, stamp.timeline, &Stamp::timeline);
+    return known != stamps_.end() && known->epoch >= stamp.epoch;
   }
 
   [[nodiscard]] bool empty() const { return stamps_.empty(); }

@@ -1,0 +1,73 @@
+#include "pool/peer_pages.hpp"
+
+#include <algorithm>
+
+#include "pool/undo.hpp"
+
+namespace streampool::engine {
+
+bool PeerPages::add_peer(PageProvider& peer) {
+  const std::lock_guard lock(mutex_);
+  peers_.reserve(peers_.size() + 1);
+  auto next = mappings_.cbegin();
+  Undo granting([&] { revoke(peer, next); });
+  for (; next != mappings_.end(); ++next) {
+    const auto [size, access] = next->second;
+    if (access != Access::kNone && !peer.set_access({next->first, size}, access)) return false;
+  }
+  granting.keep();
+  peers_.push_back(&peer);
+  return true;
+}
+
+void PeerPages::remove_peer(PageProvider& peer) {
+  const std::lock_guard lock(mutex_);
+  revoke(peer, mappings_.end());
+  std::erase(peers_, &peer);
+}
+
+void PeerPages::revoke(PageProvider& peer, Mappings::const_iterator end) {
+  for (auto next = mappings_.cbegin(); next != end; ++next) {
+    if (next->second.access != Access::kNone) {
+      peer.set_access({next->first, next->second.size}, Access::kNone);
+    }
+  }
+}
+
+bool PeerPages::map(Extent where, PageHandle page, std::size_t offset) {
+  // Made first, so that nothing can throw once the mapping exists.
+  Mappings entry{{where.address, {where.size}}};
+  if (!own_.map(where, page, offset)) return false;
+  const std::lock_guard lock(mutex_);
+  mappings_.merge(entry);
+  return true;
+}
+
+void PeerPages::unmap(Extent mappings) {
+  const std::lock_guard lock(mutex_);
+  own_.unmap(mappings);
+  mappings_.erase(mappings_.lower_bound(mappings.address), mappings_.lower_bound(mappings.end()));
+}
+
+bool PeerPages::set_access(Extent mappings, Access access) {
+  const std::lock_guard lock(mutex_);
+  const auto first = mappings_.find(mappings.address);
+  // Another device's mappings are none of this one's peers' business.
+  if (first == mappings_.end()) return own_.set_access(mappings, access);
+
+  const Access before = first->second.access;
+  std::size_t told = 0;
+  Undo telling([&] {
+    while (told > 0) peers_[--told]->set_access(mappings, before);
+  });
+  for (; told < peers_.size(); ++told) {
+    if (!peers_[told]->set_access(mappings, access)) return false;
+  }
+  if (!own_.set_access(mappings, access)) return false;
+  telling.keep();
+  std::for_each(first, mappings_.lower_bound(mappings.end()),
+                [&](Mappings::value_type& mapping) { mapping.second.access = access; });
+  return true;
+}
+
+}  // namespace streampool::engine

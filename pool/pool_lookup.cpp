@@ -1,0 +1,58 @@
+// From an address to a pool's block, by the slow ways.
+#include <fmt/core.h>
+
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "pool/failure.hpp"
+#include "pool/pool.hpp"
+
+namespace streampool::engine {
+
+Block& Pool::any_block(Address address) {
+  const Address known = loan_ ? loan_->to_shadow(address) : address;
+  Block* block = BlockMap::find(known);
+  if (!is_live_at(block, known)) block = supply_.unpooled().find(known);
+  if (!is_live_at(block, known)) reject_pointer(address);
+  return *block;
+}
+
+std::optional<Extent> Pool::find_block(Address address) {
+  const Address known = loan_ ? loan_->to_shadow(address) : address;
+  const std::optional<RegionMap::Region> region = RegionMap::find(known);
+  if (!region || region->owner != this) return std::nullopt;
+  const auto describe = [&](const Block* block) -> std::optional<Extent> {
+    if (block == nullptr || !block->is_live || known - block->address >= block->size) return {};
+    return Extent{address - (known - block->address), block->requested};
+  };
+
+  // Central's lock keeps a block's record from going. The search is too long to hold it for.
+  for (Address probe = known;
+       (probe = BlockMap::nearest_entry(probe, region->extent.address)) != 0;) {
+    const std::lock_guard lock(central_);
+    const Block* const block = BlockMap::find(probe);
+    if (block != nullptr && block->owner == this && block->address <= known) return describe(block);
+    if (round_down(probe, kSlabStep) <= region->extent.address) break;
+    probe = round_down(probe, kSlabStep) - 1;
+  }
+  const std::lock_guard lock(central_);
+  return describe(supply_.unpooled().find(known));
+}
+
+void Pool::reject_pointer(Address address) {
+  const std::optional<RegionMap::Region> region =
+      RegionMap::find(loan_ ? loan_->to_shadow(address) : address);
+  std::string cause = "is already free: a double free, or a use after free";
+  if (!region) {
+    cause = "is foreign: it does not come from this pool, or has long been freed";
+  } else if (region->owner != this) {
+    cause = "is foreign: it belongs to another pool";
+  } else if (const std::optional<Extent> block = find_block(address)) {
+    cause = fmt::format("is an interior pointer, {} bytes into the block at {:#x}",
+                        address - block->address, block->address);
+  }
+  throw Failure(Failure::Cause::kInvalidPointer, fmt::format("pointer {:#x} {}", address, cause));
+}
+
+}  // namespace streampool::engine

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "pool/backend.hpp"
+#include "pool/budget.hpp"
+#include "pool/device.hpp"
+
+namespace streampool::engine {
+
+/// Where a pool's memory comes from, and with whom it shares.
+struct Surroundings {
+  Device& device;
+  /// One that the device has.
+  MemoryKind kind = MemoryKind::kDevice;
+  /// Null if the pool shares none.
+  std::shared_ptr<Budget> budget;
+  /// The program's own memory, if the pool is to use that and no other.
+  std::optional<Extent> loan;
+
+  [[nodiscard]] MemoryProvider& memory() const { return *device.backend().memory_of(kind); }
+};
+
+}  // namespace streampool::engine

@@ -1,0 +1,100 @@
+#include "pool/unpooled.hpp"
+
+#include <iterator>
+#include <utility>
+
+#include "pool/undo.hpp"
+
+namespace streampool::engine {
+
+Unpooled::~Unpooled() {
+  for (const Entries* entries : {&live_, &retired_}) {
+    for (const auto& [address, entry] : *entries) {
+      RegionMap::remove(entry.allocation.address, owner_);
+    }
+  }
+}
+
+Block* Unpooled::allocate(Shape shape) {
+  const std::size_t size = shape.size + shape.alignment - kMinAlignment;
+  if (!quota_.prepare_to_grow(size) || !quota_.try_charge(size)) return nullptr;
+  Undo charging([&] { quota_.refund(size); });
+  ++driver_calls_;
+  const std::optional<Address> start = memory_.allocate(size);
+  if (!start) {
+    quota_.note_driver_refusal();
+    return nullptr;
+  }
+  const Extent allocation{*start, size};
+  Undo allocating([&] {
+    RegionMap::remove(allocation.address, owner_);
+    memory_.deallocate(allocation);
+  });
+  RegionMap::add(allocation, owner_);
+  Entry entry{.block = {.address = round_up(*start, shape.alignment), .size = shape.size},
+              .allocation = allocation};
+  entry.block.owner = &owner_;
+  const std::lock_guard lock(mutex_);
+  Block& block = live_.emplace(entry.block.address, entry).first->second.block;
+  allocating.keep();
+  charging.keep();
+  quota_.note_growth();
+  return &block;
+}
+
+Block* Unpooled::find(Address address) {
+  const std::lock_guard lock(mutex_);
+  const auto above = live_.upper_bound(address);
+  if (above == live_.begin()) return nullptr;
+  Block& block = std::prev(above)->second.block;
+  return address - block.address < block.size ? &block : nullptr;
+}
+
+void Unpooled::retire(Block& block, StampSet stamps) {
+  const std::lock_guard lock(mutex_);
+  Entries::node_type node = live_.extract(block.address);
+  node.mapped().stamps = std::move(stamps);
+  pending_bytes_ += node.mapped().allocation.size;
+  retired_.insert(std::move(node));
+}
+
+void Unpooled::poll_retired() {
+  StampSet awaited;
+  std::unique_lock lock(mutex_);
+  for (const auto& [address, entry] : retired_) {
+    for (const Stamp stamp : entry.stamps) awaited.add(stamp);
+  }
+  lock.unlock();
+  for (const Stamp stamp : awaited) {
+    stamp.timeline->close_late(stamp.epoch);
+    stamp.timeline->poll();
+  }
+}
+
+std::size_t Unpooled::release_finished() {
+  if (pending_bytes_ == 0) return 0;
+  poll_retired();
+  std::size_t released = 0;
+  // Only this call erases, so `next` stays valid while the lock is let go.
+  std::unique_lock lock(mutex_);
+  for (auto next = retired_.begin(); next != retired_.end();) {
+    next->second.stamps.drop_finished();
+    if (!next->second.stamps.empty()) {
+      ++next;
+      continue;
+    }
+    const Extent allocation = next->second.allocation;
+    lock.unlock();
+    ++driver_calls_;
+    memory_.deallocate(allocation);
+    RegionMap::remove(allocation.address, owner_);
+    quota_.refund(allocation.size);
+    pending_bytes_ -= allocation.size;
+    released += allocation.size;
+    lock.lock();
+    next = retired_.erase(next);
+  }
+  return released;
+}
+
+}  // namespace streampool::engine

@@ -1,0 +1,96 @@
+#include "src/device_registry.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "backends/cuda/cuda_backend.hpp"
+#include "backends/host/host_backend.hpp"
+#include "backends/level_zero/level_zero_backend.hpp"
+#include "backends/sim/sim_backend.hpp"
+#include "src/errors.hpp"
+
+namespace streampool::detail {
+namespace {
+
+struct Entrances {
+  engine::Probe (*probe)();
+  std::unique_ptr<engine::Backend> (*open)(int ordinal);
+};
+
+Entrances entrances_of(Backend backend) {
+  switch (backend) {
+    case Backend::cuda:
+      return {cuda::probe, cuda::open};
+    case Backend::level_zero:
+      return {level_zero::probe, level_zero::open};
+    case Backend::host:
+      return {host::probe, host::open};
+    case Backend::sim:
+      return {sim::probe, sim::open};
+  }
+  reject_enum("backend", static_cast<int>(backend));
+}
+
+class Registry {
+ public:
+  static Registry& instance() {
+    // Never destroyed: by then the driver may have gone, and other threads may still allocate.
+    static auto* const registry = new Registry;
+    return *registry;
+  }
+
+  std::shared_ptr<DeviceState> open(Backend backend, int ordinal) {
+    const std::lock_guard lock(mutex_);
+    const std::pair key(backend, ordinal);
+    if (const auto known = lasting_.find(key); known != lasting_.end()) return known->second;
+    std::shared_ptr<DeviceState> device = add(backend, entrances_of(backend).open(ordinal));
+    return lasting_[key] = std::move(device);
+  }
+
+  std::shared_ptr<DeviceState> wrap(Backend backend, std::unique_ptr<engine::Backend> wrapped) {
+    const std::lock_guard lock(mutex_);
+    return add(backend, std::move(wrapped));
+  }
+
+ private:
+  std::shared_ptr<DeviceState> add(Backend backend, std::unique_ptr<engine::Backend> opened) {
+    std::erase_if(families_, [](const auto& entry) { return entry.second.expired(); });
+    std::weak_ptr<FamilyState>& known = families_[opened->family()];
+    std::shared_ptr<FamilyState> family = known.lock();
+    if (family == nullptr) known = family = FamilyState::open(backend);
+    return family->add(std::move(opened), nullptr).share();
+  }
+
+  std::mutex mutex_;
+  std::map<std::pair<Backend, int>, std::shared_ptr<DeviceState>> lasting_;
+  std::map<const void*, std::weak_ptr<FamilyState>> families_;
+};
+
+}  // namespace
+
+engine::Probe probe(Backend backend) { return entrances_of(backend).probe(); }
+
+std::shared_ptr<DeviceState> open_device(Backend backend, int ordinal) {
+  return Registry::instance().open(backend, ordinal);
+}
+
+std::shared_ptr<DeviceState> wrap_device(Backend backend, void* context, void* device) {
+  if (backend == Backend::level_zero) {
+    return Registry::instance().wrap(backend, level_zero::wrap(context, device));
+  }
+  if (backend != Backend::cuda) {
+    throw Error(ErrorCode::unsupported,
+                fmt::format("the {} backend has no contexts to wrap", to_string(backend)));
+  }
+  if (device != nullptr) reject_argument("a CUDA context has its own device: give none");
+  const std::optional<int> ordinal =
+      context != nullptr ? cuda::primary_ordinal(context) : std::nullopt;
+  return ordinal ? open_device(backend, *ordinal)
+                 : Registry::instance().wrap(backend, cuda::wrap(context));
+}
+
+}  // namespace streampool::detail

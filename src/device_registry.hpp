@@ -1,0 +1,17 @@
+// The backends by name, and one state for each device, so that all users share its default pools.
+#pragma once
+
+#include <memory>
+
+#include "pool/backend.hpp"
+#include "src/device_state.hpp"
+
+namespace streampool::detail {
+
+engine::Probe probe(Backend backend);
+
+/// It stays in use for the rest of the process.
+std::shared_ptr<DeviceState> open_device(Backend backend, int ordinal);
+std::shared_ptr<DeviceState> wrap_device(Backend backend, void* context, void* device);
+
+}  // namespace streampool::detail

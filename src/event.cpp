@@ -1,0 +1,36 @@
+#include "streampool/event.hpp"
+
+#include "src/access.hpp"
+#include "src/errors.hpp"
+#include "src/queue_state.hpp"
+
+namespace streampool {
+
+using detail::Access;
+using detail::publicly;
+
+Event Event::wrap(const Device& device, void* native_event) {
+  if (native_event == nullptr) detail::reject_argument("the event is null");
+  return Event(publicly(
+      [&] { return std::make_shared<detail::EventState>(Access::state(device), native_event); }));
+}
+
+Device Event::device() const { return Access::handle<Device>(state_->device()); }
+
+void* Event::native() const {
+  return publicly([&] { return state_->native(); });
+}
+
+bool Event::is_finished() const {
+  const bool is_finished =
+      publicly([&] { return state_->device()->queues().is_finished(state_->handle()); });
+  if (is_finished) engine::Timeline::finish_all(state_->history());
+  return is_finished;
+}
+
+void Event::synchronize() const {
+  publicly([&] { state_->device()->queues().await(state_->handle()); });
+  engine::Timeline::finish_all(state_->history());
+}
+
+}  // namespace streampool

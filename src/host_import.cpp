@@ -1,0 +1,82 @@
+#include "streampool/host_import.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "src/access.hpp"
+#include "src/allocation.hpp"
+#include "src/errors.hpp"
+#include "src/pool_manager.hpp"
+
+namespace streampool {
+namespace {
+
+using detail::Access;
+using detail::publicly;
+
+void check_is_on_host(engine::Address address) {
+  const auto holder = detail::PoolManager::instance().holder_of(address);
+  if (holder == nullptr) return;
+  const auto [kind, owner] = holder->home_of(address);
+  if (kind == MemoryKind::device && owner != nullptr && owner->kind() != Backend::host) {
+    detail::reject_argument(
+        fmt::format("wrong kind: {:#x} is device memory, which cannot be imported", address));
+  }
+}
+
+void release(const Device& device, const void* memory, std::optional<std::size_t> size) {
+  const auto start = reinterpret_cast<engine::Address>(memory);
+  if (!publicly([&] { return Access::state(device)->family().imports().remove(start, size); })) {
+    throw Error(ErrorCode::invalid_pointer,
+                fmt::format("unmatched release: no import starts at {:#x}", start));
+  }
+}
+
+}  // namespace
+
+void import_host_memory(const Device& device, const void* memory, std::size_t size) {
+  const engine::Extent range = detail::checked_extent("the memory", memory, size);
+  if (size == 0) detail::reject_argument("the size to import is 0");
+  check_is_on_host(range.address);
+  detail::DeviceState& state = *Access::state(device);
+  publicly([&] {
+    engine::ImportProvider* const provider = state.backend().imports();
+    if (provider == nullptr) {
+      throw Error(ErrorCode::unsupported,
+                  fmt::format("the driver of {} cannot import host memory", state.label()));
+    }
+    state.family().imports().add(*provider, range);
+  });
+}
+
+void release_host_memory(const Device& device, const void* memory) {
+  release(device, memory, std::nullopt);
+}
+
+HostImport::HostImport(const Device& device, const void* memory, std::size_t size)
+    : device_(device), memory_(memory), size_(size) {
+  import_host_memory(device, memory, size);
+}
+
+HostImport::HostImport(HostImport&& other) noexcept { *this = std::move(other); }
+
+HostImport& HostImport::operator=(HostImport&& other) noexcept {
+  if (this != &other) {
+    reset();
+    device_ = std::exchange(other.device_, std::nullopt);
+    memory_ = other.memory_;
+    size_ = other.size_;
+  }
+  return *this;
+}
+
+HostImport::~HostImport() { reset(); }
+
+void HostImport::reset() noexcept {
+  if (!device_) return;
+  detail::logging_failure("releasing an import", [&] { release(*device_, memory_, size_); });
+  device_.reset();
+}
+
+}  // namespace streampool

@@ -1,0 +1,138 @@
+#include "src/import_table.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <limits>
+#include <mutex>
+
+#include "pool/undo.hpp"
+
+namespace streampool::detail {
+
+using engine::Address;
+using engine::Extent;
+
+void ImportTable::add(engine::ImportProvider& provider, Extent range) {
+  const std::lock_guard lock(mutex_);
+  provider_ = &provider;
+  const auto added = ranges_.emplace(range.address, range.size);
+  engine::Undo adding([&] {
+    ranges_.erase(added);
+    update_spans(range);
+  });
+  update_spans(range);
+  adding.keep();
+}
+
+bool ImportTable::remove(Address start, std::optional<std::size_t> size) {
+  std::unique_lock lock(mutex_);
+  if (find_range(start, size) == ranges_.end()) return false;
+  // With no lock, since the work may depend on copies that other threads are yet to enqueue.
+  lock.unlock();
+  await_work_();
+  lock.lock();
+  const auto found = find_range(start, size);
+  if (found == ranges_.end()) return false;
+  const Extent range{found->first, found->second};
+  ranges_.erase(found);
+  update_spans(range);
+  return true;
+}
+
+void ImportTable::release_all() {
+  const std::lock_guard lock(mutex_);
+  ranges_.clear();
+  while (!spans_.empty()) update_spans({spans_.begin()->first, spans_.begin()->second.size});
+}
+
+void ImportTable::copy(engine::CommandProvider& commands, engine::QueueHandle queue, Extent to,
+                       Address from) {
+  const std::shared_lock lock(mutex_);
+  for (std::size_t done = 0; done < to.size;) {
+    const std::size_t part = std::min(
+        {to.size - done, bytes_to_boundary(to.address + done), bytes_to_boundary(from + done)});
+    commands.copy(queue, to.address + done, from + done, part);
+    done += part;
+  }
+}
+
+ImportTable::Ranges::iterator ImportTable::find_range(Address start,
+                                                      std::optional<std::size_t> size) {
+  const auto [first, last] = ranges_.equal_range(start);
+  for (auto next = last; next != first;) {
+    if (--next; next->second == size.value_or(next->second)) return next;
+  }
+  return ranges_.end();
+}
+
+// The first that ends above `address`.
+ImportTable::Spans::const_iterator ImportTable::first_span_after(Address address) const {
+  const auto above = spans_.upper_bound(address);
+  if (above == spans_.begin()) return above;
+  const auto below = std::prev(above);
+  return address - below->first < below->second.size ? below : above;
+}
+
+std::size_t ImportTable::bytes_to_boundary(Address address) const {
+  const auto span = first_span_after(address);
+  if (span == spans_.end()) return std::numeric_limits<std::size_t>::max();
+  return (span->first > address ? span->first : span->first + span->second.size) - address;
+}
+
+Extent ImportTable::whole_granules(Extent range) const {
+  const Address start = engine::round_down(range.address, provider_->granularity());
+  return {start, engine::round_up(range.end(), provider_->granularity()) - start};
+}
+
+std::vector<Extent> ImportTable::join_ranges_in(Extent area) const {
+  std::vector<Extent> joined;
+  const auto end = ranges_.lower_bound(area.end());
+  for (auto next = ranges_.lower_bound(area.address); next != end; ++next) {
+    const Extent range = whole_granules({next->first, next->second});
+    if (joined.empty() || range.address >= joined.back().end()) joined.push_back(range);
+    joined.back().size = std::max(joined.back().size, range.end() - joined.back().address);
+  }
+  return joined;
+}
+
+// A span shrinks with its ranges: left as it was, it would pin pages that the program has freed.
+void ImportTable::update_spans(Extent changed) {
+  Extent area = whole_granules(changed);
+  const auto first = first_span_after(area.address);
+  const auto last = spans_.lower_bound(area.end());
+  if (first != last) {
+    const Address start = std::min(area.address, first->first);
+    const auto& [final_start, final_span] = *std::prev(last);
+    area = {start, std::max(area.end(), final_start + final_span.size) - start};
+  }
+  const std::vector<Extent> wanted = join_ranges_in(area);
+
+  bool has_waited = false;
+  for (auto span = first; span != last;) {
+    const Extent extent{span->first, span->second.size};
+    if (std::ranges::any_of(wanted, [&](Extent kept) {
+          return kept.address == extent.address && kept.size == extent.size;
+        })) {
+      ++span;
+      continue;
+    }
+    if (span->second.importer != nullptr) {
+      if (!std::exchange(has_waited, true)) await_work_();
+      span->second.importer->release_range(extent);
+    }
+    span = spans_.erase(span);
+  }
+
+  // All are listed before any can fail, so that every range lies in a span whatever happens.
+  std::vector<Spans::iterator> added;
+  for (const Extent extent : wanted) {
+    const auto [span, is_new] = spans_.try_emplace(extent.address, Span{extent.size});
+    if (is_new) added.push_back(span);
+  }
+  for (const Spans::iterator span : added) {
+    if (provider_->import_range({span->first, span->second.size}))
+      span->second.importer = provider_;
+  }
+}
+
+}  // namespace streampool::detail

@@ -1,0 +1,104 @@
+#include "streampool/memory.hpp"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+#include "src/access.hpp"
+#include "src/allocation.hpp"
+#include "src/errors.hpp"
+#include "src/pool_manager.hpp"
+#include "src/queue_state.hpp"
+
+namespace streampool {
+namespace {
+
+using detail::Access;
+using detail::ManagedPool;
+using detail::PoolManager;
+using detail::publicly;
+using engine::Address;
+
+/// The default pool that has a live block at `address`, if a quick look can tell.
+ManagedPool* lasting_pool_of(Address address) {
+  const engine::Block* const block = engine::BlockMap::find(address);
+  if (block == nullptr || block->address != address || !block->is_live ||
+      PoolManager::instance().has_loans()) {
+    return nullptr;
+  }
+  auto* const pool = static_cast<ManagedPool*>(block->owner);
+  return pool->is_lasting() ? pool : nullptr;
+}
+
+template <typename Call>
+void with_pool_of(void* block, Call call) {
+  if (block == nullptr) return;
+  const auto address = reinterpret_cast<Address>(block);
+  publicly([&] {
+    if (ManagedPool* const pool = lasting_pool_of(address)) return call(*pool, address);
+    // Held for the whole call: with its last block, a dropped pool may go on another thread.
+    const auto pool =
+        std::dynamic_pointer_cast<ManagedPool>(PoolManager::instance().holder_of(address));
+    if (pool == nullptr) {
+      throw Error(ErrorCode::invalid_pointer,
+                  fmt::format("pointer {:#x} is foreign: it comes from no pool, or has long been "
+                              "freed",
+                              address));
+    }
+    call(*pool, address);
+    if (pool->is_dropped()) PoolManager::instance().wind_down(*pool);
+  });
+}
+
+}  // namespace
+
+void* allocate(std::size_t size, MemoryKind kind, const Queue& queue, std::size_t alignment) {
+  const detail::QueueState& state = *Access::state(queue);
+  return publicly([&]() -> void* {
+    ManagedPool& pool = state.device()->default_pool(kind);
+    if (!detail::needs_memory(size, alignment)) return nullptr;
+    return state.with_timeline([&](engine::Timeline& timeline) {
+      return detail::allocate_or_throw(pool, size, alignment, timeline);
+    });
+  });
+}
+
+void deallocate(void* block, const Queue& queue) {
+  const detail::QueueState& state = *Access::state(queue);
+  with_pool_of(block, [&](ManagedPool& pool, Address address) {
+    pool.check_serves(*state.device());
+    state.with_timeline([&](engine::Timeline& timeline) { pool.deallocate(address, timeline); });
+  });
+}
+
+void deallocate_sync(void* block) {
+  with_pool_of(block, [](ManagedPool& pool, Address address) { pool.deallocate_on_host(address); });
+}
+
+void record_use(void* block, const Queue& queue) {
+  const detail::QueueState& state = *Access::state(queue);
+  with_pool_of(block, [&](ManagedPool& pool, Address address) {
+    pool.check_reached_by(*state.device());
+    state.with_timeline([&](engine::Timeline& timeline) { pool.record_use(address, timeline); });
+  });
+}
+
+std::optional<PointerInfo> pointer_info(const void* pointer) {
+  const auto address = reinterpret_cast<Address>(pointer);
+  const std::shared_ptr<detail::Holder> holder = PoolManager::instance().holder_of(address);
+  if (holder == nullptr) return std::nullopt;
+  const detail::Holder::Home home = holder->home_of(address);
+  const std::optional<engine::Extent> block = holder->block_at(address);
+  // A block's padding is no part of it.
+  if (home.device == nullptr || !block || !block->contains(address)) return std::nullopt;
+
+  PointerInfo info{
+      .kind = home.kind, .base = reinterpret_cast<void*>(block->address), .size = block->size};
+  if (!detail::is_host(home.kind)) info.device = Access::handle<Device>(home.device);
+  if (auto* const pool = dynamic_cast<ManagedPool*>(holder.get())) {
+    info.pool = Access::handle<Pool>(std::make_shared<detail::PoolState>(*pool));
+  }
+  return info;
+}
+
+}  // namespace streampool

@@ -1,0 +1,126 @@
+#include "streampool/out_of_order_queue.hpp"
+
+#include <algorithm>
+#include <list>
+#include <mutex>
+#include <optional>
+
+#include "pool/undo.hpp"
+#include "src/access.hpp"
+#include "src/errors.hpp"
+#include "src/queue_state.hpp"
+#include "streampool/memory.hpp"
+
+namespace streampool {
+namespace detail {
+
+/// In-order queues that together act as an out-of-order one. Each command goes where it has to wait
+/// for nothing but its own events, so pools need know only in-order queues and their waits.
+class Lanes {
+ public:
+  explicit Lanes(const Device& device) : device_(device) {}
+
+  [[nodiscard]] const Device& device() const { return device_; }
+
+  Event run(const std::vector<Event>& after, const std::function<void(const Queue&)>& enqueue) {
+    for (const Event& event : after) {
+      publicly([&] { check_can_wait(*Access::state(device_), *Access::state(event)); });
+    }
+    const auto lane = take(after);
+    std::optional<Event> end;
+    const engine::Undo taking([&] { give_back(lane, end); });
+    // After a failure too, the lane's last event has to cover what it was given.
+    engine::Undo enqueuing([&] { end = lane->queue.record(); });
+    for (const Event& event : after) {
+      if (event != lane->last) lane->queue.wait(event);
+    }
+    enqueue(lane->queue);
+    enqueuing.keep();
+    end = lane->queue.record();
+    return *end;
+  }
+
+  std::vector<Queue> queues() {
+    std::vector<Queue> queues;
+    const std::lock_guard lock(mutex_);
+    for (const Lane& lane : lanes_) queues.push_back(lane.queue);
+    return queues;
+  }
+
+ private:
+  static constexpr std::size_t kMaxLanes = 32;
+
+  struct Lane {
+    Queue queue;
+    std::optional<Event> last;
+    bool is_taken = false;
+  };
+  using Place = std::list<Lane>::iterator;
+
+  Place take(const std::vector<Event>& after) {
+    const std::lock_guard lock(mutex_);
+    const auto first_where = [&](auto suits) {
+      return std::ranges::find_if(lanes_,
+                                  [&](const Lane& lane) { return !lane.is_taken && suits(lane); });
+    };
+    auto lane = first_where([&](const Lane& one) {
+      return one.last && std::ranges::find(after, *one.last) != after.end();
+    });
+    if (lane == lanes_.end()) {
+      lane = first_where([](const Lane& one) { return !one.last || one.last->is_finished(); });
+    }
+    if (lane == lanes_.end() && lanes_.size() >= kMaxLanes) {
+      lane = first_where([](const Lane& /*any*/) { return true; });
+    }
+    if (lane == lanes_.end()) lane = lanes_.insert(lane, {Queue(device_)});
+    lane->is_taken = true;
+    return lane;
+  }
+
+  void give_back(Place lane, const std::optional<Event>& last) {
+    const std::lock_guard lock(mutex_);
+    lane->last = last;
+    lane->is_taken = false;
+    lanes_.splice(lanes_.end(), lanes_, lane);
+  }
+
+  const Device device_;
+  std::mutex mutex_;
+  /// Least recently used first.
+  std::list<Lane> lanes_;
+};
+
+}  // namespace detail
+
+OutOfOrderQueue::OutOfOrderQueue(const Device& device)
+    : lanes_(std::make_shared<detail::Lanes>(device)) {}
+
+Device OutOfOrderQueue::device() const { return lanes_->device(); }
+
+OutOfOrderQueue::Allocation OutOfOrderQueue::allocate(const Pool& pool, std::size_t size,
+                                                      const std::vector<Event>& after,
+                                                      std::size_t alignment) const {
+  void* block = nullptr;
+  // If the event fails. The lane allocated the block, so a synchronous free waits for it.
+  engine::Undo allocating([&] { pool.deallocate_sync(block); });
+  const Event ready =
+      lanes_->run(after, [&](const Queue& lane) { block = pool.allocate(size, lane, alignment); });
+  allocating.keep();
+  return {block, ready};
+}
+
+Event OutOfOrderQueue::deallocate(void* block, const std::vector<Event>& after) const {
+  return lanes_->run(after, [&](const Queue& lane) { streampool::deallocate(block, lane); });
+}
+
+Event OutOfOrderQueue::submit(const std::vector<Event>& after,
+                              const std::function<void(const Queue&)>& enqueue) const {
+  if (!enqueue) detail::reject_argument("the function is empty");
+  return lanes_->run(after, enqueue);
+}
+
+void OutOfOrderQueue::synchronize() const {
+  for (const Queue& lane : lanes_->queues()) lane.synchronize();
+}
+
+}  // namespace streampool

@@ -1,0 +1,215 @@
+#include "src/pool_manager.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "pool/patience.hpp"
+#include "pool/undo.hpp"
+#include "src/config.hpp"
+#include "src/errors.hpp"
+
+namespace streampool::detail {
+namespace {
+
+using engine::Extent;
+using Owner = PoolDescriptor::Owner;
+
+std::uintptr_t key_of(const FamilyState& family) {
+  return reinterpret_cast<std::uintptr_t>(&family);
+}
+
+PoolDescriptor describe(Owner owner, DeviceState& device, MemoryKind kind, bool is_read_only) {
+  if (is_read_only && kind == MemoryKind::shared) kind = MemoryKind::read_only_shared;
+  if (device.backend().memory_of(to_engine(kind)) == nullptr) {
+    throw Error(ErrorCode::unsupported,
+                fmt::format("{} has no {} memory", device.label(), to_string(kind)));
+  }
+  return {.family = key_of(device.family()),
+          .owner = owner,
+          .device = is_host(kind) ? std::nullopt : std::optional(device.backend().memory_id()),
+          .kind = kind,
+          .is_read_only = is_read_only || kind == MemoryKind::read_only_shared};
+}
+
+std::shared_ptr<ManagedPool> make(const PoolDescriptor& descriptor, DeviceState& device,
+                                  engine::Settings settings, const PoolRequest& request) {
+  if (request.loan) {
+    settings.initial_size = 0;
+    settings.max_poolable_size = engine::kUnlimited;
+  }
+  if (engine::round_up(settings.initial_size, engine::kMinPage) > settings.limit) {
+    reject_argument("initial_size, in whole 2 MiB pages, is above limit");
+  }
+  DeviceState& home = device.memory_home();
+  auto pool = std::make_shared<ManagedPool>(
+      descriptor, home,
+      engine::Surroundings{home.engine(), to_engine(descriptor.kind), request.budget, request.loan},
+      settings);
+  const bool is_pooling = settings.max_poolable_size != 0;
+  if (is_pooling && settings.initial_size != 0 && !pool->supply().take_initial_size()) {
+    throw OutOfMemory(fmt::format("out of memory: cannot reserve the initial_size of {} bytes",
+                                  settings.initial_size));
+  }
+  return pool;
+}
+
+bool encloses(Extent outer, Extent inner) {
+  return outer.contains(inner.address) && inner.size <= outer.end() - inner.address;
+}
+
+}  // namespace
+
+PoolManager& PoolManager::instance() {
+  // Never destroyed: by then the driver may have gone, and other threads may still allocate.
+  static auto* const manager = new PoolManager;
+  return *manager;
+}
+
+std::shared_ptr<PoolState> PoolManager::open(DeviceState& device, const PoolRequest& request) {
+  const Config config = parse_config(request.knobs, environment_config());
+  const Owner owner{static_cast<std::uint64_t>(Owner::kFirstExplicit) + explicit_count_++};
+  const PoolDescriptor descriptor = describe(owner, device, request.kind, config.read_only);
+  for (const std::shared_ptr<ManagedPool>& pool : pools_of(device.family())) {
+    if (pool->is_dropped() && pool->serves(device)) release_excess(*pool);
+  }
+  std::unique_lock lock(opening_, std::defer_lock);
+  if (request.loan) {
+    lock.lock();
+    check_loan(device, request.kind, *request.loan);
+  }
+  const std::shared_ptr<ManagedPool> pool = make(descriptor, device, config.pool, request);
+  auto handle = std::make_shared<PoolState>(*pool);
+  add(pool);
+  return handle;
+}
+
+// Of memory that is not the library's, the caller's word is all there is.
+void PoolManager::check_loan(DeviceState& device, MemoryKind kind, Extent loan) {
+  if (const std::shared_ptr<Holder> holder = holder_of(loan.address)) {
+    const Holder::Home home = holder->home_of(loan.address);
+    const std::optional<Extent> block = holder->block_at(loan.address);
+    const bool is_pool = dynamic_cast<ManagedPool*>(holder.get()) != nullptr;
+    if (!block || home.device == nullptr || (is_pool && !encloses(*block, loan))) {
+      reject_argument(
+          "the memory is not within one live block: it is free, too long, or lent "
+          "to a pool already");
+    }
+    if (home.kind != kind) {
+      reject_argument(fmt::format("wrong kind: the memory is {}, not {}", to_string(home.kind),
+                                  to_string(kind)));
+    }
+    if (&home.device->family() != &device.family() ||
+        (!is_host(kind) && &home.device->memory_home() != &device.memory_home())) {
+      reject_argument(
+          fmt::format("the memory belongs to another device, {}", home.device->label()));
+    }
+  }
+  const std::shared_lock lock(mutex_);
+  for (const std::shared_ptr<ManagedPool>& borrower : borrowers_) {
+    const Extent lent = borrower->loan()->memory();
+    if (lent.address < loan.end() && loan.address < lent.end() && !encloses(lent, loan)) {
+      reject_argument("part of the memory is lent to a pool already");
+    }
+  }
+}
+
+ManagedPool& PoolManager::default_pool(DeviceState& device, MemoryKind kind) {
+  const PoolDescriptor descriptor = describe(Owner::kDefault, device, kind, false);
+  const std::lock_guard lock(opening_);
+  if (find(descriptor) == nullptr) add(make(descriptor, device, environment_config().pool, {}));
+  return *find(descriptor);
+}
+
+ManagedPool& PoolManager::staging_pool(DeviceState& device) {
+  const PoolDescriptor descriptor = describe(Owner::kStaging, device, MemoryKind::host, false);
+  const std::lock_guard lock(opening_);
+  if (find(descriptor) == nullptr) add(make(descriptor, device, {}, {}));
+  return *find(descriptor);
+}
+
+void PoolManager::wind_down(ManagedPool& pool) {
+  if (!pool.supply().blocks_to_trim()) pool.supply().trim(engine::kUnlimited);
+  forget_if_empty(pool);
+}
+
+void PoolManager::release_excess(DeviceState& device) {
+  for (const std::shared_ptr<ManagedPool>& pool : pools_of(device.family())) {
+    if (pool->serves(device)) release_excess(*pool);
+  }
+}
+
+void PoolManager::release_excess(ManagedPool& pool) {
+  engine::Supply& supply = pool.supply();
+  const std::size_t kept = pool.is_dropped() ? 0 : pool.release_threshold();
+  const std::size_t excess =
+      std::max(engine::less_or_zero(supply.quota().reserved(), kept), supply.quota().excess());
+  if ((excess != 0 || supply.unpooled().pending_bytes() != 0) && !supply.would_block_to_trim()) {
+    excess != 0 ? supply.trim(excess).released_bytes : supply.release_unpooled();
+  }
+  forget_if_empty(pool);
+}
+
+void PoolManager::close_all(FamilyState& family) {
+  const Pools pools = pools_of(family);
+  for (const std::shared_ptr<ManagedPool>& pool : pools) forget(*pool);
+  for (const std::shared_ptr<ManagedPool>& pool : pools) {
+    engine::Patience patience(pool->home().queues(), pool->settings().max_wait);
+    while (pool->supply().trim(engine::kUnlimited).pending_bytes != 0 && patience.pause()) {
+    }
+  }
+}
+
+std::shared_ptr<Holder> PoolManager::holder_of(engine::Address address) {
+  if (has_loans()) {
+    const std::shared_lock lock(mutex_);
+    for (const std::shared_ptr<ManagedPool>& borrower : std::views::reverse(borrowers_)) {
+      if (borrower->loan()->memory().contains(address)) return borrower;
+    }
+  }
+  const std::optional<engine::RegionMap::Region> region = engine::RegionMap::find(address);
+  return region ? std::dynamic_pointer_cast<Holder>(region->kept) : nullptr;
+}
+
+std::shared_ptr<ManagedPool> PoolManager::find(const PoolDescriptor& descriptor) {
+  const std::shared_lock lock(mutex_);
+  const auto found = pools_.find(descriptor);
+  return found != pools_.end() ? found->second : nullptr;
+}
+
+PoolManager::Pools PoolManager::pools_of(const FamilyState& family) {
+  Pools pools;
+  const std::shared_lock lock(mutex_);
+  for (auto next = pools_.lower_bound({.family = key_of(family)});
+       next != pools_.end() && next->first.family == key_of(family); ++next) {
+    pools.push_back(next->second);
+  }
+  return pools;
+}
+
+void PoolManager::add(const std::shared_ptr<ManagedPool>& pool) {
+  const std::lock_guard lock(mutex_);
+  borrowers_.reserve(borrowers_.size() + 1);
+  pools_.emplace(pool->descriptor(), pool);
+  if (pool->loan() != nullptr) borrowers_.push_back(pool);
+  loan_count_ = borrowers_.size();
+}
+
+// The caller keeps the pool in being, so it does not go under the lock.
+void PoolManager::forget(const ManagedPool& pool) {
+  const std::lock_guard lock(mutex_);
+  pools_.erase(pool.descriptor());
+  std::erase_if(borrowers_, [&](const auto& borrower) { return borrower.get() == &pool; });
+  loan_count_ = borrowers_.size();
+}
+
+void PoolManager::forget_if_empty(ManagedPool& pool) {
+  if (!pool.is_dropped()) return;
+  // A loan's pending frees are its owner's to wait for.
+  const std::size_t held =
+      pool.loan() != nullptr ? pool.stats().allocated_bytes : pool.supply().quota().reserved();
+  if (held == 0) forget(pool);
+}
+
+}  // namespace streampool::detail

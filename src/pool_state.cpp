@@ -1,0 +1,47 @@
+#include "src/pool_state.hpp"
+
+#include <fmt/core.h>
+
+#include "src/errors.hpp"
+#include "src/pool_manager.hpp"
+
+namespace streampool::detail {
+
+ManagedPool::ManagedPool(const PoolDescriptor& descriptor, DeviceState& home,
+                         const engine::Surroundings& surroundings, const engine::Settings& settings)
+    : FamilyKeeper{home.family().shared_from_this()},
+      engine::Pool(surroundings, settings),
+      descriptor_(descriptor),
+      home_(home),
+      release_threshold_(loan() != nullptr ? supply().quota().limit()
+                                           : settings.release_threshold) {}
+
+void ManagedPool::reject_device(DeviceState& device) const {
+  reject_argument(
+      fmt::format("the queue belongs to another device or context: it is of {}, and the pool of {}",
+                  device.label(), home_.label()));
+}
+
+void ManagedPool::check_reached_by(DeviceState& device) const {
+  if (&device.family() != &home_.family()) reject_device(device);
+  if (!device.reaches(home_, kind())) {
+    reject_argument(
+        fmt::format("the queue belongs to another device, {}, with no peer access to {}",
+                    device.label(), home_.label()));
+  }
+}
+
+PoolState::PoolState(ManagedPool& pool)
+    : device_(pool.home().share()), pool_(pool.shared_from_this(), &pool) {
+  if (!pool.is_lasting()) ++pool.handle_count_;
+}
+
+PoolState::~PoolState() {
+  if (pool_->is_lasting() || --pool_->handle_count_ != 0) return;
+  logging_failure("dropping a pool", [&] {
+    pool_->set_out_of_memory_handler({});
+    PoolManager::instance().wind_down(*pool_);
+  });
+}
+
+}  // namespace streampool::detail

@@ -1,0 +1,106 @@
+// What a Pool and a Budget point to.
+#pragma once
+
+#include <atomic>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "pool/pool.hpp"
+#include "src/device_state.hpp"
+#include "src/holder.hpp"
+
+namespace streampool::detail {
+
+/// What tells one pool from another. A further field needs no change elsewhere.
+struct PoolDescriptor {
+  enum class Owner : std::uint64_t { kDefault, kStaging, kFirstExplicit };
+
+  /// First, so that a family's pools lie together.
+  std::uintptr_t family = 0;
+  Owner owner = Owner::kDefault;
+  /// The backend's `memory_id`. Empty for the host kinds.
+  std::optional<std::uintptr_t> device;
+  MemoryKind kind = MemoryKind::device;
+  bool is_read_only = false;
+
+  friend auto operator<=>(const PoolDescriptor&, const PoolDescriptor&) = default;
+};
+
+/// A base, so that the family's devices outlive the engine's pool.
+struct FamilyKeeper {
+  std::shared_ptr<FamilyState> family;
+};
+
+/// An engine's pool, as the manager keeps it.
+class ManagedPool final : private FamilyKeeper, public engine::Pool, public Holder {
+ public:
+  ManagedPool(const PoolDescriptor& descriptor, DeviceState& home,
+              const engine::Surroundings& surroundings, const engine::Settings& settings);
+
+  [[nodiscard]] const PoolDescriptor& descriptor() const { return descriptor_; }
+  [[nodiscard]] MemoryKind kind() const { return descriptor_.kind; }
+  [[nodiscard]] DeviceState& home() const { return home_; }
+  /// Whether it stays for as long as its family is in use.
+  [[nodiscard]] bool is_lasting() const {
+    return descriptor_.owner < PoolDescriptor::Owner::kFirstExplicit;
+  }
+  /// Whether it lives on only for its blocks and pending frees.
+  [[nodiscard]] bool is_dropped() const { return !is_lasting() && handle_count_ == 0; }
+
+  /// Whether that device's queues may allocate and free here.
+  [[nodiscard]] bool serves(const DeviceState& device) const {
+    return &device.memory_home() == &home_ ||
+           (is_host(kind()) && &device.family() == &home_.family());
+  }
+  void check_serves(DeviceState& device) const {
+    if (!serves(device)) [[unlikely]] {
+      reject_device(device);
+    }
+  }
+  /// Throws unless that device's queues can use the memory.
+  void check_reached_by(DeviceState& device) const;
+
+  [[nodiscard]] std::size_t release_threshold() const { return release_threshold_; }
+  void set_release_threshold(std::size_t threshold) { release_threshold_ = threshold; }
+
+  Home home_of(engine::Address /*address*/) override { return {kind(), home_.share()}; }
+  std::optional<engine::Extent> block_at(engine::Address address) override {
+    return find_block(address);
+  }
+
+ private:
+  friend class PoolState;
+
+  [[noreturn]] void reject_device(DeviceState& device) const;
+
+  const PoolDescriptor descriptor_;
+  DeviceState& home_;
+  std::atomic<std::size_t> release_threshold_;
+  std::atomic<std::size_t> handle_count_{0};
+};
+
+class PoolState {
+ public:
+  /// The caller keeps the pool's family in use.
+  explicit PoolState(ManagedPool& pool);
+  PoolState(const PoolState&) = delete;
+  PoolState& operator=(const PoolState&) = delete;
+  ~PoolState();
+
+  [[nodiscard]] const std::shared_ptr<DeviceState>& device() const { return device_; }
+  [[nodiscard]] ManagedPool& engine() const { return *pool_; }
+
+ private:
+  const std::shared_ptr<DeviceState> device_;
+  const std::shared_ptr<ManagedPool> pool_;
+};
+
+class BudgetState : public engine::Budget {
+ public:
+  using engine::Budget::Budget;
+};
+
+}  // namespace streampool::detail
