@@ -149,8 +149,8 @@ TEST_P(BadInput, AQueueOfAnotherDeviceIsRefused) {
     EXPECT_TRUE(is_invalid("another device", [&] { pool.deallocate(buffer.data(), queue); }));
     EXPECT_TRUE(is_invalid("another device", [&] { buffer.record_use(queue); }));
     EXPECT_TRUE(is_invalid("another device", [&] { buffer.set_queue(queue); }));
-    EXPECT_TRUE(is_invalid("another device", [&] { a().wait(queue); }));
   }
+  EXPECT_TRUE(is_invalid("another device", [&] { a().wait(Queue(foreign_device())); }));
   EXPECT_TRUE(is_unchanged(pool, before));
   buffer.reset();
   EXPECT_EQ(allocated(pool), 0U);

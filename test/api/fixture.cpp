@@ -34,12 +34,6 @@ std::string stderr_of(const std::function<void()>& action) {
   return testing::internal::GetCapturedStderr();
 }
 
-Stall::Stall(const Queue& queue) {
-  // A simulated queue stands still by itself, and would run the gate on the test's own thread.
-  if (queue.device().backend() != Backend::sim) queue.submit(gate_.task());
-  queue.submit([is_over = is_over_] { *is_over = true; });
-}
-
 void Api::SetUp() {
   unsetenv("STREAMPOOL_CONF");
   OnBackend::SetUp();

@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -14,9 +13,9 @@
 
 #include "streampool/streampool.hpp"
 #include "test/busy/kernels.hpp"
-#include "test/support/gate.hpp"
 #include "test/support/on_backend.hpp"
 #include "test/support/refusals.hpp"
+#include "test/support/stall.hpp"
 
 namespace streampool::test {
 
@@ -33,20 +32,6 @@ inline std::size_t reserved(const Pool& pool) { return pool.stats().reserved_byt
 bool overlap(const void* first, const void* second, std::size_t size);
 testing::AssertionResult is_unchanged(const Pool& pool, const PoolStats& before);
 std::string stderr_of(const std::function<void()>& action);
-
-/// Holds back a queue's later work until it is ended or dropped.
-class Stall {
- public:
-  explicit Stall(const Queue& queue);
-
-  /// True too early only if a call has blocked on the queue.
-  [[nodiscard]] bool is_over() const { return *is_over_; }
-  void end() { gate_.open(); }
-
- private:
-  Gate gate_;
-  std::shared_ptr<std::atomic<bool>> is_over_ = std::make_shared<std::atomic<bool>>(false);
-};
 
 /// Two queues, and work for them. A test fails if any of its checks finds a wrong byte; on sim,
 /// which has no bytes, the work only keeps a queue busy.

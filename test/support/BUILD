@@ -28,9 +28,11 @@ streampool_library(
         "driver_usage.hpp",
         "on_backend.hpp",
         "refusals.hpp",
+        "stall.hpp",
     ],
     visibility = ["//test:__subpackages__"],
     deps = [
+        ":support",
         "//src:streampool",
         "//toolchain:gtest",
     ],
