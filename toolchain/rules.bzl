@@ -26,7 +26,7 @@ def streampool_library(name, copts = [], **kwargs):
 def streampool_binary(name, copts = [], **kwargs):
     native.cc_binary(name = name, copts = _COPTS + copts, **kwargs)
 
-def streampool_test(name, copts = [], deps = [], jemalloc = True, size = "small", **kwargs):
+def streampool_test(name, copts = [], deps = [], jemalloc = True, optimize = False, size = "small", **kwargs):
     """A GoogleTest program.
 
     Args:
@@ -34,13 +34,14 @@ def streampool_test(name, copts = [], deps = [], jemalloc = True, size = "small"
       copts: Flags beyond the project's own.
       deps: Libraries beyond GoogleTest, GoogleMock and their main().
       jemalloc: Whether jemalloc is the program's malloc.
+      optimize: Whether its own sources are optimized, which takes far longer than most tests run.
       size: As for cc_test.
       **kwargs: Passed to cc_test.
     """
     malloc = ["//toolchain:jemalloc"] if jemalloc else []
     native.cc_test(
         name = name,
-        copts = _COPTS + copts,
+        copts = _COPTS + ([] if optimize else ["-O0", "-U_FORTIFY_SOURCE"]) + copts,
         deps = deps + [dep for dep in malloc + ["//toolchain:gtest_main"] if dep not in deps],
         size = size,
         **kwargs

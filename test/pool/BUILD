@@ -32,5 +32,6 @@ streampool_test(
         "oracle.hpp",
         "random_test.cpp",
     ],
+    optimize = True,
     deps = [":rig"],
 )
