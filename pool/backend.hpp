@@ -174,7 +174,8 @@ enum class Advice : std::uint8_t {
 /// unless the driver has to for memory that is neither pinned nor imported.
 class CommandProvider : public Interface {
  public:
-  /// Between any kinds of memory, the process's ordinary memory included. The two do not overlap.
+  /// Between any kinds of memory, the process's ordinary memory included. The two do not overlap,
+  /// and neither crosses an end of an imported range.
   virtual void copy(QueueHandle queue, Address to, Address from, std::size_t size) = 0;
   /// A power of two.
   virtual std::size_t largest_fill_pattern() = 0;

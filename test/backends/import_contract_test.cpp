@@ -78,16 +78,6 @@ TEST_P(ImportContract, AdjacentRangesAreReleasedOneByOne) {
   imports().release_range(parts(1));
 }
 
-TEST_P(ImportContract, ACopyMayCrossTheEdgesOfImportedRanges) {
-  ASSERT_TRUE(imports().import_range(parts(1)));
-  EXPECT_NO_THROW(expect_copies_both_ways(parts(0, 2))) << "into a range";
-  EXPECT_NO_THROW(expect_copies_both_ways(parts(1, 2))) << "out of a range";
-  EXPECT_TRUE(imports().import_range(parts(2)));
-  EXPECT_NO_THROW(expect_copies_both_ways(parts(1, 2))) << "from one range into the next";
-  imports().release_range(parts(1));
-  imports().release_range(parts(2));
-}
-
 TEST_P(ImportContract, ACopyOfAnImportedRangeDoesNotHoldTheHost) {
   ASSERT_TRUE(imports().import_range(parts(0, 2)));
   const Bytes sent = noise(part_size, 0);
