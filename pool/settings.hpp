@@ -6,6 +6,8 @@
 #include <limits>
 #include <optional>
 
+#include "pool/units.hpp"
+
 namespace streampool::engine {
 
 inline constexpr std::size_t kUnlimited = std::numeric_limits<std::size_t>::max();
@@ -28,6 +30,15 @@ struct Settings {
   std::chrono::nanoseconds max_wait = std::chrono::seconds(5);
   /// A larger block is a driver allocation of its own, which goes back once it is free.
   std::size_t max_poolable_size = kUnlimited;
+  /// How many free blocks of one bucket a queue keeps for itself, and how many large ones. By
+  /// default, and at most, about 256 KiB of each bucket and 7 large ones.
+  std::optional<std::size_t> capacity;
+  /// The least that the pool takes from the driver at a time, if there is room. Whole pages count.
+  std::size_t slab_size = 2 * kMiB;
+  /// Smaller requests are rounded up to this.
+  std::size_t min_bucket_size = kMinAlignment;
+  /// Once more than this is free, a free gives back what it can of the excess.
+  std::size_t max_idle = kUnlimited;
   bool zero_init = false;
 };
 

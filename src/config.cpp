@@ -155,11 +155,13 @@ Config parse(std::string_view knobs, Config config, std::string_view source) {
 
 }  // namespace
 
-Config parse_config(std::string_view knobs, Config base) { return parse(knobs, base, ""); }
+Config parse_config(std::string_view knobs, Config base) {
+  return parse(knobs, std::move(base), "");
+}
 
 Config environment_config() {
   const char* const knobs = std::getenv("STREAMPOOL_CONF");  // NOLINT(concurrency-mt-unsafe)
-  const Config config = parse(knobs != nullptr ? knobs : "", {}, " in STREAMPOOL_CONF");
+  Config config = parse(knobs != nullptr ? knobs : "", {}, " in STREAMPOOL_CONF");
   if (config.read_only)
     reject("read_only in STREAMPOOL_CONF: only a pool's own code can promise it");
   return config;

@@ -1,6 +1,7 @@
 // Knobs: "name=value,name=value".
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "pool/settings.hpp"
@@ -9,6 +10,8 @@ namespace streampool::detail {
 
 struct Config {
   engine::Settings pool;
+  /// The file that the pool's trace goes to, if any.
+  std::string record;
   /// A promise that kernels never write the pool's memory.
   bool read_only = false;
   /// Every stream that the C functions see has a Queue's promises, for the rest of the process.
