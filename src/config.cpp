@@ -101,14 +101,27 @@ struct Knob {
 };
 
 constexpr std::array kKnobs = std::to_array<Knob>({
+    {"capacity",
+     [](Config& config, auto value) {
+       config.pool.capacity =
+           value == "auto" ? std::nullopt
+                           : std::optional(parse_amount(value, {{"", 1}}, "a count or auto"));
+     }},
     {"initial_size",
      [](Config& config, auto value) { config.pool.initial_size = parse_size(value); }},
     {"limit", [](Config& config, auto value) { config.pool.limit = parse_cap(value); }},
     {"mapping", [](Config& config, auto value) { config.pool.mapping = parse_mapping(value); }},
+    {"max_idle", [](Config& config, auto value) { config.pool.max_idle = parse_cap(value); }},
     {"max_pending",
      [](Config& config, auto value) {
        config.pool.max_pending = value == "auto" ? std::nullopt : std::optional(parse_cap(value));
      }},
+    {"max_poolable_size",
+     [](Config& config, auto value) { config.pool.max_poolable_size = parse_cap(value); }},
+    {"min_bucket_size",
+     [](Config& config, auto value) { config.pool.min_bucket_size = parse_size(value); }},
+    {"record", [](Config& config, auto value) { config.record = value; }},
+    {"slab_size", [](Config& config, auto value) { config.pool.slab_size = parse_size(value); }},
     {"max_wait", [](Config& config, auto value) { config.pool.max_wait = parse_duration(value); }},
     {"pooling",
      [](Config& config, auto value) {
@@ -130,13 +143,15 @@ constexpr std::array kKnobs = std::to_array<Knob>({
 void apply_setting(std::string_view setting, Config& config) {
   const std::size_t equals = setting.find('=');
   if (equals == std::string_view::npos) reject("expected name=value");
-  const auto* const knob = std::ranges::find(kKnobs, trim(setting.substr(0, equals)), &Knob::name);
+  const std::string name = lower_case(trim(setting.substr(0, equals)));
+  const auto* const knob = std::ranges::find(kKnobs, name, &Knob::name);
   if (knob == kKnobs.end()) {
     std::array<std::string_view, kKnobs.size()> names;
     std::ranges::transform(kKnobs, names.begin(), &Knob::name);
     reject(fmt::format("unknown knob; the knobs are {}", fmt::join(names, ", ")));
   }
-  knob->set(config, trim(setting.substr(equals + 1)));
+  const std::string_view value = trim(setting.substr(equals + 1));
+  knob->set(config, name == "record" ? std::string(value) : lower_case(value));
 }
 
 Config parse(std::string_view knobs, Config config, std::string_view source) {
@@ -145,7 +160,7 @@ Config parse(std::string_view knobs, Config config, std::string_view source) {
     const std::string_view setting = trim(knobs.substr(0, end));
     knobs.remove_prefix(std::min(end + 1, knobs.size()));
     try {
-      if (!setting.empty()) apply_setting(lower_case(setting), config);
+      if (!setting.empty()) apply_setting(setting, config);
     } catch (const Error& error) {
       reject(fmt::format("bad setting \"{}\"{}: {}", setting, source, error.what()));
     }
