@@ -7,6 +7,8 @@ streampool_binary(
         "*.cpp",
         "*.hpp",
     ]),
+    # GCC 12's LeakSanitizer can crash on the dynamic thread-local storage of an opened library.
+    copts = ["-ftls-model=initial-exec"],
     linkopts = [
         "-Wl,--version-script=$(location exports.lds)",
         "-Wl,-soname,libcuda.so.1",
