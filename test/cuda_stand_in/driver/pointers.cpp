@@ -1,6 +1,4 @@
 // What the driver says of an address.
-#include <cstring>
-
 #include "test/cuda_stand_in/driver/address_space.hpp"
 
 namespace streampool::stand_in {
@@ -8,8 +6,7 @@ namespace {
 
 template <typename Value>
 void store(void* place, Value value) {
-  require(place != nullptr);
-  std::memcpy(place, &value, sizeof(Value));
+  out(static_cast<Value*>(place)) = value;
 }
 
 bool host_reaches(const Region& region) {
@@ -31,7 +28,7 @@ void store_attribute(void* place, CUpointer_attribute attribute, const Region& r
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
       return store<CUdeviceptr>(place, is_known ? address : 0);
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
-      return store<Address>(place, host_reaches(region) ? address : 0);
+      return store<void*>(place, host_reaches(region) ? reinterpret_cast<void*>(address) : nullptr);
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
       return store<unsigned long long>(place, region.id);
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
