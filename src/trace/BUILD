@@ -2,7 +2,7 @@ load("//toolchain:rules.bzl", "streampool_library")
 
 package(default_visibility = [
     "//bench:__pkg__",
-    "//src/cli:__pkg__",
+    "//src:__subpackages__",
     "//test:__subpackages__",
 ])
 
@@ -44,6 +44,16 @@ streampool_library(
         "allocator.hpp",
         "replay.hpp",
     ],
+    deps = [
+        ":trace",
+        "//src:streampool",
+    ],
+)
+
+streampool_library(
+    name = "player",
+    srcs = ["player.cpp"],
+    hdrs = ["player.hpp"],
     deps = [
         ":trace",
         "//src:streampool",

@@ -3,11 +3,27 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <string>
 #include <vector>
 
 namespace streampool::trace {
 
-enum class Action : std::uint8_t { alloc, free };
+/// Beside each, the fields of Operation that it uses. Only recordings go beyond alloc and free.
+enum class Action : std::uint8_t {
+  alloc,  ///< slot, bytes, queue, alignment_log2.
+  free,   ///< slot, bytes, queue, crosses_queues.
+  use,    ///< slot, queue.
+  tag,    ///< slot; `bytes` is an index into Trace::tags.
+  mark,   ///< queue; `slot` is the mark's, as in the next two.
+  wait,   ///< slot, queue.
+  done,   ///< slot.
+  trim,   ///< bytes.
+  limit,  ///< bytes, which are kNoLimit for none.
+};
+
+/// The queue of a synchronous alloc or free. It is not among a trace's `queue_count`.
+inline constexpr std::uint16_t kHost = std::numeric_limits<std::uint16_t>::max();
+inline constexpr std::uint64_t kNoLimit = std::numeric_limits<std::uint64_t>::max();
 
 /// One row of a trace, with the file's labels turned into dense indices.
 struct Operation {
@@ -15,18 +31,30 @@ struct Operation {
   std::uint32_t slot = 0;  ///< Where a replay keeps the block. No two live blocks share one.
   std::uint16_t queue = 0;
   Action action = Action::alloc;
-  bool crosses_queues = false;  ///< A free on a queue other than the allocating one.
+  bool crosses_queues : 1 = false;  ///< A free on a queue other than the allocating one.
+  std::uint8_t alignment_log2 : 7 = 8;
 
   friend bool operator==(const Operation&, const Operation&) = default;
 };
+static_assert(sizeof(Operation) == 16);
 
-/// Valid by construction: every free matches an earlier alloc.
+/// Valid by construction: every operation names a block or a mark that is live.
 struct Trace {
+  /// Format version 2, in which the work before a free is pending until a later mark of its queue
+  /// is done. In any other trace the queues are idle.
+  bool is_recording = false;
+  /// The recorded pool's, for a replay's pool to start from. They have not been checked.
+  std::string knobs;
   std::vector<Operation> operations;
   std::vector<Operation> leftovers;  ///< A free for each block that is live at the end.
+  std::vector<std::string> tags;
   std::size_t slot_count = 0;
+  std::size_t mark_slot_count = 0;
   std::size_t queue_count = 0;
+  std::vector<std::uint64_t> queue_labels;  ///< What the file calls each queue.
   std::uint64_t peak_live_bytes = 0;
+  /// What the user should be told, such as that the file was cut short. Each names the file.
+  std::vector<std::string> warnings;
 
   friend bool operator==(const Trace&, const Trace&) = default;
 };

@@ -31,6 +31,10 @@ void TraceBuilder::add(const Row& row) {
 
 Trace TraceBuilder::finish() && {
   trace_.queue_count = queue_indices_.size();
+  trace_.queue_labels.resize(trace_.queue_count);
+  for (const auto& [label, index] : queue_indices_) {
+    trace_.queue_labels[index] = label;
+  }
   trace_.leftovers.reserve(live_allocs_.size());
   for (const auto& [id, alloc] : live_allocs_) {
     trace_.leftovers.push_back(free_of(alloc, alloc.queue));

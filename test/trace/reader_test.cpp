@@ -57,12 +57,13 @@ TEST(Reader, MapsLabelsToDenseIndices) {
   EXPECT_THAT(trace.leftovers, ElementsAre(Operation{0, 0, 1, Action::free, false}));
   EXPECT_EQ(trace.slot_count, 2U);
   EXPECT_EQ(trace.queue_count, 2U);
+  EXPECT_THAT(trace.queue_labels, ElementsAre(18446744073709551615U, 5));
   EXPECT_EQ(trace.peak_live_bytes, 130U);
 }
 
 TEST(Reader, ChoiceOfIdsChangesNothing) {
   EXPECT_EQ(read_rows("alloc,1,10,0\nalloc,2,20,1\nalloc,3,30,0\n"),
-            read_rows("alloc,900,10,8\nalloc,5,20,3\nalloc,77,30,8\n"));
+            read_rows("alloc,900,10,0\nalloc,5,20,1\nalloc,77,30,0\n"));
 }
 
 // Some padding puts a CRLF across the end of the read buffer, whatever the buffer's size.

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "src/trace/trace.hpp"
+#include "streampool/event.hpp"
+#include "streampool/pool.hpp"
+#include "streampool/queue.hpp"
+
+namespace streampool::trace {
+
+/// Applies a trace's operations to a pool, one at a time and in order, on queues of its own. On
+/// sim, a recording's work stays pending as it was recorded. Elsewhere the queues hold no work.
+class Player {
+ public:
+  /// `trace` must outlive it. The caller makes `pool`, from `trace.knobs` if it likes.
+  Player(const Trace& trace, const Pool& pool);
+  Player(const Player&) = delete;
+  Player& operator=(const Player&) = delete;
+  /// Frees the blocks that are live and lets the queues finish, even after a failure.
+  ~Player();
+
+  /// Throws what the pool throws.
+  void apply(const Operation& operation);
+  /// Applies every operation.
+  void play();
+  /// After the last operation: frees the leftovers, synchronizes the queues and puts the pool's
+  /// first limit back. The trace can then be played again.
+  void rewind();
+
+  /// Null unless the slot holds a live block of one byte or more.
+  [[nodiscard]] void* block(std::uint32_t slot) const { return blocks_[slot]; }
+  [[nodiscard]] std::span<const Queue> queues() const { return queues_; }
+
+ private:
+  /// The queues that may have no pending work since their last mark. Their tasks share it.
+  struct IdleQueues {
+    void add(std::uint16_t queue);
+
+    std::vector<std::uint16_t> list;
+    std::vector<bool> is_listed;
+  };
+
+  void allocate(const Operation& operation);
+  void deallocate(const Operation& operation);
+  void keep_queues_busy();
+
+  const Trace& trace_;
+  Pool pool_;
+  std::size_t first_limit_;
+  std::vector<Queue> queues_;
+  std::vector<void*> blocks_;
+  std::vector<std::optional<Event>> marks_;
+  std::shared_ptr<IdleQueues> idle_;  // Null where the queues hold no work.
+};
+
+}  // namespace streampool::trace
