@@ -14,7 +14,9 @@ namespace {
 /// No page or slab takes more than this share of the headroom, unless the request needs it.
 constexpr std::size_t kHeadroomShare = 4;
 
-PageProvider* choose_mapper(const Surroundings& surroundings, Mapping mapping) {
+}  // namespace
+
+PageProvider* Backing::choose_mapper(const Surroundings& surroundings, Mapping mapping) {
   if (surroundings.kind != MemoryKind::kDevice || surroundings.loan) return nullptr;
   Device& device = surroundings.device;
   if (mapping == Mapping::kOn && device.pages() == nullptr) {
@@ -24,8 +26,6 @@ PageProvider* choose_mapper(const Surroundings& surroundings, Mapping mapping) {
       mapping == Mapping::kAuto ? device.backend().prefers_mapping() : mapping == Mapping::kOn;
   return maps ? device.pages() : nullptr;
 }
-
-}  // namespace
 
 Backing::Backing(const Surroundings& surroundings, Mapping mapping, Quota& quota, Owner& owner)
     : memory_(surroundings.memory()),

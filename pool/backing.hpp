@@ -26,6 +26,9 @@ class Backing {
   /// Pages that are still mapped stay so: blocks in them may be in use.
   ~Backing();
 
+  /// Null if such a pool does not map.
+  static PageProvider* choose_mapper(const Surroundings& surroundings, Mapping mapping);
+
   [[nodiscard]] bool can_map() const { return mapper_ != nullptr; }
   [[nodiscard]] bool can_stitch() const { return can_stitch_; }
 

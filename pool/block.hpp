@@ -31,7 +31,7 @@ struct alignas(64) Block {
     Slab* slab;               ///< A small block's.
   };
   bool is_live = false;
-  bool has_other_users = false;
+  bool has_notes = false;
   BucketIndex bucket = 0;
   Zone zone = Zone::kMain;
   /// The Window::Id that `address` is in, or 0.
@@ -57,6 +57,9 @@ struct Slab {
   /// Covers every free slot.
   Stamp stamp;
 
+  [[nodiscard]] bool is_free(std::size_t slot) const {
+    return ((free_slots[slot / 64] >> (slot % 64)) & 1) != 0;
+  }
   /// Null in the unused end of the slab.
   Block* slot_at(Address address) {
     const std::size_t index = ((address - extent.address) * slot_reciprocal) >> 32;

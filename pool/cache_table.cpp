@@ -4,7 +4,7 @@
 
 namespace streampool::engine {
 
-QueueCache& CacheTable::add(const Timeline& queue) {
+QueueCache& CacheTable::add(Timeline& queue, std::optional<std::size_t> capacity) {
   const std::lock_guard lock(mutex_);
   if (QueueCache* const cache = find(queue)) return *cache;
   if (queue.slot() >= capacity_) {
@@ -13,10 +13,20 @@ QueueCache& CacheTable::add(const Timeline& queue) {
     entries_ = wider.data();
     capacity_ = wider.size();
   }
-  QueueCache& cache = *caches_.emplace_back(std::make_unique<QueueCache>());
+  QueueCache& cache = *caches_.emplace_back(std::make_unique<QueueCache>(queue, capacity));
   count_ = caches_.size();
   generations_.back()[queue.slot()] = &cache;
   return cache;
+}
+
+void CacheTable::lock() {
+  mutex_.lock();
+  for (const std::unique_ptr<QueueCache>& cache : caches_) cache->lock();
+}
+
+void CacheTable::unlock() {
+  for (const std::unique_ptr<QueueCache>& cache : caches_) cache->unlock();
+  mutex_.unlock();
 }
 
 }  // namespace streampool::engine

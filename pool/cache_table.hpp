@@ -5,6 +5,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "pool/queue_cache.hpp"
@@ -20,7 +21,11 @@ class CacheTable {
   }
 
   /// Another thread may have added it first.
-  QueueCache& add(const Timeline& queue);
+  QueueCache& add(Timeline& queue, std::optional<std::size_t> capacity);
+
+  /// Locks every cache, and keeps new ones from being added.
+  void lock();
+  void unlock();
 
   template <typename Visit>
   void for_each(Visit visit) const {

@@ -38,7 +38,7 @@ Block* Central::take(const Request& request, Claim& claim, Effort effort) {
     const std::size_t patience =
         effort == Effort::kQuick ? kSlabPatience : std::numeric_limits<std::size_t>::max();
     const BucketIndex bucket = request.bucket();
-    if (Block* const slots = slabs_.take(bucket, kBuckets[bucket].batch, claim, patience)) {
+    if (Block* const slots = slabs_.take(bucket, batch(bucket), claim, patience)) {
       return slots;
     }
   }
@@ -71,7 +71,7 @@ Block* Central::take_new_slab(Zone zone, const Request& request, Claim& claim, E
   slab->zone = zone;
   slabs_.add(std::move(slab), range, claim.own());
   // Until the queue has waited, no slot may stay where another call could take it.
-  const std::size_t count = claim.awaited().empty() ? kBuckets[bucket].batch : kMaxSlabSlots;
+  const std::size_t count = claim.awaited().empty() ? batch(bucket) : kMaxSlabSlots;
   return slabs_.take(bucket, count, claim, 1);
 }
 
@@ -200,6 +200,38 @@ std::size_t Central::pending_bytes(const Timeline* except) const {
 bool Central::has_large_pending(const Timeline* except) const {
   return !shared_.empty() || heap(Zone::kMain).stamped_bytes(except) != 0 ||
          heap(Zone::kMedium).stamped_bytes(except) != 0;
+}
+
+void Central::for_each_free(const FreeVisitor& visit) const {
+  const auto visit_block = [&](const Block& block, Stamp stamp) {
+    visit({block.address, block.size}, stamp, &block);
+  };
+  for (const Heap& heap : heaps_) {
+    heap.for_each_free_part([&](Extent extent, Stamp stamp) { visit(extent, stamp, nullptr); });
+  }
+  slabs_.for_each(/*with_full=*/false, [&](const Slab& slab) {
+    for (std::size_t slot = 0; slot < slab.slots.size(); ++slot) {
+      if (slab.is_free(slot)) visit_block(slab.slots[slot], slab.slots[slot].stamp);
+    }
+  });
+  for (const Block* slot = homeless_slots_; slot != nullptr; slot = slot->next) {
+    visit_block(*slot, slot->stamp);
+  }
+  for (const SharedBlock& shared : shared_)
+    visit_block(*shared.block, shared.stamps.any_unfinished());
+}
+
+void Central::for_each_live(const std::function<void(const Block&)>& visit,
+                            const std::function<void(Extent)>& visit_end) {
+  const auto visit_if_live = [&](const Block& block) {
+    if (block.is_live) visit(block);
+  };
+  records_.for_each(visit_if_live);
+  slabs_.for_each(/*with_full=*/true, [&](const Slab& slab) {
+    std::ranges::for_each(slab.slots, visit_if_live);
+    const Address end = slab.slots.back().address + slab.slots.back().size;
+    if (end != slab.extent.end()) visit_end({end, slab.extent.end() - end});
+  });
 }
 
 std::size_t Central::free_bytes() const {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "pool/block.hpp"
@@ -30,7 +32,8 @@ class Central {
     kAnyZone,   ///< The same, in any zone.
   };
 
-  explicit Central(Owner& owner) : owner_(owner) {}
+  /// A queue takes no more than `max_batch` small blocks at a time.
+  Central(Owner& owner, std::size_t max_batch) : owner_(owner), max_batch_(max_batch) {}
   Central(const Central&) = delete;
   Central& operator=(const Central&) = delete;
   ~Central();
@@ -75,6 +78,14 @@ class Central {
   /// Pending bytes included.
   [[nodiscard]] std::size_t free_bytes() const;
 
+  /// Is told of free memory, of work that may still touch it, and of its block if it is one.
+  using FreeVisitor = std::function<void(Extent, Stamp, const Block*)>;
+  /// Leaves out the unused ends of slabs.
+  void for_each_free(const FreeVisitor& visit) const;
+  /// Needs the lock of every cache too. `visit_end` is told of the unused ends of slabs.
+  void for_each_live(const std::function<void(const Block&)>& visit,
+                     const std::function<void(Extent)>& visit_end);
+
   /// Whether a slab among the large blocks has emptied since `forget_lost_slabs`.
   [[nodiscard]] bool has_lost_main_slab() const { return has_lost_main_slab_; }
   void forget_lost_slabs() { has_lost_main_slab_ = false; }
@@ -98,6 +109,9 @@ class Central {
     StampSet stamps;
   };
 
+  [[nodiscard]] std::size_t batch(BucketIndex bucket) const {
+    return std::min<std::size_t>(kBuckets[bucket].batch, max_batch_);
+  }
   Block* take_from(Zone zone, const Request& request, Claim& claim, Effort effort);
   Block* take_new_slab(Zone zone, const Request& request, Claim& claim, Effort effort);
   Range* take_range(Zone zone, Shape shape, Claim& claim, Effort effort);
@@ -115,6 +129,7 @@ class Central {
   bool has_lost_main_slab_ = false;
   Usage usage_;
   Owner& owner_;
+  const std::size_t max_batch_;
   RecordPool<Block> records_;
   PendingWork pending_;
   std::array<Heap, kZones.size()> heaps_;

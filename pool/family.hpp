@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 
 #include "pool/group.hpp"
 
@@ -15,10 +16,15 @@ class Family {
   /// How many timelines the devices have.
   [[nodiscard]] std::size_t slot_count() const { return slot_count_; }
 
+  /// Changes after any timeline has finished more, or has come to follow more.
+  [[nodiscard]] std::uint64_t news() const { return news_.load(std::memory_order_acquire); }
+  void announce() { ++news_; }
+
   Group& host_pools() { return host_pools_; }
 
  private:
   std::atomic<std::size_t> slot_count_{0};
+  std::atomic<std::uint64_t> news_{0};
   Group host_pools_;
 };
 

@@ -50,15 +50,16 @@ Grower::Step Grower::plan(const Request& request, const Claim& claim, Aim aim) c
       aim == Aim::kLeastTime && step.zone == Zone::kMain
           ? kPagesPerHeapInHaste
           : std::max(kMinPagesPerHeap, kPagesPerHole * heap.free_range_count());
-  step.largest_page = std::min(size / pages, kMaxPage);
+  if (step.zone == Zone::kMain) {
+    step.least_bytes = std::min(slab_size_, round_down(quota_.headroom(), kMinPage));
+  }
+  step.largest_page = std::min(std::max(size / pages, step.least_bytes), kMaxPage);
   return step;
 }
 
 bool Grower::grow(const Step& step, Stamp stamp) {
   const std::optional<Extent> added =
-      step.in_place
-          ? backing_.map_pages(step.in_place->gap, step.in_place->bytes, step.largest_page)
-          : add_region(step);
+      step.in_place ? map_pages(step.in_place->gap, step.in_place->bytes, step) : add_region(step);
   if (!added) return false;
   Undo adding([&] {
     if (!backing_.is_plain(added->address)) backing_.release(*added);
@@ -70,6 +71,11 @@ bool Grower::grow(const Step& step, Stamp stamp) {
   return true;
 }
 
+std::optional<Extent> Grower::map_pages(Extent gap, std::size_t bytes, const Step& step) {
+  return backing_.map_pages(gap, std::max(bytes, std::min(step.least_bytes, gap.size)),
+                            step.largest_page);
+}
+
 std::optional<Extent> Grower::add_region(const Step& step) {
   Heap& heap = central_.heap(step.zone);
   const std::optional<Extent> reserved =
@@ -78,7 +84,9 @@ std::optional<Extent> Grower::add_region(const Step& step) {
           : std::nullopt;
   // Only this lock's holder changes a heap's backed bytes.
   const std::optional<Extent> region =
-      reserved ? reserved : backing_.allocate_slab(step.shape, heap.backed_bytes() / kSlabsPerHeap);
+      reserved ? reserved
+               : backing_.allocate_slab(
+                     step.shape, std::max(heap.backed_bytes() / kSlabsPerHeap, step.least_bytes));
   if (!region) return std::nullopt;
   {
     Undo allocating([&] {
@@ -88,7 +96,7 @@ std::optional<Extent> Grower::add_region(const Step& step) {
     heap.add_region(*region, reserved.has_value());
     allocating.keep();
   }
-  return reserved ? backing_.map_pages(*region, step.shape.size, step.largest_page) : region;
+  return reserved ? map_pages(*region, step.shape.size, step) : region;
 }
 
 void Grower::adopt(Extent loan) {

@@ -20,11 +20,12 @@ namespace streampool::engine {
 /// is locked before any other.
 class Grower {
  public:
-  Grower(const Surroundings& surroundings, Mapping mapping, Central& central, Reclaimer& reclaimer,
-         Quota& quota)
-      : central_(central),
+  Grower(const Surroundings& surroundings, const Settings& settings, Central& central,
+         Reclaimer& reclaimer, Quota& quota)
+      : slab_size_(round_up(settings.slab_size, kMinPage)),
+        central_(central),
         quota_(quota),
-        backing_(surroundings, mapping, quota, central.owner()),
+        backing_(surroundings, settings.mapping, quota, central.owner()),
         stitcher_(central, reclaimer, backing_, quota) {}
 
   void lock() { mutex_.lock(); }
@@ -44,6 +45,8 @@ class Grower {
     /// What a new region would have to hold.
     Shape shape;
     std::optional<Heap::Growth> in_place;
+    /// To be added even if less would do.
+    std::size_t least_bytes = 0;
     std::size_t largest_page = 0;
   };
   /// Needs Central's lock too, which the calls below take for themselves.
@@ -61,9 +64,11 @@ class Grower {
   [[nodiscard]] const Backing& backing() const { return backing_; }
 
  private:
+  std::optional<Extent> map_pages(Extent gap, std::size_t bytes, const Step& step);
   std::optional<Extent> add_region(const Step& step);
 
   std::mutex mutex_;
+  const std::size_t slab_size_;
   Central& central_;
   Quota& quota_;
   Backing backing_;

@@ -264,6 +264,27 @@ void Heap::shed_outside(Range* range, const std::vector<Extent>& freed) {
   shed_up_to(end);
 }
 
+void Heap::for_each_free_part(const std::function<void(Extent, Stamp)>& visit) const {
+  ready_.for_each([&](const Range* range) { visit(range->extent(), {}); });
+  for (const Holding* holding : listed_) {
+    const auto freed = holding->log.freed_after(holding->queue->finished());
+    holding->index.for_each([&](const Range* range) {
+      if (!freed) return visit(range->extent(), range->stamp);
+      Address done = range->address;
+      const auto visit_up_to = [&](Address boundary, Stamp stamp) {
+        boundary = std::min(boundary, range->end());
+        if (done < boundary) visit({done, boundary - done}, stamp);
+        done = std::max(done, boundary);
+      };
+      for (const Extent extent : *freed) {
+        visit_up_to(extent.address, {});
+        visit_up_to(extent.end(), range->stamp);
+      }
+      visit_up_to(range->end(), {});
+    });
+  }
+}
+
 std::size_t Heap::stamped_bytes(const Timeline* except) const {
   std::size_t bytes = 0;
   for (const Holding* holding : listed_) {

@@ -78,6 +78,9 @@ class Heap {
   /// `extent` lies in one free range, and no queue can be using it.
   Range* take_finished(Range* range, Extent extent);
 
+  /// All free memory, with the stamp that `shed_spread_stamps` would leave on it.
+  void for_each_free_part(const std::function<void(Extent, Stamp)>& visit) const;
+
   [[nodiscard]] std::size_t backed_bytes() const { return backed_bytes_; }
   [[nodiscard]] std::size_t free_bytes() const { return backed_bytes_ - taken_bytes_; }
   [[nodiscard]] std::size_t free_range_count() const { return free_range_count_; }

@@ -1,16 +1,27 @@
 #include "pool/pool.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "pool/undo.hpp"
 
 namespace streampool::engine {
+namespace {
+
+bool is_plain(const Surroundings& surroundings, const Settings& settings) {
+  return !surroundings.loan && surroundings.observer == nullptr && !settings.zero_init &&
+         settings.max_poolable_size == kUnlimited && settings.max_idle == kUnlimited &&
+         settings.min_bucket_size <= kMinAlignment && settings.capacity != 0;
+}
+
+}  // namespace
 
 Pool::Pool(const Surroundings& surroundings, const Settings& settings)
-    : is_plain_(!surroundings.loan && !settings.zero_init &&
-                settings.max_poolable_size == kUnlimited),
+    : is_plain_(is_plain(surroundings, settings)),
       settings_(settings),
       device_(surroundings.device),
+      observer_(surroundings.observer),
+      central_(*this, std::max<std::size_t>(settings.capacity.value_or(kUnlimited), 1)),
       supply_(surroundings, settings, central_, caches_, reclaimer_) {
   if (surroundings.loan) {
     supply_.adopt(loan_.emplace(*surroundings.loan, *this).shadow());
@@ -26,7 +37,7 @@ QueueCache& Pool::add_queue(Timeline& queue) {
     central_.add_queue(queue);
     central_.add_queue(queue.whole_device());
   }
-  QueueCache& cache = caches_.add(queue);
+  QueueCache& cache = caches_.add(queue, settings_.capacity);
   supply_.review_event_allowance();
   return cache;
 }
@@ -58,24 +69,25 @@ Block* Pool::take_quickly(const Request& request, Timeline& queue,
   return block;
 }
 
-Address Pool::allocate_uncached(std::size_t size, std::size_t alignment, Timeline& queue,
-                                QueueCache& cache) {
+Address Pool::allocate_uncached(std::size_t size, std::size_t alignment, QueueCache& cache,
+                                std::size_t requested) {
   std::unique_lock lock(cache, std::adopt_lock);
   std::unique_lock central_lock(central_);
-  const Request request(size, alignment);
-  Block* block = take_quickly(request, queue, lock, central_lock);
+  Errand errand{{size, alignment}, cache.queue()};
+  Block* block = take_quickly(errand.request, errand.queue, lock, central_lock);
   if (block == nullptr) {
     central_lock.unlock();
     lock.unlock();
-    while ((block = supply_.obtain(request, queue)) == nullptr) {
-      if (!ask_program_for_memory(size)) return 0;
+    while ((block = supply_.obtain(errand)) == nullptr) {
+      if (!ask_program_for_memory(requested)) return 0;
       reclaimer_.reclaim(Reclaimer::Drain::kAllBlocks, nullptr);
     }
     lock.lock();
     central_lock.lock();
   }
   Block* spare = block->next;
-  const Address address = hand_out(*block, size, cache);
+  const Address address = hand_out(*block, requested, cache);
+  cache.count_miss(*block, errand.cost);
   cache.report(central_);
   central_lock.unlock();
   while (spare != nullptr) cache.push_small(std::exchange(spare, spare->next));
@@ -105,16 +117,20 @@ bool Pool::ask_program_for_memory(std::size_t size) {
 StampSet Pool::close_users(const Block& block, Timeline& queue) {
   StampSet stamps;
   if (!queue.follows(block.stamp)) stamps.add(block.stamp);
-  if (block.has_other_users) {
-    for (const TimelineTable::Pin& user : uses_.users_of(block)) {
-      if (user.get() != &queue) stamps.add(user->close_from_outside());
-    }
+  for (const TimelineTable::Pin& user : notes_.users_of(block)) {
+    if (user.get() != &queue) stamps.add(user->close_from_outside());
   }
   stamps.add(queue.close());
   return stamps;
 }
 
 void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
+  // A tag alone, or a wait that the program has made, is no reason for an event.
+  if ((block.stamp.precedes(queue) || queue.follows(block.stamp)) &&
+      notes_.users_of(block).empty()) {
+    notes_.forget(block);
+    return deallocate_alone(block, queue, cache);
+  }
   StampSet stamps = close_users(block, queue);
   const std::lock_guard cache_lock(cache);
   const std::lock_guard central_lock(central_);
@@ -122,7 +138,7 @@ void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
   block.is_live = false;
   cache.count_free(block);
   cache.report(central_);
-  if (block.has_other_users) uses_.forget(block);
+  notes_.forget(block);
   central_.put_shared(&block, std::move(stamps));
 }
 
@@ -136,50 +152,39 @@ void Pool::spill(const Block& surplus, Timeline& queue, QueueCache& cache) {
   std::unique_lock lock(cache, std::adopt_lock);
   std::unique_lock central_lock(central_);
   if (!surplus.is_small()) return cache.drain_large(central_);
-  const BucketIndex index = surplus.bucket;
-  const Bucket& bucket = kBuckets[index];
-  cache.shorten_small(index, bucket.capacity / 2, central_);
+  const BucketIndex bucket = surplus.bucket;
+  const std::size_t count = cache.halve_small(bucket, central_);
   central_lock.unlock();
   // Small blocks count toward an event only here, where they come within other queues' reach.
   const bool is_event_due =
-      cache.is_event_due(std::size_t{bucket.size} * bucket.capacity / 2, supply_.event_allowance());
+      cache.is_event_due(kBuckets[bucket].size * count, supply_.event_allowance());
   lock.unlock();
   if (is_event_due && !queue.is_eager()) queue.close();
 }
 
 void Pool::deallocate_on_host(Address address) {
   Block& block = any_block(address);
-  if (!block.stamp.timeline->is_host()) block.stamp = block.stamp.timeline->close_if_at_hand();
-  deallocate_any(block, device_.timelines().host());
+  Timeline& host = device_.timelines().host();
+  if (observer_ != nullptr) tell_of_free(block, host);
+  if (!block.stamp.timeline->is_host()) restamp(block, block.stamp.timeline->close_if_at_hand());
+  deallocate_any(block, host);
+}
+
+// An inventory reads live blocks' stamps.
+void Pool::restamp(Block& block, Stamp stamp) {
+  const std::lock_guard lock(central_);
+  block.stamp = stamp;
 }
 
 void Pool::record_use(Address address, Timeline& queue) {
   Block& block = any_block(address);
   cache_of(queue);
-  uses_.add(block, queue);
+  notes_.add_user(block, queue);
 }
 
-Stats Pool::stats() {
-  caches_.for_each([&](QueueCache& cache) {
-    const std::lock_guard cache_lock(cache);
-    const std::lock_guard central_lock(central_);
-    cache.report(central_);
-  });
-  const std::lock_guard lock(central_);
-  return {.allocated_bytes = central_.usage().bytes(),
-          .peak_allocated_bytes = central_.usage().peak(),
-          .reserved_bytes = supply_.quota().reserved(),
-          .peak_reserved_bytes = supply_.quota().peak(),
-          .driver_calls = supply_.driver_calls(),
-          .stitches = supply_.stitches(),
-          .waits = supply_.waits()};
-}
-
-void Pool::reset_peaks() {
-  stats();
-  supply_.reset_peak();
-  const std::lock_guard lock(central_);
-  central_.usage().reset_peak();
+void Pool::set_tag(Address address, std::string_view tag) {
+  notes_.set_tag(any_block(address), tag);
+  if (observer_ != nullptr) observer_->on_tagged(address, tag);
 }
 
 }  // namespace streampool::engine

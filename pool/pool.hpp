@@ -1,36 +1,31 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
+#include <string_view>
 
 #include "pool/block_map.hpp"
 #include "pool/cache_table.hpp"
 #include "pool/central.hpp"
 #include "pool/idle_release.hpp"
+#include "pool/inventory.hpp"
 #include "pool/loan.hpp"
+#include "pool/note_table.hpp"
 #include "pool/reclaimer.hpp"
 #include "pool/region_map.hpp"
 #include "pool/request.hpp"
 #include "pool/supply.hpp"
 #include "pool/ticker.hpp"
 #include "pool/timeline_table.hpp"
-#include "pool/use_table.hpp"
 
 namespace streampool::engine {
-
-struct Stats {
-  std::size_t allocated_bytes = 0;
-  std::size_t peak_allocated_bytes = 0;
-  std::size_t reserved_bytes = 0;
-  std::size_t peak_reserved_bytes = 0;
-  std::uint64_t driver_calls = 0;
-  std::uint64_t stitches = 0;
-  std::uint64_t waits = 0;
-};
 
 /// The engine's front: an allocation goes to the queue's cache, then to Central, then to Supply.
 /// Every call is thread-safe. A `queue` is promised or pinned for the length of the call.
@@ -48,7 +43,7 @@ class Pool : public Owner {
     if (!is_plain_) [[unlikely]] {
       return allocate_with_extras(size, alignment, queue);
     }
-    return allocate_pooled(size, alignment, queue);
+    return allocate_pooled(size, alignment, queue, size);
   }
   void deallocate(Address address, Timeline& queue) {
     if (!is_plain_) [[unlikely]] {
@@ -60,6 +55,7 @@ class Pool : public Owner {
   /// allocated it, as far as `Timeline::close_if_at_hand` goes.
   void deallocate_on_host(Address address);
   void record_use(Address address, Timeline& queue);
+  void set_tag(Address address, std::string_view tag);
 
   /// The live block that holds `address`, with the size that was asked for.
   std::optional<Extent> find_block(Address address);
@@ -68,7 +64,14 @@ class Pool : public Owner {
 
   Supply& supply() { return supply_; }
   IdleRelease& idle_release() { return idle_release_; }
+  /// In time linear in the free blocks. Exact while no other thread uses the pool.
   Stats stats();
+  /// It holds up every other call, for a time linear in all blocks.
+  Inventory inventory();
+  std::size_t allocated_bytes();
+  std::map<std::string, std::size_t> bytes_by_tag();
+  /// What is free beyond `max_idle`.
+  std::size_t excess_idle_bytes();
   void reset_peaks();
   /// Null unless the pool is over the program's own memory.
   [[nodiscard]] const Loan* loan() const { return loan_ ? &*loan_ : nullptr; }
@@ -99,7 +102,8 @@ class Pool : public Owner {
     return block.address;
   }
 
-  Address allocate_pooled(std::size_t size, std::size_t alignment, Timeline& queue);
+  Address allocate_pooled(std::size_t size, std::size_t alignment, Timeline& queue,
+                          std::size_t requested);
   void deallocate_pooled(Block& block, Timeline& queue);
 
   // For pools that are not plain.
@@ -108,13 +112,22 @@ class Pool : public Owner {
   Block* allocate_unpooled(std::size_t size, std::size_t alignment, Timeline& queue);
   void deallocate_unpooled(Block& block, Timeline& queue);
   void deallocate_any(Block& block, Timeline& queue);
+  void tell_of_free(const Block& block, Timeline& queue);
+  void limit_what_is_kept(std::size_t freed_bytes, Timeline& queue);
   Block& any_block(Address address);
+  [[nodiscard]] Address to_program(Address address) const {
+    return loan_ ? loan_->from_shadow(address) : address;
+  }
+  void restamp(Block& block, Stamp stamp);
+
+  void count(QueueCache& cache, Stats& stats);
+  void count_the_rest(Stats& stats);
 
   [[gnu::cold]] QueueCache& add_queue(Timeline& queue);
 
   // These three are called with the cache locked, and unlock it.
-  Address allocate_uncached(std::size_t size, std::size_t alignment, Timeline& queue,
-                            QueueCache& cache);
+  Address allocate_uncached(std::size_t size, std::size_t alignment, QueueCache& cache,
+                            std::size_t requested);
   void take_back(Block& block, Stamp stamp, QueueCache& cache);
   void spill(const Block& surplus, Timeline& queue, QueueCache& cache);
 
@@ -123,20 +136,23 @@ class Pool : public Owner {
   StampSet close_users(const Block& block, Timeline& queue);
   bool ask_program_for_memory(std::size_t size);
   void deallocate_shared(Block& block, Timeline& queue, QueueCache& cache);
+  void deallocate_alone(Block& block, Timeline& queue, QueueCache& cache);
   void deallocate_with_event(Block& block, Timeline& queue, QueueCache& cache);
   [[noreturn]] void reject_pointer(Address address);
 
   // Warm calls read these, so they stay off the cache lines that Central writes.
   CacheTable caches_;
-  /// Whether it does without a loan, unpooled blocks and zeros.
+  /// Whether it does without all that pool_extras.cpp adds.
   const bool is_plain_;
   const Settings settings_;
   Device& device_;
+  Observer* const observer_;
   std::optional<Loan> loan_;
-  alignas(128) Central central_{*this};
+  alignas(128) Central central_;
   Reclaimer reclaimer_{central_, caches_};
   alignas(128) Supply supply_;
-  UseTable uses_;
+  NoteTable notes_;
+  std::atomic<std::size_t> freed_since_trim_{0};
 
   std::mutex handler_mutex_;
   std::shared_ptr<const OutOfMemoryHandler> handler_;
@@ -147,25 +163,31 @@ class Pool : public Owner {
 
 // The warm paths keep nothing on the stack, and leave for the others by a last call.
 
-inline Address Pool::allocate_pooled(std::size_t size, std::size_t alignment, Timeline& queue) {
+inline Address Pool::allocate_pooled(std::size_t size, std::size_t alignment, Timeline& queue,
+                                     std::size_t requested) {
   const Request request(size, alignment);
   QueueCache& cache = cache_of(queue);
   cache.lock();
   Block* const block =
       request.is_small() ? cache.pop_small(request.bucket()) : cache.pop_large(request.shape());
   if (block == nullptr) [[unlikely]] {
-    return allocate_uncached(size, alignment, queue, cache);
+    return allocate_uncached(size, alignment, cache, requested);
   }
-  const Address address = hand_out(*block, size, cache);
+  cache.count_hit(request.is_small() ? request.bucket() : large_size_class(block->size));
+  const Address address = hand_out(*block, requested, cache);
   cache.unlock();
   return address;
 }
 
 inline void Pool::deallocate_pooled(Block& block, Timeline& queue) {
   QueueCache& cache = cache_of(queue);
-  if (block.has_other_users || !block.stamp.precedes(queue)) [[unlikely]] {
+  if (block.has_notes || !block.stamp.precedes(queue)) [[unlikely]] {
     return deallocate_shared(block, queue, cache);
   }
+  deallocate_alone(block, queue, cache);
+}
+
+inline void Pool::deallocate_alone(Block& block, Timeline& queue, QueueCache& cache) {
   if (queue.is_eager()) [[unlikely]] {
     return deallocate_with_event(block, queue, cache);
   }

@@ -6,11 +6,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "pool/block.hpp"
 #include "pool/buckets.hpp"
 #include "pool/central.hpp"
+#include "pool/counts.hpp"
 #include "pool/request.hpp"
 #include "pool/spin_lock.hpp"
 #include "pool/usage.hpp"
@@ -23,6 +25,17 @@ namespace streampool::engine {
 /// Two cache lines' alignment keeps the processor's prefetch off other queues' caches.
 class alignas(128) QueueCache {
  public:
+  /// `capacity` is as in Settings.
+  QueueCache(Timeline& queue, std::optional<std::size_t> capacity)
+      : large_capacity_(std::min(capacity.value_or(kMaxLarge), kMaxLarge)), queue_(queue) {
+    for (BucketIndex bucket = 0; bucket < kBucketCount; ++bucket) {
+      const std::size_t most = kBuckets[bucket].capacity;
+      // The newest block is in no list.
+      small_[bucket].capacity =
+          static_cast<std::uint32_t>(capacity ? std::min(less_or_zero(*capacity, 1), most) : most);
+    }
+  }
+
   void lock() noexcept { lock_.lock(); }
   void unlock() noexcept { lock_.unlock(); }
 
@@ -40,7 +53,7 @@ class alignas(128) QueueCache {
     if (block == nullptr) return nullptr;
     List& list = small_[block->bucket];
     block->next = std::exchange(list.head, block);
-    return ++list.count > kBuckets[block->bucket].capacity ? block : nullptr;
+    return ++list.count > list.capacity ? block : nullptr;
   }
 
   /// Only an exact size will do: anything else would waste the difference.
@@ -64,7 +77,7 @@ class alignas(128) QueueCache {
     const std::size_t count = large_count();
     large_[count] = block;
     large_count_.store(count + 1, std::memory_order_relaxed);
-    return count + 1 == large_.size() ? block : nullptr;
+    return count >= large_capacity_ ? block : nullptr;
   }
 
   /// Counts freed bytes. True if more than `allowance` has been freed, and not taken back, since
@@ -83,9 +96,11 @@ class alignas(128) QueueCache {
     report(central);
   }
 
-  void shorten_small(BucketIndex bucket, std::size_t length, Central& central) noexcept {
-    while (small_[bucket].count > length) central.put(pop_listed(bucket));
-    report(central);
+  /// Returns how many blocks went.
+  std::size_t halve_small(BucketIndex bucket, Central& central) noexcept {
+    const std::size_t count = small_[bucket].count;
+    shorten_small(bucket, small_[bucket].capacity / 2, central);
+    return count - small_[bucket].count;
   }
 
   void drain_small(Central& central) noexcept {
@@ -99,19 +114,51 @@ class alignas(128) QueueCache {
     return may_hold_small_.load(std::memory_order_relaxed);
   }
 
-  void count_allocation(const Block& block) noexcept { unreported_.add(block.size); }
-  void count_free(const Block& block) noexcept { unreported_.subtract(block.size); }
-  void report(Central& central) noexcept { central.usage().absorb(unreported_); }
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    if (newest_small_ != nullptr) visit(*newest_small_);
+    for (const List& list : small_) {
+      for (const Block* block = list.head; block != nullptr; block = block->next) visit(*block);
+    }
+    for (std::size_t index = 0; index < large_count(); ++index) visit(*large_[index]);
+  }
+
+  void count_allocation(const Block& block) noexcept {
+    unreported_.add(block.size, block.requested);
+  }
+  void count_free(const Block& block) noexcept {
+    unreported_.subtract(block.size, block.requested);
+  }
+  void count_hit(std::size_t size_class) noexcept { ++hits_[size_class]; }
+  void count_miss(const Block& block, const Misses& miss) noexcept {
+    misses_[size_class(block.size)] += miss;
+  }
+  void report(Central& central) noexcept {
+    central.usage().absorb(unreported_);
+    reported_.absorb(std::exchange(unreported_, {}));
+  }
+
+  [[nodiscard]] Timeline& queue() const { return queue_; }
+  Usage& reported() { return reported_; }
+  [[nodiscard]] const auto& hits() const { return hits_; }
+  [[nodiscard]] const auto& misses() const { return misses_; }
 
  private:
   struct List {
     Block* head = nullptr;
-    std::size_t count = 0;
+    std::uint32_t count = 0;
+    std::uint32_t capacity = 0;
   };
+  static constexpr std::size_t kMaxLarge = 7;
   static constexpr std::int64_t kMaxUnclosed = std::int64_t{1} << 62;
 
   [[nodiscard]] std::size_t large_count() const {
     return large_count_.load(std::memory_order_relaxed);
+  }
+
+  void shorten_small(BucketIndex bucket, std::size_t length, Central& central) noexcept {
+    while (small_[bucket].count > length) central.put(pop_listed(bucket));
+    report(central);
   }
 
   Block* pop_listed(BucketIndex bucket) noexcept {
@@ -132,8 +179,14 @@ class alignas(128) QueueCache {
   /// next allocation before a free has looked its block up.
   Block* newest_small_ = nullptr;
   std::int64_t unclosed_bytes_ = 0;
-  std::array<Block*, 8> large_{};
+  const std::size_t large_capacity_;
+  std::array<Block*, kMaxLarge + 1> large_{};
   std::array<List, kBucketCount> small_;
+  std::array<std::uint64_t, kSizeClassCount> hits_{};
+
+  Timeline& queue_;
+  Usage reported_;
+  std::array<Misses, kSizeClassCount> misses_;
 };
 
 }  // namespace streampool::engine

@@ -104,6 +104,14 @@ std::size_t Slabs::free_bytes(BucketIndex bucket) const {
   return slots * kBuckets[bucket].size;
 }
 
+void Slabs::for_each(bool with_full, const std::function<void(const Slab&)>& visit) const {
+  const auto visit_all = [&](const LinkedList<Slab>& list) {
+    for (const Slab* slab = list.front(); slab != nullptr; slab = slab->next) visit(*slab);
+  };
+  std::ranges::for_each(with_room_, visit_all);
+  if (with_full) visit_all(full_);
+}
+
 std::unique_ptr<Slab> Slabs::take_back(Block& slot) noexcept {
   Slab& slab = *slot.slab;
   if (slab.stamp.timeline == slot.stamp.timeline) {

@@ -31,6 +31,9 @@ class Slabs {
   /// In time linear in the slabs.
   [[nodiscard]] std::size_t free_bytes(BucketIndex bucket) const;
 
+  /// The slabs that have free slots, or all of them.
+  void for_each(bool with_full, const std::function<void(const Slab&)>& visit) const;
+
   /// Whether the slab's one stamp can stand for the slot's too.
   static bool can_take_back(const Block& slot) {
     const Stamp held = slot.slab->stamp;

@@ -44,6 +44,11 @@ class StampSet {
     std::erase_if(stamps_, [](Stamp stamp) { return stamp.is_finished(); });
   }
 
+  /// Null if all have finished.
+  [[nodiscard]] Stamp any_unfinished() const {
+    const auto found = std::ranges::find_if_not(stamps_, &Stamp::is_finished);
+    return found != stamps_.end() ? *found : Stamp{};
+  }
   [[nodiscard]] bool covers(Stamp stamp) const {
     const auto known = std::ranges::find(stamps_, stamp.timeline, &Stamp::timeline);
     return known != stamps_.end() && known->epoch >= stamp.epoch;

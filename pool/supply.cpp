@@ -37,12 +37,13 @@ Supply::Supply(const Surroundings& surroundings, const Settings& settings, Centr
       queues_(surroundings.device.backend().queues()),
       device_(surroundings.device),
       rivals_(device_.rivals(surroundings.kind)),
+      observer_(surroundings.observer),
       settings_(settings),
       central_(central),
       caches_(caches),
       reclaimer_(reclaimer),
       quota_(surroundings.memory(), settings.limit, surroundings.budget),
-      grower_(surroundings, settings.mapping, central, reclaimer, quota_),
+      grower_(surroundings, settings, central, reclaimer, quota_),
       unpooled_(surroundings.memory(), quota_, central.owner()) {
   central_.add_queue(device_.timelines().whole_device());
   among_rivals_.emplace(rivals_, *this);
@@ -50,25 +51,26 @@ Supply::Supply(const Surroundings& surroundings, const Settings& settings, Centr
   review_headroom(0);
 }
 
-Block* Supply::obtain(const Request& request, Timeline& queue) {
+Block* Supply::obtain(Errand& errand) {
+  const Request& request = errand.request;
+  Timeline& queue = errand.queue;
   if (request.shape().size > quota_.capacity()) return nullptr;
   const bool has_company = caches_.count() > 1;
   // Small blocks too, or queues that have gone quiet would keep their slabs for good.
   if (has_company) {
     reclaimer_.reclaim(request.is_small() ? Drain::kAllBlocks : Drain::kLargeBlocks, &queue);
   }
-  if (Block* const block = take(request, queue, {})) return block;
+  if (Block* const block = take(errand, {})) return block;
   if (has_company && shed_spread_stamps(queue)) {
-    if (Block* const block = take(request, queue, {})) return block;
+    if (Block* const block = take(errand, {})) return block;
   }
   const Means means = choose_means(request, queue);
   if (means.wait) {
-    Block* const block =
-        queue.is_host() ? await_on_host(request, queue) : take(request, queue, means);
+    Block* const block = queue.is_host() ? await_on_host(errand) : take(errand, means);
     if (block != nullptr) return block;
   }
-  if (Block* const block = extend(request, queue, means)) return block;
-  return last_resort(request, queue);
+  if (Block* const block = extend(errand, means)) return block;
+  return last_resort(errand);
 }
 
 // True if that left less pending.
@@ -102,19 +104,20 @@ Claim Supply::make_claim(Timeline& queue, Means means) {
 }
 
 // What a wait on the device is to a queue.
-Block* Supply::await_on_host(const Request& request, Timeline& host) {
+Block* Supply::await_on_host(Errand& errand) {
   Patience patience(queues_, settings_.max_wait);
-  while (choose_means(request, host).wait && patience.pause()) {
-    reclaimer_.reclaim(Drain::kAllBlocks, &host);
-    if (Block* const block = take(request, host, {})) return block;
+  while (choose_means(errand.request, errand.queue).wait && patience.pause()) {
+    reclaimer_.reclaim(Drain::kAllBlocks, &errand.queue);
+    if (Block* const block = take(errand, {})) return block;
   }
   return nullptr;
 }
 
 // From the memory and the windows that the pool has.
-Block* Supply::take(const Request& request, Timeline& queue, Means means) {
+Block* Supply::take(Errand& errand, Means means) {
+  const Request& request = errand.request;
   for (;;) {
-    Claim claim = make_claim(queue, means);
+    Claim claim = make_claim(errand.queue, means);
     std::unique_lock lock(central_);
     Block* blocks = central_.take(request, claim, means.effort);
     const bool fits = blocks != nullptr;
@@ -123,7 +126,7 @@ Block* Supply::take(const Request& request, Timeline& queue, Means means) {
     }
     lock.unlock();
     if (blocks == nullptr) return nullptr;
-    order(blocks, claim);
+    order(blocks, claim, errand.cost);
     if (fits) return blocks;
     lock.lock();
     while (blocks != nullptr) central_.put(std::exchange(blocks, blocks->next));
@@ -132,10 +135,13 @@ Block* Supply::take(const Request& request, Timeline& queue, Means means) {
 
 // By a new window or new memory. Other threads go on while the driver works, and may take what a
 // step has added or counted on; then there is another step.
-Block* Supply::extend(const Request& request, Timeline& queue, Means means) {
+Block* Supply::extend(Errand& errand, Means means) {
+  const Request& request = errand.request;
   const std::lock_guard grower_lock(grower_);
+  const Undo counting(
+      [&, before = driver_calls()] { errand.cost.driver_calls += driver_calls() - before; });
   for (;;) {
-    Claim claim = make_claim(queue, means);
+    Claim claim = make_claim(errand.queue, means);
     std::unique_lock lock(central_);
     Block* block = central_.take(request, claim, means.effort);
     Grower::Step step = block == nullptr ? grower_.plan(request, claim, means.aim) : Grower::Step{};
@@ -146,17 +152,19 @@ Block* Supply::extend(const Request& request, Timeline& queue, Means means) {
 
     if (block == nullptr) {
       // Under a finished stamp of the queue's own, new memory merges with what the queue has freed.
-      const bool has_grown = grower_.grow(step, {&queue, 0});
+      const bool has_grown = grower_.grow(step, {&errand.queue, 0});
       review_headroom(request.shape().size);
       if (!has_grown) return nullptr;
       continue;
     }
-    order(block, claim);
+    order(block, claim, errand.cost);
     Undo taking([&] {
       const std::lock_guard relock(central_);
       central_.put(block);
     });
-    if (step.pieces.empty() || grower_.stitcher().stitch(*block, std::move(step.pieces))) {
+    const bool needs_window = !step.pieces.empty();
+    if (!needs_window || grower_.stitcher().stitch(*block, std::move(step.pieces))) {
+      errand.cost.stitches += needs_window ? 1 : 0;
       taking.keep();
       return block;
     }
@@ -165,7 +173,7 @@ Block* Supply::extend(const Request& request, Timeline& queue, Means means) {
 }
 
 // Makes the claim's queue wait, after which its own stamp covers the blocks.
-void Supply::order(Block* blocks, const Claim& claim) {
+void Supply::order(Block* blocks, const Claim& claim, Misses& cost) {
   Undo taking([&] {
     StampSet stamps = claim.awaited();
     stamps.add(claim.own());
@@ -177,6 +185,7 @@ void Supply::order(Block* blocks, const Claim& claim) {
     for (const Stamp stamp : claim.awaited()) claim.queue().wait_for(stamp);
     ordered = claim.queue().close();
     ++waits_;
+    ++cost.waits;
   }
   taking.keep();
   for (; blocks != nullptr; blocks = blocks->next) blocks->stamp = ordered;
@@ -184,16 +193,17 @@ void Supply::order(Block* blocks, const Claim& claim) {
 
 // A limit or the driver has refused. A queue that waited on a late event could close a cycle with
 // the program's own waits, so the host polls for those instead, and gives up in the end.
-Block* Supply::last_resort(const Request& request, Timeline& queue) {
+Block* Supply::last_resort(Errand& errand) {
   Patience patience(queues_, settings_.max_wait);
   for (int round = 1;; ++round) {
-    const auto [block, is_worth_waiting] = try_every_source(request, queue);
+    const auto [block, is_worth_waiting] = try_every_source(errand);
     if (block != nullptr) return block;
     if (!(is_worth_waiting && patience.pause()) && round >= kMinRounds) return nullptr;
   }
 }
 
-Supply::Outcome Supply::try_every_source(const Request& request, Timeline& queue) {
+Supply::Outcome Supply::try_every_source(Errand& errand) {
+  const Request& request = errand.request;
   release_unpooled();
   const std::size_t unpooled = unpooled_.pending_bytes();
   const Idle idle = gather_idle();
@@ -204,26 +214,28 @@ Supply::Outcome Supply::try_every_source(const Request& request, Timeline& queue
   if (less_or_zero(missing, unpooled) > idle.headroom_under_limit) return {};
 
   const Means by_waiting{.effort = Effort::kAnyZone, .wait = settings_.max_pending != kUnlimited};
-  if (Block* const block = take(request, queue, {.effort = Effort::kAnyZone})) return {block};
-  if (Block* const block = take(request, queue, by_waiting)) return {block};
-  if (Block* const block = extend(request, queue, by_waiting)) return {block};
+  if (Block* const block = take(errand, {.effort = Effort::kAnyZone})) return {block};
+  if (Block* const block = take(errand, by_waiting)) return {block};
+  if (Block* const block = extend(errand, by_waiting)) return {block};
   const Trimmed rivals = trim_rivals(request.heap_shape().size);
   if (rivals.released_bytes != 0) {
-    if (Block* const block = extend(request, queue, by_waiting)) return {block};
+    if (Block* const block = extend(errand, by_waiting)) return {block};
   }
-  if (Block* const block = remake(request, queue, by_waiting)) return {block};
+  if (Block* const block = remake(errand, by_waiting)) return {block};
   const std::size_t outside = rivals.pending_bytes + unpooled;
   return {.is_worth_waiting =
               (idle.is_work_pending || outside != 0) && missing <= quota_.headroom() + outside};
 }
 
-Block* Supply::obtain_unpooled(Shape shape) {
+Block* Supply::obtain_unpooled(Shape shape, Misses& cost) {
   if (shape.size > quota_.capacity()) return nullptr;
   Patience patience(queues_, settings_.max_wait);
   for (int round = 1;; ++round) {
     std::unique_lock lock(grower_);
+    const std::uint64_t calls_before = driver_calls();
     unpooled_.release_finished();
     Block* const block = unpooled_.allocate(shape);
+    cost.driver_calls += driver_calls() - calls_before;
     review_headroom(0);
     if (block != nullptr) return block;
     lock.unlock();
@@ -243,11 +255,11 @@ std::size_t Supply::release_unpooled() {
 }
 
 // Idle pages that are in another zone, or cannot be stitched, are made anew side by side.
-Block* Supply::remake(const Request& request, Timeline& queue, Means means) {
+Block* Supply::remake(Errand& errand, Means means) {
   for (const Aim aim : {Aim::kLeastMemory, Aim::kNoWindow}) {
-    if (shrink(request.heap_shape().size) == 0) break;
+    if (shrink(errand.request.heap_shape().size) == 0) break;
     means.aim = aim;
-    if (Block* const block = extend(request, queue, means)) return block;
+    if (Block* const block = extend(errand, means)) return block;
   }
   return nullptr;
 }
@@ -281,7 +293,9 @@ Trimmed Supply::trim(std::size_t bytes) {
   if (bytes == 0) return {};
   const std::size_t unpooled = release_unpooled();
   const std::size_t pending = gather_idle().pending_bytes + unpooled_.pending_bytes();
-  return {unpooled + shrink(less_or_zero(bytes, unpooled)), pending};
+  const std::size_t released = unpooled + shrink(less_or_zero(bytes, unpooled));
+  if (released != 0 && observer_ != nullptr) observer_->on_trimmed(quota_.reserved());
+  return {released, pending};
 }
 
 std::size_t Supply::shrink(std::size_t bytes) {
@@ -300,14 +314,15 @@ void Supply::set_limit(std::size_t limit) {
     quota_.set_limit(limit);
     review_headroom(0);
   }
+  if (observer_ != nullptr) observer_->on_limit(limit);
   trim_to(limit);
 }
 
 bool Supply::take_initial_size() {
   const std::size_t size = settings_.initial_size;
   if (size > quota_.capacity()) return false;
-  const Request request(std::max(size, kMinPage), kMinAlignment);
-  Block* const block = obtain(request, device_.timelines().whole_device());
+  Errand errand{{std::max(size, kMinPage), kMinAlignment}, device_.timelines().whole_device()};
+  Block* const block = obtain(errand);
   if (block == nullptr) return false;
   const std::lock_guard lock(central_);
   central_.put(block);

@@ -19,6 +19,13 @@
 
 namespace streampool::engine {
 
+/// An allocation that has missed, and what it has taken so far.
+struct Errand {
+  Request request;
+  Timeline& queue;
+  Misses cost{.count = 1};
+};
+
 /// What happens when a queue's cache and the quick look at the heap both miss: it tries one source
 /// of memory after another, cheapest first. Call it with no lock held.
 class Supply final : public Group::Member {
@@ -26,11 +33,11 @@ class Supply final : public Group::Member {
   Supply(const Surroundings& surroundings, const Settings& settings, Central& central,
          const CacheTable& caches, Reclaimer& reclaimer);
 
-  /// As `Central::take`, and ordered for `queue`. Null is out-of-memory.
-  Block* obtain(const Request& request, Timeline& queue);
+  /// As `Central::take`, and ordered for the queue. Null is out-of-memory.
+  Block* obtain(Errand& errand);
 
   /// A driver allocation of its own. Null is out-of-memory.
-  Block* obtain_unpooled(Shape shape);
+  Block* obtain_unpooled(Shape shape, Misses& cost);
   /// Gives back those whose frees have finished, and returns how many bytes that was.
   std::size_t release_unpooled();
 
@@ -62,6 +69,7 @@ class Supply final : public Group::Member {
   void review_event_allowance();
 
   void reset_peak();
+  [[nodiscard]] bool can_stitch() const { return grower_.backing().can_stitch(); }
   Unpooled& unpooled() { return unpooled_; }
   [[nodiscard]] const Quota& quota() const { return quota_; }
   [[nodiscard]] std::uint64_t driver_calls() const {
@@ -94,15 +102,15 @@ class Supply final : public Group::Member {
 
   bool shed_spread_stamps(const Timeline& queue);
   Idle gather_idle();
-  Block* remake(const Request& request, Timeline& queue, Means means);
+  Block* remake(Errand& errand, Means means);
   Claim make_claim(Timeline& queue, Means means);
-  Block* take(const Request& request, Timeline& queue, Means means);
-  Block* await_on_host(const Request& request, Timeline& host);
-  Block* extend(const Request& request, Timeline& queue, Means means);
-  void order(Block* blocks, const Claim& claim);
+  Block* take(Errand& errand, Means means);
+  Block* await_on_host(Errand& errand);
+  Block* extend(Errand& errand, Means means);
+  void order(Block* blocks, const Claim& claim, Misses& cost);
   Means choose_means(const Request& request, const Timeline& queue);
-  Block* last_resort(const Request& request, Timeline& queue);
-  Outcome try_every_source(const Request& request, Timeline& queue);
+  Block* last_resort(Errand& errand);
+  Outcome try_every_source(Errand& errand);
   Trimmed trim_rivals(std::size_t bytes);
   std::size_t shrink(std::size_t bytes);
   void review_headroom(std::size_t next_growth);
@@ -116,6 +124,7 @@ class Supply final : public Group::Member {
   QueueProvider& queues_;
   Device& device_;
   Group& rivals_;
+  Observer* const observer_;
   const Settings settings_;
   Central& central_;
   const CacheTable& caches_;

@@ -6,6 +6,7 @@
 #include "pool/backend.hpp"
 #include "pool/budget.hpp"
 #include "pool/device.hpp"
+#include "pool/observer.hpp"
 
 namespace streampool::engine {
 
@@ -18,6 +19,8 @@ struct Surroundings {
   std::shared_ptr<Budget> budget;
   /// The program's own memory, if the pool is to use that and no other.
   std::optional<Extent> loan;
+  /// Null for none. It outlives the pool.
+  Observer* observer = nullptr;
 
   [[nodiscard]] MemoryProvider& memory() const { return *device.backend().memory_of(kind); }
 };

@@ -28,6 +28,11 @@ void Timeline::detach(Tie tie) {
   record_mark(std::min(mark_count_, kMaxMarks));
 }
 
+std::optional<QueueHandle> Timeline::last_queue() {
+  const std::lock_guard lock(lock_);
+  return is_host() || tie_ == Tie::kWholeDevice ? std::nullopt : std::optional(queue_);
+}
+
 Stamp Timeline::close() {
   const std::lock_guard lock(lock_);
   return close_locked();
@@ -107,6 +112,7 @@ void Timeline::finish(Epoch epoch) {
   const auto unfinished = std::ranges::upper_bound(marks, epoch, {}, &Mark::epoch);
   mark_count_ = static_cast<std::size_t>(marks.end() - unfinished);
   std::rotate(marks.begin(), unfinished, marks.end());
+  family_.announce();
 }
 
 void Timeline::wait_for(Stamp other) {
@@ -118,9 +124,7 @@ void Timeline::wait_for(Stamp other) {
 }
 
 StampSet Timeline::history() {
-  std::unique_lock lock(followed_lock_);
-  StampSet history = followed_;
-  lock.unlock();
+  StampSet history = followed();
   // An eager queue's frees have closed their epochs. Another's advances before the event, as in
   // record_mark.
   history.add({this, is_eager() ? open_ - 1 : open_.fetch_add(1)});
@@ -136,6 +140,7 @@ void Timeline::learn(const StampSet& history) {
   for (const Stamp stamp : history) {
     if (stamp.timeline != this) followed_.add(stamp);
   }
+  family_.announce();
 }
 
 void Timeline::finish_all(const StampSet& history) {
@@ -149,6 +154,11 @@ bool Timeline::follows(Stamp other) const {
   if (follows_since() == 0) return false;
   const std::lock_guard lock(followed_lock_);
   return followed_.covers(other);
+}
+
+StampSet Timeline::followed() const {
+  const std::lock_guard lock(followed_lock_);
+  return followed_;
 }
 
 bool Timeline::follows_any() const {

@@ -4,8 +4,10 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "pool/backend.hpp"
+#include "pool/family.hpp"
 #include "pool/spin_lock.hpp"
 #include "pool/stamp.hpp"
 
@@ -27,8 +29,9 @@ class alignas(64) Timeline {
   };
 
   /// `whole_device` is null for that timeline itself.
-  Timeline(Backend& backend, std::size_t slot, Timeline* whole_device)
-      : slot_(slot),
+  Timeline(Backend& backend, Family& family, Timeline* whole_device)
+      : slot_(family.take_slot()),
+        family_(family),
         backend_(backend),
         queues_(backend.queues()),
         whole_device_(whole_device != nullptr ? *whole_device : *this) {}
@@ -45,6 +48,8 @@ class alignas(64) Timeline {
   [[nodiscard]] Backend& backend() const { return backend_; }
   /// For a call that passed this queue.
   [[nodiscard]] QueueHandle queue() const { return queue_; }
+  /// The handle that it has or last had, to name it by. Empty for the host and the whole device.
+  std::optional<QueueHandle> last_queue();
   [[nodiscard]] Timeline& whole_device() const { return whole_device_; }
 
   void attach(QueueHandle queue, Tie tie);
@@ -92,6 +97,7 @@ class alignas(64) Timeline {
   /// Whether the program's own waits keep this queue's later work behind `other`.
   [[nodiscard]] bool follows(Stamp other) const;
   [[nodiscard]] bool follows_any() const;
+  [[nodiscard]] StampSet followed() const;
   /// An epoch of this queue's that covers all that it follows.
   [[nodiscard]] Epoch follows_since() const { return follows_since_; }
 
@@ -126,6 +132,7 @@ class alignas(64) Timeline {
   std::atomic<Epoch> follows_since_{0};
 
   SpinLock lock_;
+  Family& family_;
   Backend& backend_;
   QueueProvider& queues_;
   Timeline& whole_device_;

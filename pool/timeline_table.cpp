@@ -11,8 +11,8 @@ TimelineTable::TimelineTable(Backend& backend, Family& family)
     : backend_(backend),
       queues_(backend.queues()),
       family_(family),
-      whole_device_(backend, family.take_slot(), nullptr),
-      host_(backend, family.take_slot(), &whole_device_) {
+      whole_device_(backend, family, nullptr),
+      host_(backend, family, &whole_device_) {
   whole_device_.attach({}, Timeline::Tie::kWholeDevice);
   host_.attach({}, Timeline::Tie::kHost);
 }
@@ -104,7 +104,7 @@ Timeline& TimelineTable::vacant_timeline() {
     withdrawn_.pop_front();
     if (retired) return *oldest;
   }
-  timelines_.push_back(std::make_unique<Timeline>(backend_, family_.take_slot(), &whole_device_));
+  timelines_.push_back(std::make_unique<Timeline>(backend_, family_, &whole_device_));
   count_ = timelines_.size();
   return *timelines_.back();
 }

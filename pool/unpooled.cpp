@@ -58,6 +58,20 @@ void Unpooled::retire(Block& block, StampSet stamps) {
   retired_.insert(std::move(node));
 }
 
+void Unpooled::for_each_live(const std::function<void(const Block&, Extent)>& visit) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [address, entry] : live_) {
+    if (entry.block.is_live) visit(entry.block, entry.allocation);
+  }
+}
+
+void Unpooled::for_each_retired(const std::function<void(Extent, Stamp)>& visit) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [address, entry] : retired_) {
+    visit(entry.allocation, entry.stamps.any_unfinished());
+  }
+}
+
 void Unpooled::poll_retired() {
   StampSet awaited;
   std::unique_lock lock(mutex_);

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -38,6 +39,10 @@ class Unpooled {
   Block* find(Address address);
   /// `stamps` cover all work on the block.
   void retire(Block& block, StampSet stamps);
+
+  /// A block's allocation includes the padding that aligns it.
+  void for_each_live(const std::function<void(const Block&, Extent allocation)>& visit);
+  void for_each_retired(const std::function<void(Extent, Stamp)>& visit);
 
   /// Of retired blocks.
   [[nodiscard]] std::size_t pending_bytes() const { return pending_bytes_; }

@@ -10,22 +10,26 @@ namespace streampool::engine {
 /// the pool's whenever it holds the pool's lock anyway.
 class Usage {
  public:
-  void add(std::size_t bytes) noexcept {
+  void add(std::size_t bytes, std::size_t requested) noexcept {
     bytes_ += static_cast<std::int64_t>(bytes);
-    peak_ = std::max(peak_, bytes_);
+    requested_ += static_cast<std::int64_t>(requested);
+    if (bytes_ > peak_) peak_ = bytes_;
   }
-  void subtract(std::size_t bytes) noexcept { bytes_ -= static_cast<std::int64_t>(bytes); }
+  void subtract(std::size_t bytes, std::size_t requested) noexcept {
+    bytes_ -= static_cast<std::int64_t>(bytes);
+    requested_ -= static_cast<std::int64_t>(requested);
+  }
 
-  /// Takes over all that `changes` has counted.
-  void absorb(Usage& changes) noexcept {
+  void absorb(const Usage& changes) noexcept {
     peak_ = std::max(peak_, bytes_ + changes.peak_);
     bytes_ += changes.bytes_;
-    changes = {};
+    requested_ += changes.requested_;
   }
   void reset_peak() noexcept { peak_ = bytes_; }
 
   /// A free on one queue may be counted before the allocation on another.
   [[nodiscard]] std::size_t bytes() const { return at_least_zero(bytes_); }
+  [[nodiscard]] std::size_t requested() const { return at_least_zero(requested_); }
   [[nodiscard]] std::size_t peak() const { return at_least_zero(peak_); }
 
  private:
@@ -35,6 +39,7 @@ class Usage {
 
   std::int64_t bytes_ = 0;
   std::int64_t peak_ = 0;
+  std::int64_t requested_ = 0;
 };
 
 }  // namespace streampool::engine

@@ -20,6 +20,7 @@ streampool_library(
         "//pool",
         "//pool:backend",
         "//toolchain:fmt",
+        "//toolchain:json",
     ],
     alwayslink = True,
 )

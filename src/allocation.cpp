@@ -2,18 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <string>
-
 #include "src/errors.hpp"
 
 namespace streampool::detail {
-namespace {
-
-std::string in_mib(std::size_t bytes) {
-  return fmt::format("{:.1f} MiB", static_cast<double>(bytes) / engine::kMiB);
-}
-
-}  // namespace
 
 void reject_request(std::size_t size, std::size_t alignment) {
   if (size > engine::kMaxRequest) {
@@ -31,22 +22,6 @@ engine::Extent checked_extent(std::string_view what, const void* memory, std::si
     reject_argument(fmt::format("size overflow: {} cannot have {} bytes", what, size));
   }
   return extent;
-}
-
-void report_out_of_memory(engine::Pool& pool, std::size_t size) {
-  const engine::Stats stats = pool.stats();
-  const engine::Quota& quota = pool.supply().quota();
-  std::string message = fmt::format(
-      "out of memory: asked for {} bytes ({}); the pool has {} allocated, {} reserved and {}", size,
-      in_mib(size), in_mib(stats.allocated_bytes), in_mib(stats.reserved_bytes),
-      quota.limit() == engine::kUnlimited ? "no limit" : "a limit of " + in_mib(quota.limit()));
-  if (const engine::Budget* const budget = quota.budget()) {
-    message += fmt::format("; its budget has {} reserved of {}", in_mib(budget->reserved()),
-                           in_mib(budget->limit()));
-  }
-  const engine::MemoryInfo device = quota.ask_device();
-  throw OutOfMemory(fmt::format("{}; the device has {} free of {}", message,
-                                in_mib(device.free_bytes), in_mib(device.total_bytes)));
 }
 
 }  // namespace streampool::detail

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 #include <exception>
 #include <utility>
@@ -115,6 +116,18 @@ void Pool::record_use(void* block, const Queue& queue) const {
   });
 }
 
+void Pool::set_tag(void* block, std::string_view tag) const {
+  constexpr std::size_t kMaxTagBytes = 256;
+  if (tag.size() > kMaxTagBytes) {
+    detail::reject_argument(fmt::format("the tag has {} bytes, and may have 256", tag.size()));
+  }
+  if (std::ranges::any_of(tag, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; })) {
+    detail::reject_argument("the tag has a control character, such as a line end");
+  }
+  if (block == nullptr) return;
+  publicly([&] { state_->engine().set_tag(std::bit_cast<engine::Address>(block), tag); });
+}
+
 std::size_t Pool::trim_to(std::size_t reserved_bytes) const {
   return publicly([&] { return state_->engine().supply().trim_to(reserved_bytes); }).released_bytes;
 }
@@ -139,21 +152,20 @@ void Pool::on_out_of_memory(std::function<bool(std::size_t)> handler) const {
   state_->engine().set_out_of_memory_handler(std::move(handler));
 }
 
-PoolStats Pool::stats() const {
-  const engine::Stats stats = state_->engine().stats();
-  return {.allocated_bytes = stats.allocated_bytes,
-          .peak_allocated_bytes = stats.peak_allocated_bytes,
-          .reserved_bytes = stats.reserved_bytes,
-          .peak_reserved_bytes = stats.peak_reserved_bytes,
-          .driver_calls = stats.driver_calls,
-          .stitches = stats.stitches,
-          .waits = stats.waits};
-}
-
 void Pool::reset_peaks() const { state_->engine().reset_peaks(); }
 
 bool Pool::operator==(const Pool& other) const noexcept {
   return &state_->engine() == &other.state_->engine();
+}
+
+std::vector<Pool> all_pools() {
+  std::vector<Pool> pools;
+  for (const std::shared_ptr<detail::ManagedPool>& pool : detail::PoolManager::instance().all()) {
+    if (const auto in_use = pool->home().share()) {
+      pools.push_back(Access::handle<Pool>(std::make_shared<PoolState>(*pool)));
+    }
+  }
+  return pools;
 }
 
 }  // namespace streampool

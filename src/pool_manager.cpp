@@ -34,7 +34,8 @@ PoolDescriptor describe(Owner owner, DeviceState& device, MemoryKind kind, bool 
 }
 
 std::shared_ptr<ManagedPool> make(const PoolDescriptor& descriptor, DeviceState& device,
-                                  engine::Settings settings, const PoolRequest& request) {
+                                  const Config& config, const PoolRequest& request) {
+  engine::Settings settings = config.pool;
   if (request.loan) {
     settings.initial_size = 0;
     settings.max_poolable_size = engine::kUnlimited;
@@ -43,10 +44,19 @@ std::shared_ptr<ManagedPool> make(const PoolDescriptor& descriptor, DeviceState&
     reject_argument("initial_size, in whole 2 MiB pages, is above limit");
   }
   DeviceState& home = device.memory_home();
-  auto pool = std::make_shared<ManagedPool>(
-      descriptor, home,
-      engine::Surroundings{home.engine(), to_engine(descriptor.kind), request.budget, request.loan},
-      settings);
+  engine::Surroundings surroundings{home.engine(), to_engine(descriptor.kind), request.budget,
+                                    request.loan};
+  std::unique_ptr<Recorder> recorder;
+  if (!config.record.empty()) {
+    engine::Settings recorded = settings;
+    recorded.mapping = engine::Backing::choose_mapper(surroundings, settings.mapping) != nullptr
+                           ? engine::Mapping::kOn
+                           : engine::Mapping::kOff;
+    recorder = std::make_unique<Recorder>(config.record, recorded, home.family().engine());
+    surroundings.observer = recorder.get();
+  }
+  auto pool =
+      std::make_shared<ManagedPool>(descriptor, home, surroundings, settings, std::move(recorder));
   const bool is_pooling = settings.max_poolable_size != 0;
   if (is_pooling && settings.initial_size != 0 && !pool->supply().take_initial_size()) {
     throw OutOfMemory(fmt::format("out of memory: cannot reserve the initial_size of {} bytes",
@@ -79,7 +89,7 @@ std::shared_ptr<PoolState> PoolManager::open(DeviceState& device, const PoolRequ
     lock.lock();
     check_loan(device, request.kind, *request.loan);
   }
-  const std::shared_ptr<ManagedPool> pool = make(descriptor, device, config.pool, request);
+  const std::shared_ptr<ManagedPool> pool = make(descriptor, device, config, request);
   auto handle = std::make_shared<PoolState>(*pool);
   add(pool);
   return handle;
@@ -118,7 +128,7 @@ void PoolManager::check_loan(DeviceState& device, MemoryKind kind, Extent loan) 
 ManagedPool& PoolManager::default_pool(DeviceState& device, MemoryKind kind) {
   const PoolDescriptor descriptor = describe(Owner::kDefault, device, kind, false);
   const std::lock_guard lock(opening_);
-  if (find(descriptor) == nullptr) add(make(descriptor, device, environment_config().pool, {}));
+  if (find(descriptor) == nullptr) add(make(descriptor, device, environment_config(), {}));
   return *find(descriptor);
 }
 
@@ -143,8 +153,8 @@ void PoolManager::release_excess(DeviceState& device) {
 void PoolManager::release_excess(ManagedPool& pool) {
   engine::Supply& supply = pool.supply();
   const std::size_t kept = pool.is_dropped() ? 0 : pool.release_threshold();
-  const std::size_t excess =
-      std::max(engine::less_or_zero(supply.quota().reserved(), kept), supply.quota().excess());
+  const std::size_t excess = std::max({engine::less_or_zero(supply.quota().reserved(), kept),
+                                       supply.quota().excess(), pool.excess_idle_bytes()});
   if ((excess != 0 || supply.unpooled().pending_bytes() != 0) && !supply.would_block_to_trim()) {
     excess != 0 ? supply.trim(excess).released_bytes : supply.release_unpooled();
   }
@@ -178,6 +188,14 @@ std::shared_ptr<ManagedPool> PoolManager::find(const PoolDescriptor& descriptor)
   return found != pools_.end() ? found->second : nullptr;
 }
 
+PoolManager::Pools PoolManager::all() {
+  Pools pools;
+  const std::shared_lock lock(mutex_);
+  for (const auto& [descriptor, pool] : pools_) pools.push_back(pool);
+  std::ranges::sort(pools, {}, &ManagedPool::number);
+  return pools;
+}
+
 PoolManager::Pools PoolManager::pools_of(const FamilyState& family) {
   Pools pools;
   const std::shared_lock lock(mutex_);
@@ -208,7 +226,7 @@ void PoolManager::forget_if_empty(ManagedPool& pool) {
   if (!pool.is_dropped()) return;
   // A loan's pending frees are its owner's to wait for.
   const std::size_t held =
-      pool.loan() != nullptr ? pool.stats().allocated_bytes : pool.supply().quota().reserved();
+      pool.loan() != nullptr ? pool.allocated_bytes() : pool.supply().quota().reserved();
   if (held == 0) forget(pool);
 }
 

@@ -28,6 +28,8 @@ struct PoolRequest {
 /// thread-safe, and holds no lock of the table's across a driver call.
 class PoolManager {
  public:
+  using Pools = std::vector<std::shared_ptr<ManagedPool>>;
+
   static PoolManager& instance();
 
   std::shared_ptr<PoolState> open(DeviceState& device, const PoolRequest& request);
@@ -43,6 +45,8 @@ class PoolManager {
   /// that may still be in use is left to the driver.
   void close_all(FamilyState& family);
 
+  /// Oldest first.
+  Pools all();
   /// What holds `address`: where pools are over other pools' blocks, the innermost.
   std::shared_ptr<Holder> holder_of(engine::Address address);
   /// Whether any pool is over a program's own memory, in which case BlockMap may not have the
@@ -50,8 +54,6 @@ class PoolManager {
   [[nodiscard]] bool has_loans() const { return loan_count_.load(std::memory_order_acquire) != 0; }
 
  private:
-  using Pools = std::vector<std::shared_ptr<ManagedPool>>;
-
   std::shared_ptr<ManagedPool> find(const PoolDescriptor& descriptor);
   Pools pools_of(const FamilyState& family);
   void add(const std::shared_ptr<ManagedPool>& pool);

@@ -2,16 +2,25 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "src/errors.hpp"
 #include "src/pool_manager.hpp"
 
 namespace streampool::detail {
+namespace {
+
+constinit std::atomic<std::uint64_t> pool_count{0};
+
+}  // namespace
 
 ManagedPool::ManagedPool(const PoolDescriptor& descriptor, DeviceState& home,
-                         const engine::Surroundings& surroundings, const engine::Settings& settings)
-    : FamilyKeeper{home.family().shared_from_this()},
+                         const engine::Surroundings& surroundings, const engine::Settings& settings,
+                         std::unique_ptr<Recorder> recording)
+    : PoolSupports{home.family().shared_from_this(), std::move(recording)},
       engine::Pool(surroundings, settings),
       descriptor_(descriptor),
+      number_(++pool_count),
       home_(home),
       release_threshold_(loan() != nullptr ? supply().quota().limit()
                                            : settings.release_threshold) {}
@@ -40,6 +49,7 @@ PoolState::~PoolState() {
   if (pool_->is_lasting() || --pool_->handle_count_ != 0) return;
   logging_failure("dropping a pool", [&] {
     pool_->set_out_of_memory_handler({});
+    pool_->flush_recording();
     PoolManager::instance().wind_down(*pool_);
   });
 }

@@ -11,6 +11,7 @@
 #include "pool/pool.hpp"
 #include "src/device_state.hpp"
 #include "src/holder.hpp"
+#include "src/recorder.hpp"
 
 namespace streampool::detail {
 
@@ -29,18 +30,23 @@ struct PoolDescriptor {
   friend auto operator<=>(const PoolDescriptor&, const PoolDescriptor&) = default;
 };
 
-/// A base, so that the family's devices outlive the engine's pool.
-struct FamilyKeeper {
+/// A base, so that these outlive the engine's pool.
+struct PoolSupports {
   std::shared_ptr<FamilyState> family;
+  /// Null if the pool is not recorded.
+  std::unique_ptr<Recorder> recorder;
 };
 
 /// An engine's pool, as the manager keeps it.
-class ManagedPool final : private FamilyKeeper, public engine::Pool, public Holder {
+class ManagedPool final : private PoolSupports, public engine::Pool, public Holder {
  public:
   ManagedPool(const PoolDescriptor& descriptor, DeviceState& home,
-              const engine::Surroundings& surroundings, const engine::Settings& settings);
+              const engine::Surroundings& surroundings, const engine::Settings& settings,
+              std::unique_ptr<Recorder> recording);
 
   [[nodiscard]] const PoolDescriptor& descriptor() const { return descriptor_; }
+  /// From 1, in the order in which pools were made.
+  [[nodiscard]] std::uint64_t number() const { return number_; }
   [[nodiscard]] MemoryKind kind() const { return descriptor_.kind; }
   [[nodiscard]] DeviceState& home() const { return home_; }
   /// Whether it stays for as long as its family is in use.
@@ -66,6 +72,10 @@ class ManagedPool final : private FamilyKeeper, public engine::Pool, public Hold
   [[nodiscard]] std::size_t release_threshold() const { return release_threshold_; }
   void set_release_threshold(std::size_t threshold) { release_threshold_ = threshold; }
 
+  void flush_recording() {
+    if (recorder != nullptr) recorder->flush();
+  }
+
   Home home_of(engine::Address /*address*/) override { return {kind(), home_.share()}; }
   std::optional<engine::Extent> block_at(engine::Address address) override {
     return find_block(address);
@@ -77,6 +87,7 @@ class ManagedPool final : private FamilyKeeper, public engine::Pool, public Hold
   [[noreturn]] void reject_device(DeviceState& device) const;
 
   const PoolDescriptor descriptor_;
+  const std::uint64_t number_;
   DeviceState& home_;
   std::atomic<std::size_t> release_threshold_;
   std::atomic<std::size_t> handle_count_{0};

@@ -32,7 +32,7 @@ class Imports : public EveryBackend {
 TEST_P(Imports, MayRepeatNestAndOverlapAndGoInAnyOrder) {
   Bytes memory(8 * kSize);
   std::vector<HostImport> imports;
-  for (const auto [start, size] : {std::pair{kSize + 1, 2 * kSize},
+  for (const auto& [start, size] : {std::pair{kSize + 1, 2 * kSize},
                                    {kSize + 1, 2 * kSize},
                                    {2 * kSize, 100},
                                    {3 * kSize, kSize},

@@ -1,17 +1,18 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "streampool/budget.hpp"
 #include "streampool/device.hpp"
 #include "streampool/export.h"
 #include "streampool/memory_kind.hpp"
 #include "streampool/queue.hpp"
+#include "streampool/statistics.hpp"
 
 namespace streampool {
 
@@ -20,17 +21,6 @@ class PoolState;
 }
 
 inline constexpr std::size_t default_alignment = 256;
-
-struct PoolStats {
-  std::size_t allocated_bytes = 0;  ///< In live blocks, after rounding.
-  /// Exact with one queue. With more it may be off by what their caches hold.
-  std::size_t peak_allocated_bytes = 0;
-  std::size_t reserved_bytes = 0;  ///< Taken from the driver.
-  std::size_t peak_reserved_bytes = 0;
-  std::uint64_t driver_calls = 0;  ///< Calls that took, mapped or returned memory.
-  std::uint64_t stitches = 0;      ///< Times that scattered pages were mapped side by side.
-  std::uint64_t waits = 0;         ///< Times that one queue was made to wait for another.
-};
 
 /// A shared handle to a caching pool of one kind of memory. Every call is thread-safe. Dropping the
 /// last handle does not block, and the pool lives on for its blocks: see memory.hpp.
@@ -81,6 +71,10 @@ class STREAMPOOL_API Pool {
   /// may be of any device that reaches the memory.
   void record_use(void* block, const Queue& queue) const;
 
+  /// Names a live block in snapshots, traces and out-of-memory messages: up to 256 bytes, with no
+  /// control character. An empty tag takes the last away.
+  void set_tag(void* block, std::string_view tag) const;
+
   /// Gives idle memory back to the driver, and returns how much. Memory that queues may still
   /// be using stays. On CUDA, only mapped memory goes back without a wait for the device.
   std::size_t trim() const { return trim_to(0); }
@@ -101,9 +95,12 @@ class STREAMPOOL_API Pool {
   /// free blocks, and returns true for another try. An empty one removes the last.
   void on_out_of_memory(std::function<bool(std::size_t)> handler) const;
 
-  /// Exact while no other thread uses the pool.
+  /// Exact while no other thread uses the pool. It makes no driver call, and takes time linear in
+  /// the free blocks.
   [[nodiscard]] PoolStats stats() const;
-  /// Both peaks start again from the current values.
+  /// Holds up the pool's other calls, for a time linear in all its blocks.
+  [[nodiscard]] Snapshot snapshot(Detail detail = Detail::blocks) const;
+  /// The peaks start again from the current values.
   void reset_peaks() const;
 
   bool operator==(const Pool& other) const noexcept;
@@ -114,5 +111,8 @@ class STREAMPOOL_API Pool {
 
   std::shared_ptr<detail::PoolState> state_;
 };
+
+/// Every pool of the process, oldest first: default ones, and dropped ones that still hold memory.
+STREAMPOOL_API std::vector<Pool> all_pools();
 
 }  // namespace streampool

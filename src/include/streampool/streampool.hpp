@@ -14,4 +14,5 @@
 #include "streampool/out_of_order_queue.hpp"
 #include "streampool/pool.hpp"
 #include "streampool/queue.hpp"
+#include "streampool/statistics.hpp"
 #include "streampool/virtual_memory.hpp"

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <algorithm>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "pool/block.hpp"
+#include "pool/timeline_table.hpp"
+
+namespace streampool::engine {
+
+/// What programs say of live blocks: further queues, and tags. Few blocks have any, so it is kept
+/// apart. Its lock may be taken under any other.
+class NoteTable {
+ public:
+  void add_user(Block& block, Timeline& queue) {
+    const std::lock_guard lock(mutex_);
+    std::vector<TimelineTable::Pin>& users = notes_of(block).users;
+    if (std::ranges::find(users, &queue, &TimelineTable::Pin::get) == users.end()) {
+      users.push_back(TimelineTable::pin(queue));
+    }
+  }
+
+  void set_tag(Block& block, std::string_view tag) {
+    const std::lock_guard lock(mutex_);
+    notes_of(block).tag = tag;
+  }
+
+  /// Only the thread that frees a block may ask. The answer holds until `forget`.
+  std::span<const TimelineTable::Pin> users_of(const Block& block) {
+    if (!block.has_notes) return {};
+    const std::lock_guard lock(mutex_);
+    return notes_.at(&block).users;
+  }
+
+  void forget(Block& block) {
+    if (!block.has_notes) return;
+    const std::lock_guard lock(mutex_);
+    notes_.erase(&block);
+    block.has_notes = false;
+  }
+
+  template <typename Visit>
+  void for_each_tag(Visit visit) {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [block, notes] : notes_) {
+      if (!notes.tag.empty()) visit(*block, notes.tag);
+    }
+  }
+
+ private:
+  struct Notes {
+    std::vector<TimelineTable::Pin> users;
+    std::string tag;
+  };
+
+  Notes& notes_of(Block& block) {
+    Notes& notes = notes_[&block];
+    block.has_notes = true;
+    return notes;
+  }
+
+  std::mutex mutex_;
+  std::unordered_map<const Block*, Notes> notes_;
+};
+
+}  // namespace streampool::engine

@@ -1,0 +1,143 @@
+// A pool's statistics.
+#include <algorithm>
+#include <mutex>
+#include <numeric>
+#include <unordered_map>
+
+#include "pool/pool.hpp"
+
+namespace streampool::engine {
+namespace {
+
+Inventory::Item free_item(Extent extent, Stamp stamp) {
+  if (stamp.is_finished()) return {extent, Inventory::State::kCached};
+  return {extent, Inventory::State::kPending, 0, stamp.timeline};
+}
+
+std::vector<Extent> pieces_of(const Block& block) {
+  std::vector<Extent> pieces;
+  if (block.window == Window::kNone) return pieces;
+  for (const Range* piece = block.pieces; piece != nullptr; piece = piece->next) {
+    pieces.push_back(piece->extent());
+  }
+  std::ranges::reverse(pieces);
+  return pieces;
+}
+
+}  // namespace
+
+// Under the cache's lock and Central's.
+void Pool::count(QueueCache& cache, Stats& stats) {
+  cache.report(central_);
+  stats.hits = std::accumulate(cache.hits().begin(), cache.hits().end(), stats.hits);
+  for (const Misses& misses : cache.misses()) stats.misses += misses.count;
+  cache.for_each([&](const Block& block) {
+    if (!block.stamp.is_finished()) stats.pending_bytes += block.size;
+  });
+}
+
+// Under Central's lock, after all caches.
+void Pool::count_the_rest(Stats& stats) {
+  const auto count_free = [&](Extent extent, Stamp stamp, const Block* /*block*/ = nullptr) {
+    if (!stamp.is_finished()) stats.pending_bytes += extent.size;
+  };
+  central_.for_each_free(count_free);
+  supply_.unpooled().for_each_retired(count_free);
+  stats.requested_bytes = central_.usage().requested();
+  stats.allocated_bytes = central_.usage().bytes();
+  stats.peak_allocated_bytes = central_.usage().peak();
+  stats.reserved_bytes = supply_.quota().reserved();
+  stats.peak_reserved_bytes = supply_.quota().peak();
+  stats.driver_calls = supply_.driver_calls();
+  stats.stitches = supply_.stitches();
+  stats.waits = supply_.waits();
+}
+
+Stats Pool::stats() {
+  Stats stats;
+  caches_.for_each([&](QueueCache& cache) {
+    const std::lock_guard cache_lock(cache);
+    const std::lock_guard central_lock(central_);
+    count(cache, stats);
+  });
+  const std::lock_guard lock(central_);
+  count_the_rest(stats);
+  return stats;
+}
+
+std::size_t Pool::allocated_bytes() {
+  caches_.for_each([&](QueueCache& cache) {
+    const std::lock_guard cache_lock(cache);
+    const std::lock_guard central_lock(central_);
+    cache.report(central_);
+  });
+  const std::lock_guard lock(central_);
+  return central_.usage().bytes();
+}
+
+void Pool::reset_peaks() {
+  supply_.reset_peak();
+  const std::lock_guard caches_lock(caches_);
+  const std::lock_guard central_lock(central_);
+  caches_.for_each([&](QueueCache& cache) {
+    cache.report(central_);
+    cache.reported().reset_peak();
+  });
+  central_.usage().reset_peak();
+}
+
+std::map<std::string, std::size_t> Pool::bytes_by_tag() {
+  std::map<std::string, std::size_t> bytes;
+  notes_.for_each_tag(
+      [&](const Block& block, const std::string& tag) { bytes[tag] += block.size; });
+  return bytes;
+}
+
+Inventory Pool::inventory() {
+  Inventory all;
+  std::unique_lock caches_lock(caches_);
+  std::unique_lock central_lock(central_);
+  caches_.for_each([&](QueueCache& cache) {
+    count(cache, all.stats);
+    all.queues.push_back({&cache.queue(), cache.reported().peak(), cache.hits(), cache.misses()});
+    cache.for_each([&](const Block& block) {
+      all.items.push_back(free_item({block.address, block.size}, block.stamp));
+      all.items.back().queue = &cache.queue();
+      all.items.back().pieces = pieces_of(block);
+    });
+  });
+  count_the_rest(all.stats);
+
+  const auto add_free = [&](Extent extent, Stamp stamp = {}, const Block* block = nullptr) {
+    if (extent.size == 0) return;
+    all.items.push_back(free_item(extent, stamp));
+    if (block != nullptr) all.items.back().pieces = pieces_of(*block);
+  };
+  std::unordered_map<const Block*, std::string> tags;
+  notes_.for_each_tag([&](const Block& block, const std::string& tag) { tags[&block] = tag; });
+  const auto add_live = [&](const Block& block) {
+    const auto tag = tags.find(&block);
+    all.items.push_back({{block.address, block.size},
+                         Inventory::State::kLive,
+                         block.requested,
+                         block.stamp.timeline,
+                         tag != tags.end() ? tag->second : "",
+                         pieces_of(block)});
+  };
+  central_.for_each_free(add_free);
+  central_.for_each_live(add_live, add_free);
+  supply_.unpooled().for_each_retired(add_free);
+  supply_.unpooled().for_each_live([&](const Block& block, Extent allocation) {
+    const Address end = block.address + block.size;
+    add_free({allocation.address, block.address - allocation.address});
+    add_live(block);
+    add_free({end, allocation.end() - end});
+  });
+  central_lock.unlock();
+  caches_lock.unlock();
+
+  for (Inventory::Item& item : all.items) item.extent.address = to_program(item.extent.address);
+  return all;
+}
+
+}  // namespace streampool::engine

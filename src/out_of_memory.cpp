@@ -1,0 +1,110 @@
+// What a failed allocation says.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "src/allocation.hpp"
+#include "streampool/error.hpp"
+
+namespace streampool::detail {
+namespace {
+
+using engine::kUnlimited;
+using engine::less_or_zero;
+using engine::Quota;
+
+constexpr std::size_t kTagsShown = 5;
+
+std::string in_mib(std::size_t bytes) {
+  if (bytes != 0 && bytes < 100 * engine::kKiB) return fmt::format("{} B", bytes);
+  return fmt::format("{:.1f} MiB", static_cast<double>(bytes) / engine::kMiB);
+}
+
+std::string describe_bounds(const Quota& quota, engine::MemoryInfo device) {
+  std::string text =
+      quota.limit() == kUnlimited ? "no limit" : "a limit of " + in_mib(quota.limit());
+  if (const engine::Budget* const budget = quota.budget()) {
+    text += fmt::format("; its budget has {} reserved of {}", in_mib(budget->reserved()),
+                        in_mib(budget->limit()));
+  }
+  return fmt::format("{}; the device has {} free of {}", text, in_mib(device.free_bytes),
+                     in_mib(device.total_bytes));
+}
+
+std::string describe_tags(engine::Pool& pool) {
+  std::vector<std::pair<std::size_t, std::string>> tags;
+  for (const auto& [tag, bytes] : pool.bytes_by_tag()) tags.emplace_back(bytes, tag);
+  std::ranges::sort(tags, std::greater());
+  std::string text;
+  for (std::size_t index = 0; index < std::min(tags.size(), kTagsShown); ++index) {
+    text += fmt::format("{} \"{}\" {}", index == 0 ? "\n  largest tags:" : ",", tags[index].second,
+                        in_mib(tags[index].first));
+  }
+  return text;
+}
+
+std::string advise(engine::Pool& pool, const engine::Stats& stats, engine::MemoryInfo device,
+                   std::size_t size) {
+  const Quota& quota = pool.supply().quota();
+  if (size > device.total_bytes) return "a smaller request: this one exceeds the whole device";
+
+  std::vector<std::string> advice;
+  const std::size_t idle = less_or_zero(stats.reserved_bytes, stats.allocated_bytes);
+  const std::size_t room = std::min({quota.headroom(Quota::Bound::kLimit),
+                                     quota.headroom(Quota::Bound::kBudget), device.free_bytes});
+  if (size > idle + room) {
+    advice.push_back(fmt::format("free at least {} of live blocks", in_mib(size - idle - room)));
+  } else if (stats.pending_bytes != 0) {
+    advice.emplace_back("synchronize the queues that hold the pending memory, or raise max_wait");
+  } else {
+    advice.emplace_back(pool.supply().can_stitch()
+                            ? "free the blocks that lie scattered among the cached memory"
+                            : "free the blocks that share driver allocations with the cached "
+                              "memory, which only mapped device memory can work round");
+  }
+
+  // So much growth is enough wherever the holes are.
+  const std::size_t growth = engine::round_up(size, engine::kMinPage);
+  if (pool.loan() != nullptr) {
+    advice.emplace_back("lend the pool more memory");
+  } else if (growth > device.free_bytes) {
+    const std::size_t others =
+        less_or_zero(device.total_bytes - device.free_bytes, stats.reserved_bytes);
+    if (others != 0) {
+      advice.push_back(
+          fmt::format("free some of the {} that is in use outside this pool", in_mib(others)));
+    }
+  } else {
+    if (growth > quota.headroom(Quota::Bound::kLimit)) {
+      advice.push_back(fmt::format("raise limit to {}M",
+                                   (stats.reserved_bytes + growth - 1) / engine::kMiB + 1));
+    }
+    if (growth > quota.headroom(Quota::Bound::kBudget)) {
+      advice.push_back(
+          fmt::format("raise the budget to {}", in_mib(quota.budget()->reserved() + growth)));
+    }
+  }
+  return fmt::format("{}", fmt::join(advice, "; or "));
+}
+
+}  // namespace
+
+void report_out_of_memory(engine::Pool& pool, std::size_t size) {
+  const engine::Stats stats = pool.stats();
+  const Quota& quota = pool.supply().quota();
+  const engine::MemoryInfo device = quota.ask_device();
+  throw OutOfMemory(fmt::format(
+      "out of memory: asked for {} bytes ({})\n"
+      "  the pool has {} live, {} pending and {} cached, in {} reserved\n"
+      "  it has {}{}\n"
+      "  what would help: {}",
+      size, in_mib(size), in_mib(stats.allocated_bytes), in_mib(stats.pending_bytes),
+      in_mib(less_or_zero(stats.reserved_bytes, stats.allocated_bytes + stats.pending_bytes)),
+      in_mib(stats.reserved_bytes), describe_bounds(quota, device), describe_tags(pool),
+      advise(pool, stats, device, size)));
+}
+
+}  // namespace streampool::detail

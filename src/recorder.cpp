@@ -1,0 +1,224 @@
+#include "src/recorder.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <iterator>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "pool/log.hpp"
+
+namespace streampool::detail {
+namespace {
+
+using engine::Address;
+using engine::Epoch;
+using engine::Extent;
+using engine::Timeline;
+
+/// A pool that never misses never polls, and its marks would pile up.
+constexpr std::size_t kMarksBetweenPolls = 1024;
+
+/// Default pools are never destroyed, so their traces end at exit.
+struct OpenRecorders {
+  std::mutex mutex;
+  std::set<Recorder*> all;
+  pid_t process = getpid();
+};
+
+OpenRecorders& open_recorders() {
+  static OpenRecorders* const recorders = [] {
+    (void)std::atexit([] {
+      OpenRecorders& open = open_recorders();
+      if (open.process != getpid()) return;  // A forked child may have their locks.
+      const std::lock_guard lock(open.mutex);
+      for (Recorder* recorder : open.all) recorder->end();
+    });
+    return new OpenRecorders;
+  }();
+  return *recorders;
+}
+
+/// Those that decide where blocks go. What gives memory back shows in `trim` rows instead.
+std::string placement_knobs(const engine::Settings& settings) {
+  const engine::Settings usual;
+  std::vector<std::string> knobs{settings.mapping == engine::Mapping::kOff ? "mapping=off"
+                                                                           : "mapping=on"};
+  const auto add = [&](std::string_view name, auto engine::Settings::*member) {
+    const std::optional<std::size_t> value = settings.*member;
+    if (value == std::optional<std::size_t>(usual.*member)) return;
+    knobs.push_back(value == engine::kUnlimited ? fmt::format("{}=none", name)
+                                                : fmt::format("{}={}", name, *value));
+  };
+  add("limit", &engine::Settings::limit);
+  add("initial_size", &engine::Settings::initial_size);
+  add("max_pending", &engine::Settings::max_pending);
+  add("max_poolable_size", &engine::Settings::max_poolable_size);
+  add("capacity", &engine::Settings::capacity);
+  add("slab_size", &engine::Settings::slab_size);
+  add("min_bucket_size", &engine::Settings::min_bucket_size);
+  return fmt::format("{}", fmt::join(knobs, ","));
+}
+
+}  // namespace
+
+Recorder::Recorder(std::string path, const engine::Settings& settings, const engine::Family& family)
+    : family_(family), file_(std::move(path)) {
+  file_.add_row("op,id,bytes,queue,detail");
+  file_.add_row("version,,,,2");
+  file_.add_row("knobs,,,,\"", placement_knobs(settings), "\"");
+  file_.flush();
+  const std::lock_guard lock(open_recorders().mutex);
+  open_recorders().all.insert(this);
+}
+
+Recorder::~Recorder() {
+  end();
+  const std::lock_guard lock(open_recorders().mutex);
+  open_recorders().all.erase(this);
+}
+
+template <typename Write>
+void Recorder::record(Write write) noexcept {
+  const std::lock_guard lock(lock_);
+  if (has_ended_) return;
+  try {
+    if (family_.news() != news_seen_) catch_up();
+    write();
+  } catch (const std::exception& failure) {
+    engine::log_failure("recording stops", failure);
+    has_ended_ = true;
+    file_.close();
+  }
+}
+
+void Recorder::on_allocated(Extent block, std::size_t alignment, Timeline& queue) noexcept {
+  record([&] {
+    const std::string& label = lane_of(queue).label;
+    if (alignment <= engine::kMinAlignment) {
+      file_.add_row("alloc,", id_of(block.address), ",", block.size, ",", label, ",");
+    } else {
+      file_.add_row("alloc,", id_of(block.address), ",", block.size, ",", label, ",", alignment);
+    }
+  });
+}
+
+void Recorder::on_free(Extent block, Timeline& queue, std::span<Timeline* const> users) noexcept {
+  record([&] {
+    const std::uint64_t id = id_of(block.address);
+    for (Timeline* user : users) {
+      note_work(lane_of(*user));
+      file_.add_row("use,", id, ",,", lane_of(*user).label, ",");
+    }
+    Lane& lane = lane_of(queue);
+    if (!queue.is_host()) note_work(lane);
+    file_.add_row("free,", id, ",", block.size, ",", lane.label, ",");
+  });
+}
+
+void Recorder::on_tagged(Address block, std::string_view tag) noexcept {
+  record([&] {
+    std::string quoted;
+    for (const char letter : tag) quoted.append(letter == '"' ? 2 : 1, letter);
+    // With the prefix, no spreadsheet takes a tag for a formula or a number.
+    file_.add_row("tag,", id_of(block), ",,,\"text: ", quoted, "\"");
+  });
+}
+
+void Recorder::on_trimmed(std::size_t reserved_bytes) noexcept {
+  record([&] { file_.add_row("trim,,", reserved_bytes, ",,"); });
+}
+
+void Recorder::on_limit(std::size_t limit) noexcept {
+  record([&] {
+    limit == engine::kUnlimited ? file_.add_row("limit,,,,")
+                                : file_.add_row("limit,,", limit, ",,");
+  });
+}
+
+void Recorder::flush() noexcept {
+  record([&] { file_.flush(); });
+}
+
+// It looks at no timeline: at exit their driver may have gone.
+void Recorder::end() noexcept {
+  const std::lock_guard lock(lock_);
+  if (!std::exchange(has_ended_, true)) file_.add_row("end,,,,");
+  file_.close();
+}
+
+Recorder::Lane& Recorder::lane_of(Timeline& timeline) {
+  if (timeline.slot() >= lanes_.size()) lanes_.resize(timeline.slot() + 1);
+  std::unique_ptr<Lane>& lane = lanes_[timeline.slot()];
+  if (lane == nullptr) [[unlikely]] {
+    lane = std::make_unique<Lane>(
+        Lane{timeline, timeline.is_host() ? "host" : std::to_string(timeline.slot())});
+    write_waits(*lane);
+  }
+  return *lane;
+}
+
+// From the address, so that it takes no table of blocks, yet short enough that no spreadsheet
+// rounds it.
+std::uint64_t Recorder::id_of(Address address) {
+  constexpr Address kArea = 64 * engine::kGiB;
+  auto area = std::ranges::find(areas_, address / kArea);
+  if (area == areas_.end()) area = areas_.insert(area, address / kArea);
+  return ((static_cast<Address>(area - areas_.begin()) * kArea) + (address % kArea)) /
+         engine::kMinAlignment;
+}
+
+void Recorder::note_work(Lane& lane) {
+  const Epoch epoch = lane.timeline.now().epoch;
+  if (lane.unmarked != 0 && lane.unmarked != epoch) mark(lane);
+  lane.unmarked = epoch;
+}
+
+void Recorder::mark(Lane& lane) {
+  lane.marks.push_back({std::exchange(lane.unmarked, 0), ++mark_count_});
+  file_.add_row("mark,", mark_count_, ",,", lane.label, ",");
+  if (lane.marks.size() % kMarksBetweenPolls == 0) {
+    lane.timeline.close_late(lane.marks.back().epoch);
+    lane.timeline.poll();
+  }
+}
+
+// The one that covers the lane's frees up to `epoch`. Null if none of them is pending.
+const Recorder::Mark* Recorder::newest_mark(Lane& lane, Epoch epoch) {
+  if (lane.unmarked != 0 && lane.unmarked <= epoch) mark(lane);
+  const auto later = std::ranges::upper_bound(lane.marks, epoch, {}, &Mark::epoch);
+  return later != lane.marks.begin() ? &*std::prev(later) : nullptr;
+}
+
+void Recorder::catch_up() {
+  news_seen_ = family_.news();
+  for (const std::unique_ptr<Lane>& lane : lanes_) {
+    const Mark* const done = lane ? newest_mark(*lane, lane->timeline.finished()) : nullptr;
+    if (done == nullptr) continue;
+    const std::uint64_t id = done->id;
+    file_.add_row("done,", id, ",,,");
+    while (!lane->marks.empty() && lane->marks.front().id <= id) lane->marks.pop_front();
+  }
+  for (const std::unique_ptr<Lane>& lane : lanes_) {
+    if (lane != nullptr) write_waits(*lane);
+  }
+}
+
+void Recorder::write_waits(Lane& lane) {
+  if (!lane.timeline.follows_any()) return;
+  for (const engine::Stamp stamp : lane.timeline.followed()) {
+    const std::size_t slot = stamp.timeline->slot();
+    if (slot >= lanes_.size() || lanes_[slot] == nullptr) continue;
+    const Mark* const followed = newest_mark(*lanes_[slot], stamp.epoch);
+    if (followed != nullptr &&
+        std::exchange(lane.awaited[lanes_[slot].get()], followed->id) != followed->id) {
+      file_.add_row("wait,", followed->id, ",,", lane.label, ",");
+    }
+  }
+}
+
+}  // namespace streampool::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "pool/family.hpp"
+#include "pool/observer.hpp"
+#include "pool/settings.hpp"
+#include "pool/spin_lock.hpp"
+#include "src/trace_file.hpp"
+
+namespace streampool::detail {
+
+/// Writes what a pool is asked to do as a trace of format version 2, with the waits and completions
+/// that the pool knew of at each point. The trace ends with the recorder, or at exit.
+class Recorder final : public engine::Observer {
+ public:
+  /// `settings` are the pool's, with `mapping` decided. Throws Error.
+  Recorder(std::string path, const engine::Settings& settings, const engine::Family& family);
+  ~Recorder() override;
+
+  void on_allocated(engine::Extent block, std::size_t alignment,
+                    engine::Timeline& queue) noexcept override;
+  void on_free(engine::Extent block, engine::Timeline& queue,
+               std::span<engine::Timeline* const> users) noexcept override;
+  void on_tagged(engine::Address block, std::string_view tag) noexcept override;
+  void on_trimmed(std::size_t reserved_bytes) noexcept override;
+  void on_limit(std::size_t limit) noexcept override;
+  /// The program may well end now, and not by `exit`.
+  void on_out_of_memory() noexcept override { flush(); }
+
+  void flush() noexcept;
+  void end() noexcept;
+
+ private:
+  struct Mark {
+    engine::Epoch epoch = 0;
+    std::uint64_t id = 0;
+  };
+
+  /// What the trace has said of one timeline.
+  struct Lane {
+    engine::Timeline& timeline;
+    std::string label;
+    /// That of the frees since the last mark; 0 if there are none.
+    engine::Epoch unmarked = 0;
+    /// Not yet done, oldest first.
+    std::deque<Mark> marks;
+    /// The newest mark of each other lane that it has waited for.
+    std::map<const Lane*, std::uint64_t> awaited;
+  };
+
+  template <typename Write>
+  void record(Write write) noexcept;
+  Lane& lane_of(engine::Timeline& timeline);
+  std::uint64_t id_of(engine::Address address);
+  void note_work(Lane& lane);
+  const Mark* newest_mark(Lane& lane, engine::Epoch epoch);
+  void mark(Lane& lane);
+  void catch_up();
+  void write_waits(Lane& lane);
+
+  const engine::Family& family_;
+  engine::SpinLock lock_;
+  bool has_ended_ = false;
+  std::uint64_t news_seen_ = 0;
+  std::uint64_t mark_count_ = 0;
+  std::vector<std::unique_ptr<Lane>> lanes_;  // By the timeline's slot.
+  std::vector<engine::Address> areas_;
+  TraceFile file_;
+};
+
+}  // namespace streampool::detail

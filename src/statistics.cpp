@@ -1,0 +1,122 @@
+// From the engine's inventory to a Snapshot.
+#include "streampool/statistics.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "src/errors.hpp"
+#include "src/pool_state.hpp"
+#include "streampool/pool.hpp"
+
+namespace streampool {
+namespace {
+
+using engine::Inventory;
+
+PoolStats to_public(const engine::Stats& found) {
+  PoolStats stats;
+  stats.requested_bytes = found.requested_bytes;
+  stats.allocated_bytes = found.allocated_bytes;
+  stats.pending_bytes = found.pending_bytes;
+  stats.cached_bytes =
+      engine::less_or_zero(found.reserved_bytes, found.allocated_bytes + found.pending_bytes);
+  stats.reserved_bytes = found.reserved_bytes;
+  stats.allocations = found.hits + found.misses;
+  stats.hits = found.hits;
+  stats.waits = found.waits;
+  stats.stitches = found.stitches;
+  stats.driver_calls = found.driver_calls;
+  stats.peak_allocated_bytes = found.peak_allocated_bytes;
+  stats.peak_reserved_bytes = found.peak_reserved_bytes;
+  return stats;
+}
+
+BlockState to_public(Inventory::State state) {
+  if (state == Inventory::State::kLive) return BlockState::live;
+  return state == Inventory::State::kPending ? BlockState::pending : BlockState::cached;
+}
+
+BlockInfo to_public(Inventory::Item item) {
+  BlockInfo block{.address = reinterpret_cast<void*>(item.extent.address),
+                  .size = item.extent.size,
+                  .requested_size = item.requested,
+                  .state = to_public(item.state),
+                  .tag = std::move(item.tag)};
+  if (item.queue != nullptr) block.queue = item.queue->slot();
+  for (const engine::Extent piece : item.pieces) {
+    block.pieces.push_back({reinterpret_cast<void*>(piece.address), piece.size});
+  }
+  return block;
+}
+
+void add(const Inventory::Item& item, Counts& counts) {
+  (item.state == Inventory::State::kLive      ? counts.allocated_bytes
+   : item.state == Inventory::State::kPending ? counts.pending_bytes
+                                              : counts.cached_bytes) += item.extent.size;
+  counts.requested_bytes += item.requested;
+  counts.reserved_bytes += item.extent.size;
+}
+
+void add(std::uint64_t hits, const engine::Misses& misses, Counts& counts) {
+  counts.allocations += hits + misses.count;
+  counts.hits += hits;
+  counts.waits += misses.waits;
+  counts.stitches += misses.stitches;
+  counts.driver_calls += misses.driver_calls;
+}
+
+void tabulate(const Inventory& all, Snapshot& snapshot) {
+  std::vector<BucketStats>& buckets = snapshot.buckets;
+  buckets.resize(engine::kSizeClassCount);
+  std::map<engine::Timeline*, QueueStats> queues;
+  for (const Inventory::Item& item : all.items) {
+    add(item, buckets.at(engine::size_class(item.extent.size)));
+    if (item.queue != nullptr) add(item, queues[item.queue]);
+  }
+  for (const Inventory::Queue& queue : all.queues) {
+    QueueStats& stats = queues[queue.timeline];
+    stats.peak_allocated_bytes = queue.peak_allocated_bytes;
+    for (std::size_t index = 0; index < buckets.size(); ++index) {
+      add(queue.hits.at(index), queue.misses.at(index), buckets[index]);
+      add(queue.hits.at(index), queue.misses.at(index), stats);
+    }
+  }
+
+  for (std::size_t index = 0; index < buckets.size(); ++index) {
+    buckets[index].size = engine::size_of_class(index);
+  }
+  std::erase_if(buckets, [](const Counts& counts) { return counts == Counts{}; });
+  for (auto& [timeline, stats] : queues) {
+    stats.id = timeline->slot();
+    if (const auto handle = timeline->last_queue()) stats.native = reinterpret_cast<void*>(*handle);
+    snapshot.queues.push_back(stats);
+  }
+  std::ranges::sort(snapshot.queues, {}, &QueueStats::id);
+}
+
+}  // namespace
+
+PoolStats Pool::stats() const { return to_public(state_->engine().stats()); }
+
+Snapshot Pool::snapshot(Detail detail) const {
+  if (detail != Detail::counts && detail != Detail::blocks) {
+    detail::reject_enum("detail", static_cast<int>(detail));
+  }
+  detail::ManagedPool& pool = state_->engine();
+  Inventory all = pool.inventory();
+  Snapshot snapshot{.pool = pool.number(),
+                    .backend = pool.home().kind(),
+                    .device = pool.home().backend().ordinal(),
+                    .kind = pool.kind(),
+                    .stats = to_public(all.stats)};
+  tabulate(all, snapshot);
+  if (detail == Detail::blocks) {
+    snapshot.blocks.reserve(all.items.size());
+    for (Inventory::Item& item : all.items) snapshot.blocks.push_back(to_public(std::move(item)));
+    std::ranges::sort(snapshot.blocks, {}, &BlockInfo::address);
+  }
+  return snapshot;
+}
+
+}  // namespace streampool
