@@ -128,8 +128,6 @@ streampool_test(
 
 cuda_stand_in_test(
     name = "contract_on_stand_in",
-    # The backend does not split such a copy, and CUDA refuses one that leaves a registered range.
-    leave_out = ["*.ACopyMayCrossTheEdgesOfImportedRanges/*"],
     # Without cuCtxRecordEvent these block until their gates give up. cuda_test covers that path.
     leave_out_by_version = {"12.1": ["*.RecordAllCovers*"]},
     # CUDA has no sub-devices.

@@ -1,3 +1,4 @@
+load("//test/cuda_stand_in:rules.bzl", "cuda_stand_in_test")
 load("//test/level_zero:rules.bzl", "level_zero_test")
 load("//toolchain:rules.bzl", "streampool_test")
 
@@ -30,5 +31,10 @@ level_zero_test(
     size = "medium",
     filter = "*/level_zero*",
     profile = "old,import",
+    program = ":usm_test",
+)
+
+cuda_stand_in_test(
+    name = "on_stand_in",
     program = ":usm_test",
 )
