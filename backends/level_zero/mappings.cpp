@@ -120,7 +120,7 @@ bool Mappings::apply(Mapping& mapping, const Device& device, Access access) {
     void* const start = to_pointer(part.address);
     ze().set_access(context_, start, part.size, to_attribute(most));
     if (access == Access::kNone) {
-      evict_from_peer(context_, *mapping.owner, device, part);
+      evict_from_peer(context_, *mapping.owner, device, {part.address, part.size});
     } else if (before == Access::kNone &&
                !ze().make_resident.if_room(context_, device.handle, start, part.size)) {
       return false;
