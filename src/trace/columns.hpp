@@ -3,40 +3,73 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
-#include "src/trace/trace.hpp"
+#include "src/trace/number.hpp"
 
 namespace streampool::trace {
 
-/// One row, with the labels that the file gives it.
-struct Row {
-  Action action = Action::alloc;
-  std::uint64_t id = 0;
-  std::uint64_t bytes = 0;
-  std::uint64_t queue = 0;
-};
+using Fields = std::span<const std::string_view>;
 
-/// Where a file keeps op, id, bytes and queue, and how their values are spelt. Throws TraceError.
+/// `word` is in lower case, and `text` in any.
+inline bool same_word(std::string_view text, std::string_view word) {
+  if (text.size() != word.size()) return false;
+  for (std::size_t index = 0; index < text.size(); ++index) {
+    const char letter = text[index];
+    if ((letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter) != word[index]) return false;
+  }
+  return true;
+}
+
+std::string quote_row(Fields fields);
+
+/// Where a file keeps the columns of one format. Throws TraceError.
 class Columns {
  public:
-  using Fields = std::span<const std::string_view>;
+  enum Column : std::uint8_t { kOp, kId, kBytes, kQueue, kDetail };
+  static constexpr std::array kAll = {kOp, kId, kBytes, kQueue, kDetail};
+  /// What a format calls each. It needs all but the last, which may have no name.
+  using Names = std::array<std::string_view, kAll.size()>;
 
-  /// Nothing if `fields` could be a title. Half a header, or an operation, is an error.
-  static std::optional<Columns> from_header(Fields fields);
+  Columns(const Names& names, Fields header);
 
-  [[nodiscard]] Row parse(Fields fields) const;
+  /// The names that the format needs, and the header lacks.
+  [[nodiscard]] std::vector<std::string_view> missing() const;
+  /// The names that the format needs, as a header.
+  [[nodiscard]] std::string needed() const;
+  [[nodiscard]] std::string_view name(Column column) const { return names_[column]; }
+  [[nodiscard]] bool has(Column column) const { return positions_[column] != kAbsent; }
+  void check_unique(Column column) const;
+
+  void check_width(Fields row) const {
+    if (row.size() > width_) refuse_width(row);
+  }
+  /// It may be empty.
+  [[nodiscard]] std::string_view text(Fields row, Column column) const {
+    return positions_[column] < row.size() ? row[positions_[column]] : std::string_view();
+  }
+  [[nodiscard]] std::string_view value(Fields row, Column column) const {
+    const std::string_view found = text(row, column);
+    if (found.empty()) refuse_empty(row, column);
+    return found;
+  }
+  [[nodiscard]] std::uint64_t number(Fields row, Column column) const {
+    return parse_number(names_[column], value(row, column));
+  }
 
  private:
-  enum Column : std::uint8_t { kOp, kId, kBytes, kQueue };
-  static constexpr std::array<std::string_view, 4> kNames = {"op", "id", "bytes", "queue"};
+  static constexpr std::size_t kAbsent = SIZE_MAX;
 
-  [[nodiscard]] std::string_view value(Fields fields, Column column) const;
+  [[noreturn]] void refuse_width(Fields row) const;
+  [[noreturn]] void refuse_empty(Fields row, Column column) const;
 
-  std::array<std::size_t, kNames.size()> positions_{};
-  std::size_t width_ = 0;
+  Names names_;
+  std::array<std::size_t, kAll.size()> positions_{};
+  std::array<bool, kAll.size()> is_repeated_{};
+  std::size_t width_;
 };
 
 }  // namespace streampool::trace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 #include <system_error>
 
 #include "src/trace/error.hpp"
@@ -27,6 +28,9 @@ LineReader::LineReader(const std::filesystem::path& path, const Limits& limits)
 }
 
 std::optional<std::string_view> LineReader::next() {
+  if (!was_ended_) {
+    return std::nullopt;
+  }
   if (unread_.size() < limits_.line_bytes + kCrLf.size() && !file_.eof()) {
     refill();
   }
@@ -37,11 +41,11 @@ std::optional<std::string_view> LineReader::next() {
     throw TraceError(fmt::format("the file has more than {} lines, the limit", limits_.lines));
   }
 
-  const std::string_view line(unread_.begin(), std::ranges::find_if(unread_, [](char byte) {
-                                return byte == '\n' || byte == '\r' || byte == '\0';
-                              }));
+  // It stops at a NUL too, such as the one that `refill` puts after the text.
+  const std::string_view line(unread_.data(), std::strcspn(unread_.data(), "\r\n"));
   unread_.remove_prefix(line.size());
-  if (unread_.starts_with('\0')) {
+  was_ended_ = unread_.starts_with('\r') || unread_.starts_with('\n');
+  if (unread_.starts_with('\0') && !stops_at_nul_) {
     throw TraceError(
         "a NUL byte, as in UTF-16, a workbook or a compressed file; save the trace as UTF-8 CSV");
   }
@@ -66,6 +70,7 @@ void LineReader::refill() {
     throw TraceError("cannot be read: " + std::generic_category().message(errno));
   }
   unread_ = {buffer_.data(), kept + static_cast<std::size_t>(file_.gcount())};
+  buffer_[unread_.size()] = '\0';
 }
 
 }  // namespace streampool::trace

@@ -18,6 +18,10 @@ class LineReader {
 
   /// Without its ending, and valid until the next call.
   std::optional<std::string_view> next();
+  /// Whether the latest line had an ending. Only the last can lack one.
+  [[nodiscard]] bool was_ended() const { return was_ended_; }
+  /// From now on a NUL byte is no error, but the end of the file: a crash may leave such padding.
+  void stop_at_nul() { stops_at_nul_ = true; }
   /// Of the latest line, from 1.
   [[nodiscard]] std::size_t line_number() const { return line_number_; }
 
@@ -29,6 +33,8 @@ class LineReader {
   std::string buffer_;
   std::string_view unread_;
   std::size_t line_number_ = 0;
+  bool was_ended_ = true;
+  bool stops_at_nul_ = false;
 };
 
 }  // namespace streampool::trace

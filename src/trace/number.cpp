@@ -71,7 +71,7 @@ std::string_view why_refused(std::string_view text) {
 
 }  // namespace
 
-std::uint64_t parse_number(std::string_view column, std::string_view text) {
+std::uint64_t parse_unusual_number(std::string_view column, std::string_view text) {
   const bool hexadecimal = text.starts_with("0x") || text.starts_with("0X");
   std::optional<std::uint64_t> number =
       hexadecimal ? from_digits(text.substr(2), 16) : from_digits(text);

@@ -1,5 +1,6 @@
 #include "src/trace/player.hpp"
 
+#include <exception>
 #include <utility>
 
 namespace streampool::trace {
@@ -41,7 +42,7 @@ void Player::apply(const Operation& operation) {
     case Action::use:
       return pool_.record_use(blocks_[operation.slot], queues_[operation.queue]);
     case Action::tag:
-      return;
+      return pool_.set_tag(blocks_[operation.slot], trace_.tags[operation.bytes]);
     case Action::mark:
       marks_[operation.slot] = queues_[operation.queue].record();
       if (idle_) idle_->add(operation.queue);

@@ -1,8 +1,10 @@
 #include "src/trace/reader.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,8 +12,9 @@
 
 #include "src/trace/columns.hpp"
 #include "src/trace/line_reader.hpp"
+#include "src/trace/own_format.hpp"
+#include "src/trace/rmm_format.hpp"
 #include "src/trace/row_splitter.hpp"
-#include "src/trace/trace_builder.hpp"
 
 namespace streampool::trace {
 namespace {
@@ -20,17 +23,39 @@ using Outcome = RowSplitter::Outcome;
 
 struct Header {
   char delimiter;
-  Columns columns;
+  std::unique_ptr<Format> format;
 };
 
-std::optional<Header> to_header(std::string_view line) {
+// Null if `row` could be a title. Half a header, or an operation, is an error.
+std::unique_ptr<Format> to_format(Fields row, const Limits& limits) {
+  const Columns own(OwnFormat::kNames, row);
+  if (own.missing().empty()) return std::make_unique<OwnFormat>(own, limits);
+  const Columns rmm(RmmFormat::kNames, row);
+  if (rmm.missing().empty()) return std::make_unique<RmmFormat>(rmm, limits);
+
+  const Columns& nearer = rmm.missing().size() < own.missing().size() ? rmm : own;
+  if (nearer.missing().size() <= 2) {
+    throw TraceError(fmt::format("the header {} lacks the column {}; it needs {}", quote_row(row),
+                                 fmt::join(nearer.missing(), " and the column "), nearer.needed()));
+  }
+  const auto has = [row](std::string_view word) {
+    return std::ranges::any_of(row, [word](auto field) { return same_word(field, word); });
+  };
+  if (row.size() >= 4 && (has("alloc") || has("free") || has("allocate"))) {
+    throw TraceError(fmt::format("the operation {} has no header {} above it", quote_row(row),
+                                 (has("allocate") ? rmm : own).needed()));
+  }
+  return nullptr;
+}
+
+std::optional<Header> to_header(std::string_view line, const Limits& limits) {
   for (const char delimiter : {',', ';', '\t', '|'}) {
     RowSplitter splitter(delimiter);
     if (splitter.feed(line) != Outcome::complete) {
       continue;
     }
-    if (auto columns = Columns::from_header(splitter.fields())) {
-      return Header{delimiter, *columns};
+    if (auto format = to_format(splitter.fields(), limits)) {
+      return Header{delimiter, std::move(format)};
     }
   }
   return std::nullopt;
@@ -47,8 +72,8 @@ Header read_header(LineReader& lines, const Limits& limits) {
     if (line->find_first_not_of(" \t,;") == std::string_view::npos) {
       continue;
     }
-    if (auto header = to_header(*line)) {
-      return *header;
+    if (auto header = to_header(*line, limits)) {
+      return std::move(*header);
     }
     if (titles++ == 0) {
       first_title = quote(*line);
@@ -60,17 +85,14 @@ Header read_header(LineReader& lines, const Limits& limits) {
   throw TraceError("no header op,id,bytes,queue up to here; the file begins " + first_title);
 }
 
-// False at the end of the file.
-bool read_row(LineReader& lines, RowSplitter& splitter, const Limits& limits) {
-  auto line = lines.next();
-  if (!line) {
-    return false;
-  }
+// From its first line on.
+void split_row(std::optional<std::string_view> line, LineReader& lines, RowSplitter& splitter,
+               const Limits& limits) {
   const std::size_t first_line = lines.line_number();
   for (std::size_t row_bytes = 0; line && row_bytes <= limits.line_bytes; line = lines.next()) {
     const Outcome outcome = splitter.feed(*line);
     if (outcome == Outcome::complete) {
-      return true;
+      return;
     }
     if (outcome == Outcome::stray_quote) {
       if (lines.line_number() != first_line) {
@@ -83,16 +105,28 @@ bool read_row(LineReader& lines, RowSplitter& splitter, const Limits& limits) {
   throw TraceError(fmt::format("the quote that opens in line {} is not closed", first_line));
 }
 
+// True if the last row was left out, as cut short.
+bool read_rows(LineReader& lines, const Header& header, const Limits& limits) {
+  Format& format = *header.format;
+  RowSplitter splitter(header.delimiter);
+  for (;;) {
+    const bool may_be_cut = format.may_be_cut();
+    if (may_be_cut) lines.stop_at_nul();
+    const std::optional<std::string_view> line = lines.next();
+    if (!line) return false;
+    if (may_be_cut && !lines.was_ended()) {
+      if (splitter.feed(*line) != Outcome::complete) return true;
+      if (!splitter.fields().empty() && !format.is_whole(splitter.fields())) return true;
+    } else {
+      split_row(line, lines, splitter, limits);
+    }
+    if (!splitter.fields().empty()) format.add(splitter.fields());
+  }
+}
+
 Trace read_lines(LineReader& lines, const Limits& limits) {
   const Header header = read_header(lines, limits);
-  RowSplitter splitter(header.delimiter);
-  TraceBuilder builder(limits);
-  while (read_row(lines, splitter, limits)) {
-    if (!splitter.fields().empty()) {
-      builder.add(header.columns.parse(splitter.fields()));
-    }
-  }
-  Trace trace = std::move(builder).finish();
+  Trace trace = header.format->finish(read_rows(lines, header, limits));
   if (trace.operations.empty()) {
     throw TraceError("no operations follow the header");
   }
@@ -104,7 +138,11 @@ Trace read_lines(LineReader& lines, const Limits& limits) {
 Trace read_trace(const std::filesystem::path& path, const Limits& limits) {
   std::optional<LineReader> lines;
   try {
-    return read_lines(lines.emplace(path, limits), limits);
+    Trace trace = read_lines(lines.emplace(path, limits), limits);
+    for (std::string& warning : trace.warnings) {
+      warning = fmt::format("{}: {}", path.string(), warning);
+    }
+    return trace;
   } catch (const TraceError& error) {
     const std::size_t line = lines ? lines->line_number() : 0;
     throw TraceError(line == 0 ? fmt::format("{}: {}", path.string(), error.what())

@@ -43,7 +43,7 @@ struct Trace {
   /// Format version 2, in which the work before a free is pending until a later mark of its queue
   /// is done. In any other trace the queues are idle.
   bool is_recording = false;
-  /// The recorded pool's, for a replay's pool to start from. They have not been checked.
+  /// The recorded pool's, for a replay's pool to start from. All are valid, and bear on placement.
   std::string knobs;
   std::vector<Operation> operations;
   std::vector<Operation> leftovers;  ///< A free for each block that is live at the end.
@@ -65,6 +65,8 @@ struct Limits {
   std::size_t lines = 50'000'000;
   std::size_t title_lines = 20;
   std::uint32_t live_blocks = 10'000'000;
+  std::uint32_t live_marks = 1'000'000;
+  std::size_t tags = 1'000'000;  ///< Different ones.
   std::uint16_t queues = 1024;
   std::uint64_t live_bytes = std::numeric_limits<std::int64_t>::max();
 };

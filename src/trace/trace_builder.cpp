@@ -20,23 +20,94 @@ Operation free_of(const Operation& alloc, std::uint16_t queue) {
 
 }  // namespace
 
-void TraceBuilder::add(const Row& row) {
-  const std::uint16_t queue = queue_index(row.queue);
-  if (row.action == Action::alloc) {
-    add_alloc(row, queue);
-  } else {
-    add_free(row, queue);
+void TraceBuilder::add_alloc(std::uint64_t id, Operation alloc) {
+  const auto [entry, is_new] = blocks_.try_emplace(id);
+  if (!is_new) {
+    throw TraceError(fmt::format("alloc of id {}, which is still live", id));
+  }
+  if (alloc.bytes > limits_.live_bytes - live_bytes_) {
+    throw TraceError(fmt::format("alloc of {} bytes makes more than {} bytes live, the limit",
+                                 alloc.bytes, limits_.live_bytes));
+  }
+  alloc.slot = block_slots_.take();
+  entry->second = alloc;
+  trace_.operations.push_back(alloc);
+  live_bytes_ += alloc.bytes;
+  trace_.peak_live_bytes = std::max(trace_.peak_live_bytes, live_bytes_);
+}
+
+void TraceBuilder::add_free(std::uint64_t id, std::uint64_t bytes, std::uint16_t queue) {
+  const auto entry = find_block("free", id);
+  const Operation& alloc = entry->second;
+  if (bytes != alloc.bytes) {
+    throw TraceError(
+        fmt::format("free of id {} gives {} bytes, but its alloc gave {}", id, bytes, alloc.bytes));
+  }
+  trace_.operations.push_back(free_of(alloc, queue));
+  block_slots_.give_back(alloc.slot);
+  live_bytes_ -= alloc.bytes;
+  blocks_.erase(entry);
+}
+
+void TraceBuilder::add_use(std::uint64_t id, std::uint16_t queue) {
+  trace_.operations.push_back(
+      {.slot = find_block("use", id)->second.slot, .queue = queue, .action = Action::use});
+}
+
+void TraceBuilder::add_tag(std::uint64_t id, std::string_view tag) {
+  const std::uint32_t slot = find_block("tag", id)->second.slot;
+  const std::size_t index = tags_.try_emplace(std::string(tag), tags_.size()).first->second;
+  if (index == limits_.tags) {
+    throw TraceError(fmt::format("more than {} different tags, the limit", limits_.tags));
+  }
+  trace_.operations.push_back({.bytes = index, .slot = slot, .action = Action::tag});
+}
+
+void TraceBuilder::add_mark(std::uint64_t id, std::uint16_t queue) {
+  const auto [entry, is_new] = marks_.try_emplace(id);
+  if (!is_new) throw TraceError(fmt::format("mark {} is made again before it is done", id));
+  entry->second = {.slot = mark_slots_.take(), .queue = queue, .action = Action::mark};
+  trace_.operations.push_back(entry->second);
+  marks_by_queue_[queue].push_back(id);
+}
+
+void TraceBuilder::add_wait(std::uint64_t id, std::uint16_t queue) {
+  trace_.operations.push_back(
+      {.slot = find_mark("wait", id).slot, .queue = queue, .action = Action::wait});
+}
+
+void TraceBuilder::add_done(std::uint64_t id) {
+  const Operation mark = find_mark("done", id);
+  trace_.operations.push_back({.slot = mark.slot, .action = Action::done});
+  for (std::deque<std::uint64_t>& ids = marks_by_queue_[mark.queue]; marks_.contains(id);
+       ids.pop_front()) {
+    mark_slots_.give_back(marks_.extract(ids.front()).mapped().slot);
   }
 }
 
+void TraceBuilder::add_trim(std::uint64_t bytes) {
+  trace_.operations.push_back({.bytes = bytes, .action = Action::trim});
+}
+
+void TraceBuilder::add_limit(std::uint64_t bytes) {
+  trace_.operations.push_back({.bytes = bytes, .action = Action::limit});
+}
+
+std::optional<std::uint64_t> TraceBuilder::size_of(std::uint64_t id) const {
+  const auto entry = blocks_.find(id);
+  return entry == blocks_.end() ? std::nullopt : std::optional(entry->second.bytes);
+}
+
 Trace TraceBuilder::finish() && {
-  trace_.queue_count = queue_indices_.size();
-  trace_.queue_labels.resize(trace_.queue_count);
-  for (const auto& [label, index] : queue_indices_) {
-    trace_.queue_labels[index] = label;
+  trace_.slot_count = block_slots_.count();
+  trace_.mark_slot_count = mark_slots_.count();
+  trace_.queue_count = queues_.size();
+  trace_.tags.resize(tags_.size());
+  for (const auto& [tag, index] : tags_) {
+    trace_.tags[index] = tag;
   }
-  trace_.leftovers.reserve(live_allocs_.size());
-  for (const auto& [id, alloc] : live_allocs_) {
+  trace_.leftovers.reserve(blocks_.size());
+  for (const auto& [id, alloc] : blocks_) {
     trace_.leftovers.push_back(free_of(alloc, alloc.queue));
   }
   // In hash order, the choice of ids would change a replay.
@@ -44,58 +115,36 @@ Trace TraceBuilder::finish() && {
   return std::move(trace_);
 }
 
-void TraceBuilder::add_alloc(const Row& row, std::uint16_t queue) {
-  const auto [entry, is_new] = live_allocs_.try_emplace(row.id);
-  if (!is_new) {
-    throw TraceError(fmt::format("alloc of id {}, which is still live", row.id));
-  }
-  if (row.bytes > limits_.live_bytes - live_bytes_) {
-    throw TraceError(fmt::format("alloc of {} bytes makes more than {} bytes live, the limit",
-                                 row.bytes, limits_.live_bytes));
-  }
-  entry->second = {.bytes = row.bytes, .slot = take_slot(), .queue = queue};
-  trace_.operations.push_back(entry->second);
-  live_bytes_ += row.bytes;
-  trace_.peak_live_bytes = std::max(trace_.peak_live_bytes, live_bytes_);
-}
-
-void TraceBuilder::add_free(const Row& row, std::uint16_t queue) {
-  const auto entry = live_allocs_.find(row.id);
-  if (entry == live_allocs_.end()) {
+TraceBuilder::Live::iterator TraceBuilder::find_block(std::string_view op, std::uint64_t id) {
+  const auto entry = blocks_.find(id);
+  if (entry == blocks_.end()) {
     throw TraceError(
-        fmt::format("free of unknown id {}: it was never allocated, or is already freed", row.id));
+        fmt::format("{} of unknown id {}: it was never allocated, or is already freed", op, id));
   }
-  const Operation& alloc = entry->second;
-  if (row.bytes != alloc.bytes) {
-    throw TraceError(fmt::format("free of id {} gives {} bytes, but its alloc gave {}", row.id,
-                                 row.bytes, alloc.bytes));
-  }
-  trace_.operations.push_back(free_of(alloc, queue));
-  spare_slots_.push_back(alloc.slot);
-  live_bytes_ -= alloc.bytes;
-  live_allocs_.erase(entry);
+  return entry;
 }
 
-std::uint16_t TraceBuilder::queue_index(std::uint64_t label) {
-  const auto next_index = static_cast<std::uint16_t>(queue_indices_.size());
-  const std::uint16_t index = queue_indices_.try_emplace(label, next_index).first->second;
-  if (index == limits_.queues) {
+Operation TraceBuilder::find_mark(std::string_view op, std::uint64_t id) const {
+  const auto entry = marks_.find(id);
+  if (entry == marks_.end()) {
+    throw TraceError(
+        fmt::format("{} of unknown mark {}: it was never made, or is already done", op, id));
+  }
+  return entry->second;
+}
+
+std::uint16_t TraceBuilder::find_or_add_queue(std::uint64_t label) {
+  const auto [entry, is_new] =
+      queues_.try_emplace(label, static_cast<std::uint16_t>(queues_.size()));
+  if (entry->second == limits_.queues) {
     throw TraceError(
         fmt::format("queue {} makes more than {} queues, the limit", label, limits_.queues));
   }
-  return index;
-}
-
-std::uint32_t TraceBuilder::take_slot() {
-  if (!spare_slots_.empty()) {
-    const std::uint32_t slot = spare_slots_.back();
-    spare_slots_.pop_back();
-    return slot;
+  if (is_new) {
+    trace_.queue_labels.push_back(label);
+    marks_by_queue_.emplace_back();
   }
-  if (trace_.slot_count == limits_.live_blocks) {
-    throw TraceError(fmt::format("more than {} blocks are live, the limit", limits_.live_blocks));
-  }
-  return static_cast<std::uint32_t>(trace_.slot_count++);
+  return entry->second;
 }
 
 }  // namespace streampool::trace

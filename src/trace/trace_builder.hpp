@@ -1,35 +1,67 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
-#include "src/trace/columns.hpp"
+#include "src/trace/slots.hpp"
 #include "src/trace/trace.hpp"
 
 namespace streampool::trace {
 
-/// Checks each row against the blocks that are live, and turns its labels into dense indices.
+/// Checks each operation against the blocks and marks that are live, and turns its labels into
+/// dense indices. Throws TraceError.
 class TraceBuilder {
  public:
   explicit TraceBuilder(const Limits& limits) : limits_(limits) {}
 
-  /// Throws TraceError.
-  void add(const Row& row);
+  /// What the calls below take as a queue.
+  std::uint16_t queue_index(std::uint64_t label) {
+    const bool is_latest = latest_queue_ != kHost && trace_.queue_labels[latest_queue_] == label;
+    return is_latest ? latest_queue_ : latest_queue_ = find_or_add_queue(label);
+  }
+
+  /// `alloc` lacks only its slot.
+  void add_alloc(std::uint64_t id, Operation alloc);
+  void add_free(std::uint64_t id, std::uint64_t bytes, std::uint16_t queue);
+  void add_use(std::uint64_t id, std::uint16_t queue);
+  void add_tag(std::uint64_t id, std::string_view tag);
+  void add_mark(std::uint64_t id, std::uint16_t queue);
+  void add_wait(std::uint64_t id, std::uint16_t queue);
+  void add_done(std::uint64_t id);
+  void add_trim(std::uint64_t bytes);
+  void add_limit(std::uint64_t bytes);
+
+  [[nodiscard]] bool has_blocks() const { return block_slots_.count() != 0; }
+  [[nodiscard]] bool knows_queue(std::uint64_t label) const { return queues_.contains(label); }
+  /// Nothing unless the block is live.
+  [[nodiscard]] std::optional<std::uint64_t> size_of(std::uint64_t id) const;
+
   Trace finish() &&;
 
  private:
-  void add_alloc(const Row& row, std::uint16_t queue);
-  void add_free(const Row& row, std::uint16_t queue);
-  std::uint16_t queue_index(std::uint64_t label);
-  std::uint32_t take_slot();
+  /// By id, the operation that made each.
+  using Live = std::unordered_map<std::uint64_t, Operation>;
+
+  Live::iterator find_block(std::string_view op, std::uint64_t id);
+  Operation find_mark(std::string_view op, std::uint64_t id) const;
+  std::uint16_t find_or_add_queue(std::uint64_t label);
 
   Limits limits_;
   Trace trace_;
-  std::unordered_map<std::uint64_t, Operation> live_allocs_;  // By id.
-  std::unordered_map<std::uint64_t, std::uint16_t> queue_indices_;
-  std::vector<std::uint32_t> spare_slots_;
+  Live blocks_;
+  Slots block_slots_{"blocks", limits_.live_blocks};
   std::uint64_t live_bytes_ = 0;
+  Live marks_;
+  Slots mark_slots_{"marks", limits_.live_marks};
+  std::vector<std::deque<std::uint64_t>> marks_by_queue_;  // Ids, the oldest first.
+  std::unordered_map<std::uint64_t, std::uint16_t> queues_;
+  std::uint16_t latest_queue_ = kHost;
+  std::unordered_map<std::string, std::size_t> tags_;
 };
 
 }  // namespace streampool::trace

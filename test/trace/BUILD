@@ -1,5 +1,11 @@
 load("//toolchain:rules.bzl", "streampool_library", "streampool_test")
 
+filegroup(
+    name = "samples",
+    srcs = glob(["samples/*.csv"]),
+    visibility = ["//test:__subpackages__"],
+)
+
 streampool_library(
     name = "scratch_file",
     testonly = True,
@@ -10,7 +16,12 @@ streampool_library(
 
 streampool_test(
     name = "reader_test",
-    srcs = ["reader_test.cpp"],
+    srcs = [
+        "formats_test.cpp",
+        "reader_test.cpp",
+        "refusal.hpp",
+    ],
+    data = [":samples"],
     deps = [
         ":scratch_file",
         "//src/trace:reader",

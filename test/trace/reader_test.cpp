@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "test/trace/refusal.hpp"
 #include "test/trace/scratch_file.hpp"
 
 namespace streampool::trace {
@@ -20,19 +21,6 @@ using testing::StartsWith;
 constexpr const char* kHeader = "op,id,bytes,queue\n";
 
 Trace read_rows(const std::string& rows) { return read_trace(scratch_file(kHeader + rows)); }
-
-std::string refusal_of_path(const std::string& path, const Limits& limits = {}) {
-  try {
-    read_trace(path, limits);
-  } catch (const TraceError& error) {
-    return error.what();
-  }
-  return "accepted";
-}
-
-std::string refusal(std::string_view content, const Limits& limits = {}) {
-  return refusal_of_path(scratch_file(content), limits);
-}
 
 std::string repeat(std::string_view text, std::size_t count) {
   std::string repeated;

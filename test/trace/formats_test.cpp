@@ -1,0 +1,230 @@
+// Recordings, RMM's logs, and the stored sample of each format.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstddef>
+#include <fstream>
+#include <iterator>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "src/trace/reader.hpp"
+#include "test/trace/refusal.hpp"
+#include "test/trace/scratch_file.hpp"
+
+namespace streampool::trace {
+namespace {
+
+using test::scratch_file;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::StartsWith;
+
+constexpr const char* kVersion2 = "test/trace/samples/version_2.csv";
+constexpr const char* kRmm = "test/trace/samples/rmm.csv";
+constexpr const char* kStart = "op,id,bytes,queue,detail\nversion,,,,2\n";
+constexpr const char* kRmmHeader = "Thread,Time,Action,Pointer,Size,Stream\n";
+
+std::string content_of(const char* path) {
+  std::ifstream file(path);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+Trace read_text(std::string_view content) { return read_trace(scratch_file(content)); }
+
+Trace read_recording(const std::string& rows) { return read_text(kStart + rows + "end\n"); }
+
+TEST(StoredSample, OfVersion1IsReadWhole) {
+  const Trace expected{.operations = {{1048576, 0, 0, Action::alloc},
+                                      {512, 1, 0, Action::alloc},
+                                      {0, 2, 1, Action::alloc},
+                                      {1048576, 0, 2, Action::free, true},
+                                      {3000000, 0, 1, Action::alloc},
+                                      {0, 2, 1, Action::free}},
+                       .leftovers = {{3000000, 0, 1, Action::free}, {512, 1, 0, Action::free}},
+                       .slot_count = 3,
+                       .queue_count = 3,
+                       .queue_labels = {0, 4, 3},
+                       .peak_live_bytes = 3000512};
+  EXPECT_EQ(read_trace("test/trace/samples/version_1.csv"), expected);
+}
+
+TEST(StoredSample, OfVersion2IsReadWhole) {
+  const Trace expected{.is_recording = true,
+                       .knobs = "limit=8589934592,mapping=off",
+                       .operations = {{1048576, 0, 0, Action::alloc},
+                                      {512, 1, kHost, Action::alloc, false, 12},
+                                      {0, 0, 0, Action::tag},
+                                      {0, 0, 1, Action::use},
+                                      {1048576, 0, 0, Action::free},
+                                      {0, 0, 0, Action::mark},
+                                      {0, 1, 0, Action::mark},
+                                      {0, 0, 1, Action::wait},
+                                      {0, 1, 0, Action::done},
+                                      {0, 1, 1, Action::mark},
+                                      {3000000, 0, 1, Action::alloc},
+                                      {1, 0, 0, Action::tag},
+                                      {512, 1, kHost, Action::free},
+                                      {4194304, 0, 0, Action::trim},
+                                      {1073741824, 0, 0, Action::limit},
+                                      {kNoLimit, 0, 0, Action::limit}},
+                       .leftovers = {{3000000, 0, 1, Action::free}},
+                       .tags = {"weights, \"layer\" 1", ""},
+                       .slot_count = 2,
+                       .mark_slot_count = 2,
+                       .queue_count = 2,
+                       .queue_labels = {2, 3},
+                       .peak_live_bytes = 3000512};
+  EXPECT_EQ(read_trace(kVersion2), expected);
+}
+
+TEST(StoredSample, OfRmmIsReadWhole) {
+  const Trace trace = read_trace(kRmm);
+  EXPECT_FALSE(trace.is_recording);
+  EXPECT_THAT(trace.operations, ElementsAre(Operation{1048576, 0, 0, Action::alloc},
+                                            Operation{512, 1, 1, Action::alloc},
+                                            Operation{1048576, 0, 1, Action::free, true},
+                                            Operation{3000000, 0, 0, Action::alloc}));
+  EXPECT_THAT(trace.queue_labels, ElementsAre(0, 0x55d0c1a2b3c0));
+  EXPECT_THAT(trace.warnings,
+              ElementsAre(std::string(kRmm) + ": allocations that failed, and are left out: 1",
+                          HasSubstr("from before the log began, which are left out: 1")));
+}
+
+TEST(Recording, SavedByASpreadsheetGivesTheCleanFilesResult) {
+  const Trace clean = read_recording(
+      "knobs,,,,\"capacity=1,mapping=off\"\nalloc,7,1024,host,512\ntag,7,,,text: a;b\nlimit\n");
+  for (const char* saved : {
+           "\xEF\xBB\xBFRun 4;;;;\r\n;;;;\r\nOP;Id;Bytes;Queue;Detail\r\nVersion;;;;2,00\r\n"
+           "KNOBS;;;;capacity=1,mapping=off\r\n;;;;\r\nAlloc;7;1024;Host;512\r\n"
+           "Tag;7;;;\"text: a;b\"\r\nLimit;;;;\r\nEnd;;;;\r\n;;;;",
+           ",detail,op,id,bytes,queue\n0,2,version,,,\n1,\"capacity=1,mapping=off\",knobs\n"
+           "2,512,\"alloc\",7.0,1024.0,\"host\"\n3,a;b,tag,7.0\n4,\"\",limit,\"\",\"\"\n5,,end,,,",
+       }) {
+    EXPECT_EQ(read_text(saved), clean) << saved;
+  }
+}
+
+TEST(Recording, ChoiceOfIdsChangesNothing) {
+  const auto with_id = [](const std::string& id) {
+    return read_recording("alloc," + id + ",8,0\nmark," + id + ",,0\ndone," + id + "\n");
+  };
+  EXPECT_EQ(with_id("1000000000000000000"), with_id("1"));
+}
+
+TEST(Recording, CutAtAnyByteIsReadUpToItsLastWholeLine) {
+  const std::string content = content_of(kVersion2);
+  const std::vector<Operation> all = read_trace(kVersion2).operations;
+  const std::size_t first = content.find("alloc,9");
+  std::ptrdiff_t whole = 1;
+  for (std::size_t cut = first; cut < content.find("end,") + 3; whole += content[cut++] == '\n') {
+    for (const std::size_t padding : {0U, 100'000U}) {
+      const Trace trace = read_text(content.substr(0, cut) + std::string(padding, '\0'));
+      ASSERT_EQ(trace.operations, std::vector(all.begin(), all.begin() + whole)) << cut;
+      ASSERT_THAT(trace.warnings, ElementsAre(HasSubstr("trace.csv: the recording has no end")));
+    }
+  }
+  EXPECT_EQ(whole, std::ssize(all));
+  EXPECT_THAT(read_text(content + std::string(9, '\0')).warnings, IsEmpty());
+}
+
+TEST(Recording, NamesWhatIsWrongWithARow) {
+  const std::pair<std::string, const char*> cases[] = {
+      {"copy,1,,0", "unknown op \"copy\"; expected alloc, free, use"},
+      {"version,,,,2", "the version must be the first row"},
+      {"knobs,,,,limit=1G", "knobs may come only once, and before any block"},
+      {"alloc,2,8,0,768", "the alignment 768 is not a power of two"},
+      {"alloc,2,8,0,4194304", "the alignment 4194304 is not a power of two up to 2097152"},
+      {"use,2,,0", "use of unknown id 2"},
+      {"use,1,,host", "only alloc and free can be on the host"},
+      {"tag,2,,,x", "tag of unknown id 2"},
+      {"tag,1,,,a\tb", R"(the tag "a\x09b" has a control character)"},
+      {"mark,5,,1", "mark 5 is made again before it is done"},
+      {"wait,1,,1", "wait of unknown mark 1"},
+      {"done,6", "done of unknown mark 6"},
+      {"trim", "the row \"trim\" has no value for bytes"},
+      {"limit,4096", "the row \"limit,4096\" has a value for id, which limit does not take"},
+  };
+  for (const auto& [row, cause] : cases) {
+    const std::string path = scratch_file(kStart + ("alloc,1,8,0\nmark,5,,0\n" + row) + "\nend\n");
+    EXPECT_THAT(refusal_of_path(path), StartsWith(path + ":5: " + cause));
+  }
+}
+
+TEST(Recording, DoneEndsTheEarlierMarksOfItsQueueAlone) {
+  const std::string rows =
+      std::string(kStart) + "mark,1,,0\nmark,2,,1\nmark,3,,0\nmark,4,,0\ndone,3\n";
+  EXPECT_THAT(refusal(rows + "wait,1,,1\n"), HasSubstr(":8: wait of unknown mark 1"));
+  EXPECT_EQ(refusal(rows + "wait,2,,0\nwait,4,,1\nmark,1,,1\n"), "accepted");
+}
+
+TEST(Recording, HasNothingAfterItsEnd) {
+  EXPECT_THAT(refusal(std::string(kStart) + "alloc,1,8,0\nend\nfree,1,8,0"),
+              HasSubstr(":5: the row \"free,1,8,0\" comes after the end"));
+}
+
+TEST(Recording, TakesAFileAtEachLimitAndRefusesOnePastIt) {
+  const std::string start = std::string(kStart) + "alloc,1,8,0\n";
+  const std::string content = start + "mark,1,,0\nmark,2,,0\ntag,1,,,a\ntag,1,,,b\ntag,1,,,a\n";
+  EXPECT_EQ(refusal(content, {.live_marks = 2, .tags = 2}), "accepted");
+  EXPECT_THAT(refusal(content, {.live_marks = 1}), HasSubstr(":5: more than 1 marks are live"));
+  EXPECT_THAT(refusal(content, {.tags = 1}), HasSubstr(":7: more than 1 different tags"));
+  const std::string longest_tag = start + "tag,1,,,text: " + std::string(256, 'x');
+  EXPECT_EQ(refusal(longest_tag + "\n"), "accepted");
+  EXPECT_THAT(refusal(longest_tag + "x\n"), HasSubstr("is longer than 256 bytes"));
+}
+
+TEST(Version, IsOneWithoutAVersionRow) {
+  const Trace clean = read_text("op,id,bytes,queue\nalloc,1,8,0\n");
+  EXPECT_EQ(read_text("op,id,bytes,queue,detail\nalloc,1,8,0,my note"), clean);
+  EXPECT_EQ(read_text("op,id,bytes,queue,detail\nversion,,,,1\nalloc,1,8,0"), clean);
+  EXPECT_THAT(refusal("op,id,bytes,queue,detail\nmark,1,,0,\n"),
+              HasSubstr(":2: the op mark needs version 2"));
+}
+
+TEST(Version, ThatIsNewerIsRefusedByName) {
+  EXPECT_THAT(refusal("op,id,bytes,queue,detail,more\nversion,,,,3,x\nnovelty\n"),
+              HasSubstr(":2: format version 3 needs a newer streampool"));
+}
+
+TEST(RmmLog, TakesEveryVersionsNullAndColumns) {
+  const Trace clean = read_text("op,id,bytes,queue\nalloc,1,8,0\nfree,1,8,0\n");
+  EXPECT_EQ(read_text("Time,Action,Pointer,Size,Stream\n1:02,allocate,0x0,0,0x0\n"
+                      "1:02,allocate,0xa00,8,0x0\n1:03,free,0xa00,8,(nil)\n"),
+            clean);
+  EXPECT_EQ(read_text("\xEF\xBB\xBFTHREAD;TIME;ACTION;POINTER;SIZE;STREAM\r\n"
+                      "1;15:02,0;Allocate;\"0xA00\";8;0\r\n;;;;;\r\n1;15:02,1;Free;0xa00;8;0"),
+            clean);
+}
+
+TEST(RmmLog, UsesTheAllocationsSizeWhereAFreeGivesAnother) {
+  const Trace trace =
+      read_text(std::string(kRmmHeader) + "1,t,allocate,0xa,8,0\n1,t,free,0xa,0,0\n");
+  EXPECT_EQ(trace.operations.back(), (Operation{8, 0, 0, Action::free}));
+  EXPECT_THAT(trace.warnings, ElementsAre(HasSubstr("another size")));
+}
+
+TEST(RmmLog, LeavesOutALastLineThatIsCut) {
+  const std::string start = std::string(kRmmHeader) + "1,t,allocate,0xa00,8,0x5f0\n";
+  const std::string last = "1,t,allocate,0xb00,16,0x5f0";
+  for (std::size_t cut = 1; cut < last.size(); ++cut) {
+    const Trace trace = read_text(start + last.substr(0, cut));
+    EXPECT_EQ(trace.operations.size(), 1U) << cut;
+    EXPECT_THAT(trace.warnings, ElementsAre(HasSubstr("cut short")));
+  }
+  EXPECT_EQ(read_text(start + last).operations.size(), 2U);
+}
+
+TEST(RmmLog, NamesWhatIsWrong) {
+  EXPECT_THAT(refusal(std::string(kRmmHeader) + "1,t,resize,0xa,8,0\n"),
+              HasSubstr(":2: unknown action \"resize\""));
+  EXPECT_THAT(refusal("Thread,Time,Action,Pointer,Size\n"), HasSubstr("lacks the column stream"));
+  EXPECT_THAT(refusal("1,t,allocate,0xa,8,0\n"), HasSubstr("has no header action,pointer,size"));
+}
+
+}  // namespace
+}  // namespace streampool::trace
