@@ -3,3 +3,8 @@ alias(
     actual = "//src:streampool",
     visibility = ["//visibility:public"],
 )
+
+exports_files(
+    ["docs/knobs.md"],
+    visibility = ["//test/config:__pkg__"],
+)

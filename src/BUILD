@@ -8,10 +8,19 @@ filegroup(
 
 streampool_library(
     name = "internal",
-    srcs = glob(["*.cpp"]),
-    hdrs = glob(["*.hpp"]) + [":public_headers"],
+    srcs = glob([
+        "*.cpp",
+        "config/*.cpp",
+    ]),
+    hdrs = glob([
+        "*.hpp",
+        "config/*.hpp",
+    ]) + [":public_headers"],
     includes = ["include"],
-    visibility = ["//test:__subpackages__"],
+    visibility = [
+        "//src/cli:__pkg__",
+        "//test:__subpackages__",
+    ],
     deps = [
         "//backends/cuda",
         "//backends/host",

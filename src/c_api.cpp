@@ -19,8 +19,8 @@ constexpr std::size_t kMaxDevices = 1024;
 constinit std::array<std::atomic<const RawStreams*>, kMaxDevices> cuda_devices{};
 
 [[gnu::noinline]] const RawStreams& open_cuda_device(int ordinal) {
-  const bool are_promised = environment_config().streams_outlive_pool;
   DeviceState& device = *open_device(Backend::cuda, ordinal);
+  const bool are_promised = pool_config(device, MemoryKind::device).streams_outlive_pool;
   auto opened = std::make_unique<RawStreams>(device.engine(),
                                              device.default_pool(MemoryKind::device), are_promised);
   const RawStreams* first = nullptr;

@@ -1,27 +1,21 @@
-// Knobs: "name=value,name=value".
+// The knobs of a pool on a device that is open.
 #pragma once
 
-#include <string>
+#include <cstddef>
 #include <string_view>
 
-#include "pool/settings.hpp"
+#include "src/config/knobs.hpp"
+#include "streampool/memory_kind.hpp"
 
 namespace streampool::detail {
 
-struct Config {
-  engine::Settings pool;
-  /// The file that the pool's trace goes to, if any.
-  std::string record;
-  /// A promise that kernels never write the pool's memory.
-  bool read_only = false;
-  /// Every stream that the C functions see has a Queue's promises, for the rest of the process.
-  bool streams_outlive_pool = false;
-};
+class DeviceState;
+using config::Config;
 
-/// `base` with `knobs` applied. Throws Error, quoting the bad text.
-Config parse_config(std::string_view knobs, Config base = {});
+/// The size of the memory that a pool of that kind draws on.
+std::size_t memory_size(DeviceState& device, MemoryKind kind);
 
-/// The defaults with STREAMPOOL_CONF applied, as it is now.
-Config environment_config();
+/// `knobs` over what the environment gives now. Throws Error, quoting the bad text.
+Config pool_config(DeviceState& device, MemoryKind kind, std::string_view knobs = {});
 
 }  // namespace streampool::detail

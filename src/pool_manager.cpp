@@ -40,9 +40,7 @@ std::shared_ptr<ManagedPool> make(const PoolDescriptor& descriptor, DeviceState&
     settings.initial_size = 0;
     settings.max_poolable_size = engine::kUnlimited;
   }
-  if (engine::round_up(settings.initial_size, engine::kMinPage) > settings.limit) {
-    reject_argument("initial_size, in whole 2 MiB pages, is above limit");
-  }
+  config::check_consistency(settings);
   DeviceState& home = device.memory_home();
   engine::Surroundings surroundings{home.engine(), to_engine(descriptor.kind), request.budget,
                                     request.loan};
@@ -78,7 +76,7 @@ PoolManager& PoolManager::instance() {
 }
 
 std::shared_ptr<PoolState> PoolManager::open(DeviceState& device, const PoolRequest& request) {
-  const Config config = parse_config(request.knobs, environment_config());
+  const Config config = pool_config(device, request.kind, request.knobs);
   const Owner owner{static_cast<std::uint64_t>(Owner::kFirstExplicit) + explicit_count_++};
   const PoolDescriptor descriptor = describe(owner, device, request.kind, config.read_only);
   for (const std::shared_ptr<ManagedPool>& pool : pools_of(device.family())) {
@@ -128,7 +126,7 @@ void PoolManager::check_loan(DeviceState& device, MemoryKind kind, Extent loan) 
 ManagedPool& PoolManager::default_pool(DeviceState& device, MemoryKind kind) {
   const PoolDescriptor descriptor = describe(Owner::kDefault, device, kind, false);
   const std::lock_guard lock(opening_);
-  if (find(descriptor) == nullptr) add(make(descriptor, device, environment_config(), {}));
+  if (find(descriptor) == nullptr) add(make(descriptor, device, pool_config(device, kind), {}));
   return *find(descriptor);
 }
 

@@ -6,6 +6,8 @@ streampool_binary(
         "backends.hpp",
         "bench.cpp",
         "bench.hpp",
+        "config.cpp",
+        "config.hpp",
         "format_bytes.hpp",
         "info.cpp",
         "info.hpp",
@@ -16,6 +18,7 @@ streampool_binary(
     visibility = ["//visibility:public"],
     deps = [
         "//bench:suite",
+        "//src:internal",
         "//src:streampool",
         "//src/trace:reader",
         "//src/trace:replay",

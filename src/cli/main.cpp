@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <exception>
 #include <iostream>
+#include <limits>
 #include <new>
 #include <optional>
 #include <string>
@@ -11,6 +12,7 @@
 
 #include "src/cli/backends.hpp"
 #include "src/cli/bench.hpp"
+#include "src/cli/config.hpp"
 #include "src/cli/info.hpp"
 #include "src/cli/replay.hpp"
 #include "src/trace/error.hpp"
@@ -40,6 +42,24 @@ void add_backend_option(CLI::App& command, std::optional<Backend>& choice) {
       ->transform(CLI::IsMember(names, CLI::ignore_case));
 }
 
+CLI::App* add_config(CLI::App& app, ConfigOptions& options) {
+  CLI::App* command = app.add_subcommand("config", "Show a pool's knobs and where each came from");
+  command->add_option("STRING", options.knobs, "Knobs as a program gives them, such as limit=8G");
+  add_backend_option(*command, options.backend);
+  command->add_option("--device", options.ordinal, "The device's number. Default: 0")
+      ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""));
+  command->add_option("--kind", options.kind,
+                      "device (the default), host, write_combined, shared or read_only_shared");
+  command
+      ->add_option_function<std::string>(
+          "--from-ur", [&options](const std::string& text) { options.ur_string = text; },
+          "Translate a UR_L0_USM_ALLOCATOR string instead")
+      ->excludes("STRING");
+  command->add_flag("--json", options.json, "Print JSON, with sizes in bytes");
+  command->footer(knob_help());
+  return command;
+}
+
 CLI::App* add_replay(CLI::App& app, ReplayOptions& options) {
   CLI::App* command = app.add_subcommand("replay", "Replay a trace and report memory and speed");
   command->add_option("TRACE", options.trace_path, "A CSV file of op,id,bytes,queue")->required();
@@ -67,9 +87,11 @@ ExitCode run(int argc, char** argv) {
   CLI::App app("A stream-ordered caching pool allocator", "streampool");
   app.require_subcommand(0, 1);
   app.footer("Exit codes: 0 success, 1 out of memory, 2 bad input, 3 any other failure.");
+  ConfigOptions config_options;
   ReplayOptions replay_options;
   BenchOptions bench_options;
   const CLI::App* info = app.add_subcommand("info", "List the backends and their devices");
+  const CLI::App* config = add_config(app, config_options);
   const CLI::App* replay = add_replay(app, replay_options);
   const CLI::App* bench = add_bench(app, bench_options);
   try {
@@ -80,6 +102,8 @@ ExitCode run(int argc, char** argv) {
 
   if (info->parsed()) {
     run_info();
+  } else if (config->parsed()) {
+    run_config(config_options);
   } else if (replay->parsed()) {
     run_replay(replay_options);
   } else if (bench->parsed()) {

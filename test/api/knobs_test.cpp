@@ -74,8 +74,8 @@ TEST_P(Knobs, BadOnesAreQuotedAndNothingIsHalfApplied) {
   EXPECT_EQ(Pool(device()).limit(), no_limit);
 }
 
-TEST_P(Knobs, AnUnknownOneIsAnsweredWithTheKnownOnes) {
-  EXPECT_TRUE(is_invalid("release_threshold", [] { Pool(device(), "threshold=1G"); }));
+TEST_P(Knobs, AnUnknownOneIsAnsweredWithTheNearest) {
+  EXPECT_TRUE(is_invalid("nearest is release_threshold", [] { Pool(device(), "threshold=1G"); }));
 }
 
 TEST_P(Knobs, BadOnesInTheEnvironmentAreTracedToIt) {
@@ -94,6 +94,18 @@ TEST_P(Knobs, InCodeBeatTheEnvironmentOneByOne) {
   const Pool pool = make_pool("limit=32M");
   EXPECT_EQ(pool.limit(), 32 * kMebibyte);
   EXPECT_EQ(reserved(pool), 8 * kMebibyte);
+}
+
+TEST_P(Knobs, ReachOnlyThePoolsOfTheirScope) {
+  const std::string backend(to_string(GetParam()));
+  set_environment("limit=1G,host.limit=2G," + backend + ":0.limit=3G," + backend + ":1.limit=4G");
+  EXPECT_EQ(Pool(device()).limit(), 3 * kGibibyte);
+  EXPECT_EQ(Pool(device(), MemoryKind::host).limit(), 2 * kGibibyte);
+  EXPECT_EQ(Pool(foreign_device()).limit(), kGibibyte);
+}
+
+TEST_P(Knobs, TakeAPercentageOfTheDevicesMemory) {
+  EXPECT_EQ(Pool(device(), "limit=25%").limit(), device().memory_info().total_bytes / 4);
 }
 
 TEST_P(Knobs, MappingDecidesWhetherHolesAreJoined) {

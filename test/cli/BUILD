@@ -9,6 +9,7 @@ streampool_library(
         "//bench:traces",
         "//src/cli:streampool",
     ],
+    visibility = ["//test:__subpackages__"],
     deps = ["//test/trace:scratch_file"],
 )
 
