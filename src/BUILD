@@ -18,7 +18,7 @@ streampool_library(
     ]) + [":public_headers"],
     includes = ["include"],
     visibility = [
-        "//src/cli:__pkg__",
+        "//src:__subpackages__",
         "//test:__subpackages__",
     ],
     deps = [

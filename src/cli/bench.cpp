@@ -5,7 +5,8 @@
 
 #include "bench/suite.hpp"
 #include "src/cli/backends.hpp"
-#include "src/trace/reader.hpp"
+#include "src/cli/trace_input.hpp"
+#include "src/trace/replay.hpp"
 #include "streampool/error.hpp"
 
 namespace streampool::cli {
@@ -45,7 +46,7 @@ void run_bench(const BenchOptions& options) {
     refuse("--pytorch needs the cuda backend");
   }
   if (options.trace_path) {
-    suite.trace = trace::read_trace(*options.trace_path);
+    suite.trace = trace::blocks_only(load_trace(*options.trace_path));
   }
 
   bench::register_suite(suite);

@@ -15,6 +15,7 @@
 #include "src/cli/config.hpp"
 #include "src/cli/info.hpp"
 #include "src/cli/replay.hpp"
+#include "src/cli/tune.hpp"
 #include "src/trace/error.hpp"
 #include "streampool/error.hpp"
 
@@ -62,10 +63,20 @@ CLI::App* add_config(CLI::App& app, ConfigOptions& options) {
 
 CLI::App* add_replay(CLI::App& app, ReplayOptions& options) {
   CLI::App* command = app.add_subcommand("replay", "Replay a trace and report memory and speed");
-  command->add_option("TRACE", options.trace_path, "A CSV file of op,id,bytes,queue")->required();
+  command->add_option("TRACE", options.trace_path, "A trace, a recording or an RMM log")
+      ->required();
   add_backend_option(*command, options.backend);
   command->add_option("--conf", options.conf, "Pool knobs, such as limit=8G");
   command->add_flag("--json", options.json, "Print the report as JSON");
+  return command;
+}
+
+CLI::App* add_tune(CLI::App& app, TuneOptions& options) {
+  CLI::App* command = app.add_subcommand("tune", "Search the knobs for a trace, on sim");
+  command->add_option("TRACE", options.trace_path, "A trace, a recording or an RMM log")
+      ->required();
+  command->add_option("--conf", options.conf, "Knobs to hold fixed, such as mapping=off");
+  command->add_flag("--json", options.json, "Print the result as JSON");
   return command;
 }
 
@@ -89,10 +100,12 @@ ExitCode run(int argc, char** argv) {
   app.footer("Exit codes: 0 success, 1 out of memory, 2 bad input, 3 any other failure.");
   ConfigOptions config_options;
   ReplayOptions replay_options;
+  TuneOptions tune_options;
   BenchOptions bench_options;
   const CLI::App* info = app.add_subcommand("info", "List the backends and their devices");
   const CLI::App* config = add_config(app, config_options);
   const CLI::App* replay = add_replay(app, replay_options);
+  const CLI::App* tune = add_tune(app, tune_options);
   const CLI::App* bench = add_bench(app, bench_options);
   try {
     app.parse(argc, argv);
@@ -106,6 +119,8 @@ ExitCode run(int argc, char** argv) {
     run_config(config_options);
   } else if (replay->parsed()) {
     run_replay(replay_options);
+  } else if (tune->parsed()) {
+    run_tune(tune_options);
   } else if (bench->parsed()) {
     bench_options.benchmark_flags = bench->remaining();
     run_bench(bench_options);

@@ -6,15 +6,12 @@
 #include <cstdint>
 #include <nlohmann/json.hpp>
 #include <string_view>
-#include <vector>
 
 #include "src/cli/backends.hpp"
 #include "src/cli/format_bytes.hpp"
-#include "src/trace/allocator.hpp"
-#include "src/trace/reader.hpp"
-#include "src/trace/replay.hpp"
-#include "streampool/pool.hpp"
-#include "streampool/queue.hpp"
+#include "src/cli/trace_input.hpp"
+#include "src/trace/measure.hpp"
+#include "src/trace/replay_pool.hpp"
 
 namespace streampool::cli {
 namespace {
@@ -25,9 +22,7 @@ struct Report {
   std::size_t ops = 0;
   std::size_t queues = 0;
   std::uint64_t peak_live_bytes = 0;
-  std::size_t peak_reserved_bytes = 0;
-  std::uint64_t warm_driver_calls = 0;
-  trace::ReplayTimes times;
+  trace::Measurement figures;
 
   [[nodiscard]] bool simulated() const { return device.backend() == Backend::sim; }
 };
@@ -35,30 +30,15 @@ struct Report {
 Report measure(const ReplayOptions& options) {
   // Before the trace, which may be long: a bad backend or knob is refused at once.
   const Device device = open_device(options.backend);
-  const Pool pool(device, options.conf);
-  const trace::Trace trace = trace::read_trace(options.trace_path);
-
-  std::vector<Queue> queues;
-  while (queues.size() < trace.queue_count) {
-    queues.emplace_back(device);
-  }
-  const trace::PoolAllocator allocator(pool, queues);
-  std::uint64_t cold_driver_calls = 0;
-  const trace::ReplayTimes times = trace::replay(trace, allocator, queues, [&](int passes) {
-    if (passes == trace::kColdPasses) {
-      cold_driver_calls = pool.stats().driver_calls;
-    }
-  });
-
-  const PoolStats stats = pool.stats();
+  trace::check_conf(options.conf);
+  trace::Trace trace = load_trace(options.trace_path);
+  const Pool pool = trace::make_replay_pool(trace, device, options.conf);
   return {.trace_path = options.trace_path,
           .device = device,
           .ops = trace.operations.size(),
           .queues = trace.queue_count,
           .peak_live_bytes = trace.peak_live_bytes,
-          .peak_reserved_bytes = stats.peak_reserved_bytes,
-          .warm_driver_calls = stats.driver_calls - cold_driver_calls,
-          .times = times};
+          .figures = trace::measure(trace, pool)};
 }
 
 void print_json(const Report& report) {
@@ -71,10 +51,10 @@ void print_json(const Report& report) {
       {"ops", report.ops},
       {"queues", report.queues},
       {"peak_live_bytes", report.peak_live_bytes},
-      {"peak_reserved_bytes", report.peak_reserved_bytes},
-      {"first_pass_ms", report.times.first_pass_ms},
-      {"warm_ns_per_op", report.times.warm_ns_per_op},
-      {"warm_driver_calls", report.warm_driver_calls},
+      {"peak_reserved_bytes", report.figures.peak_reserved_bytes},
+      {"first_pass_ms", report.figures.times.first_pass_ms},
+      {"warm_ns_per_op", report.figures.times.warm_ns_per_op},
+      {"warm_driver_calls", report.figures.warm_driver_calls},
   };
   // A file's name need not be UTF-8, but JSON must.
   fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
@@ -87,10 +67,11 @@ void print_text(const Report& report) {
   const auto print_measured = [&](std::string_view label, const std::string& value) {
     print(label, report.simulated() ? value + " (simulated)" : value);
   };
-  std::string reserved = format_bytes(report.peak_reserved_bytes);
+  std::string reserved = format_bytes(report.figures.peak_reserved_bytes);
   if (report.peak_live_bytes != 0) {
-    reserved += fmt::format(", {:.3f} times live", static_cast<double>(report.peak_reserved_bytes) /
-                                                       static_cast<double>(report.peak_live_bytes));
+    reserved +=
+        fmt::format(", {:.3f} times live", static_cast<double>(report.figures.peak_reserved_bytes) /
+                                               static_cast<double>(report.peak_live_bytes));
   }
 
   print("trace", report.trace_path);
@@ -99,9 +80,9 @@ void print_text(const Report& report) {
   print("queues", std::to_string(report.queues));
   print("peak live", format_bytes(report.peak_live_bytes));
   print_measured("peak reserved", reserved);
-  print_measured("first pass", fmt::format("{:.2f} ms", report.times.first_pass_ms));
-  print_measured("warm operation", fmt::format("{:.1f} ns", report.times.warm_ns_per_op));
-  print_measured("warm driver calls", std::to_string(report.warm_driver_calls));
+  print_measured("first pass", fmt::format("{:.2f} ms", report.figures.times.first_pass_ms));
+  print_measured("warm operation", fmt::format("{:.1f} ns", report.figures.times.warm_ns_per_op));
+  print_measured("warm driver calls", std::to_string(report.figures.warm_driver_calls));
 }
 
 }  // namespace

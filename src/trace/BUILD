@@ -18,6 +18,7 @@ streampool_library(
         "columns.hpp",
         "error.cpp",
         "format.hpp",
+        "knob_values.cpp",
         "line_reader.cpp",
         "line_reader.hpp",
         "number.cpp",
@@ -35,10 +36,12 @@ streampool_library(
     ],
     hdrs = [
         "error.hpp",
+        "knob_values.hpp",
         "reader.hpp",
     ],
     deps = [
         ":trace",
+        "//src:internal",
         "//toolchain:csv",
         "//toolchain:fmt",
     ],
@@ -62,6 +65,46 @@ streampool_library(
     hdrs = ["player.hpp"],
     deps = [
         ":trace",
+        "//src:streampool",
+    ],
+)
+
+streampool_library(
+    name = "measure",
+    srcs = [
+        "measure.cpp",
+        "replay_pool.cpp",
+    ],
+    hdrs = [
+        "measure.hpp",
+        "replay_pool.hpp",
+    ],
+    deps = [
+        ":player",
+        ":reader",
+        ":replay",
+        ":trace",
+        "//src:internal",
+        "//src:streampool",
+        "//toolchain:fmt",
+    ],
+)
+
+streampool_library(
+    name = "tuner",
+    srcs = [
+        "trials.cpp",
+        "tuner.cpp",
+    ],
+    hdrs = [
+        "trials.hpp",
+        "tuner.hpp",
+    ],
+    deps = [
+        ":measure",
+        ":reader",
+        ":trace",
+        "//src:internal",
         "//src:streampool",
     ],
 )

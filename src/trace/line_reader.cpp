@@ -16,6 +16,11 @@ constexpr std::size_t kChunkBytes = 65536;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view kCrLf = "\r\n";
 
+// NULs to the end of the file, or as many as a disk's sector holds.
+bool is_padding(std::string_view rest) {
+  return rest.substr(0, 512).find_first_not_of('\0') == std::string_view::npos;
+}
+
 }  // namespace
 
 LineReader::LineReader(const std::filesystem::path& path, const Limits& limits)
@@ -45,7 +50,7 @@ std::optional<std::string_view> LineReader::next() {
   const std::string_view line(unread_.data(), std::strcspn(unread_.data(), "\r\n"));
   unread_.remove_prefix(line.size());
   was_ended_ = unread_.starts_with('\r') || unread_.starts_with('\n');
-  if (unread_.starts_with('\0') && !stops_at_nul_) {
+  if (unread_.starts_with('\0') && !(allows_padding_ && is_padding(unread_))) {
     throw TraceError(
         "a NUL byte, as in UTF-16, a workbook or a compressed file; save the trace as UTF-8 CSV");
   }

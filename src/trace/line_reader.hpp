@@ -20,8 +20,8 @@ class LineReader {
   std::optional<std::string_view> next();
   /// Whether the latest line had an ending. Only the last can lack one.
   [[nodiscard]] bool was_ended() const { return was_ended_; }
-  /// From now on a NUL byte is no error, but the end of the file: a crash may leave such padding.
-  void stop_at_nul() { stops_at_nul_ = true; }
+  /// From now on a run of NUL bytes is no error, but the end of the file: a crash may leave one.
+  void allow_padding() { allows_padding_ = true; }
   /// Of the latest line, from 1.
   [[nodiscard]] std::size_t line_number() const { return line_number_; }
 
@@ -34,7 +34,7 @@ class LineReader {
   std::string_view unread_;
   std::size_t line_number_ = 0;
   bool was_ended_ = true;
-  bool stops_at_nul_ = false;
+  bool allows_padding_ = false;
 };
 
 }  // namespace streampool::trace

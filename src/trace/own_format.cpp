@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "src/trace/error.hpp"
+#include "src/trace/knob_values.hpp"
+#include "streampool/error.hpp"
 
 namespace streampool::trace {
 namespace {
@@ -137,6 +139,11 @@ void OwnFormat::add_knobs(Fields row) {
     throw TraceError("knobs may come only once, and before any block");
   }
   knobs_ = columns_.text(row, kDetail);
+  try {
+    parse_placement_knobs(*knobs_);
+  } catch (const Error& error) {
+    throw TraceError(error.what());
+  }
 }
 
 void OwnFormat::add_alloc(Fields row) {

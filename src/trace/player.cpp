@@ -15,13 +15,9 @@ Player::Player(const Trace& trace, const Pool& pool)
       marks_(trace.mark_slot_count) {
   const Device device = pool.device();
   if (trace.is_recording && device.backend() == Backend::sim) {
-    idle_ = std::make_shared<IdleQueues>();
-    idle_->is_listed.resize(trace.queue_count);
+    is_busy_ = std::make_shared<std::vector<bool>>(trace.queue_count);
   }
-  for (std::uint16_t queue = 0; queue < trace.queue_count; ++queue) {
-    queues_.emplace_back(device);
-    if (idle_) idle_->add(queue);
-  }
+  while (queues_.size() < trace.queue_count) queues_.emplace_back(device);
 }
 
 Player::~Player() {
@@ -40,12 +36,13 @@ void Player::apply(const Operation& operation) {
     case Action::free:
       return deallocate(operation);
     case Action::use:
+      if (is_busy_) users_.emplace(operation.slot, operation.queue);
       return pool_.record_use(blocks_[operation.slot], queues_[operation.queue]);
     case Action::tag:
       return pool_.set_tag(blocks_[operation.slot], trace_.tags[operation.bytes]);
     case Action::mark:
       marks_[operation.slot] = queues_[operation.queue].record();
-      if (idle_) idle_->add(operation.queue);
+      if (is_busy_) (*is_busy_)[operation.queue] = false;
       return;
     case Action::wait:
       return queues_[operation.queue].wait(*marks_[operation.slot]);
@@ -78,7 +75,7 @@ void Player::allocate(const Operation& operation) {
 }
 
 void Player::deallocate(const Operation& operation) {
-  if (idle_ && !idle_->list.empty()) keep_queues_busy();
+  if (is_busy_) keep_work_pending(operation);
   void*& block = blocks_[operation.slot];
   if (operation.queue == kHost) {
     pool_.deallocate_sync(block);
@@ -88,20 +85,19 @@ void Player::deallocate(const Operation& operation) {
   block = nullptr;
 }
 
-// All of them, since any may be among a block's users. A task runs when a later mark is done, or
-// when the pool waits at a limit.
-void Player::keep_queues_busy() {
-  for (const std::uint16_t queue : idle_->list) {
-    queues_[queue].submit([idle = idle_, queue] { idle->add(queue); });
-    idle_->is_listed[queue] = false;
-  }
-  idle_->list.clear();
+void Player::keep_work_pending(const Operation& free) {
+  if (free.queue != kHost) keep_busy(free.queue);
+  if (users_.empty()) return;
+  const auto [first, last] = users_.equal_range(free.slot);
+  for (auto user = first; user != last; ++user) keep_busy(user->second);
+  users_.erase(first, last);
 }
 
-void Player::IdleQueues::add(std::uint16_t queue) {
-  if (is_listed[queue]) return;
-  is_listed[queue] = true;
-  list.push_back(queue);
+// The task runs when a later mark is done, or when the pool waits at a limit.
+void Player::keep_busy(std::uint16_t queue) {
+  if ((*is_busy_)[queue]) return;
+  queues_[queue].submit([is_busy = is_busy_, queue] { (*is_busy)[queue] = false; });
+  (*is_busy_)[queue] = true;
 }
 
 }  // namespace streampool::trace

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "src/trace/trace.hpp"
@@ -38,17 +39,10 @@ class Player {
   [[nodiscard]] std::span<const Queue> queues() const { return queues_; }
 
  private:
-  /// The queues that may have no pending work since their last mark. Their tasks share it.
-  struct IdleQueues {
-    void add(std::uint16_t queue);
-
-    std::vector<std::uint16_t> list;
-    std::vector<bool> is_listed;
-  };
-
   void allocate(const Operation& operation);
   void deallocate(const Operation& operation);
-  void keep_queues_busy();
+  void keep_work_pending(const Operation& free);
+  void keep_busy(std::uint16_t queue);
 
   const Trace& trace_;
   Pool pool_;
@@ -56,7 +50,9 @@ class Player {
   std::vector<Queue> queues_;
   std::vector<void*> blocks_;
   std::vector<std::optional<Event>> marks_;
-  std::shared_ptr<IdleQueues> idle_;  // Null where the queues hold no work.
+  // By queue, whether it has a task after its last mark. Null where the queues hold no work.
+  std::shared_ptr<std::vector<bool>> is_busy_;
+  std::unordered_multimap<std::uint32_t, std::uint16_t> users_;  // By slot.
 };
 
 }  // namespace streampool::trace

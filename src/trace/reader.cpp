@@ -50,7 +50,7 @@ std::unique_ptr<Format> to_format(Fields row, const Limits& limits) {
 
 std::optional<Header> to_header(std::string_view line, const Limits& limits) {
   for (const char delimiter : {',', ';', '\t', '|'}) {
-    RowSplitter splitter(delimiter);
+    RowSplitter splitter(delimiter, line.size() + 1);
     if (splitter.feed(line) != Outcome::complete) {
       continue;
     }
@@ -108,10 +108,11 @@ void split_row(std::optional<std::string_view> line, LineReader& lines, RowSplit
 // True if the last row was left out, as cut short.
 bool read_rows(LineReader& lines, const Header& header, const Limits& limits) {
   Format& format = *header.format;
-  RowSplitter splitter(header.delimiter);
+  // A row that is within the limit may get one more line.
+  RowSplitter splitter(header.delimiter, (2 * limits.line_bytes) + 1);
   for (;;) {
     const bool may_be_cut = format.may_be_cut();
-    if (may_be_cut) lines.stop_at_nul();
+    if (may_be_cut) lines.allow_padding();
     const std::optional<std::string_view> line = lines.next();
     if (!line) return false;
     if (may_be_cut && !lines.was_ended()) {
@@ -127,8 +128,9 @@ bool read_rows(LineReader& lines, const Header& header, const Limits& limits) {
 Trace read_lines(LineReader& lines, const Limits& limits) {
   const Header header = read_header(lines, limits);
   Trace trace = header.format->finish(read_rows(lines, header, limits));
-  if (trace.operations.empty()) {
-    throw TraceError("no operations follow the header");
+  if (trace.slot_count == 0) {
+    throw TraceError(trace.operations.empty() ? "no operations follow the header"
+                                              : "no allocations follow the header");
   }
   return trace;
 }

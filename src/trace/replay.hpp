@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <concepts>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -20,6 +21,28 @@ struct ReplayTimes {
   double warm_ns_per_op = 0;
 };
 
+/// Times kPasses calls of `play`. After each, off the clock, it calls `after_pass` with the number
+/// of passes done.
+ReplayTimes time_passes(const Trace& trace, std::invocable auto play,
+                        std::invocable<int> auto after_pass) {
+  using Clock = std::chrono::steady_clock;
+  const auto warm_ops = static_cast<double>(trace.operations.size() * (kPasses - kColdPasses));
+  ReplayTimes times;
+  for (int pass = 1; pass <= kPasses; ++pass) {
+    const auto start = Clock::now();
+    play();
+    const std::chrono::duration<double, std::nano> elapsed = Clock::now() - start;
+    if (pass == 1) {
+      times.first_pass_ms = std::chrono::duration<double, std::milli>(elapsed).count();
+    }
+    if (pass > kColdPasses) {
+      times.warm_ns_per_op += elapsed.count() / warm_ops;
+    }
+    after_pass(pass);
+  }
+  return times;
+}
+
 /// `blocks` holds the live blocks by slot.
 void apply(std::span<const Operation> operations, Allocator auto& allocator,
            std::span<void*> blocks) {
@@ -33,32 +56,38 @@ void apply(std::span<const Operation> operations, Allocator auto& allocator,
   }
 }
 
-/// Runs `trace` kPasses times. After each pass, off the clock, it frees the leftovers, synchronizes
-/// the allocator's `queues`, and calls `after_pass` with the number of passes done.
+/// Runs `trace`, which is no recording, kPasses times. After each pass, off the clock, it frees the
+/// leftovers, synchronizes the allocator's `queues`, and calls `after_pass` as above.
 ReplayTimes replay(const Trace& trace, Allocator auto& allocator, std::span<const Queue> queues,
                    std::invocable<int> auto after_pass) {
-  using Clock = std::chrono::steady_clock;
-  const auto warm_ops = static_cast<double>(trace.operations.size() * (kPasses - kColdPasses));
   std::vector<void*> blocks(trace.slot_count);
-  ReplayTimes times;
-  for (int pass = 1; pass <= kPasses; ++pass) {
-    const auto start = Clock::now();
-    apply(trace.operations, allocator, blocks);
-    const std::chrono::duration<double, std::nano> elapsed = Clock::now() - start;
-    if (pass == 1) {
-      times.first_pass_ms = std::chrono::duration<double, std::milli>(elapsed).count();
-    }
-    if (pass > kColdPasses) {
-      times.warm_ns_per_op += elapsed.count() / warm_ops;
-    }
+  return time_passes(
+      trace, [&] { apply(trace.operations, allocator, blocks); },
+      [&](int pass) {
+        apply(trace.leftovers, allocator, blocks);
+        for (const Queue& queue : queues) {
+          queue.synchronize();
+        }
+        after_pass(pass);
+      });
+}
 
-    apply(trace.leftovers, allocator, blocks);
-    for (const Queue& queue : queues) {
-      queue.synchronize();
+/// A recording's allocs and frees alone, which any Allocator can replay. Synchronous calls get a
+/// queue of their own.
+inline Trace blocks_only(Trace trace) {
+  std::erase_if(trace.operations, [](const Operation& operation) {
+    return operation.action != Action::alloc && operation.action != Action::free;
+  });
+  const auto host_queue = static_cast<std::uint16_t>(trace.queue_count);
+  for (std::vector<Operation>* operations : {&trace.operations, &trace.leftovers}) {
+    for (Operation& operation : *operations) {
+      if (operation.queue != kHost) continue;
+      operation.queue = host_queue;
+      trace.queue_count = host_queue + 1U;
     }
-    after_pass(pass);
   }
-  return times;
+  trace.is_recording = false;
+  return trace;
 }
 
 }  // namespace streampool::trace

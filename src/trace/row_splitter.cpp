@@ -8,6 +8,8 @@ namespace {
 // libcsv trims only outside quotes, and knows no no-break space, which pasted tables bring along.
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+  const auto is_visible = [](char byte) { return byte > ' ' && byte <= '~'; };
+  if (text.empty() || (is_visible(text.front()) && is_visible(text.back()))) return text;
   for (std::size_t before = 0; before != text.size();) {
     before = text.size();
     if (text.starts_with(' ') || text.starts_with('\t')) {
@@ -28,7 +30,7 @@ std::string_view trim(std::string_view text) {
 
 }  // namespace
 
-RowSplitter::RowSplitter(char delimiter) {
+RowSplitter::RowSplitter(char delimiter, std::size_t row_bytes) : text_(row_bytes, '\0') {
   csv_init(&parser_, CSV_STRICT | CSV_REPALL_NL);
   csv_set_delim(&parser_, static_cast<unsigned char>(delimiter));
 }
@@ -38,8 +40,7 @@ RowSplitter::~RowSplitter() { csv_free(&parser_); }
 RowSplitter::Outcome RowSplitter::feed(std::string_view line) {
   if (complete_) {
     complete_ = false;
-    text_.clear();
-    field_sizes_.clear();
+    text_size_ = 0;
     fields_.clear();
   }
   if (!parse(line) || !parse("\n")) {
@@ -49,11 +50,6 @@ RowSplitter::Outcome RowSplitter::feed(std::string_view line) {
     return Outcome::open_quote;
   }
 
-  std::string_view rest = text_;
-  for (const std::size_t size : field_sizes_) {
-    fields_.push_back(trim(rest.substr(0, size)));
-    rest.remove_prefix(size);
-  }
   while (!fields_.empty() && fields_.back().empty()) {
     fields_.pop_back();
   }
@@ -72,8 +68,11 @@ bool RowSplitter::parse(std::string_view text) {
 
 void RowSplitter::on_field(void* text, std::size_t size, void* splitter) {
   auto& self = *static_cast<RowSplitter*>(splitter);
-  self.text_.append(static_cast<const char*>(text), size);
-  self.field_sizes_.push_back(size);
+  const std::string_view field = trim({static_cast<const char*>(text), size});
+  char* const copy = &self.text_[self.text_size_];
+  const std::size_t copied = field.copy(copy, self.text_.size() - self.text_size_);
+  self.text_size_ += copied;
+  self.fields_.emplace_back(copy, copied);
 }
 
 void RowSplitter::on_row_end(int /*terminator*/, void* splitter) {

@@ -19,7 +19,8 @@ class RowSplitter {
     stray_quote,  ///< A quote in the middle of a field. The splitter is spent.
   };
 
-  explicit RowSplitter(char delimiter);
+  /// The lines of one row may have `row_bytes` in all, with a byte for each line end.
+  RowSplitter(char delimiter, std::size_t row_bytes);
   RowSplitter(const RowSplitter&) = delete;
   RowSplitter& operator=(const RowSplitter&) = delete;
   ~RowSplitter();
@@ -35,8 +36,8 @@ class RowSplitter {
 
   csv_parser parser_{};
   bool complete_ = true;
-  std::string text_;  // The row's fields, end to end.
-  std::vector<std::size_t> field_sizes_;
+  std::string text_;  // The row's fields, end to end. It never grows, so that they stay in place.
+  std::size_t text_size_ = 0;
   std::vector<std::string_view> fields_;
 };
 

@@ -8,6 +8,7 @@ streampool_library(
     data = [
         "//bench:traces",
         "//src/cli:streampool",
+        "//test/trace:samples",
     ],
     visibility = ["//test:__subpackages__"],
     deps = ["//test/trace:scratch_file"],
@@ -34,6 +35,17 @@ streampool_test(
 streampool_test(
     name = "replay_test",
     srcs = ["replay_test.cpp"],
+    deps = [
+        ":run_program",
+        "//test/trace:scratch_file",
+        "//toolchain:json",
+    ],
+)
+
+streampool_test(
+    name = "tune_test",
+    size = "medium",
+    srcs = ["tune_test.cpp"],
     deps = [
         ":run_program",
         "//test/trace:scratch_file",

@@ -136,6 +136,67 @@ TEST(Replay, AMalformedTraceExitsWith2) {
   EXPECT_EQ(outcome.out, "");
 }
 
+constexpr const char* kRecordingStart = "op,id,bytes,queue,detail\nversion,,,,2\n";
+
+TEST(Replay, TakesEveryFormatOnSimAndOnTheHost) {
+  for (const std::string name : {"version_1", "version_2", "rmm"}) {
+    for (const char* backend : {"sim", "host"}) {
+      const json report = report_of(run_streampool(
+          {"replay", "test/trace/samples/" + name + ".csv", "--backend", backend, "--json"}));
+      EXPECT_EQ(report.at("peak_live_bytes"), 3000512) << name;
+      EXPECT_GE(report.at("peak_reserved_bytes"), 3000512) << name;
+    }
+  }
+}
+
+TEST(Replay, WarnsOfARecordingThatWasCutShort) {
+  const std::string path = scratch_file(std::string(kRecordingStart) + "alloc,1,64,0,\nalloc,2,6");
+  const Outcome outcome = run_streampool({"replay", path, "--json"});
+  EXPECT_EQ(report_of(outcome).at("ops"), 1);
+  EXPECT_THAT(outcome.err, HasSubstr("warning: " + path + ": the recording has no end row"));
+}
+
+// Without mapping, later passes place these blocks worse, and need another slab.
+TEST(Replay, ARecordingsPeakIsThatOfItsFirstPass) {
+  const std::string rows =
+      "alloc,1,2097152,0\nalloc,2,6291456,0\nfree,2,6291456,0\nalloc,3,2097152,0\n";
+  const auto peak_of = [](const std::string& content) {
+    return report_of(run_streampool({"replay", scratch_file(content), "--backend", "sim", "--conf",
+                                     "mapping=off", "--json"}))
+        .at("peak_reserved_bytes");
+  };
+  EXPECT_EQ(peak_of(kRecordingStart + rows + "end\n"), 8 << 20);
+  EXPECT_GT(peak_of("op,id,bytes,queue\n" + rows), 8 << 20);
+}
+
+TEST(Replay, OnlyTrimsBeforeTheLastAllocationCostWarmDriverCalls) {
+  const auto warm_calls = [](const std::string& rows) {
+    const std::string path = scratch_file(kRecordingStart + rows + "end\n");
+    return report_of(run_streampool({"replay", path, "--backend", "sim", "--json"}))
+        .at("warm_driver_calls");
+  };
+  const std::string rows = "alloc,1,4194304,0\nfree,1,4194304,host\ntrim,,0\n";
+  EXPECT_EQ(warm_calls(rows), 0);
+  EXPECT_GT(warm_calls(rows + rows), 0);
+}
+
+TEST(Replay, ConfBeatsARecordingsKnobsAndLimitRows) {
+  for (const char* limit : {"knobs,,,,limit=2M\n", "limit,,2097152\n"}) {
+    const std::string path =
+        scratch_file(std::string(kRecordingStart) + limit + "alloc,1,4194304,0\nend\n");
+    EXPECT_EQ(run_streampool({"replay", path, "--conf", "capacity=1"}).exit_code, 1) << limit;
+    EXPECT_EQ(run_streampool({"replay", path, "--conf", "limit=4M"}).exit_code, 0) << limit;
+  }
+}
+
+TEST(Replay, DoesNotRecordOverItsOwnTrace) {
+  const std::string path = scratch_file(kSmallTrace);
+  const Outcome outcome =
+      run_program({"env", "STREAMPOOL_CONF=record=" + path, kCommand, "replay", path});
+  EXPECT_EQ(outcome.exit_code, 0);
+  EXPECT_EQ(run_program({"cat", path}).out, kSmallTrace);
+}
+
 TEST(Replay, ReadsAPipe) {
   const json report = report_of(run_program(
       {"sh", "-c",

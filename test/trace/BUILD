@@ -30,11 +30,18 @@ streampool_test(
 
 streampool_test(
     name = "replay_test",
-    srcs = ["replay_test.cpp"],
+    srcs = [
+        "player_test.cpp",
+        "replay_test.cpp",
+        "tuner_test.cpp",
+    ],
     deps = [
         ":scratch_file",
         "//src:streampool",
+        "//src/trace:measure",
+        "//src/trace:player",
         "//src/trace:reader",
         "//src/trace:replay",
+        "//src/trace:tuner",
     ],
 )

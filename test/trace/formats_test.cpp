@@ -132,6 +132,11 @@ TEST(Recording, CutAtAnyByteIsReadUpToItsLastWholeLine) {
   EXPECT_THAT(read_text(content + std::string(9, '\0')).warnings, IsEmpty());
 }
 
+TEST(Recording, WithAStrayNulIsNotTakenForOneThatWasCut) {
+  EXPECT_THAT(refusal(std::string(kStart) + "alloc,1,8,0\nfree" + '\0' + ",1,8,0\nend\n"),
+              HasSubstr(":4: a NUL byte"));
+}
+
 TEST(Recording, NamesWhatIsWrongWithARow) {
   const std::pair<std::string, const char*> cases[] = {
       {"copy,1,,0", "unknown op \"copy\"; expected alloc, free, use"},
@@ -157,9 +162,20 @@ TEST(Recording, NamesWhatIsWrongWithARow) {
 
 TEST(Recording, DoneEndsTheEarlierMarksOfItsQueueAlone) {
   const std::string rows =
-      std::string(kStart) + "mark,1,,0\nmark,2,,1\nmark,3,,0\nmark,4,,0\ndone,3\n";
-  EXPECT_THAT(refusal(rows + "wait,1,,1\n"), HasSubstr(":8: wait of unknown mark 1"));
+      std::string(kStart) + "alloc,1,8,0\nmark,1,,0\nmark,2,,1\nmark,3,,0\nmark,4,,0\ndone,3\n";
+  EXPECT_THAT(refusal(rows + "wait,1,,1\n"), HasSubstr(":9: wait of unknown mark 1"));
   EXPECT_EQ(refusal(rows + "wait,2,,0\nwait,4,,1\nmark,1,,1\n"), "accepted");
+}
+
+TEST(Recording, MaySetOnlyKnobsThatAffectPlacement) {
+  EXPECT_THAT(refusal(std::string(kStart) + "knobs,,,,limit=lots\n"),
+              HasSubstr(":3: bad setting \"limit=lots\""));
+  EXPECT_THAT(refusal(std::string(kStart) + "knobs,,,,record=notes.txt\n"),
+              HasSubstr(":3: bad setting \"record=notes.txt\": only knobs that affect placement"));
+}
+
+TEST(Recording, WithoutAnAllocationIsRefused) {
+  EXPECT_THAT(refusal(std::string(kStart) + "trim,,0\nend\n"), HasSubstr("no allocations"));
 }
 
 TEST(Recording, HasNothingAfterItsEnd) {

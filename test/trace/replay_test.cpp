@@ -61,5 +61,13 @@ TEST(Replay, LeavesThePoolEmptyAndTheQueuesIdleBetweenPasses) {
   EXPECT_THAT(tasks_run_by_pass, ElementsAre(0, 2, 4, 6));
 }
 
+TEST(Replay, OfARecordingsBlocksAloneGivesTheHostAQueue) {
+  const Trace trace = blocks_only(read_trace(test::scratch_file(
+      "op,id,bytes,queue,detail\nversion,,,,2\nalloc,1,8,host\nalloc,2,9,5\nmark,1,,5\nend\n")));
+  EXPECT_THAT(trace.operations, ElementsAre(Operation{8, 0, 1}, Operation{9, 1, 0}));
+  EXPECT_EQ(trace.leftovers.front().queue, 1);
+  EXPECT_EQ(trace.queue_count, 2U);
+}
+
 }  // namespace
 }  // namespace streampool::trace

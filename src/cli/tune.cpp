@@ -1,0 +1,142 @@
+#include "src/cli/tune.hpp"
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "src/cli/format_bytes.hpp"
+#include "src/cli/trace_input.hpp"
+#include "src/config/values.hpp"
+#include "src/trace/tuner.hpp"
+#include "streampool/error.hpp"
+
+namespace streampool::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using trace::Trial;
+using trace::Trials;
+using trace::Tuning;
+
+trace::KnobValues parse_fixed_knobs(std::string_view conf) {
+  trace::KnobValues fixed = trace::parse_placement_knobs(conf);
+  if (fixed.contains("limit") || fixed.contains("initial_size")) {
+    throw Error(ErrorCode::invalid_argument,
+                "tune cannot hold limit or initial_size fixed; try them with replay --conf");
+  }
+  return fixed;
+}
+
+// The line to paste is the whole of STREAMPOOL_CONF, so its figures must rest on nothing else.
+void ignore_environment() {
+  for (const char* name : {"STREAMPOOL_CONF", "STREAMPOOL_CONF_FILE"}) {
+    const char* const value = std::getenv(name);
+    if (value != nullptr && *value != '\0') {
+      fmt::print(stderr, "tune: {} is ignored; --conf holds knobs fixed\n", name);
+    }
+    unsetenv(name);
+  }
+}
+
+// A pool that was recorded without mapping may be unable to map: one of host memory, say.
+void keep_mapping_off(const trace::Trace& trace, trace::KnobValues& fixed) {
+  if (trace::parse_placement_knobs(trace.knobs)["mapping"] == "off" &&
+      fixed.emplace("mapping", "off").second) {
+    fmt::print(stderr, "tune: mapping stays off, as recorded; --conf mapping=on lifts that\n");
+  }
+}
+
+std::optional<Tuning> search(Trials& trials) {
+  using Clock = std::chrono::steady_clock;
+  std::string_view shown_goal;
+  Clock::time_point shown_at;
+  return trace::tune(trials, [&](std::string_view goal) {
+    if (goal == shown_goal && Clock::now() - shown_at < std::chrono::seconds(2)) return;
+    fmt::print(stderr, "tune: {} ({} replays so far)\n", goal, trials.count());
+    shown_goal = goal;
+    shown_at = Clock::now();
+  });
+}
+
+Json to_json(const Trial& trial) {
+  return {{"conf", trial.conf},
+          {"peak_reserved_bytes", trial.figures.peak_reserved_bytes},
+          {"driver_calls", trial.figures.driver_calls},
+          {"warm_driver_calls", trial.figures.warm_driver_calls},
+          {"waits", trial.figures.waits}};
+}
+
+void print_json(const std::string& path, const Trials& trials, const Tuning& tuning) {
+  Json trade = Json::array();
+  for (const Trial& trial : tuning.trade) trade.push_back(to_json(trial));
+  const Json json = {
+      {"trace", path},
+      {"simulated", true},
+      {"replays", trials.count()},
+      {"peak_live_bytes", trials.trace().peak_live_bytes},
+      {"smallest_limit_bytes", tuning.smallest_limit},
+      {"smallest", to_json(tuning.smallest)},
+      {"untuned", tuning.untuned ? to_json(*tuning.untuned) : Json()},
+      {"trade", std::move(trade)},
+  };
+  // A file's name need not be UTF-8, but JSON must.
+  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+}
+
+void print_text(const std::string& path, const Trials& trials, const Tuning& tuning) {
+  const std::uint64_t live = trials.trace().peak_live_bytes;
+  const auto times_live = [live](std::size_t bytes) {
+    return live == 0
+               ? "-"
+               : fmt::format("{:.3f}", static_cast<double>(bytes) / static_cast<double>(live));
+  };
+  const auto print_table = [&](std::string_view title, std::span<const Trial> rows) {
+    constexpr std::string_view kRow = "{:>13}  {:>10}  {:>12}  {:>10}  {:>6}  {}\n";
+    fmt::print("\n{} (simulated):\n", title);
+    fmt::print(kRow, "peak reserved", "times live", "driver calls", "warm calls", "waits", "knobs");
+    for (const auto& [conf, figures] : rows) {
+      fmt::print(kRow, config::format_size(figures.peak_reserved_bytes),
+                 times_live(figures.peak_reserved_bytes), figures.driver_calls,
+                 figures.warm_driver_calls, figures.waits, conf.empty() ? "(defaults)" : conf);
+    }
+  };
+
+  fmt::print("trace           {}\n", path);
+  fmt::print("peak live       {}\n", format_bytes(live));
+  fmt::print("smallest limit  {}, {} times live (simulated)\n",
+             config::format_size(tuning.smallest_limit), times_live(tuning.smallest_limit));
+  if (tuning.untuned) print_table("Untuned", {&*tuning.untuned, 1});
+  print_table("Footprint against driver calls", tuning.trade);
+  print_table("At the smallest limit", {&tuning.smallest, 1});
+  fmt::print("\nSTREAMPOOL_CONF='{}'\n", tuning.smallest.conf);
+}
+
+}  // namespace
+
+void run_tune(const TuneOptions& options) {
+  trace::KnobValues fixed = parse_fixed_knobs(options.conf);
+  ignore_environment();
+  trace::Trace trace = load_trace(options.trace_path);
+  keep_mapping_off(trace, fixed);
+  Trials trials(std::move(trace), std::move(fixed));
+  const std::optional<Tuning> tuning = search(trials);
+  if (!tuning) {
+    throw OutOfMemory(fmt::format(
+        "out of memory: the trace, with {} live at its peak, fits the simulated device's {} under "
+        "no setting that was tried",
+        format_bytes(trials.trace().peak_live_bytes),
+        format_bytes(trials.device().memory_info().total_bytes)));
+  }
+  (options.json ? print_json : print_text)(options.trace_path, trials, *tuning);
+}
+
+}  // namespace streampool::cli
