@@ -11,6 +11,7 @@
 #include <span>
 #include <string>
 
+#include "pool/undo.hpp"
 #include "pool/units.hpp"
 
 namespace streampool::engine {
@@ -101,6 +102,13 @@ class QueueProvider : public Interface {
   /// Work that is still pending runs to its end, and the queue's events stay valid.
   virtual void destroy_queue(QueueHandle queue) = 0;
   virtual void synchronize(QueueHandle queue) = 0;
+  /// Whether the queue has done all its work. Worth overriding where an event that has just been
+  /// recorded takes a moment to finish.
+  virtual bool is_idle(QueueHandle queue) {
+    const EventHandle event = record(queue, EventHandle::kNone);
+    const Undo recording([&] { destroy_event(event); });
+    return is_finished(event);
+  }
   /// Runs `task` on a host thread in queue order. Work submitted later waits for it.
   virtual void submit(QueueHandle queue, std::function<void()> task) = 0;
 

@@ -99,6 +99,18 @@ void Timeline::poll_locked() {
   if (unfinished != marks.begin()) finish((unfinished - 1)->epoch);
 }
 
+bool Timeline::is_idle() {
+  const std::lock_guard lock(lock_);
+  if (is_eager()) {
+    poll_locked();
+    return mark_count_ == 0;
+  }
+  const Epoch epoch = open_.fetch_add(1);
+  if (!queues_.is_idle(queue_)) return false;
+  if (epoch > finished()) finish(epoch);
+  return true;
+}
+
 void Timeline::synchronize() {
   const Epoch epoch = open_.fetch_add(1);
   queues_.synchronize(queue_);

@@ -78,6 +78,8 @@ class alignas(64) Timeline {
   void synchronize();
   /// Asks the driver how far the queue has come.
   void poll();
+  /// Whether the queue has done all its work, or if it is eager, all up to its last event.
+  bool is_idle();
   [[nodiscard]] Epoch finished() const { return finished_.load(std::memory_order_acquire); }
   [[nodiscard]] bool is_drained() const { return finished() + 1 == open_.load(); }
 

@@ -59,12 +59,7 @@ TimelineTable::Pin TimelineTable::pin(Timeline& timeline) {
 
 bool TimelineTable::are_promised_queues_idle() {
   const std::lock_guard lock(mutex_);
-  return std::ranges::all_of(timelines_, [](const std::unique_ptr<Timeline>& timeline) {
-    const Stamp all = timeline->is_eager() ? timeline->close_if_at_hand() : timeline->now();
-    timeline->close_late(all.epoch);
-    timeline->poll();
-    return all.is_finished();
-  });
+  return std::ranges::all_of(timelines_, &Timeline::is_idle);
 }
 
 TimelineTable::Pin TimelineTable::find_or_add(Key key, QueueHandle queue, Timeline::Tie tie) {

@@ -55,7 +55,7 @@ class TimelineTable {
   Timeline& whole_device() { return whole_device_; }
   Timeline& host() { return host_; }
 
-  /// Whether every promised queue has done all its work. It records events to find out.
+  /// Whether every promised queue has done all its work.
   bool are_promised_queues_idle();
 
   /// Timelines ever made for queues.

@@ -124,6 +124,7 @@ struct Driver : Library {
   STREAMPOOL_CUDA_MEMBER(stream_get_ctx, cuStreamGetCtx, 9020);
   STREAMPOOL_CUDA_MEMBER(stream_get_id, cuStreamGetId, 12000);
   STREAMPOOL_CUDA_MEMBER(stream_is_capturing, cuStreamIsCapturing, 10000);
+  STREAMPOOL_CUDA_MEMBER(stream_query, cuStreamQuery, 2000);
   STREAMPOOL_CUDA_MEMBER(stream_synchronize, cuStreamSynchronize, 2000);
   STREAMPOOL_CUDA_MEMBER(stream_wait_event, cuStreamWaitEvent, 3020);
   STREAMPOOL_CUDA_MEMBER(launch_host_func, cuLaunchHostFunc, 10000);

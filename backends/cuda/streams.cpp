@@ -80,6 +80,16 @@ void Streams::synchronize(QueueHandle queue) {
       "cuStreamSynchronize");
 }
 
+bool Streams::is_idle(QueueHandle queue) {
+  const CUresult result =
+      context_.run_relaxed([&] { return driver_.stream_query(to_stream(queue)); });
+  if (result == CUDA_ERROR_NOT_READY) {
+    return false;
+  }
+  driver_.check_unless_shut_down(result, "cuStreamQuery");
+  return true;
+}
+
 void Streams::submit(QueueHandle queue, Task task) {
   CUstream stream = to_stream(queue);
   // A graph would run the task at every launch, but it is deleted after its first run.

@@ -26,6 +26,7 @@ class Streams final : public engine::QueueProvider {
   engine::QueueHandle create_queue() override;
   void destroy_queue(engine::QueueHandle queue) override;
   void synchronize(engine::QueueHandle queue) override;
+  bool is_idle(engine::QueueHandle queue) override;
   /// The task must not throw or call CUDA, and may hold up the tasks of other streams.
   void submit(engine::QueueHandle queue, std::function<void()> task) override;
 

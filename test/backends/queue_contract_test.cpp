@@ -61,6 +61,15 @@ class QueueContract : public Contract {
   QueueHandle b{};
 };
 
+TEST_P(QueueContract, AQueueIsIdleOnlyOnceItsWorkIsDone) {
+  queues().submit(a, [] {});
+  queues().synchronize(a);
+  EXPECT_TRUE(eventually([&] { return queues().is_idle(a); }));
+  Gate gate;
+  queues().submit(a, gate.task());
+  EXPECT_FALSE(queues().is_idle(a));
+}
+
 TEST_P(QueueContract, TasksRunInOrder) {
   std::vector<int> expected(100);
   std::iota(expected.begin(), expected.end(), 0);
