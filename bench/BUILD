@@ -24,6 +24,8 @@ streampool_library(
     srcs = [
         "cuda_peers.cpp",
         "cuda_peers.hpp",
+        "features.cpp",
+        "features.hpp",
         "handoff.cpp",
         "handoff.hpp",
         "host_peers.hpp",

@@ -12,13 +12,13 @@
 #include <string_view>
 
 #include "bench/cuda_peers.hpp"
+#include "bench/features.hpp"
 #include "bench/host_peers.hpp"
 #include "bench/pytorch_peer.hpp"
 #include "bench/testbed.hpp"
 #include "bench/trace_workload.hpp"
 #include "bench/workloads.hpp"
 
-// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns what is registered.
 namespace streampool::bench {
 namespace {
 
@@ -27,29 +27,19 @@ using Queues = std::span<const Queue>;
 
 constexpr std::size_t kMiB = std::size_t{1} << 20;
 
-benchmark::internal::Benchmark* add_benchmark(const std::string& name, const Testbed& testbed,
-                                              const std::function<void(State&)>& run) {
-  const bool simulated = testbed.device().backend() == Backend::sim;
-  return benchmark::RegisterBenchmark(name.c_str(), [simulated, run](State& state) {
-    run(state);
-    if (simulated) {
-      state.SetLabel("simulated");
-    }
-  });
-}
-
 // `make(queues)` gives a new allocator, which returns its memory when it is destroyed.
 void add_allocator(std::string_view name, const Suite& suite, Testbed& testbed, auto make) {
   // First, while the process is fresh.
   if (suite.trace) {
-    add_benchmark(fmt::format("replay/{}", name), testbed,
-                  [&, make](State& state) { run_replay(state, make, testbed, *suite.trace); })
+    testbed
+        .add_benchmark(fmt::format("replay/{}", name),
+                       [&, make](State& state) { run_replay(state, make, testbed, *suite.trace); })
         ->Iterations(1)
         ->UseManualTime();
   }
 
   const auto add = [&](const std::string& full_name, std::size_t queue_count, auto workload) {
-    return add_benchmark(full_name, testbed, [&testbed, make, queue_count, workload](State& state) {
+    return testbed.add_benchmark(full_name, [&testbed, make, queue_count, workload](State& state) {
       auto allocator = make(testbed.queues(queue_count));
       workload(state, allocator);
       testbed.synchronize();
@@ -141,7 +131,7 @@ void register_suite(const Suite& suite) {
   if (device.backend() == Backend::cuda) {
     add_cuda_peers(suite, testbed);
   }
+  register_features(testbed);
 }
 
 }  // namespace streampool::bench
-// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)

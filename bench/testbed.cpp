@@ -21,6 +21,19 @@ void Testbed::synchronize() const {
   }
 }
 
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns what is registered.
+benchmark::internal::Benchmark* Testbed::add_benchmark(
+    const std::string& name, const std::function<void(benchmark::State&)>& run) const {
+  const bool simulated = device_.backend() == Backend::sim;
+  return benchmark::RegisterBenchmark(name.c_str(), [simulated, run](benchmark::State& state) {
+    run(state);
+    if (simulated) {
+      state.SetLabel("simulated");
+    }
+  });
+}
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
+
 void Testbed::run_threads(std::size_t count, const std::function<void(std::size_t)>& work) const {
   std::vector<std::future<void>> threads;
   threads.reserve(count);

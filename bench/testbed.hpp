@@ -1,8 +1,11 @@
 #pragma once
 
+#include <benchmark/benchmark.h>
+
 #include <cstddef>
 #include <functional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "streampool/device.hpp"
@@ -19,6 +22,10 @@ class Testbed {
   /// Valid until the next call.
   std::span<const Queue> queues(std::size_t count);
   void synchronize() const;
+
+  /// Registers one, which on sim is labelled simulated.
+  benchmark::internal::Benchmark* add_benchmark(
+      const std::string& name, const std::function<void(benchmark::State&)>& run) const;
 
   /// Runs `work(index)` on `count` new threads at once, and passes on what they throw.
   void run_threads(std::size_t count, const std::function<void(std::size_t)>& work) const;
