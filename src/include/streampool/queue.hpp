@@ -54,8 +54,8 @@ class STREAMPOOL_API Queue {
   /// Runs `task` on a host thread in queue order. It must not throw, and on CUDA it must call
   /// neither CUDA nor this library.
   void submit(std::function<void()> task) const;
-  /// Calls `enqueue` at once with `native()`. On Level Zero, where lists are neither thread-safe
-  /// nor always in order, this is how to append commands: they are locked and fenced.
+  /// Calls `enqueue` at once with `native()`; it must not call this library. On Level Zero, where
+  /// lists are neither thread-safe nor always in order, this is how to append commands.
   void submit_native(const std::function<void(void* native_queue)>& enqueue) const;
 
   /// In any direction, between ranges that do not overlap. With ordinary memory that is not
