@@ -70,6 +70,7 @@ Block* Central::take_new_slab(Zone zone, const Request& request, Claim& claim, E
   if (range == nullptr) return nullptr;
   slab->zone = zone;
   slabs_.add(std::move(slab), range, claim.own());
+  pending_.note(claim.own());  // It may come of a wait, and not of any free.
   // Until the queue has waited, no slot may stay where another call could take it.
   const std::size_t count = claim.awaited().empty() ? batch(bucket) : kMaxSlabSlots;
   return slabs_.take(bucket, count, claim, 1);

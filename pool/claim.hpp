@@ -26,6 +26,7 @@ class Claim {
   [[nodiscard]] Timeline& queue() const { return queue_; }
   [[nodiscard]] bool may_wait() const { return may_wait_; }
 
+  /// Once true, it stays so, whatever other threads do.
   [[nodiscard]] bool accepts(Stamp stamp) const {
     return stamp.precedes(queue_) || queue_.follows(stamp) ||
            (may_wait_ && stamp.timeline->can_wait_for(stamp.epoch));
@@ -43,7 +44,7 @@ class Claim {
   void inherit(Stamp stamp) {
     if (stamp.timeline == &queue_) {
       own_epoch_ = std::max(own_epoch_, stamp.epoch);
-    } else if (stamp.timeline != nullptr && queue_.follows(stamp)) {
+    } else if (!stamp.is_finished() && queue_.follows(stamp)) {
       own_epoch_ = std::max(own_epoch_, queue_.follows_since());
     } else if (may_wait_) {
       awaited_.add(stamp);

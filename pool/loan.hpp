@@ -9,7 +9,7 @@ namespace streampool::engine {
 /// process's maps must stay, so the engine knows it by other addresses: its shadow.
 class Loan {
  public:
-  /// A smaller one might not hold a slab.
+  /// A smaller one might hold no slab at all.
   static constexpr std::size_t kMinSize = 64 * kKiB;
 
   Loan(Extent memory, Owner& borrower)

@@ -79,6 +79,11 @@ Address Pool::allocate_uncached(std::size_t size, std::size_t alignment, QueueCa
     central_lock.unlock();
     lock.unlock();
     while ((block = supply_.obtain(errand)) == nullptr) {
+      if (loan_ && errand.request.is_small()) {
+        // A loan may have no room for a slab, and yet for the least large block.
+        errand.request = {kMaxSmallSize + 1, alignment};
+        continue;
+      }
       if (!ask_program_for_memory(requested)) return 0;
       reclaimer_.reclaim(Reclaimer::Drain::kAllBlocks, nullptr);
     }
@@ -166,7 +171,7 @@ void Pool::deallocate_on_host(Address address) {
   Block& block = any_block(address);
   Timeline& host = device_.timelines().host();
   if (observer_ != nullptr) tell_of_free(block, host);
-  if (!block.stamp.timeline->is_host()) restamp(block, block.stamp.timeline->close_if_at_hand());
+  if (!block.stamp.timeline->is_host()) restamp(block, block.stamp.timeline->cover_from_outside());
   deallocate_any(block, host);
 }
 

@@ -52,7 +52,7 @@ class Pool : public Owner {
     deallocate_pooled(pooled_block(address), queue);
   }
   /// With no queue. The block's other users are still waited for, and so is the queue that
-  /// allocated it, as far as `Timeline::close_if_at_hand` goes.
+  /// allocated it, as far as `Timeline::cover_from_outside` goes.
   void deallocate_on_host(Address address);
   void record_use(Address address, Timeline& queue);
   void set_tag(Address address, std::string_view tag);

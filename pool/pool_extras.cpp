@@ -101,9 +101,12 @@ void Pool::deallocate_unpooled(Block& block, Timeline& queue) {
     cache.report(central_);
     supply_.unpooled().retire(block, std::move(stamps));
   }
-  if (queue.is_host() || !supply_.unpooled().blocks_to_release()) {
-    logging_failure("giving back an unpooled block", [&] { supply_.release_unpooled(); });
-  }
+  logging_failure("giving back an unpooled block", [&] {
+    // Only for a synchronous free is it worth asking the queues.
+    if (queue.is_host() ? !supply_.would_block_to_trim() : !supply_.blocks_to_trim()) {
+      supply_.release_unpooled();
+    }
+  });
 }
 
 }  // namespace streampool::engine

@@ -65,6 +65,7 @@ void Slabs::add(std::unique_ptr<Slab> slab, Range* range, Stamp stamp) noexcept 
   slab->extent = range->extent();
   for (std::size_t index = 0; index < slab->slots.size(); ++index) {
     slab->slots[index].address = range->address + (index * slab->slots[index].size);
+    slab->slots[index].stamp = stamp;
     mark_free(*slab, index);
   }
   BlockMap::add(*slab);

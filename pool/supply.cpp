@@ -230,10 +230,11 @@ Supply::Outcome Supply::try_every_source(Errand& errand) {
 Block* Supply::obtain_unpooled(Shape shape, Misses& cost) {
   if (shape.size > quota_.capacity()) return nullptr;
   Patience patience(queues_, settings_.max_wait);
+  const bool may_release = unpooled_.pending_bytes() != 0 && !would_block_to_trim();
   for (int round = 1;; ++round) {
     std::unique_lock lock(grower_);
     const std::uint64_t calls_before = driver_calls();
-    unpooled_.release_finished();
+    if (may_release) unpooled_.release_finished();
     Block* const block = unpooled_.allocate(shape);
     cost.driver_calls += driver_calls() - calls_before;
     review_headroom(0);

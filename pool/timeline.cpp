@@ -46,9 +46,9 @@ Stamp Timeline::close_from_outside() {
   return whole_device_.close();
 }
 
-Stamp Timeline::close_if_at_hand() {
+Stamp Timeline::cover_from_outside() {
   const std::lock_guard lock(lock_);
-  return is_eager() ? Stamp{this, open_ - 1} : close_locked();
+  return is_eager() ? Stamp{this, open_ - 1} : now();
 }
 
 Stamp Timeline::close_locked() {
@@ -69,6 +69,12 @@ void Timeline::close_late(Epoch epoch) {
   // A late event must not replace one that may be waited on. A queue with no room is busy anyway.
   if (mark_count_ >= kMaxMarks) poll_locked();
   if (mark_count_ < kMaxMarks) record_mark(mark_count_);
+}
+
+bool Timeline::has_room_for_mark() {
+  const std::lock_guard lock(lock_);
+  if (mark_count_ >= kMaxMarks) poll_locked();
+  return mark_count_ < kMaxMarks;
 }
 
 Epoch Timeline::record_mark(std::size_t position) {
@@ -145,6 +151,8 @@ StampSet Timeline::history() {
 
 void Timeline::learn(const StampSet& history) {
   if (std::ranges::all_of(history, [&](Stamp stamp) { return stamp.precedes(*this); })) return;
+  // With no room, an event would take the place of a free's, and put this wait before it.
+  if (is_eager() && !has_room_for_mark()) return;
   const Epoch since = cover().epoch;
   const std::lock_guard lock(followed_lock_);
   follows_since_ = std::max(follows_since(), since);
@@ -165,7 +173,8 @@ void Timeline::finish_all(const StampSet& history) {
 bool Timeline::follows(Stamp other) const {
   if (follows_since() == 0) return false;
   const std::lock_guard lock(followed_lock_);
-  return followed_.covers(other);
+  // A stamp leaves the set only once it has finished.
+  return followed_.covers(other) || other.is_finished();
 }
 
 StampSet Timeline::followed() const {

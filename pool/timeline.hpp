@@ -66,9 +66,9 @@ class alignas(64) Timeline {
   /// Like `close`, from a call that did not pass this queue. For a raw queue that takes an event
   /// for the whole device.
   Stamp close_from_outside();
-  /// Like `close_from_outside`, but for an eager queue it covers only the work up to the last
-  /// event.
-  Stamp close_if_at_hand();
+  /// Like `now`, from a call that did not pass this queue. For an eager queue it covers only the
+  /// work up to the last event.
+  Stamp cover_from_outside();
   /// Makes sure that `epoch` can finish. The event also covers work that came after the epoch's
   /// frees, which may depend on anything: it is for polling only.
   void close_late(Epoch epoch);
@@ -96,7 +96,8 @@ class alignas(64) Timeline {
   void learn(const StampSet& history);
   /// An event with that history has finished.
   static void finish_all(const StampSet& history);
-  /// Whether the program's own waits keep this queue's later work behind `other`.
+  /// Whether the program's own waits keep this queue's later work behind `other`. It may also be
+  /// true of a stamp that has finished.
   [[nodiscard]] bool follows(Stamp other) const;
   [[nodiscard]] bool follows_any() const;
   [[nodiscard]] StampSet followed() const;
@@ -114,6 +115,7 @@ class alignas(64) Timeline {
 
   Stamp close_locked();
   void poll_locked();
+  bool has_room_for_mark();
   Epoch record_mark(std::size_t position);
   void finish(Epoch epoch);
 

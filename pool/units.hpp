@@ -40,6 +40,11 @@ struct Extent {
 
   [[nodiscard]] constexpr Address end() const { return address + size; }
   [[nodiscard]] constexpr bool contains(Address other) const { return other - address < size; }
+  [[nodiscard]] constexpr bool overlaps(Extent other) const {
+    return address < other.end() && other.address < end();
+  }
+
+  friend constexpr bool operator==(Extent, Extent) = default;
 };
 
 }  // namespace streampool::engine

@@ -16,9 +16,11 @@ void reject_request(std::size_t size, std::size_t alignment) {
 }
 
 engine::Extent checked_extent(std::string_view what, const void* memory, std::size_t size) {
+  // No memory lies higher, so no rounding of an extent can wrap.
+  constexpr engine::Address kLastAddress = engine::Address{1} << 62;
   if (memory == nullptr) reject_argument(fmt::format("{} is null", what));
   const engine::Extent extent{reinterpret_cast<engine::Address>(memory), size};
-  if (size > engine::kMaxRequest || extent.end() < extent.address) {
+  if (size > engine::kMaxRequest || extent.address > kLastAddress - size) {
     reject_argument(fmt::format("size overflow: {} cannot have {} bytes", what, size));
   }
   return extent;

@@ -13,7 +13,7 @@ using engine::Address;
 using engine::Extent;
 
 void ImportTable::add(engine::ImportProvider& provider, Extent range) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(change_mutex_);
   provider_ = &provider;
   const auto added = ranges_.emplace(range.address, range.size);
   engine::Undo adding([&] {
@@ -25,9 +25,9 @@ void ImportTable::add(engine::ImportProvider& provider, Extent range) {
 }
 
 bool ImportTable::remove(Address start, std::optional<std::size_t> size) {
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock(change_mutex_);
   if (find_range(start, size) == ranges_.end()) return false;
-  // With no lock, since the work may depend on copies that other threads are yet to enqueue.
+  // With no lock, since the work may depend on what other threads are yet to import.
   lock.unlock();
   await_work_();
   lock.lock();
@@ -40,14 +40,17 @@ bool ImportTable::remove(Address start, std::optional<std::size_t> size) {
 }
 
 void ImportTable::release_all() {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(change_mutex_);
   ranges_.clear();
   while (!spans_.empty()) update_spans({spans_.begin()->first, spans_.begin()->second.size});
 }
 
 void ImportTable::copy(engine::CommandProvider& commands, engine::QueueHandle queue, Extent to,
                        Address from) {
-  const std::shared_lock lock(mutex_);
+  std::shared_lock lock(mutex_);
+  changed_.wait(lock, [&] {
+    return !changing_.overlaps(to) && !changing_.overlaps({from, to.size});
+  });
   for (std::size_t done = 0; done < to.size;) {
     const std::size_t part = std::min(
         {to.size - done, bytes_to_boundary(to.address + done), bytes_to_boundary(from + done)});
@@ -95,24 +98,51 @@ std::vector<Extent> ImportTable::join_ranges_in(Extent area) const {
   return joined;
 }
 
-// A span shrinks with its ranges: left as it was, it would pin pages that the program has freed.
-void ImportTable::update_spans(Extent changed) {
-  Extent area = whole_granules(changed);
+// With the spans that it overlaps.
+Extent ImportTable::area_around(Extent range) const {
+  const Extent area = whole_granules(range);
   const auto first = first_span_after(area.address);
   const auto last = spans_.lower_bound(area.end());
-  if (first != last) {
-    const Address start = std::min(area.address, first->first);
-    const auto& [final_start, final_span] = *std::prev(last);
-    area = {start, std::max(area.end(), final_start + final_span.size) - start};
-  }
-  const std::vector<Extent> wanted = join_ranges_in(area);
+  if (first == last) return area;
+  const Address start = std::min(area.address, first->first);
+  const auto& [final_start, final_span] = *std::prev(last);
+  return {start, std::max(area.end(), final_start + final_span.size) - start};
+}
 
+void ImportTable::set_changing(Extent area) {
+  const std::lock_guard lock(mutex_);
+  changing_ = area;
+  changed_.notify_all();
+}
+
+// A span shrinks with its ranges: left as it was, it would pin pages that the program has freed.
+void ImportTable::update_spans(Extent changed) {
+  const Extent area = area_around(changed);
+  const std::vector<Extent> wanted = join_ranges_in(area);
+  set_changing(area);
+  const engine::Undo changing([&] { set_changing({}); });
+  release_spans(area, wanted);
+
+  // All are listed before any can fail, so that every range lies in a span whatever happens.
+  std::vector<Spans::iterator> added;
+  std::unique_lock lock(mutex_);
+  for (const Extent extent : wanted) {
+    const auto [span, is_new] = spans_.try_emplace(extent.address, Span{extent.size});
+    if (is_new) added.push_back(span);
+  }
+  lock.unlock();
+  for (const Spans::iterator span : added) {
+    if (provider_->import_range({span->first, span->second.size}))
+      span->second.importer = provider_;
+  }
+}
+
+void ImportTable::release_spans(Extent area, const std::vector<Extent>& kept) {
   bool has_waited = false;
-  for (auto span = first; span != last;) {
+  const auto end = spans_.lower_bound(area.end());
+  for (auto span = spans_.lower_bound(area.address); span != end;) {
     const Extent extent{span->first, span->second.size};
-    if (std::ranges::any_of(wanted, [&](Extent kept) {
-          return kept.address == extent.address && kept.size == extent.size;
-        })) {
+    if (std::ranges::find(kept, extent) != kept.end()) {
       ++span;
       continue;
     }
@@ -120,18 +150,8 @@ void ImportTable::update_spans(Extent changed) {
       if (!std::exchange(has_waited, true)) await_work_();
       span->second.importer->release_range(extent);
     }
+    const std::lock_guard lock(mutex_);
     span = spans_.erase(span);
-  }
-
-  // All are listed before any can fail, so that every range lies in a span whatever happens.
-  std::vector<Spans::iterator> added;
-  for (const Extent extent : wanted) {
-    const auto [span, is_new] = spans_.try_emplace(extent.address, Span{extent.size});
-    if (is_new) added.push_back(span);
-  }
-  for (const Spans::iterator span : added) {
-    if (provider_->import_range({span->first, span->second.size}))
-      span->second.importer = provider_;
   }
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <condition_variable>
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <mutex>
 #include <optional>
 #include <shared_mutex>
 #include <utility>
@@ -43,13 +45,23 @@ class ImportTable {
   [[nodiscard]] std::size_t bytes_to_boundary(engine::Address address) const;
   [[nodiscard]] engine::Extent whole_granules(engine::Extent range) const;
   [[nodiscard]] std::vector<engine::Extent> join_ranges_in(engine::Extent area) const;
+  [[nodiscard]] engine::Extent area_around(engine::Extent range) const;
+  void set_changing(engine::Extent area);
   void update_spans(engine::Extent changed);
+  void release_spans(engine::Extent area, const std::vector<engine::Extent>& kept);
 
   const std::function<void()> await_work_;
-  std::shared_mutex mutex_;
+  /// Held for a whole change, which may wait for the device.
+  std::mutex change_mutex_;
   engine::ImportProvider* provider_ = nullptr;
   Ranges ranges_;
+
+  /// Copies hold it shared. A change takes it only to write what follows.
+  std::shared_mutex mutex_;
   Spans spans_;
+  /// Copies that touch it wait.
+  engine::Extent changing_;
+  std::condition_variable_any changed_;
 };
 
 }  // namespace streampool::detail

@@ -46,7 +46,9 @@ void with_pool_of(void* block, Call call) {
                               address));
     }
     call(*pool, address);
-    if (pool->is_dropped()) PoolManager::instance().wind_down(*pool);
+    if (!pool->is_dropped()) return;
+    detail::logging_failure("giving back a dropped pool's memory",
+                            [&] { PoolManager::instance().wind_down(*pool); });
   });
 }
 

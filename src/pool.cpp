@@ -52,9 +52,6 @@ Pool::Pool(const Device& device, MemoryKind kind, const Budget& budget, std::str
 Pool Pool::over(const Device& device, MemoryKind kind, void* memory, std::size_t size,
                 std::string_view knobs) {
   const engine::Extent loan = detail::checked_extent("the memory", memory, size);
-  if (size < engine::Loan::kMinSize) {
-    detail::reject_argument(fmt::format("{} bytes are too few for a pool: it needs 64 KiB", size));
-  }
   return Pool(open(device, {.kind = kind, .knobs = knobs, .loan = loan}));
 }
 
@@ -160,10 +157,8 @@ bool Pool::operator==(const Pool& other) const noexcept {
 
 std::vector<Pool> all_pools() {
   std::vector<Pool> pools;
-  for (const std::shared_ptr<detail::ManagedPool>& pool : detail::PoolManager::instance().all()) {
-    if (const auto in_use = pool->home().share()) {
-      pools.push_back(Access::handle<Pool>(std::make_shared<PoolState>(*pool)));
-    }
+  for (const auto& handle : detail::PoolManager::instance().handles_to_all()) {
+    if (handle->device() != nullptr) pools.push_back(Access::handle<Pool>(handle));
   }
   return pools;
 }

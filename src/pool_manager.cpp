@@ -39,11 +39,17 @@ std::shared_ptr<ManagedPool> make(const PoolDescriptor& descriptor, DeviceState&
   if (request.loan) {
     settings.initial_size = 0;
     settings.max_poolable_size = engine::kUnlimited;
+    settings.limit = std::min(settings.limit, request.loan->size);
+    if (settings.limit < engine::Loan::kMinSize) {
+      reject_argument(
+          fmt::format("{} bytes are too few for a pool: it needs 64 KiB", settings.limit));
+    }
   }
   config::check_consistency(settings);
   DeviceState& home = device.memory_home();
   engine::Surroundings surroundings{home.engine(), to_engine(descriptor.kind), request.budget,
                                     request.loan};
+  if (request.loan) surroundings.loan->size = settings.limit;
   std::unique_ptr<Recorder> recorder;
   if (!config.record.empty()) {
     engine::Settings recorded = settings;
@@ -117,7 +123,7 @@ void PoolManager::check_loan(DeviceState& device, MemoryKind kind, Extent loan) 
   const std::shared_lock lock(mutex_);
   for (const std::shared_ptr<ManagedPool>& borrower : borrowers_) {
     const Extent lent = borrower->loan()->memory();
-    if (lent.address < loan.end() && loan.address < lent.end() && !encloses(lent, loan)) {
+    if (lent.overlaps(loan) && !encloses(lent, loan)) {
       reject_argument("part of the memory is lent to a pool already");
     }
   }
@@ -156,12 +162,15 @@ void PoolManager::release_excess(ManagedPool& pool) {
   if ((excess != 0 || supply.unpooled().pending_bytes() != 0) && !supply.would_block_to_trim()) {
     excess != 0 ? supply.trim(excess).released_bytes : supply.release_unpooled();
   }
-  forget_if_empty(pool);
+  if (pool.is_dropped()) forget_if_empty(pool);
 }
 
 void PoolManager::close_all(FamilyState& family) {
   const Pools pools = pools_of(family);
-  for (const std::shared_ptr<ManagedPool>& pool : pools) forget(*pool);
+  {
+    const std::lock_guard lock(mutex_);
+    for (const std::shared_ptr<ManagedPool>& pool : pools) forget(*pool);
+  }
   for (const std::shared_ptr<ManagedPool>& pool : pools) {
     engine::Patience patience(pool->home().queues(), pool->settings().max_wait);
     while (pool->supply().trim(engine::kUnlimited).pending_bytes != 0 && patience.pause()) {
@@ -186,12 +195,15 @@ std::shared_ptr<ManagedPool> PoolManager::find(const PoolDescriptor& descriptor)
   return found != pools_.end() ? found->second : nullptr;
 }
 
-PoolManager::Pools PoolManager::all() {
-  Pools pools;
+std::vector<std::shared_ptr<PoolState>> PoolManager::handles_to_all() {
+  std::vector<std::shared_ptr<PoolState>> handles;
+  // Under the lock, so that no dropped pool is forgotten as it gets a handle again.
   const std::shared_lock lock(mutex_);
-  for (const auto& [descriptor, pool] : pools_) pools.push_back(pool);
-  std::ranges::sort(pools, {}, &ManagedPool::number);
-  return pools;
+  handles.reserve(pools_.size());
+  for (const auto& [descriptor, pool] : pools_)
+    handles.push_back(std::make_shared<PoolState>(*pool));
+  std::ranges::sort(handles, {}, [](const auto& handle) { return handle->engine().number(); });
+  return handles;
 }
 
 PoolManager::Pools PoolManager::pools_of(const FamilyState& family) {
@@ -214,13 +226,13 @@ void PoolManager::add(const std::shared_ptr<ManagedPool>& pool) {
 
 // The caller keeps the pool in being, so it does not go under the lock.
 void PoolManager::forget(const ManagedPool& pool) {
-  const std::lock_guard lock(mutex_);
   pools_.erase(pool.descriptor());
   std::erase_if(borrowers_, [&](const auto& borrower) { return borrower.get() == &pool; });
   loan_count_ = borrowers_.size();
 }
 
 void PoolManager::forget_if_empty(ManagedPool& pool) {
+  const std::lock_guard lock(mutex_);
   if (!pool.is_dropped()) return;
   // A loan's pending frees are its owner's to wait for.
   const std::size_t held =

@@ -28,8 +28,6 @@ struct PoolRequest {
 /// thread-safe, and holds no lock of the table's across a driver call.
 class PoolManager {
  public:
-  using Pools = std::vector<std::shared_ptr<ManagedPool>>;
-
   static PoolManager& instance();
 
   std::shared_ptr<PoolState> open(DeviceState& device, const PoolRequest& request);
@@ -45,8 +43,8 @@ class PoolManager {
   /// that may still be in use is left to the driver.
   void close_all(FamilyState& family);
 
-  /// Oldest first.
-  Pools all();
+  /// Oldest first. One whose family is no longer in use has no device.
+  std::vector<std::shared_ptr<PoolState>> handles_to_all();
   /// What holds `address`: where pools are over other pools' blocks, the innermost.
   std::shared_ptr<Holder> holder_of(engine::Address address);
   /// Whether any pool is over a program's own memory, in which case BlockMap may not have the
@@ -54,9 +52,12 @@ class PoolManager {
   [[nodiscard]] bool has_loans() const { return loan_count_.load(std::memory_order_acquire) != 0; }
 
  private:
+  using Pools = std::vector<std::shared_ptr<ManagedPool>>;
+
   std::shared_ptr<ManagedPool> find(const PoolDescriptor& descriptor);
   Pools pools_of(const FamilyState& family);
   void add(const std::shared_ptr<ManagedPool>& pool);
+  /// Needs the lock.
   void forget(const ManagedPool& pool);
   void forget_if_empty(ManagedPool& pool);
   void release_excess(ManagedPool& pool);

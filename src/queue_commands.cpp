@@ -68,10 +68,10 @@ void fill_by_copies(const QueueState& queue, Extent memory, Pattern pattern) {
   detail::ManagedPool& staging = detail::PoolManager::instance().staging_pool(device);
   const std::size_t seed_size =
       std::min(memory.size, std::max(pattern.size(), kFillSeed - (kFillSeed % pattern.size())));
-  auto* const seed = static_cast<std::byte*>(detail::allocate_or_throw(
-      staging, seed_size, engine::kMinAlignment, staging.home().engine().timelines().host()));
-  const auto seed_address = reinterpret_cast<engine::Address>(seed);
   queue.with_timeline([&](engine::Timeline& timeline) {
+    auto* const seed = static_cast<std::byte*>(detail::allocate_or_throw(
+        staging, seed_size, engine::kMinAlignment, staging.home().engine().timelines().host()));
+    const auto seed_address = reinterpret_cast<engine::Address>(seed);
     const engine::Undo allocating([&] { staging.deallocate(seed_address, timeline); });
     for (std::size_t done = 0; done < seed_size && device.kind() != Backend::sim;
          done += pattern.size()) {
@@ -133,7 +133,7 @@ void Queue::copy(void* to, const void* from, std::size_t size) const {
   if (size == 0) return;
   const Extent target = checked_extent("the destination", to, size);
   const Extent source = checked_extent("the source", from, size);
-  if (target.contains(source.address) || source.contains(target.address)) {
+  if (target.overlaps(source)) {
     reject_argument("the source and the destination overlap");
   }
   DeviceState& device = *state_->device();

@@ -33,11 +33,11 @@ TEST_P(Imports, MayRepeatNestAndOverlapAndGoInAnyOrder) {
   Bytes memory(8 * kSize);
   std::vector<HostImport> imports;
   for (const auto& [start, size] : {std::pair{kSize + 1, 2 * kSize},
-                                   {kSize + 1, 2 * kSize},
-                                   {2 * kSize, 100},
-                                   {3 * kSize, kSize},
-                                   {4 * kSize, kSize - 5},
-                                   {kSize / 2, 6 * kSize}}) {
+                                    {kSize + 1, 2 * kSize},
+                                    {2 * kSize, 100},
+                                    {3 * kSize, kSize},
+                                    {4 * kSize, kSize - 5},
+                                    {kSize / 2, 6 * kSize}}) {
     imports.emplace_back(device(), &memory[start], size);
     expect_round_trip(memory);
   }
@@ -71,6 +71,21 @@ TEST_P(Imports, AreCopiedWithoutBlocking) {
   EXPECT_FALSE(stall.is_over());
 }
 
+TEST(ImportsThatWait, HoldUpNoCopyOfOtherMemory) {
+  const Device device(Backend::host);
+  const Queue stalled(device);
+  Bytes memory(4 * kSize);
+  const HostImport first(device, memory.data(), kSize);
+  Stall stall(stalled);
+  const std::jthread widening([&] { HostImport(device, &memory[kSize / 2], kSize); });
+  for (int copy = 0; copy < 20; ++copy) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    stalled.copy(&memory[2 * kSize], &memory[3 * kSize], 1);
+  }
+  EXPECT_FALSE(stall.is_over());
+  stall.end();
+}
+
 TEST_P(Imports, RefuseUnmatchedReleasesAndTheWrongMemory) {
   Bytes memory(kSize);
   const auto is_unmatched = [&](const void* start) {
@@ -87,6 +102,8 @@ TEST_P(Imports, RefuseUnmatchedReleasesAndTheWrongMemory) {
   EXPECT_TRUE(is_invalid("is 0", [&] { import_host_memory(device(), memory.data(), 0); }));
   EXPECT_TRUE(
       is_invalid("overflow", [&] { import_host_memory(device(), memory.data(), SIZE_MAX); }));
+  EXPECT_TRUE(is_invalid(
+      "overflow", [&] { import_host_memory(device(), reinterpret_cast<void*>(-4096), 16); }));
   if (GetParam() != Backend::host) {
     const Buffer buffer(kSize, a());
     EXPECT_TRUE(is_invalid("wrong kind", [&] { HostImport(device(), buffer.data(), kSize); }));

@@ -208,6 +208,17 @@ TEST(PoolsOverMemory, TakeOrdinaryMemoryAtAnyAddressAndNest) {
   outer.deallocate_sync(lent);
 }
 
+TEST(PoolsOverMemory, ServeEverySmallSizeFromTheLeastMemory) {
+  const Device device(Backend::host);
+  Bytes memory(kMebibyte);
+  const Pool pool = Pool::over(device, MemoryKind::host, memory.data(), memory.size(), "limit=64K");
+  for (std::size_t size = 1; size < 63 * kKibibyte; size += 1000) {
+    void* const block = pool.allocate_sync(size);
+    EXPECT_LE(at(block, size), &memory[64 * kKibibyte]);
+    pool.deallocate_sync(block);
+  }
+}
+
 TEST(Kinds, ThatDoNotExistAreRefused) {
   const Device device(Backend::host);
   const auto none = static_cast<MemoryKind>(5);

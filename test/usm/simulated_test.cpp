@@ -88,6 +88,46 @@ TEST(Simulated, MemoryThatBlocksToGoBackWaitsUntilTheQueuesAreIdle) {
   EXPECT_EQ(device.memory_info().free_bytes, free_bytes);
 }
 
+TEST(Simulated, UnpooledMemoryThatBlocksToGoBackWaitsToo) {
+  const Device device = simulate({.blocks_to_deallocate = true});
+  const Queue busy(device);
+  const Queue idle(device);
+  const Pool pool(device, "pooling=false");
+  const Stall stall(busy);
+  for (int round = 0; round < 3; ++round) {
+    std::ignore = Buffer(pool, kMebibyte, idle);
+    pool.deallocate_sync(pool.allocate_sync(kMebibyte));
+  }
+  EXPECT_FALSE(stall.is_over());
+  busy.synchronize();
+  EXPECT_EQ(pool.stats().reserved_bytes, 0U);
+}
+
+TEST(Simulated, ASlabOverMemoryThatAWaitGaveServesOthersOnceTheWorkIsDone) {
+  const Device device = simulate();
+  const Queue first(device);
+  const Queue second(device);
+  const Pool pool(device, "limit=2M");
+  const Stall stall(first);
+  std::ignore = Buffer(pool, 2 * kMebibyte, first);
+  second.wait(first);
+  const Buffer slot(pool, 20 * kKibibyte, second);
+  const Buffer rest(pool, (2 * kMebibyte) - (64 * kKibibyte), second);
+  EXPECT_NO_THROW(Buffer(pool, 20 * kKibibyte, Queue(device)));
+}
+
+TEST(Simulated, ASynchronousFreeGivesOtherQueuesNothingToWaitFor) {
+  const Device device = simulate();
+  const Queue first(device);
+  const Queue second(device);
+  const Pool pool(device, "limit=2M,max_wait=0");
+  void* const block = pool.allocate(2 * kMebibyte, first);
+  const Stall stall(first);
+  pool.deallocate_sync(block);
+  EXPECT_EQ(pool.try_allocate(2 * kMebibyte, second), nullptr);
+  EXPECT_EQ(pool.stats().waits, 0U);
+}
+
 TEST(Simulated, SharedAndDeviceMemoryGiveWayToEachOtherAndHostMemoryStays) {
   const Device device = simulate({.memory_bytes = 64 * kMebibyte});
   const Queue queue(device);

@@ -70,7 +70,8 @@ class STREAMPOOL_API Device {
   explicit Device(Backend backend, int ordinal = 0);
 
   /// The caller's own CUcontext, or ze_context_handle_t and ze_device_handle_t. The context must
-  /// outlive all that is made from the result.
+  /// outlive all that is made from the result. Blocks do not keep that in use: free them before the
+  /// last handle goes.
   static Device wrap(Backend backend, void* native_context, void* native_device = nullptr);
 
   Device(const Device&) = default;  // No move: a handle is never empty.

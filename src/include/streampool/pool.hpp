@@ -35,7 +35,7 @@ class STREAMPOOL_API Pool {
   Pool(const Device& device, MemoryKind kind, const Budget& budget, std::string_view knobs = {});
 
   /// Uses the caller's own memory, of 64 KiB or more, and no other. No work may be pending on it,
-  /// and it must outlive the pool's blocks and the work on them.
+  /// and it must outlive the pool's handles, its blocks and the work on them.
   static Pool over(const Device& device, MemoryKind kind, void* memory, std::size_t size,
                    std::string_view knobs = {});
 
@@ -64,7 +64,8 @@ class STREAMPOOL_API Pool {
   /// do. Null is ignored; any other pointer that is not a live block of this pool throws Error.
   void deallocate(void* block, const Queue& queue) const;
 
-  /// For a block whose work is done, however it was allocated. It does not block.
+  /// For a block whose work is done, however it was allocated. It does not block. If a queue
+  /// allocated the block, its memory still awaits the work that this queue holds now.
   void deallocate_sync(void* block) const;
 
   /// `queue` uses the block too: its free also waits for the work that `queue` holds by then. It
