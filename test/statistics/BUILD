@@ -1,0 +1,16 @@
+load("//toolchain:rules.bzl", "streampool_test")
+
+streampool_test(
+    name = "statistics_test",
+    srcs = glob([
+        "*.cpp",
+        "*.hpp",
+    ]),
+    deps = [
+        "//src:streampool",
+        "//src/trace:player",
+        "//src/trace:reader",
+        "//test/support:public_api",
+        "//toolchain:json",
+    ],
+)

@@ -1,0 +1,195 @@
+// Recordings, and their replays on sim.
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
+#include <random>
+#include <sstream>
+#include <thread>
+
+#include "src/trace/player.hpp"
+#include "src/trace/reader.hpp"
+#include "test/statistics/fixture.hpp"
+
+namespace streampool::test {
+namespace {
+
+using testing::HasSubstr;
+
+class Recording : public OnSim {
+ protected:
+  Recording() {
+    remove_all(folder);
+    create_directories(folder);
+  }
+
+  [[nodiscard]] std::string knob(const std::string& name = "Run.csv") const {
+    return "record=\"" + (folder / name).string() + "\",";
+  }
+  [[nodiscard]] std::string text(const std::string& name = "Run.csv") const {
+    return (std::ostringstream() << std::ifstream(folder / name).rdbuf()).str();
+  }
+
+  PoolStats replay(std::size_t warnings = 0) {
+    const trace::Trace trace = trace::read_trace(folder / "Run.csv");
+    EXPECT_EQ(trace.warnings.size(), warnings);
+    const Pool pool(device, trace.knobs);
+    trace::Player player(trace, pool);
+    player.play();
+    return pool.stats();
+  }
+
+  /// Several queues that fall behind, wait for each other and catch up. `work` keeps one busy.
+  static PoolStats run_program(const Pool& pool, unsigned seed,
+                               const std::function<void(const Queue&)>& work) {
+    const std::vector queues{Queue(pool.device()), Queue(pool.device()), Queue(pool.device())};
+    std::minstd_rand random(seed);
+    const auto any_queue = [&]() -> const Queue& { return queues[random() % queues.size()]; };
+    std::array<Buffer, 40> blocks;
+    std::vector<Event> events{queues[0].record()};
+    for (int step = 0; step < 1500; ++step) {
+      Buffer& block = blocks.at(random() % blocks.size());
+      const std::size_t size = (1 + (random() % 7)) << (8 + (random() % 13));
+      block = random() % 20 == 0 ? Buffer::for_host(pool, size, any_queue())
+                                 : Buffer(pool, size, any_queue());
+      if (random() % 10 == 0) block.record_use(any_queue());
+      if (random() % 10 == 0) events.push_back(any_queue().record());
+      if (random() % 15 == 0) any_queue().wait(events.back());
+      if (random() % 60 == 0)
+        events[events.size() - 1 - (random() % 2 % events.size())].synchronize();
+      if (random() % 200 == 0) any_queue().synchronize();
+      if (random() % 500 == 0) pool.trim_to(pool.stats().reserved_bytes / 2);
+      for (const Queue& queue : queues) work(queue);
+    }
+    blocks = {};
+    for (const Queue& queue : queues) queue.synchronize();
+    return pool.stats();
+  }
+
+  const std::filesystem::path folder =
+      std::filesystem::path(testing::TempDir()) /
+      testing::UnitTest::GetInstance()->current_test_info()->name();
+};
+
+TEST_F(Recording, WritesEachRowOfTheFormat) {
+  {
+    const Pool pool(device, knob() + "limit=8M");
+    Buffer block(pool, kMebibyte, a, 4096);
+    pool.set_tag(block.data(), "=SUM(A1), \"x\"");
+    block.record_use(b);
+    a.submit([] {});
+    b.submit([] {});
+    block.reset();
+    b.wait(a);
+    pool.deallocate_sync(pool.allocate_sync(100));
+    a.synchronize();
+    b.synchronize();
+    pool.set_limit(no_limit);
+    pool.trim();
+  }
+  EXPECT_THAT(text(), testing::MatchesRegex("op,id,bytes,queue,detail\n"
+                                            "version,,,,2\n"
+                                            "knobs,,,,\"mapping=on,limit=8388608\"\n"
+                                            "alloc,[0-9]+,1048576,[0-9]+,4096\n"
+                                            "tag,[0-9]+,,,\"text: =SUM.A1., \"\"x\"\"\"\n"
+                                            "use,[0-9]+,,[0-9]+,\n"
+                                            "free,[0-9]+,1048576,[0-9]+,\n"
+                                            "mark,1,,[0-9]+,\n"
+                                            "wait,1,,[0-9]+,\n"
+                                            "alloc,[0-9]+,100,host,\n"
+                                            "free,[0-9]+,100,host,\n"
+                                            "(done,1,,,\n)?mark,2,,[0-9]+,\n(done,[12],,,\n)+"
+                                            "limit,,,,\n"
+                                            "trim,,0,,\n"
+                                            "end,,,,\n"));
+  EXPECT_THAT(trace::read_trace(folder / "Run.csv").tags, testing::Contains("=SUM(A1), \"x\""));
+}
+
+TEST_F(Recording, OfSimulatedQueuesReplaysToTheSamePeak) {
+  unsigned seed = 0;
+  for (const char* knobs : {"", "", "", "mapping=off", "release_threshold=32M", "max_pending=16M",
+                            "max_poolable_size=2M", "limit=100M"}) {
+    const std::string name = std::to_string(++seed) + ".csv";
+    const PoolStats recorded = run_program(Pool(device, knob(name) + knobs), seed,
+                                           [](const Queue& queue) { queue.submit([] {}); });
+    rename(folder / name, folder / "Run.csv");
+    const PoolStats replayed = replay();
+    EXPECT_EQ(replayed.allocations, recorded.allocations);
+    EXPECT_NEAR(replayed.peak_reserved_bytes, recorded.peak_reserved_bytes,
+                recorded.peak_reserved_bytes / 50)
+        << knobs;
+  }
+}
+
+TEST_F(Recording, OfRealQueuesReplaysToTheSamePeak) {
+  for (const Backend backend : {Backend::host, Backend::cuda}) {
+    if (backend_info(backend).device_count == 0) continue;
+    const std::string name = std::string(to_string(backend)) + ".csv";
+    const PoolStats recorded =
+        run_program(Pool(Device(backend), knob(name) + "mapping=on"), 1, [](const Queue& queue) {
+          queue.submit([] { std::this_thread::sleep_for(std::chrono::microseconds(100)); });
+        });
+    rename(folder / name, folder / "Run.csv");
+    const PoolStats replayed = replay();
+    std::printf("%s: peak %zu recorded, %zu replayed\n", name.c_str(), recorded.peak_reserved_bytes,
+                replayed.peak_reserved_bytes);
+    EXPECT_NEAR(replayed.peak_reserved_bytes, recorded.peak_reserved_bytes,
+                recorded.peak_reserved_bytes / 10);
+  }
+}
+
+TEST_F(Recording, OfManyThreadsIsAValidTrace) {
+  {
+    const Device host(Backend::host);
+    const Pool pool(host, knob());
+    std::vector<std::jthread> threads;
+    for (unsigned seed = 1; seed <= 3; ++seed) {
+      threads.emplace_back([&, seed] { run_program(pool, seed, [](const Queue& /*queue*/) {}); });
+    }
+  }
+  Queue(Device(Backend::host)).synchronize();
+  EXPECT_EQ(replay().allocations, 4500U);
+}
+
+TEST_F(Recording, OfADefaultPoolEndsAtExitAndSurvivesACrashUpToTheCut) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto run = [&](const std::function<void()>& end) {
+    setenv("STREAMPOOL_CONF", knob().c_str(), /*replace=*/1);
+    for (int pair = 0; pair < 10000; ++pair) std::ignore = Buffer(1000, a);
+    end();
+  };
+  EXPECT_EXIT(run([] { std::exit(0); }), testing::ExitedWithCode(0), "");
+  EXPECT_EQ(replay().allocations, 10000U);
+  EXPECT_EXIT(run([] { _exit(0); }), testing::ExitedWithCode(0), "");
+  EXPECT_THAT(replay(/*warnings=*/1).allocations,
+              testing::AllOf(testing::Gt(8000), testing::Lt(10000)));
+}
+
+TEST_F(Recording, NeverTakesTheFileOfAnotherPoolOrOneThatIsBeingRead) {
+  std::ofstream(folder / "Run.csv") << "precious";
+  std::FILE* const reader = std::fopen((folder / "Run.csv").c_str(), "r");
+  ASSERT_EQ(flock(fileno(reader), LOCK_SH), 0);
+  cycle(Pool(device, knob()), 111);
+  cycle(Pool(device, knob()), 222);
+  cycle(Pool(device, knob("%p.csv")), 333);
+  std::fclose(reader);
+  EXPECT_EQ(text(), "precious");
+  EXPECT_THAT(text("Run.2.csv"), HasSubstr(",111,"));
+  EXPECT_THAT(text("Run.3.csv"), HasSubstr(",222,"));
+  EXPECT_THAT(text(std::to_string(getpid()) + ".csv"), HasSubstr(",333,"));
+}
+
+TEST_F(Recording, ThatCannotBeWrittenIsRefusedOrLoggedAndThePoolGoesOn) {
+  EXPECT_TRUE(is_invalid("No such file", [&] { Pool(device, knob("missing/run.csv")); }));
+  std::vector<std::string> messages;
+  set_log_callback([&](std::string_view message) { messages.emplace_back(message); });
+  cycle(Pool(device, "record=/dev/full"), 1000, 5000);
+  set_log_callback({});
+  EXPECT_THAT(messages, testing::ElementsAre(HasSubstr("recording stops: /dev/full")));
+}
+
+}  // namespace
+}  // namespace streampool::test
