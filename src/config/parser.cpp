@@ -68,7 +68,7 @@ Setting parse_setting(const Origin& origin, const Scope& section) {
   const std::string_view value = value_of(origin.text);
   const std::string key = key_of(origin.text);
   const std::size_t dot = key.rfind('.');
-  const std::string_view name = trim(std::string_view(key).substr(dot + 1));
+  const std::string_view name = trim(std::string_view{key}.substr(dot + 1));
   if (name.empty()) reject_argument("the name is missing");
   if (name.find(':') != kNowhere) reject_argument("a scope ends with a dot, as in cuda:1.limit");
   Setting setting{.scope = dot == kNowhere ? section : section.narrowed(key.substr(0, dot)),

@@ -107,7 +107,8 @@ TEST_F(Knobs, BadOnesAreQuotedWithTheCause) {
                                         {"capacity=1.5", "expected a whole number"},
                                         {"capacity=4M", "expected a whole number"},
                                         {"version=0", "the first version is 1"}}) {
-    EXPECT_TRUE(is_rejected("max_wait=0," + bad, '"' + bad + "\": " + cause));
+    const std::string quoted = '"' + bad + "\": ";
+    EXPECT_TRUE(is_rejected("max_wait=0," + bad, quoted + cause));
   }
 }
 
