@@ -15,7 +15,7 @@ void note_pass(int pass, const Trace& trace, const Pool& pool, Measurement& meas
   if (pass == 1 || !trace.is_recording) {
     measurement.peak_reserved_bytes = stats.peak_reserved_bytes;
   }
-  if (pass > kColdPasses) {
+  if (is_warm(pass, trace)) {
     measurement.warm_driver_calls += stats.driver_calls - measurement.driver_calls;
   }
   measurement.driver_calls = stats.driver_calls;

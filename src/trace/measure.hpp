@@ -9,7 +9,7 @@
 
 namespace streampool::trace {
 
-/// What kPasses of a trace cost a new pool.
+/// What the passes of a trace cost a new pool.
 struct Measurement {
   /// Of a recording's first pass, which is the one that was recorded; otherwise of any pass.
   std::size_t peak_reserved_bytes = 0;

@@ -12,30 +12,36 @@
 
 namespace streampool::trace {
 
-inline constexpr int kPasses = 4;
-/// The second pass may still grow the pool, which the first left in another state than it found.
-inline constexpr int kColdPasses = 2;
+/// How often a trace is replayed. The first half of the passes count as cold, since the second pass
+/// may still grow the pool, which the first left in another state than it found. A long recording
+/// is a program's whole run, and has done its own warming up.
+inline int pass_count(const Trace& trace) {
+  return trace.is_recording && trace.operations.size() > 1'000'000 ? 2 : 4;
+}
+
+inline bool is_warm(int pass, const Trace& trace) { return pass > pass_count(trace) / 2; }
 
 struct ReplayTimes {
   double first_pass_ms = 0;
   double warm_ns_per_op = 0;
 };
 
-/// Times kPasses calls of `play`. After each, off the clock, it calls `after_pass` with the number
-/// of passes done.
+/// Times a call of `play` for each pass. After each, off the clock, it calls `after_pass` with the
+/// number of passes done.
 ReplayTimes time_passes(const Trace& trace, std::invocable auto play,
                         std::invocable<int> auto after_pass) {
   using Clock = std::chrono::steady_clock;
-  const auto warm_ops = static_cast<double>(trace.operations.size() * (kPasses - kColdPasses));
+  const int passes = pass_count(trace);
+  const double warm_ops = static_cast<double>(trace.operations.size()) * passes / 2;
   ReplayTimes times;
-  for (int pass = 1; pass <= kPasses; ++pass) {
+  for (int pass = 1; pass <= passes; ++pass) {
     const auto start = Clock::now();
     play();
     const std::chrono::duration<double, std::nano> elapsed = Clock::now() - start;
     if (pass == 1) {
       times.first_pass_ms = std::chrono::duration<double, std::milli>(elapsed).count();
     }
-    if (pass > kColdPasses) {
+    if (is_warm(pass, trace)) {
       times.warm_ns_per_op += elapsed.count() / warm_ops;
     }
     after_pass(pass);
@@ -56,7 +62,7 @@ void apply(std::span<const Operation> operations, Allocator auto& allocator,
   }
 }
 
-/// Runs `trace`, which is no recording, kPasses times. After each pass, off the clock, it frees the
+/// Runs the passes of `trace`, which is no recording. After each pass, off the clock, it frees the
 /// leftovers, synchronizes the allocator's `queues`, and calls `after_pass` as above.
 ReplayTimes replay(const Trace& trace, Allocator auto& allocator, std::span<const Queue> queues,
                    std::invocable<int> auto after_pass) {

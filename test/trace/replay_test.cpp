@@ -61,6 +61,19 @@ TEST(Replay, LeavesThePoolEmptyAndTheQueuesIdleBetweenPasses) {
   EXPECT_THAT(tasks_run_by_pass, ElementsAre(0, 2, 4, 6));
 }
 
+TEST(Replay, RunsALongRecordingTwice) {
+  const auto passes_of = [](bool is_recording, std::size_t operations) {
+    int passes = 0;
+    time_passes(
+        {.is_recording = is_recording, .operations = std::vector<Operation>(operations)},
+        [&] { ++passes; }, [](int /*passes*/) {});
+    return passes;
+  };
+  EXPECT_EQ(passes_of(true, 1'000'000), 4);
+  EXPECT_EQ(passes_of(true, 1'000'001), 2);
+  EXPECT_EQ(passes_of(false, 1'000'001), 4);
+}
+
 TEST(Replay, OfARecordingsBlocksAloneGivesTheHostAQueue) {
   const Trace trace = blocks_only(read_trace(test::scratch_file(
       "op,id,bytes,queue,detail\nversion,,,,2\nalloc,1,8,host\nalloc,2,9,5\nmark,1,,5\nend\n")));
