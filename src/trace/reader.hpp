@@ -7,7 +7,7 @@
 
 namespace streampool::trace {
 
-/// Reads any format of docs/traces.md. The result has at least one alloc. Throws TraceError.
+/// Reads any format of docs/traces.md. By default it must have an alloc. Throws TraceError.
 Trace read_trace(const std::filesystem::path& path, const Limits& limits = {});
 
 }  // namespace streampool::trace

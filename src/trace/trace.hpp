@@ -69,6 +69,7 @@ struct Limits {
   std::size_t tags = 1'000'000;  ///< Different ones.
   std::uint16_t queues = 1024;
   std::uint64_t live_bytes = std::numeric_limits<std::int64_t>::max();
+  bool may_be_empty = false;  ///< Whether a trace needs no alloc.
 };
 
 }  // namespace streampool::trace
