@@ -77,7 +77,11 @@ set_up_build() {
   need_cuda_headers 13.0 nvidia-cuda-runtime==13.0.96
 }
 
-set_up_tests() { set_up_build "${test_packages[@]}"; }
+set_up_tests() {
+  set_up_build "${test_packages[@]}"
+  # Ubuntu has it only as a snap, which cannot read Bazel's files. Without it, its tests skip.
+  if grep -qsx ID=debian /etc/os-release; then need_packages chromium; fi
+}
 
 # Sets llvm_version. The oldest that will do comes first, since each adds checks and formats a
 # little differently.

@@ -15,6 +15,7 @@
 #include "src/cli/config.hpp"
 #include "src/cli/info.hpp"
 #include "src/cli/replay.hpp"
+#include "src/cli/report.hpp"
 #include "src/cli/tune.hpp"
 #include "src/trace/error.hpp"
 #include "streampool/error.hpp"
@@ -80,6 +81,14 @@ CLI::App* add_tune(CLI::App& app, TuneOptions& options) {
   return command;
 }
 
+CLI::App* add_report(CLI::App& app, ReportOptions& options) {
+  CLI::App* command = app.add_subcommand("report", "Draw a trace's memory on one HTML page");
+  command->add_option("TRACE", options.trace_path, "The trace, which is played on sim")->required();
+  command->add_option("-o,--output", options.output_path, "The HTML file to write")->required();
+  command->add_option("--conf", options.conf, "Pool knobs, such as limit=8G");
+  return command;
+}
+
 CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   CLI::App* command = app.add_subcommand("bench", "Benchmark beside the backend's own allocators");
   add_backend_option(*command, options.backend);
@@ -101,11 +110,13 @@ ExitCode run(int argc, char** argv) {
   ConfigOptions config_options;
   ReplayOptions replay_options;
   TuneOptions tune_options;
+  ReportOptions report_options;
   BenchOptions bench_options;
   const CLI::App* info = app.add_subcommand("info", "List the backends and their devices");
   const CLI::App* config = add_config(app, config_options);
   const CLI::App* replay = add_replay(app, replay_options);
   const CLI::App* tune = add_tune(app, tune_options);
+  const CLI::App* report = add_report(app, report_options);
   const CLI::App* bench = add_bench(app, bench_options);
   try {
     app.parse(argc, argv);
@@ -121,6 +132,8 @@ ExitCode run(int argc, char** argv) {
     run_replay(replay_options);
   } else if (tune->parsed()) {
     run_tune(tune_options);
+  } else if (report->parsed()) {
+    run_report(report_options);
   } else if (bench->parsed()) {
     bench_options.benchmark_flags = bench->remaining();
     run_bench(bench_options);

@@ -1,0 +1,55 @@
+#include "src/cli/report.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <system_error>
+
+#include "src/cli/trace_input.hpp"
+#include "src/report/output_file.hpp"
+#include "src/report/page.hpp"
+#include "src/report/run.hpp"
+#include "src/trace/replay_pool.hpp"
+#include "streampool/error.hpp"
+
+namespace streampool::cli {
+namespace {
+
+void check_output_path(const ReportOptions& options) {
+  const auto refuse = [&](std::string_view cause) {
+    throw Error(ErrorCode::invalid_argument, fmt::format("-o '{}' {}", options.output_path, cause));
+  };
+  const std::filesystem::path path = options.output_path;
+  std::error_code missing;
+  if (!path.has_filename() || is_directory(path, missing)) refuse("does not name a file");
+  if (equivalent(path, options.trace_path, missing)) refuse("would overwrite the trace");
+}
+
+std::string environment_knobs() {
+  const char* const knobs = std::getenv("STREAMPOOL_CONF");
+  return knobs == nullptr ? "" : knobs;
+}
+
+}  // namespace
+
+void run_report(const ReportOptions& options) {
+  check_output_path(options);
+  trace::check_conf(options.conf);
+  trace::Trace trace = load_trace(options.trace_path, {.may_be_empty = true});
+  const Pool pool = trace::make_replay_pool(trace, Device(Backend::sim), options.conf);
+  const report::Run run = report::observe(trace, pool);
+  const report::Source source = {.trace_path = options.trace_path,
+                                 .queues = trace.queue_count,
+                                 .knobs = {{"STREAMPOOL_CONF", environment_knobs()},
+                                           {"recorded with", trace.knobs},
+                                           {"--conf", options.conf}},
+                                 .warnings = trace.warnings};
+  report::replace_file(options.output_path, report::to_page(source, run));
+  if (run.out_of_memory) {
+    throw OutOfMemory(
+        fmt::format("{}\n{} shows the run up to there", *run.out_of_memory, options.output_path));
+  }
+}
+
+}  // namespace streampool::cli

@@ -1,0 +1,124 @@
+#include "src/report/run.hpp"
+
+#include <algorithm>
+
+#include "src/report/moments.hpp"
+#include "src/trace/player.hpp"
+#include "streampool/error.hpp"
+
+namespace streampool::report {
+namespace {
+
+using trace::Action;
+
+/// Pool::stats visits each queue's lists, and the free blocks: about one beside each live block.
+std::size_t affordable_readings(const trace::Trace& trace) {
+  constexpr std::size_t kVisits = 200'000'000;
+  constexpr std::size_t kListsOfQueue = 40;
+  return std::max(kMaxColumns,
+                  kVisits / (trace.slot_count + (kListsOfQueue * (trace.queue_count + 1))));
+}
+
+/// Follows a pool from one operation to the next, and keeps the extremes of each column.
+class Gauge {
+ public:
+  Gauge(const Pool& pool, std::vector<Column>& columns)
+      : pool_(pool), device_(pool.device()), columns_(columns) {}
+
+  void note(const trace::Operation& operation, bool pending_may_peak) {
+    if (operation.action == Action::alloc) live_ += operation.bytes;
+    if (operation.action == Action::free) live_ -= operation.bytes;
+    if (!open_) open_ = Column{.least_live = live_};
+    open_->least_live = std::min(open_->least_live, live_);
+    open_->live = std::max(open_->live, live_);
+    // Unlike Pool::stats, this takes constant time.
+    const MemoryInfo memory = device_.memory_info();
+    open_->reserved = std::max(open_->reserved, memory.total_bytes - memory.free_bytes);
+    if (pending_may_peak) read_stats();
+  }
+
+  void close_column(std::size_t end) {
+    if (!open_) return;
+    read_stats();
+    open_->end = end;
+    columns_.push_back(*open_);
+    open_.reset();
+  }
+
+ private:
+  void read_stats() {
+    const PoolStats stats = pool_.stats();
+    open_->pending = std::max(open_->pending, stats.pending_bytes);
+    // The pool may have grown and shrunk again within one operation.
+    if (stats.peak_reserved_bytes > peak_reserved_) {
+      peak_reserved_ = stats.peak_reserved_bytes;
+      open_->reserved = std::max(open_->reserved, peak_reserved_);
+    }
+  }
+
+  Pool pool_;
+  Device device_;
+  std::vector<Column>& columns_;
+  std::optional<Column> open_;
+  std::uint64_t live_ = 0;
+  std::uint64_t peak_reserved_ = 0;
+};
+
+void merge_pairs(std::vector<Column>& columns) {
+  static_assert(kMaxColumns % 2 == 0);
+  for (std::size_t pair = 0; pair < columns.size() / 2; ++pair) {
+    const Column& first = columns[2 * pair];
+    const Column& second = columns[(2 * pair) + 1];
+    columns[pair] = {.end = second.end,
+                     .least_live = std::min(first.least_live, second.least_live),
+                     .live = std::max(first.live, second.live),
+                     .pending = std::max(first.pending, second.pending),
+                     .reserved = std::max(first.reserved, second.reserved)};
+  }
+  columns.resize(columns.size() / 2);
+}
+
+}  // namespace
+
+std::uint64_t Run::peak(std::uint64_t Column::*series) const {
+  std::uint64_t most = 0;
+  for (const Column& column : columns) most = std::max(most, column.*series);
+  return most;
+}
+
+Run observe(const trace::Trace& trace, const Pool& pool) {
+  Run run = {.operations = trace.operations.size(),
+             .queues_hold_work = trace.is_recording,
+             .heap_operation = fullest_moment(trace)};
+  const std::vector<bool> pending_may_peak = pending_peaks(trace, affordable_readings(trace));
+  trace::Player player(trace, pool);
+  for (std::size_t queue = 0; queue < trace.queue_count; ++queue) {
+    run.queue_labels[player.queues()[queue].native()] = trace.queue_labels[queue];
+  }
+
+  Gauge gauge(pool, run.columns);
+  std::size_t done = 0;
+  std::size_t width = 1;
+  try {
+    for (const trace::Operation& operation : trace.operations) {
+      player.apply(operation);
+      gauge.note(operation, pending_may_peak[done]);
+      if (++done == run.heap_operation) run.heap = pool.snapshot();
+      if (done % width == 0) gauge.close_column(done);
+      // Columns widen as the run goes on, since it may end at any operation.
+      if (run.columns.size() == kMaxColumns && done < run.operations) {
+        merge_pairs(run.columns);
+        width *= 2;
+      }
+    }
+  } catch (const OutOfMemory& error) {
+    run.out_of_memory = error.what();
+    run.heap = pool.snapshot();
+    run.heap_operation = done;
+  }
+  gauge.close_column(done);
+  run.last = pool.snapshot(Detail::counts);
+  return run;
+}
+
+}  // namespace streampool::report

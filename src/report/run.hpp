@@ -1,0 +1,48 @@
+// What one pass of a trace did to a pool.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "src/trace/trace.hpp"
+#include "streampool/pool.hpp"
+#include "streampool/statistics.hpp"
+
+namespace streampool::report {
+
+inline constexpr std::size_t kMaxColumns = 800;
+
+/// The extremes of a stretch of operations, so that a peak survives however short it is.
+struct Column {
+  std::size_t end = 0;  ///< The operations done by its end.
+  std::uint64_t least_live = 0;
+  std::uint64_t live = 0;
+  std::uint64_t pending = 0;
+  std::uint64_t reserved = 0;
+};
+
+struct Run {
+  std::size_t operations = 0;  ///< In the trace, whether or not they were reached.
+  bool queues_hold_work = false;
+  std::vector<Column> columns;
+  /// The pool with the most bytes live, or when it ran out of memory.
+  Snapshot heap;
+  std::size_t heap_operation = 0;               ///< The operations done by then.
+  Snapshot last;                                ///< Without the blocks.
+  std::map<void*, std::uint64_t> queue_labels;  ///< By Queue::native.
+  std::optional<std::string> out_of_memory;
+
+  [[nodiscard]] std::size_t operations_done() const {
+    return columns.empty() ? 0 : columns.back().end;
+  }
+  [[nodiscard]] std::uint64_t peak(std::uint64_t Column::*series) const;
+};
+
+/// Plays `trace` to its end, or until memory runs out. `pool` is new, and alone on a sim device.
+Run observe(const trace::Trace& trace, const Pool& pool);
+
+}  // namespace streampool::report

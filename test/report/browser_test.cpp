@@ -1,0 +1,190 @@
+// The command's pages, as a real browser reads and lays them out.
+#include "test/report/browser.hpp"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <system_error>
+#include <vector>
+
+#include "test/cli/run_program.hpp"
+#include "test/trace/scratch_file.hpp"
+
+namespace streampool::test {
+namespace {
+
+using Json = nlohmann::json;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+constexpr std::uint64_t kMiB = 1 << 20;
+constexpr const char* kBundledTrace = "bench/traces/bert_serve_streams.csv";
+
+std::string recording(const std::string& rows) {
+  return "op,id,bytes,queue,detail\nversion,,,,2\n" + rows + "end,,,,\n";
+}
+
+class PageInBrowser : public testing::Test {
+ protected:
+  static void TearDownTestSuite() { browser.reset(); }
+
+  void SetUp() override {
+    try {
+      if (!browser) browser = std::make_unique<Browser>();
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::no_such_file_or_directory) throw;
+      GTEST_SKIP() << "chromium is not installed";
+    }
+  }
+
+  /// Every page must also stand alone.
+  static Outcome show(const std::string& trace, const std::string& conf = "", int exit_code = 0) {
+    static int count = 0;
+    const std::string page = testing::TempDir() + std::to_string(++count) + ".html";
+    Outcome outcome = run_streampool({"report", trace, "-o", page, "--conf", conf});
+    EXPECT_EQ(outcome.exit_code, exit_code) << outcome.err;
+    browser->open(page);
+    EXPECT_THAT(texts("script, img, iframe, link, [src], [href]"), IsEmpty());
+    EXPECT_THAT(browser->requests(), ElementsAre(EndsWith(page)));
+    EXPECT_THAT(browser->complaints(), IsEmpty());
+    return outcome;
+  }
+
+  static Json each(const std::string& selector, const std::string& expression) {
+    return browser->evaluate("[...document.querySelectorAll('" + selector + "')].map(node => " +
+                             expression + ")");
+  }
+
+  static std::vector<std::string> texts(const std::string& selector) {
+    return each(selector, "node.textContent");
+  }
+
+  static std::uint64_t figure(const std::string& id) {
+    return each("#" + id, "Number(node.value)").at(0);
+  }
+
+  /// The part of the heap's map that the selected shapes cover on the screen.
+  static double share_of_map(const std::string& selector) {
+    const auto area = [](const std::string& shapes) {
+      double sum = 0;
+      for (const double part :
+           each("#heap " + shapes, "node.getBBox().width * node.getBBox().height")) {
+        sum += part;
+      }
+      return sum;
+    };
+    return area(selector) / area("rect");
+  }
+
+  static inline std::unique_ptr<Browser> browser;
+};
+
+TEST_F(PageInBrowser, HasTheFiguresOfAReplay) {
+  const Json replay =
+      Json::parse(run_streampool({"replay", kBundledTrace, "--backend", "sim", "--json"}).out);
+  show(kBundledTrace);
+  EXPECT_EQ(figure("ops"), replay.at("ops"));
+  EXPECT_EQ(figure("queue_count"), replay.at("queues"));
+  EXPECT_EQ(figure("peak_live_bytes"), replay.at("peak_live_bytes"));
+  EXPECT_EQ(figure("peak_reserved_bytes"), replay.at("peak_reserved_bytes"));
+  EXPECT_THAT(texts(".badge"), ElementsAre("simulated"));
+}
+
+TEST_F(PageInBrowser, FitsAPhoneAndFollowsTheColourScheme) {
+  show(kBundledTrace);
+  browser->call("Emulation.setDeviceMetricsOverride",
+                {{"width", 360}, {"height", 740}, {"deviceScaleFactor", 1}, {"mobile", true}});
+  EXPECT_EQ(browser->evaluate("document.documentElement.scrollWidth"), 360);
+  browser->call("Emulation.clearDeviceMetricsOverride");
+
+  const auto background = [](const char* media, const char* scheme) {
+    const Json feature = {{"name", "prefers-color-scheme"}, {"value", scheme}};
+    browser->call("Emulation.setEmulatedMedia",
+                  {{"media", media}, {"features", Json::array({feature})}});
+    return each("body", "getComputedStyle(node).backgroundColor");
+  };
+  const Json light = background("screen", "light");
+  EXPECT_NE(background("screen", "dark"), light);
+  EXPECT_EQ(background("print", "dark"), light);
+  browser->call("Emulation.setEmulatedMedia");
+}
+
+TEST_F(PageInBrowser, DrawsTheHeapToScaleAndNamesQueuesAsTheTraceDoes) {
+  show(
+      scratch_file(recording("alloc,1,25165824,70,\n"
+                             "tag,1,,,text: weights\n"
+                             "alloc,2,8388608,70,\n"
+                             "free,2,8388608,70,\n"
+                             "alloc,3,33554432,5,\n"
+                             "tag,3,,,text: cache\n")));
+  EXPECT_EQ(figure("peak_reserved_bytes"), 64 * kMiB);
+  EXPECT_EQ(figure("peak_pending_bytes"), 8 * kMiB);
+  EXPECT_NEAR(share_of_map(".pending"), 8.0 / 64, 0.005);
+  EXPECT_NEAR(share_of_map(".tag0 rect"), 32.0 / 64, 0.005);
+  EXPECT_NEAR(share_of_map(".tag1 rect"), 24.0 / 64, 0.005);
+  EXPECT_THAT(texts("#tags tbody th"), ElementsAre("cache", "weights"));
+  EXPECT_THAT(texts("#queues tbody th"), ElementsAre("5", "70"));
+  EXPECT_THAT(texts("#queues tbody td:nth-child(3)"), ElementsAre("32.00 MiB", "24.00 MiB"));
+  EXPECT_THAT(texts("#queues tbody td:nth-child(4)"), ElementsAre("–", "8.00 MiB"));
+  EXPECT_THAT(texts("#buckets tbody th"), ElementsAre("8 MiB", "32 MiB"));
+}
+
+TEST_F(PageInBrowser, DrawsAStitchedBlockWhereItsPiecesLie) {
+  show(
+      scratch_file("op,id,bytes,queue\n"
+                   "alloc,1,8388608,0\nalloc,2,8388608,0\nalloc,3,8388608,0\nalloc,4,8388608,0\n"
+                   "free,1,8388608,0\nfree,3,8388608,0\nalloc,5,16777216,0\n"));
+  EXPECT_NEAR(share_of_map(".stitched"), 0.5, 0.005);
+  const auto piece = HasSubstr("stitched block of 16.00 MiB in 2 pieces");
+  EXPECT_THAT(texts("#heap title"), ElementsAre(piece, Not(piece), piece, Not(piece)));
+}
+
+TEST_F(PageInBrowser, ShowsTagsAndFileNamesAsText) {
+  const std::string markup = "</title></svg><img src=a.png><script>1</script>&amp;'";
+  const std::string name = "<img src=b.png>\"&lt;";
+  show(scratch_file(recording("alloc,1,6291456,0,\ntag,1,,,text: " + markup +
+                              "\nalloc,2,4194304,0,\ntag,2,,,\"text: \"\" onclick=\"\"{}\"\n"
+                              "alloc,3,2097152,0,\ntag,3,,,text: caf\xE9 权重\n"),
+                    name + "\xFF.csv"));
+  EXPECT_THAT(texts("#tags tbody th"), ElementsAre(markup, "\" onclick=\"{}", "caf\\xE9 权重"));
+  EXPECT_THAT(texts("#heap title"), Contains(testing::StartsWith(markup)));
+  EXPECT_THAT(texts("#heap span"), Contains("\" onclick=\"{}"));
+  EXPECT_THAT(texts("h1"), ElementsAre(name + "\\xFF.csv"));
+  EXPECT_THAT(texts("head title"), ElementsAre(testing::StartsWith(name)));
+}
+
+TEST_F(PageInBrowser, ShowsTheRunUpToWhereMemoryRanOut) {
+  const std::string trace = scratch_file(recording(
+      "knobs,,,,limit=16777216\nalloc,1,12582912,0,\nalloc,2,12582912,0,\nalloc,3,256,0,\n"));
+  const Outcome outcome = show(trace, "", 1);
+  EXPECT_THAT(texts("#out_of_memory h2"), ElementsAre("Out of memory at operation 2"));
+  EXPECT_THAT(outcome.err, HasSubstr(texts("#out_of_memory pre").at(0)));
+  EXPECT_EQ(figure("peak_live_bytes"), 12 * kMiB);
+  EXPECT_THAT(texts("#heap title"), Contains(HasSubstr("12.00 MiB live")));
+
+  show(trace, "limit=32M");
+  EXPECT_THAT(texts("#out_of_memory"), IsEmpty());
+}
+
+TEST_F(PageInBrowser, SaysThatAnEmptyTraceIsEmpty) {
+  show(scratch_file("op,id,bytes,queue\n"));
+  EXPECT_THAT(texts("#empty"), ElementsAre("This trace allocates no memory."));
+  EXPECT_EQ(figure("peak_reserved_bytes"), 0);
+  EXPECT_THAT(texts("section"), IsEmpty());
+}
+
+TEST_F(PageInBrowser, WarnsOfARecordingThatWasCutShort) {
+  const Outcome outcome =
+      show(scratch_file("op,id,bytes,queue,detail\nversion,,,,2\nalloc,1,512,0,\nalloc,2,10"));
+  EXPECT_THAT(outcome.err, HasSubstr(texts(".warning").at(0)));
+  EXPECT_EQ(figure("peak_live_bytes"), 512);
+}
+
+}  // namespace
+}  // namespace streampool::test

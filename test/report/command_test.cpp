@@ -1,0 +1,87 @@
+// What the command does to files.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <string>
+
+#include "test/cli/run_program.hpp"
+#include "test/trace/scratch_file.hpp"
+
+namespace streampool::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::EndsWith;
+using testing::HasSubstr;
+
+constexpr const char* kTrace = "op,id,bytes,queue\nalloc,1,512,0\n";
+
+std::string content_of(const std::string& path) {
+  std::ifstream file(path);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+TEST(ReportCommand, KeepsTheOldPageOnBadInput) {
+  const std::string page = scratch_file("old", "page.html");
+  const std::string good = scratch_file(kTrace, "good.csv");
+  const std::string bad = scratch_file("op,id,bytes,queue\nfree,1,512,0\n", "bad.csv");
+  EXPECT_EQ(run_streampool({"report", bad, "-o", page}).exit_code, 2);
+  EXPECT_EQ(run_streampool({"report", "missing.csv", "-o", page}).exit_code, 2);
+  EXPECT_EQ(run_streampool({"report", good, "-o", page, "--conf", "limt=1G"}).exit_code, 2);
+  EXPECT_EQ(content_of(page), "old");
+}
+
+TEST(ReportCommand, KeepsTheOldPageAndLeavesNoDraftIfAWriteFails) {
+  const std::string folder = testing::TempDir() + "small";
+  fs::create_directory(folder);
+  const std::string page = scratch_file("old", "small/page.html");
+  const Outcome outcome = run_program({"sh", "-c", "trap '' XFSZ; ulimit -f 2; exec \"$@\"", "sh",
+                                       kCommand, "report", scratch_file(kTrace), "-o", page});
+  EXPECT_EQ(outcome.exit_code, 3);
+  EXPECT_THAT(outcome.err, HasSubstr("cannot write " + page + ": File too large"));
+  EXPECT_EQ(content_of(page), "old");
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 1);
+}
+
+TEST(ReportCommand, NeverOverwritesTheTrace) {
+  const std::string trace = scratch_file(kTrace, "precious.csv");
+  fs::create_symlink(trace, trace + ".soft");
+  fs::create_hard_link(trace, trace + ".hard");
+  for (const std::string& output : {trace, trace + ".soft", trace + ".hard"}) {
+    const Outcome outcome = run_streampool({"report", trace, "-o", output});
+    EXPECT_EQ(outcome.exit_code, 2);
+    EXPECT_THAT(outcome.err, HasSubstr("would overwrite the trace"));
+    EXPECT_EQ(content_of(output), kTrace);
+  }
+}
+
+TEST(ReportCommand, NeedsAFileToWrite) {
+  const std::string trace = scratch_file(kTrace);
+  EXPECT_EQ(run_streampool({"report", trace}).exit_code, 2);
+  EXPECT_EQ(run_streampool({"report", trace, "-o", ""}).exit_code, 2);
+  EXPECT_EQ(run_streampool({"report", trace, "-o", testing::TempDir()}).exit_code, 2);
+  EXPECT_THAT(run_streampool({"report", trace, "-o", testing::TempDir() + "no/page.html"}).err,
+              HasSubstr("no/page.html: No such file or directory"));
+}
+
+TEST(ReportCommand, ReplacesAPageThroughALinkAndKeepsItsMode) {
+  const std::string page = scratch_file("old", "private.html");
+  const fs::perms mode = fs::perms::owner_read | fs::perms::owner_write | fs::perms::group_read;
+  fs::permissions(page, mode);
+  fs::create_symlink("private.html", page + ".link");
+  EXPECT_EQ(run_streampool({"report", scratch_file(kTrace), "-o", page + ".link"}).exit_code, 0);
+  EXPECT_THAT(content_of(page), EndsWith("</html>\n"));
+  EXPECT_EQ(fs::status(page).permissions(), mode);
+}
+
+TEST(ReportCommand, WritesIntoAPipe) {
+  const Outcome outcome = run_program({"sh", "-c", "\"$@\" | cat", "sh", kCommand, "report",
+                                       scratch_file(kTrace), "-o", "/dev/stdout"});
+  EXPECT_THAT(outcome.out, EndsWith("</html>\n")) << outcome.err;
+}
+
+}  // namespace
+}  // namespace streampool::test
