@@ -107,8 +107,8 @@ void add_cuda_peers(const Suite& suite, Testbed& testbed) {
 void describe_setting(const Device& device) {
   benchmark::AddCustomContext("backend", std::string(to_string(device.backend())));
   benchmark::AddCustomContext("device", device.name());
-  for (const char* variable :
-       {"STREAMPOOL_CONF", "PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF"}) {
+  for (const char* variable : {"STREAMPOOL_CONF", "STREAMPOOL_CONF_FILE", "PYTORCH_ALLOC_CONF",
+                               "PYTORCH_CUDA_ALLOC_CONF"}) {
     if (const char* value = std::getenv(variable)) {
       benchmark::AddCustomContext(variable, value);
     }

@@ -32,6 +32,7 @@ struct alignas(64) Block {
   };
   bool is_live = false;
   bool has_notes = false;
+  /// A large block has its size class here.
   BucketIndex bucket = 0;
   Zone zone = Zone::kMain;
   /// The Window::Id that `address` is in, or 0.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "pool/block_map.hpp"
+#include "pool/counts.hpp"
 
 namespace streampool::engine {
 namespace {
@@ -118,6 +119,7 @@ Block* Central::make_block(Zone zone, Extent extent, Range* pieces, const Claim&
   *block = Block{.address = extent.address, .size = extent.size, .stamp = claim.own()};
   block->owner = &owner_;
   block->pieces = pieces;
+  block->bucket = size_class(extent.size);
   block->zone = zone;
   BlockMap::add(*block);
   return block;

@@ -13,12 +13,9 @@ namespace streampool::engine {
 inline constexpr std::size_t kSizeClassCount =
     kBucketCount + std::bit_width(kMaxRequest / kMaxSmallSize);
 
-inline std::size_t large_size_class(std::size_t size) {
-  return kBucketCount - 1 + std::bit_width((size - 1) / kMaxSmallSize);
-}
-
-inline std::size_t size_class(std::size_t size) {
-  return size <= kMaxSmallSize ? bucket_of(size) : large_size_class(size);
+inline BucketIndex size_class(std::size_t size) {
+  if (size <= kMaxSmallSize) return bucket_of(size);
+  return static_cast<BucketIndex>(kBucketCount - 1 + std::bit_width((size - 1) / kMaxSmallSize));
 }
 
 /// The largest size in it.

@@ -8,7 +8,7 @@
 namespace streampool::engine {
 namespace {
 
-bool is_plain(const Surroundings& surroundings, const Settings& settings) {
+bool needs_no_extras(const Surroundings& surroundings, const Settings& settings) {
   return !surroundings.loan && surroundings.observer == nullptr && !settings.zero_init &&
          settings.max_poolable_size == kUnlimited && settings.max_idle == kUnlimited &&
          settings.min_bucket_size <= kMinAlignment && settings.capacity != 0;
@@ -17,7 +17,7 @@ bool is_plain(const Surroundings& surroundings, const Settings& settings) {
 }  // namespace
 
 Pool::Pool(const Surroundings& surroundings, const Settings& settings)
-    : is_plain_(is_plain(surroundings, settings)),
+    : is_plain_(needs_no_extras(surroundings, settings)),
       settings_(settings),
       device_(surroundings.device),
       observer_(surroundings.observer),

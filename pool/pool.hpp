@@ -43,14 +43,24 @@ class Pool : public Owner {
     if (!is_plain_) [[unlikely]] {
       return allocate_with_extras(size, alignment, queue);
     }
-    return allocate_pooled(size, alignment, queue, size);
+    return allocate_plain(size, alignment, queue);
   }
   void deallocate(Address address, Timeline& queue) {
     if (!is_plain_) [[unlikely]] {
       return deallocate_with_extras(address, queue);
     }
+    deallocate_plain(address, queue);
+  }
+
+  /// Whether it does without all that pool_extras.cpp adds. If so, these two will do.
+  [[nodiscard]] bool is_plain() const { return is_plain_; }
+  Address allocate_plain(std::size_t size, std::size_t alignment, Timeline& queue) {
+    return allocate_pooled(size, alignment, queue, size);
+  }
+  void deallocate_plain(Address address, Timeline& queue) {
     deallocate_pooled(pooled_block(address), queue);
   }
+
   /// With no queue. The block's other users are still waited for, and so is the queue that
   /// allocated it, as far as `Timeline::cover_from_outside` goes.
   void deallocate_on_host(Address address);
@@ -142,7 +152,6 @@ class Pool : public Owner {
 
   // Warm calls read these, so they stay off the cache lines that Central writes.
   CacheTable caches_;
-  /// Whether it does without all that pool_extras.cpp adds.
   const bool is_plain_;
   const Settings settings_;
   Device& device_;
@@ -173,7 +182,7 @@ inline Address Pool::allocate_pooled(std::size_t size, std::size_t alignment, Ti
   if (block == nullptr) [[unlikely]] {
     return allocate_uncached(size, alignment, cache, requested);
   }
-  cache.count_hit(request.is_small() ? request.bucket() : large_size_class(block->size));
+  cache.count_hit(*block);
   const Address address = hand_out(*block, requested, cache);
   cache.unlock();
   return address;

@@ -27,7 +27,7 @@ class alignas(128) QueueCache {
  public:
   /// `capacity` is as in Settings.
   QueueCache(Timeline& queue, std::optional<std::size_t> capacity)
-      : large_capacity_(std::min(capacity.value_or(kMaxLarge), kMaxLarge)), queue_(queue) {
+      : queue_(queue), large_capacity_(std::min(capacity.value_or(kMaxLarge), kMaxLarge)) {
     for (BucketIndex bucket = 0; bucket < kBucketCount; ++bucket) {
       const std::size_t most = kBuckets[bucket].capacity;
       // The newest block is in no list.
@@ -129,7 +129,7 @@ class alignas(128) QueueCache {
   void count_free(const Block& block) noexcept {
     unreported_.subtract(block.size, block.requested);
   }
-  void count_hit(std::size_t size_class) noexcept { ++hits_[size_class]; }
+  void count_hit(const Block& block) noexcept { ++hits_[block.bucket]; }
   void count_miss(const Block& block, const Misses& miss) noexcept {
     misses_[size_class(block.size)] += miss;
   }
@@ -171,7 +171,13 @@ class alignas(128) QueueCache {
     return block;
   }
 
-  SpinLock lock_;
+  // What warm calls leave alone comes first. At the start of a page, the rest would lie where a
+  // slab's first slot does in another, and the processor would take one's stores for the other's.
+  Timeline& queue_;
+  Usage reported_;
+  std::array<Misses, kSizeClassCount> misses_;
+
+  alignas(128) SpinLock lock_;
   std::atomic<bool> may_hold_small_{false};
   std::atomic<std::size_t> large_count_{0};
   Usage unreported_;
@@ -183,10 +189,6 @@ class alignas(128) QueueCache {
   std::array<Block*, kMaxLarge + 1> large_{};
   std::array<List, kBucketCount> small_;
   std::array<std::uint64_t, kSizeClassCount> hits_{};
-
-  Timeline& queue_;
-  Usage reported_;
-  std::array<Misses, kSizeClassCount> misses_;
 };
 
 }  // namespace streampool::engine

@@ -24,13 +24,17 @@ inline bool needs_memory(std::size_t size, std::size_t alignment) {
   return size != 0;
 }
 
-inline void* allocate_or_throw(engine::Pool& pool, std::size_t size, std::size_t alignment,
-                               engine::Timeline& queue) {
-  const engine::Address address = pool.allocate(size, alignment, queue);
+/// `address` is what `pool` gave for `size` bytes.
+inline void* block_or_throw(engine::Address address, engine::Pool& pool, std::size_t size) {
   if (address == 0) [[unlikely]] {
     report_out_of_memory(pool, size);
   }
   return std::bit_cast<void*>(address);
+}
+
+inline void* allocate_or_throw(engine::Pool& pool, std::size_t size, std::size_t alignment,
+                               engine::Timeline& queue) {
+  return block_or_throw(pool.allocate(size, alignment, queue), pool, size);
 }
 
 }  // namespace streampool::detail

@@ -19,6 +19,7 @@ namespace {
 using detail::Access;
 using detail::PoolState;
 using detail::publicly;
+using detail::QueueState;
 
 std::shared_ptr<PoolState> open(const Device& device, const detail::PoolRequest& request) {
   return publicly(
@@ -32,13 +33,29 @@ void check_not_on_loan(const PoolState& pool, std::string_view what) {
   }
 }
 
-template <typename Call>
-decltype(auto) on_queue(const PoolState& pool, const Queue& queue, Call call) {
-  const detail::QueueState& state = *Access::state(queue);
-  if (state.device() != pool.device()) [[unlikely]] {
-    pool.engine().check_serves(*state.device());
-  }
-  return publicly([&] { return state.with_timeline(call); });
+bool is_plain(const PoolState& pool, const QueueState& queue) {
+  return queue.device().get() == pool.plain_device() && queue.timeline() != nullptr;
+}
+
+// Out of line, so that the warm paths keep nothing on the stack for them.
+
+[[gnu::noinline]] void* allocate_anyhow(const PoolState& pool, std::size_t size,
+                                        const QueueState& queue, std::size_t alignment) {
+  pool.engine().check_serves(*queue.device());
+  return publicly([&] {
+    return queue.with_timeline([&](engine::Timeline& timeline) {
+      return detail::allocate_or_throw(pool.engine(), size, alignment, timeline);
+    });
+  });
+}
+
+[[gnu::noinline]] void deallocate_anyhow(const PoolState& pool, engine::Address block,
+                                         const QueueState& queue) {
+  pool.engine().check_serves(*queue.device());
+  publicly([&] {
+    queue.with_timeline(
+        [&](engine::Timeline& timeline) { pool.engine().deallocate(block, timeline); });
+  });
 }
 
 }  // namespace
@@ -64,10 +81,13 @@ Device Pool::device() const { return Access::handle<Device>(state_->device()); }
 [[gnu::flatten]] void* Pool::allocate(std::size_t size, const Queue& queue,
                                       std::size_t alignment) const {
   if (!detail::needs_memory(size, alignment)) return nullptr;
-  return on_queue(*state_, queue,
-                  [pool = &state_->engine(), size, alignment](engine::Timeline& timeline) {
-                    return detail::allocate_or_throw(*pool, size, alignment, timeline);
-                  });
+  const QueueState& user = *Access::state(queue);
+  if (!is_plain(*state_, user)) [[unlikely]] {
+    return allocate_anyhow(*state_, size, user, alignment);
+  }
+  engine::Pool& pool = state_->engine();
+  return detail::block_or_throw(
+      publicly([&] { return pool.allocate_plain(size, alignment, *user.timeline()); }), pool, size);
 }
 
 void* Pool::try_allocate(std::size_t size, const Queue& queue,
@@ -92,9 +112,12 @@ void* Pool::allocate_sync(std::size_t size, std::size_t alignment) const {
 
 [[gnu::flatten]] void Pool::deallocate(void* block, const Queue& queue) const {
   if (block == nullptr) return;
-  on_queue(*state_, queue, [pool = &state_->engine(), block](engine::Timeline& timeline) {
-    pool->deallocate(std::bit_cast<engine::Address>(block), timeline);
-  });
+  const auto address = std::bit_cast<engine::Address>(block);
+  const QueueState& user = *Access::state(queue);
+  if (!is_plain(*state_, user)) [[unlikely]] {
+    return deallocate_anyhow(*state_, address, user);
+  }
+  publicly([&] { state_->engine().deallocate_plain(address, *user.timeline()); });
 }
 
 void Pool::deallocate_sync(void* block) const {
@@ -104,7 +127,7 @@ void Pool::deallocate_sync(void* block) const {
 
 void Pool::record_use(void* block, const Queue& queue) const {
   if (block == nullptr) return;
-  const detail::QueueState& user = *Access::state(queue);
+  const QueueState& user = *Access::state(queue);
   publicly([&] {
     state_->engine().check_reached_by(*user.device());
     user.with_timeline([&](engine::Timeline& timeline) {

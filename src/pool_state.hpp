@@ -103,10 +103,13 @@ class PoolState {
 
   [[nodiscard]] const std::shared_ptr<DeviceState>& device() const { return device_; }
   [[nodiscard]] ManagedPool& engine() const { return *pool_; }
+  /// The device, if the pool is plain. One comparison then clears a call for the shortest way.
+  [[nodiscard]] const DeviceState* plain_device() const { return plain_device_; }
 
  private:
   const std::shared_ptr<DeviceState> device_;
   const std::shared_ptr<ManagedPool> pool_;
+  const DeviceState* const plain_device_ = pool_->is_plain() ? device_.get() : nullptr;
 };
 
 class BudgetState : public engine::Budget {

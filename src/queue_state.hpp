@@ -18,6 +18,8 @@ class QueueState {
 
   [[nodiscard]] const std::shared_ptr<DeviceState>& device() const { return device_; }
   [[nodiscard]] engine::QueueHandle handle() const { return handle_; }
+  /// Null for the per-thread default stream, which has one in each thread.
+  [[nodiscard]] engine::Timeline* timeline() const { return timeline_; }
 
   template <typename Call>
   decltype(auto) with_timeline(Call call) const {
@@ -29,7 +31,6 @@ class QueueState {
   const std::shared_ptr<DeviceState> device_;
   const engine::QueueHandle handle_;
   const bool is_owned_;
-  /// Null for the per-thread default stream, which has one in each thread.
   engine::Timeline* timeline_ = nullptr;
 };
 
