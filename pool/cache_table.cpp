@@ -16,6 +16,7 @@ QueueCache& CacheTable::add(Timeline& queue, std::optional<std::size_t> capacity
   QueueCache& cache = *caches_.emplace_back(std::make_unique<QueueCache>(queue, capacity));
   count_ = caches_.size();
   generations_.back()[queue.slot()] = &cache;
+  if (queue.slot() < first_.size()) first_[queue.slot()] = &cache;
   return cache;
 }
 

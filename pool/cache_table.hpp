@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <deque>
@@ -16,8 +17,14 @@ namespace streampool::engine {
 /// A pool's caches, by their timelines' slots. Reading takes no lock.
 class CacheTable {
  public:
+  [[nodiscard]] QueueCache* find(std::size_t slot) const noexcept {
+    if (slot < first_.size()) [[likely]] {
+      return first_[slot].load(std::memory_order_acquire);
+    }
+    return slot < capacity_.load(std::memory_order_acquire) ? at(slot) : nullptr;
+  }
   [[nodiscard]] QueueCache* find(const Timeline& queue) const noexcept {
-    return queue.slot() < capacity_.load(std::memory_order_acquire) ? at(queue.slot()) : nullptr;
+    return find(queue.slot());
   }
 
   /// Another thread may have added it first.
@@ -44,6 +51,8 @@ class CacheTable {
     return entries_.load(std::memory_order_acquire)[slot].load(std::memory_order_acquire);
   }
 
+  /// A copy of the first entries, which spares most programs' warm calls a load.
+  std::array<Entry, 64> first_{};
   std::atomic<std::size_t> capacity_{0};
   std::atomic<Entry*> entries_{nullptr};
   std::atomic<std::size_t> count_{0};

@@ -13,11 +13,14 @@ namespace streampool::engine {
 /// has the size that was asked for.
 class Observer : public Interface {
  public:
-  virtual void on_allocated(Extent block, std::size_t alignment, Timeline& queue) noexcept = 0;
+  virtual void before_allocation() noexcept = 0;
+  /// `stamp` is the block's, and so of the queue that allocated it.
+  virtual void on_allocated(Extent block, std::size_t alignment, Stamp stamp) noexcept = 0;
   /// Before the free takes effect. `users` are the other timelines that it waits for.
   virtual void on_free(Extent block, Timeline& queue,
                        std::span<Timeline* const> users) noexcept = 0;
   virtual void on_tagged(Address block, std::string_view tag) noexcept = 0;
+  /// With the reserved bytes that the trim aimed at.
   virtual void on_trimmed(std::size_t reserved_bytes) noexcept = 0;
   virtual void on_limit(std::size_t limit) noexcept = 0;
   virtual void on_out_of_memory() noexcept = 0;

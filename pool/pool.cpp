@@ -130,9 +130,11 @@ StampSet Pool::close_users(const Block& block, Timeline& queue) {
 }
 
 void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
-  // A tag alone, or a wait that the program has made, is no reason for an event.
+  // A tag, a use on this very queue, or a wait that the program has made, is no reason for an
+  // event.
+  const auto is_this_queue = [&](const TimelineTable::Pin& user) { return user.get() == &queue; };
   if ((block.stamp.precedes(queue) || queue.follows(block.stamp)) &&
-      notes_.users_of(block).empty()) {
+      std::ranges::all_of(notes_.users_of(block), is_this_queue)) {
     notes_.forget(block);
     return deallocate_alone(block, queue, cache);
   }

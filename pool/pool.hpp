@@ -43,7 +43,7 @@ class Pool : public Owner {
     if (!is_plain_) [[unlikely]] {
       return allocate_with_extras(size, alignment, queue);
     }
-    return allocate_plain(size, alignment, queue);
+    return allocate_plain(size, alignment, cache_of(queue));
   }
   void deallocate(Address address, Timeline& queue) {
     if (!is_plain_) [[unlikely]] {
@@ -54,12 +54,15 @@ class Pool : public Owner {
 
   /// Whether it does without all that pool_extras.cpp adds. If so, these two will do.
   [[nodiscard]] bool is_plain() const { return is_plain_; }
-  Address allocate_plain(std::size_t size, std::size_t alignment, Timeline& queue) {
-    return allocate_pooled(size, alignment, queue, size);
+  Address allocate_plain(std::size_t size, std::size_t alignment, QueueCache& cache) {
+    return allocate_pooled(size, alignment, cache, size);
   }
   void deallocate_plain(Address address, Timeline& queue) {
     deallocate_pooled(pooled_block(address), queue);
   }
+
+  /// That of the timeline with this slot. Null until the pool has met it.
+  [[nodiscard]] QueueCache* find_cache(std::size_t slot) const { return caches_.find(slot); }
 
   /// With no queue. The block's other users are still waited for, and so is the queue that
   /// allocated it, as far as `Timeline::cover_from_outside` goes.
@@ -112,7 +115,7 @@ class Pool : public Owner {
     return block.address;
   }
 
-  Address allocate_pooled(std::size_t size, std::size_t alignment, Timeline& queue,
+  Address allocate_pooled(std::size_t size, std::size_t alignment, QueueCache& cache,
                           std::size_t requested);
   void deallocate_pooled(Block& block, Timeline& queue);
 
@@ -172,10 +175,9 @@ class Pool : public Owner {
 
 // The warm paths keep nothing on the stack, and leave for the others by a last call.
 
-inline Address Pool::allocate_pooled(std::size_t size, std::size_t alignment, Timeline& queue,
+inline Address Pool::allocate_pooled(std::size_t size, std::size_t alignment, QueueCache& cache,
                                      std::size_t requested) {
   const Request request(size, alignment);
-  QueueCache& cache = cache_of(queue);
   cache.lock();
   Block* const block =
       request.is_small() ? cache.pop_small(request.bucket()) : cache.pop_large(request.shape());

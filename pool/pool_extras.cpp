@@ -11,10 +11,12 @@
 namespace streampool::engine {
 
 Address Pool::allocate_with_extras(std::size_t size, std::size_t alignment, Timeline& queue) {
+  if (observer_ != nullptr) observer_->before_allocation();
   const std::size_t rounded = std::max(size, settings_.min_bucket_size);
-  Block* const block = size > settings_.max_poolable_size
-                           ? allocate_unpooled(size, alignment, queue)
-                           : BlockMap::find(allocate_pooled(rounded, alignment, queue, size));
+  Block* const block =
+      size > settings_.max_poolable_size
+          ? allocate_unpooled(size, alignment, queue)
+          : BlockMap::find(allocate_pooled(rounded, alignment, cache_of(queue), size));
   if (block == nullptr) {
     if (observer_ != nullptr) observer_->on_out_of_memory();
     return 0;
@@ -26,7 +28,7 @@ Address Pool::allocate_with_extras(std::size_t size, std::size_t alignment, Time
     restamp(*block, device_.clear({address, round_up(size, kMinAlignment)}, queue));
     allocating.keep();
   }
-  if (observer_ != nullptr) observer_->on_allocated({address, size}, alignment, queue);
+  if (observer_ != nullptr) observer_->on_allocated({address, size}, alignment, block->stamp);
   return address;
 }
 

@@ -292,10 +292,12 @@ Trimmed Supply::trim_rivals(std::size_t bytes) {
 
 Trimmed Supply::trim(std::size_t bytes) {
   if (bytes == 0) return {};
+  const std::size_t aim = less_or_zero(quota_.reserved(), bytes);
   const std::size_t unpooled = release_unpooled();
   const std::size_t pending = gather_idle().pending_bytes + unpooled_.pending_bytes();
   const std::size_t released = unpooled + shrink(less_or_zero(bytes, unpooled));
-  if (released != 0 && observer_ != nullptr) observer_->on_trimmed(quota_.reserved());
+  // Even one that gives nothing back empties the caches.
+  if (observer_ != nullptr) observer_->on_trimmed(aim);
   return {released, pending};
 }
 

@@ -118,10 +118,10 @@ bool Timeline::is_idle() {
 }
 
 void Timeline::synchronize() {
-  const Epoch epoch = open_.fetch_add(1);
+  StampSet covered = followed();
+  covered.add({this, open_.fetch_add(1)});
   queues_.synchronize(queue_);
-  const std::lock_guard lock(lock_);
-  if (epoch > finished()) finish(epoch);
+  finish_all(covered);
 }
 
 void Timeline::finish(Epoch epoch) {

@@ -73,8 +73,8 @@ class alignas(64) Timeline {
   /// frees, which may depend on anything: it is for polling only.
   void close_late(Epoch epoch);
 
-  /// Blocks until the queue's work is done, which finishes every stamp so far. For a call that
-  /// passed this queue.
+  /// Blocks until the queue's work is done, which finishes its every stamp so far and all that it
+  /// follows. For a call that passed this queue.
   void synchronize();
   /// Asks the driver how far the queue has come.
   void poll();

@@ -33,10 +33,6 @@ void check_not_on_loan(const PoolState& pool, std::string_view what) {
   }
 }
 
-bool is_plain(const PoolState& pool, const QueueState& queue) {
-  return queue.device().get() == pool.plain_device() && queue.timeline() != nullptr;
-}
-
 // Out of line, so that the warm paths keep nothing on the stack for them.
 
 [[gnu::noinline]] void* allocate_anyhow(const PoolState& pool, std::size_t size,
@@ -82,12 +78,13 @@ Device Pool::device() const { return Access::handle<Device>(state_->device()); }
                                       std::size_t alignment) const {
   if (!detail::needs_memory(size, alignment)) return nullptr;
   const QueueState& user = *Access::state(queue);
-  if (!is_plain(*state_, user)) [[unlikely]] {
+  engine::Pool& pool = state_->engine();
+  engine::QueueCache* const cache = pool.find_cache(user.slot());
+  if (user.device().get() != state_->plain_device() || cache == nullptr) [[unlikely]] {
     return allocate_anyhow(*state_, size, user, alignment);
   }
-  engine::Pool& pool = state_->engine();
   return detail::block_or_throw(
-      publicly([&] { return pool.allocate_plain(size, alignment, *user.timeline()); }), pool, size);
+      publicly([&] { return pool.allocate_plain(size, alignment, *cache); }), pool, size);
 }
 
 void* Pool::try_allocate(std::size_t size, const Queue& queue,
@@ -114,7 +111,7 @@ void* Pool::allocate_sync(std::size_t size, std::size_t alignment) const {
   if (block == nullptr) return;
   const auto address = std::bit_cast<engine::Address>(block);
   const QueueState& user = *Access::state(queue);
-  if (!is_plain(*state_, user)) [[unlikely]] {
+  if (user.device().get() != state_->plain_device() || user.timeline() == nullptr) [[unlikely]] {
     return deallocate_anyhow(*state_, address, user);
   }
   publicly([&] { state_->engine().deallocate_plain(address, *user.timeline()); });

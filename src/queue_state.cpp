@@ -15,7 +15,10 @@ QueueState::QueueState(std::shared_ptr<DeviceState> device, engine::QueueHandle 
   engine::Undo borrowing([&] {
     if (!is_owned) queues.return_queue(handle);
   });
-  if (!queues.is_per_thread(handle)) timeline_ = &device_->engine().timelines().promise(handle);
+  if (!queues.is_per_thread(handle)) {
+    timeline_ = &device_->engine().timelines().promise(handle);
+    slot_ = timeline_->slot();
+  }
   borrowing.keep();
 }
 

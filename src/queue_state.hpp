@@ -1,6 +1,8 @@
 // What a Queue and an Event point to.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <utility>
 
@@ -20,6 +22,8 @@ class QueueState {
   [[nodiscard]] engine::QueueHandle handle() const { return handle_; }
   /// Null for the per-thread default stream, which has one in each thread.
   [[nodiscard]] engine::Timeline* timeline() const { return timeline_; }
+  /// The timeline's, or one that no timeline has.
+  [[nodiscard]] std::size_t slot() const { return slot_; }
 
   template <typename Call>
   decltype(auto) with_timeline(Call call) const {
@@ -32,6 +36,7 @@ class QueueState {
   const engine::QueueHandle handle_;
   const bool is_owned_;
   engine::Timeline* timeline_ = nullptr;
+  std::size_t slot_ = SIZE_MAX;
 };
 
 class EventState {

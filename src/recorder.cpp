@@ -83,11 +83,11 @@ Recorder::~Recorder() {
 }
 
 template <typename Write>
-void Recorder::record(Write write) noexcept {
+void Recorder::record(Write write, std::string_view how) noexcept {
   const std::lock_guard lock(lock_);
   if (has_ended_) return;
   try {
-    if (family_.news() != news_seen_) catch_up();
+    if (family_.news() != news_seen_) catch_up(how);
     write();
   } catch (const std::exception& failure) {
     engine::log_failure("recording stops", failure);
@@ -96,26 +96,34 @@ void Recorder::record(Write write) noexcept {
   }
 }
 
-void Recorder::on_allocated(Extent block, std::size_t alignment, Timeline& queue) noexcept {
-  record([&] {
-    const std::string& label = lane_of(queue).label;
+void Recorder::before_allocation() noexcept {
+  if (family_.news() != news_seen_) record([] {});
+}
+
+void Recorder::on_allocated(Extent block, std::size_t alignment, engine::Stamp stamp) noexcept {
+  const auto write = [&] {
+    Lane& lane = lane_of(*stamp.timeline);
+    const std::string& label = lane.label;
     if (alignment <= engine::kMinAlignment) {
       file_.add_row("alloc,", id_of(block.address), ",", block.size, ",", label, ",");
     } else {
       file_.add_row("alloc,", id_of(block.address), ",", block.size, ",", label, ",", alignment);
     }
-  });
+    // The pool may have made the queue wait.
+    if (!stamp.is_finished()) note_work(lane, stamp.epoch);
+  };
+  record(write, "polled");
 }
 
 void Recorder::on_free(Extent block, Timeline& queue, std::span<Timeline* const> users) noexcept {
   record([&] {
     const std::uint64_t id = id_of(block.address);
     for (Timeline* user : users) {
-      note_work(lane_of(*user));
+      note_work(lane_of(*user), user->now().epoch);
       file_.add_row("use,", id, ",,", lane_of(*user).label, ",");
     }
     Lane& lane = lane_of(queue);
-    if (!queue.is_host()) note_work(lane);
+    if (!queue.is_host()) note_work(lane, queue.now().epoch);
     file_.add_row("free,", id, ",", block.size, ",", lane.label, ",");
   });
 }
@@ -172,14 +180,15 @@ std::uint64_t Recorder::id_of(Address address) {
          engine::kMinAlignment;
 }
 
-void Recorder::note_work(Lane& lane) {
-  const Epoch epoch = lane.timeline.now().epoch;
-  if (lane.unmarked != 0 && lane.unmarked != epoch) mark(lane);
+void Recorder::note_work(Lane& lane, Epoch epoch) {
+  if (epoch <= std::max(lane.marked, lane.unmarked)) return;
+  if (lane.unmarked != 0) mark(lane);
   lane.unmarked = epoch;
 }
 
 void Recorder::mark(Lane& lane) {
-  lane.marks.push_back({std::exchange(lane.unmarked, 0), ++mark_count_});
+  lane.marked = std::exchange(lane.unmarked, 0);
+  lane.marks.push_back({lane.marked, ++mark_count_});
   file_.add_row("mark,", mark_count_, ",,", lane.label, ",");
   if (lane.marks.size() % kMarksBetweenPolls == 0) {
     lane.timeline.close_late(lane.marks.back().epoch);
@@ -194,13 +203,13 @@ const Recorder::Mark* Recorder::newest_mark(Lane& lane, Epoch epoch) {
   return later != lane.marks.begin() ? &*std::prev(later) : nullptr;
 }
 
-void Recorder::catch_up() {
+void Recorder::catch_up(std::string_view how) {
   news_seen_ = family_.news();
   for (const std::unique_ptr<Lane>& lane : lanes_) {
     const Mark* const done = lane ? newest_mark(*lane, lane->timeline.finished()) : nullptr;
     if (done == nullptr) continue;
     const std::uint64_t id = done->id;
-    file_.add_row("done,", id, ",,,");
+    file_.add_row("done,", id, ",,,", how);
     while (!lane->marks.empty() && lane->marks.front().id <= id) lane->marks.pop_front();
   }
   for (const std::unique_ptr<Lane>& lane : lanes_) {
@@ -216,6 +225,7 @@ void Recorder::write_waits(Lane& lane) {
     const Mark* const followed = newest_mark(*lanes_[slot], stamp.epoch);
     if (followed != nullptr &&
         std::exchange(lane.awaited[lanes_[slot].get()], followed->id) != followed->id) {
+      note_work(lane, lane.timeline.follows_since());
       file_.add_row("wait,", followed->id, ",,", lane.label, ",");
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -24,8 +25,9 @@ class Recorder final : public engine::Observer {
   Recorder(std::string path, const engine::Settings& settings, const engine::Family& family);
   ~Recorder() override;
 
+  void before_allocation() noexcept override;
   void on_allocated(engine::Extent block, std::size_t alignment,
-                    engine::Timeline& queue) noexcept override;
+                    engine::Stamp stamp) noexcept override;
   void on_free(engine::Extent block, engine::Timeline& queue,
                std::span<engine::Timeline* const> users) noexcept override;
   void on_tagged(engine::Address block, std::string_view tag) noexcept override;
@@ -47,28 +49,30 @@ class Recorder final : public engine::Observer {
   struct Lane {
     engine::Timeline& timeline;
     std::string label;
-    /// That of the frees since the last mark; 0 if there are none.
+    /// That of the frees and waits since the last mark; 0 if there are none.
     engine::Epoch unmarked = 0;
+    engine::Epoch marked = 0;
     /// Not yet done, oldest first.
     std::deque<Mark> marks;
     /// The newest mark of each other lane that it has waited for.
     std::map<const Lane*, std::uint64_t> awaited;
   };
 
+  /// `how` is the detail of any completions that are new.
   template <typename Write>
-  void record(Write write) noexcept;
+  void record(Write write, std::string_view how = {}) noexcept;
   Lane& lane_of(engine::Timeline& timeline);
   std::uint64_t id_of(engine::Address address);
-  void note_work(Lane& lane);
+  void note_work(Lane& lane, engine::Epoch epoch);
   const Mark* newest_mark(Lane& lane, engine::Epoch epoch);
   void mark(Lane& lane);
-  void catch_up();
+  void catch_up(std::string_view how);
   void write_waits(Lane& lane);
 
   const engine::Family& family_;
   engine::SpinLock lock_;
   bool has_ended_ = false;
-  std::uint64_t news_seen_ = 0;
+  std::atomic<std::uint64_t> news_seen_{0};
   std::uint64_t mark_count_ = 0;
   std::vector<std::unique_ptr<Lane>> lanes_;  // By the timeline's slot.
   std::vector<engine::Address> areas_;

@@ -64,7 +64,7 @@ const OwnFormat::Op* OwnFormat::find_op(std::string_view name) {
       {"use", &OwnFormat::add_use, set_of(kId, kQueue)},
       {"mark", &OwnFormat::add_mark, set_of(kId, kQueue)},
       {"wait", &OwnFormat::add_wait, set_of(kId, kQueue)},
-      {"done", &OwnFormat::add_done, set_of(kId)},
+      {"done", &OwnFormat::add_done, set_of(kId, kDetail)},
       {"tag", &OwnFormat::add_tag, set_of(kId, kDetail)},
       {"trim", &OwnFormat::add_trim, set_of(kBytes)},
       {"limit", &OwnFormat::add_limit, set_of(kBytes)},
@@ -181,7 +181,13 @@ void OwnFormat::add_wait(Fields row) {
   builder_.add_wait(id, queue(row));
 }
 
-void OwnFormat::add_done(Fields row) { builder_.add_done(columns_.number(row, kId)); }
+void OwnFormat::add_done(Fields row) {
+  const std::string_view detail = columns_.text(row, kDetail);
+  if (!detail.empty() && !same_word(detail, "polled")) {
+    throw TraceError(fmt::format("the detail of done is polled or empty, not \"{}\"", detail));
+  }
+  builder_.add_done(columns_.number(row, kId), detail.empty() ? Action::done : Action::polled);
+}
 
 void OwnFormat::add_trim(Fields row) { builder_.add_trim(columns_.number(row, kBytes)); }
 

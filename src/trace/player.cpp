@@ -1,6 +1,7 @@
 #include "src/trace/player.hpp"
 
 #include <exception>
+#include <map>
 #include <utility>
 
 namespace streampool::trace {
@@ -17,7 +18,11 @@ Player::Player(const Trace& trace, const Pool& pool)
   if (trace.is_recording && device.backend() == Backend::sim) {
     is_busy_ = std::make_shared<std::vector<bool>>(trace.queue_count);
   }
-  while (queues_.size() < trace.queue_count) queues_.emplace_back(device);
+  // In the labels' order, as a recording's were made: a pool visits queues in that order.
+  std::map<std::uint64_t, std::optional<Queue>> by_label;
+  for (const std::uint64_t label : trace.queue_labels) by_label[label];
+  for (auto& [label, queue] : by_label) queue.emplace(device);
+  for (const std::uint64_t label : trace.queue_labels) queues_.push_back(*by_label[label]);
 }
 
 Player::~Player() {
@@ -48,6 +53,11 @@ void Player::apply(const Operation& operation) {
       return queues_[operation.queue].wait(*marks_[operation.slot]);
     case Action::done:
       return std::exchange(marks_[operation.slot], std::nullopt)->synchronize();
+    case Action::polled: {
+      const Event mark = *std::exchange(marks_[operation.slot], std::nullopt);
+      // Pools learn nothing from a wrapped event.
+      return Event::wrap(mark.device(), mark.native()).synchronize();
+    }
     case Action::trim:
       pool_.trim_to(operation.bytes);
       return;

@@ -10,15 +10,16 @@ namespace streampool::trace {
 
 /// Beside each, the fields of Operation that it uses. Only recordings go beyond alloc and free.
 enum class Action : std::uint8_t {
-  alloc,  ///< slot, bytes, queue, alignment_log2.
-  free,   ///< slot, bytes, queue, crosses_queues.
-  use,    ///< slot, queue.
-  tag,    ///< slot; `bytes` is an index into Trace::tags.
-  mark,   ///< queue; `slot` is the mark's, as in the next two.
-  wait,   ///< slot, queue.
-  done,   ///< slot.
-  trim,   ///< bytes.
-  limit,  ///< bytes, which are kNoLimit for none.
+  alloc,   ///< slot, bytes, queue, alignment_log2.
+  free,    ///< slot, bytes, queue, crosses_queues.
+  use,     ///< slot, queue.
+  tag,     ///< slot; `bytes` is an index into Trace::tags.
+  mark,    ///< queue; `slot` is the mark's, as in the next three.
+  wait,    ///< slot, queue.
+  done,    ///< slot.
+  polled,  ///< slot. Like `done`, but the pool has to find out for itself.
+  trim,    ///< bytes.
+  limit,   ///< bytes, which are kNoLimit for none.
 };
 
 /// The queue of a synchronous alloc or free. It is not among a trace's `queue_count`.

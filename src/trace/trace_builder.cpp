@@ -76,9 +76,9 @@ void TraceBuilder::add_wait(std::uint64_t id, std::uint16_t queue) {
       {.slot = find_mark("wait", id).slot, .queue = queue, .action = Action::wait});
 }
 
-void TraceBuilder::add_done(std::uint64_t id) {
+void TraceBuilder::add_done(std::uint64_t id, Action action) {
   const Operation mark = find_mark("done", id);
-  trace_.operations.push_back({.slot = mark.slot, .action = Action::done});
+  trace_.operations.push_back({.slot = mark.slot, .action = action});
   for (std::deque<std::uint64_t>& ids = marks_by_queue_[mark.queue]; marks_.contains(id);
        ids.pop_front()) {
     mark_slots_.give_back(marks_.extract(ids.front()).mapped().slot);

@@ -32,7 +32,7 @@ class TraceBuilder {
   void add_tag(std::uint64_t id, std::string_view tag);
   void add_mark(std::uint64_t id, std::uint16_t queue);
   void add_wait(std::uint64_t id, std::uint16_t queue);
-  void add_done(std::uint64_t id);
+  void add_done(std::uint64_t id, Action action);
   void add_trim(std::uint64_t bytes);
   void add_limit(std::uint64_t bytes);
 

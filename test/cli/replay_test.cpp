@@ -194,6 +194,7 @@ TEST(Replay, DoesNotRecordOverItsOwnTrace) {
   const Outcome outcome =
       run_program({"env", "STREAMPOOL_CONF=record=" + path, kCommand, "replay", path});
   EXPECT_EQ(outcome.exit_code, 0);
+  EXPECT_EQ(run_streampool({"replay", path, "--conf", "record=" + path}).exit_code, 0);
   EXPECT_EQ(run_program({"cat", path}).out, kSmallTrace);
 }
 

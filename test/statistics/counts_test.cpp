@@ -52,9 +52,9 @@ TEST_F(Statistics, FollowABlockFromLiveThroughPendingToCached) {
 
 TEST_F(Statistics, TellBucketsAndQueuesApart) {
   const Pool pool(device, "limit=14M");
-  for (int round = 0; round < 10; ++round) cycle(pool, 1000);
   std::array<Buffer, 3> blocks;
   for (Buffer& block : blocks) block = Buffer(pool, 4 * kMebibyte, a);
+  for (int round = 0; round < 10; ++round) cycle(pool, 1000);
   const Buffer on_b(pool, 1000, b);
   a.submit([] {});
   blocks[0].reset();
@@ -78,7 +78,7 @@ TEST_F(Statistics, TellBucketsAndQueuesApart) {
   const QueueStats of_b = stats_of(snapshot, b);
   EXPECT_EQ(
       std::tuple(of_a.allocations, of_a.allocated_bytes, of_a.peak_allocated_bytes, of_a.waits),
-      std::tuple(13, 4 * kMebibyte, 12 * kMebibyte, 0));
+      std::tuple(13, 4 * kMebibyte, (12 * kMebibyte) + 1024, 0));
   EXPECT_EQ(std::tuple(of_b.allocations, of_b.allocated_bytes, of_b.stitches, of_b.waits),
             std::tuple(2, (8 * kMebibyte) + 1024, 1, 1));
   EXPECT_EQ(of_a.driver_calls + of_b.driver_calls, snapshot.stats.driver_calls);

@@ -22,6 +22,7 @@ using testing::HasSubstr;
 class Recording : public OnSim {
  protected:
   Recording() {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");  // A fresh process, with no default pool yet.
     remove_all(folder);
     create_directories(folder);
   }
@@ -31,6 +32,11 @@ class Recording : public OnSim {
   }
   [[nodiscard]] std::string text(const std::string& name = "Run.csv") const {
     return (std::ostringstream() << std::ifstream(folder / name).rdbuf()).str();
+  }
+
+  void record_default_pool() const {
+    setenv("STREAMPOOL_CONF", knob().c_str(), /*replace=*/1);
+    for (int pair = 0; pair < 10000; ++pair) std::ignore = Buffer(1000, a);
   }
 
   PoolStats replay(std::size_t warnings = 0) {
@@ -118,9 +124,7 @@ TEST_F(Recording, OfSimulatedQueuesReplaysToTheSamePeak) {
     rename(folder / name, folder / "Run.csv");
     const PoolStats replayed = replay();
     EXPECT_EQ(replayed.allocations, recorded.allocations);
-    EXPECT_NEAR(replayed.peak_reserved_bytes, recorded.peak_reserved_bytes,
-                recorded.peak_reserved_bytes / 50)
-        << knobs;
+    EXPECT_EQ(replayed.peak_reserved_bytes, recorded.peak_reserved_bytes) << knobs;
   }
 }
 
@@ -154,16 +158,13 @@ TEST_F(Recording, OfManyThreadsIsAValidTrace) {
   EXPECT_EQ(replay().allocations, 4500U);
 }
 
-TEST_F(Recording, OfADefaultPoolEndsAtExitAndSurvivesACrashUpToTheCut) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const auto run = [&](const std::function<void()>& end) {
-    setenv("STREAMPOOL_CONF", knob().c_str(), /*replace=*/1);
-    for (int pair = 0; pair < 10000; ++pair) std::ignore = Buffer(1000, a);
-    end();
-  };
-  EXPECT_EXIT(run([] { std::exit(0); }), testing::ExitedWithCode(0), "");
+TEST_F(Recording, OfADefaultPoolEndsAtExit) {
+  EXPECT_EXIT((record_default_pool(), std::exit(0)), testing::ExitedWithCode(0), "");
   EXPECT_EQ(replay().allocations, 10000U);
-  EXPECT_EXIT(run([] { _exit(0); }), testing::ExitedWithCode(0), "");
+}
+
+TEST_F(Recording, SurvivesACrashUpToTheCut) {
+  EXPECT_EXIT((record_default_pool(), _exit(0)), testing::ExitedWithCode(0), "");
   EXPECT_THAT(replay(/*warnings=*/1).allocations,
               testing::AllOf(testing::Gt(8000), testing::Lt(10000)));
 }

@@ -24,7 +24,7 @@ class STREAMPOOL_API Event {
   Event& operator=(const Event&) = default;
 
   [[nodiscard]] Device device() const;
-  /// For the driver's own calls to wait on; null on host and sim. On Level Zero, keep the Event
+  /// For the driver's own calls to wait on. On Level Zero, keep the Event
   /// until the work that waits on it has run.
   [[nodiscard]] void* native() const;
 
