@@ -46,6 +46,32 @@ std::string describe_tags(engine::Pool& pool) {
   return text;
 }
 
+void advise_growth(engine::Pool& pool, engine::MemoryInfo device, std::size_t size,
+                   std::vector<std::string>& advice) {
+  const Quota& quota = pool.supply().quota();
+  // So much growth is enough wherever the holes are.
+  const std::size_t growth = engine::round_up(size, engine::kMinPage);
+  if (pool.loan() != nullptr) {
+    advice.emplace_back("lend the pool more memory");
+  } else if (growth > device.free_bytes) {
+    const std::size_t others =
+        less_or_zero(device.total_bytes - device.free_bytes, quota.reserved());
+    if (others != 0) {
+      advice.push_back(
+          fmt::format("free some of the {} that is in use outside this pool", in_mib(others)));
+    }
+  } else {
+    if (growth > quota.headroom(Quota::Bound::kLimit)) {
+      advice.push_back(
+          fmt::format("raise limit to {}M", (quota.reserved() + growth - 1) / engine::kMiB + 1));
+    }
+    if (growth > quota.headroom(Quota::Bound::kBudget)) {
+      advice.push_back(
+          fmt::format("raise the budget to {}", in_mib(quota.budget()->reserved() + growth)));
+    }
+  }
+}
+
 std::string advise(engine::Pool& pool, const engine::Stats& stats, engine::MemoryInfo device,
                    std::size_t size) {
   const Quota& quota = pool.supply().quota();
@@ -56,7 +82,9 @@ std::string advise(engine::Pool& pool, const engine::Stats& stats, engine::Memor
   const std::size_t room = std::min({quota.headroom(Quota::Bound::kLimit),
                                      quota.headroom(Quota::Bound::kBudget), device.free_bytes});
   if (size > idle + room) {
-    advice.push_back(fmt::format("free at least {} of live blocks", in_mib(size - idle - room)));
+    if (const std::size_t missing = size - idle - room; missing <= stats.allocated_bytes) {
+      advice.push_back(fmt::format("free at least {} of live blocks", in_mib(missing)));
+    }
   } else if (stats.pending_bytes != 0) {
     advice.emplace_back("synchronize the queues that hold the pending memory, or raise max_wait");
   } else {
@@ -66,27 +94,8 @@ std::string advise(engine::Pool& pool, const engine::Stats& stats, engine::Memor
                               "memory, which only mapped device memory can work round");
   }
 
-  // So much growth is enough wherever the holes are.
-  const std::size_t growth = engine::round_up(size, engine::kMinPage);
-  if (pool.loan() != nullptr) {
-    advice.emplace_back("lend the pool more memory");
-  } else if (growth > device.free_bytes) {
-    const std::size_t others =
-        less_or_zero(device.total_bytes - device.free_bytes, stats.reserved_bytes);
-    if (others != 0) {
-      advice.push_back(
-          fmt::format("free some of the {} that is in use outside this pool", in_mib(others)));
-    }
-  } else {
-    if (growth > quota.headroom(Quota::Bound::kLimit)) {
-      advice.push_back(fmt::format("raise limit to {}M",
-                                   (stats.reserved_bytes + growth - 1) / engine::kMiB + 1));
-    }
-    if (growth > quota.headroom(Quota::Bound::kBudget)) {
-      advice.push_back(
-          fmt::format("raise the budget to {}", in_mib(quota.budget()->reserved() + growth)));
-    }
-  }
+  advise_growth(pool, device, size, advice);
+  if (advice.empty()) return "a smaller request";
   return fmt::format("{}", fmt::join(advice, "; or "));
 }
 
