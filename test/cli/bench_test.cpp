@@ -56,14 +56,15 @@ TEST(Bench, EveryHostBenchmarkRuns) {
       EXPECT_EQ(run.at("peak_live_bytes"), 67108864);
       EXPECT_EQ(run.contains("footprint"), name.starts_with("replay/streampool/")) << name;
     } else {
-      EXPECT_GT(run.at("items_per_second"), 0) << name;
+      EXPECT_GT(run.at(name.starts_with("copy/") ? "bytes_per_second" : "items_per_second"), 0)
+          << name;
     }
   }
 }
 
 TEST(Bench, SimulatedFiguresAreLabelled) {
   const json runs = run_briefly("sim");
-  EXPECT_EQ(runs.size(), 8U);
+  EXPECT_EQ(runs.size(), 18U);
   for (const json& run : runs) {
     EXPECT_EQ(run.at("label"), "simulated");
   }
