@@ -291,7 +291,7 @@ Trimmed Supply::trim_rivals(std::size_t bytes) {
 }
 
 Trimmed Supply::trim(std::size_t bytes) {
-  if (bytes == 0) return {};
+  if (bytes == 0 || quota_.reserved() == 0) return {};
   const std::size_t aim = less_or_zero(quota_.reserved(), bytes);
   const std::size_t unpooled = release_unpooled();
   const std::size_t pending = gather_idle().pending_bytes + unpooled_.pending_bytes();

@@ -4,6 +4,7 @@
 #include <limits>
 #include <mutex>
 #include <span>
+#include <utility>
 
 namespace streampool::engine {
 
@@ -71,10 +72,17 @@ void Timeline::close_late(Epoch epoch) {
   if (mark_count_ < kMaxMarks) record_mark(mark_count_);
 }
 
-bool Timeline::has_room_for_mark() {
+// A free's event must not move past a wait that came after it. So with no room, it is an older
+// mark that gives way to the newest free's.
+Epoch Timeline::close_after_wait() {
   const std::lock_guard lock(lock_);
-  if (mark_count_ >= kMaxMarks) poll_locked();
-  return mark_count_ < kMaxMarks;
+  if (mark_count_ >= kMaxMarks) {
+    if (!is_newest_mark_a_wait_) std::swap(marks_[mark_count_ - 2], marks_[mark_count_ - 1]);
+    --mark_count_;
+  }
+  const Epoch epoch = record_mark(mark_count_);
+  is_newest_mark_a_wait_ = true;
+  return epoch;
 }
 
 Epoch Timeline::record_mark(std::size_t position) {
@@ -86,6 +94,7 @@ Epoch Timeline::record_mark(std::size_t position) {
                    : queues_.record(queue_, mark.event);
   mark.epoch = epoch;
   mark_count_ = position + 1;
+  is_newest_mark_a_wait_ = false;
   return epoch;
 }
 
@@ -151,9 +160,7 @@ StampSet Timeline::history() {
 
 void Timeline::learn(const StampSet& history) {
   if (std::ranges::all_of(history, [&](Stamp stamp) { return stamp.precedes(*this); })) return;
-  // With no room, an event would take the place of a free's, and put this wait before it.
-  if (is_eager() && !has_room_for_mark()) return;
-  const Epoch since = cover().epoch;
+  const Epoch since = is_eager() ? close_after_wait() : now().epoch;
   const std::lock_guard lock(followed_lock_);
   follows_since_ = std::max(follows_since(), since);
   followed_.drop_finished();

@@ -115,7 +115,7 @@ class alignas(64) Timeline {
 
   Stamp close_locked();
   void poll_locked();
-  bool has_room_for_mark();
+  Epoch close_after_wait();
   Epoch record_mark(std::size_t position);
   void finish(Epoch epoch);
 
@@ -145,6 +145,7 @@ class alignas(64) Timeline {
   /// place is for `detach`.
   std::array<Mark, kMaxMarks + 1> marks_;
   std::size_t mark_count_ = 0;
+  bool is_newest_mark_a_wait_ = false;
 };
 
 inline bool Stamp::is_finished() const {
