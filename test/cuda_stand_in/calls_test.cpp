@@ -95,6 +95,9 @@ TEST_F(Streams, TheLegacyOneHoldsUpOnlyBlockingOnes) {
 }
 
 TEST_F(Streams, AHostFunctionMayNotCallTheDriver) {
+  if (std::getenv("CUDA_STAND_IN_VERSION") == nullptr) {
+    GTEST_SKIP() << "a real driver need not report it, and 580 hangs";
+  }
   std::atomic<CUresult> result = CUDA_SUCCESS;
   submit(stream, [&] { result = cu().stream_synchronize(stream); });
   must(cu().stream_synchronize(stream));
