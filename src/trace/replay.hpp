@@ -13,11 +13,9 @@
 namespace streampool::trace {
 
 /// How often a trace is replayed. The first half of the passes count as cold, since the second pass
-/// may still grow the pool, which the first left in another state than it found. A long recording
-/// is a program's whole run, and has done its own warming up.
-inline int pass_count(const Trace& trace) {
-  return trace.is_recording && trace.operations.size() > 1'000'000 ? 2 : 4;
-}
+/// may still grow the pool, which the first left in another state than it found. A long trace
+/// has done its own warming up.
+inline int pass_count(const Trace& trace) { return trace.operations.size() > 2'000'000 ? 2 : 4; }
 
 inline bool is_warm(int pass, const Trace& trace) { return pass > pass_count(trace) / 2; }
 

@@ -61,7 +61,7 @@ TEST(Replay, LeavesThePoolEmptyAndTheQueuesIdleBetweenPasses) {
   EXPECT_THAT(tasks_run_by_pass, ElementsAre(0, 2, 4, 6));
 }
 
-TEST(Replay, RunsALongRecordingTwice) {
+TEST(Replay, RunsALongTraceTwice) {
   const auto passes_of = [](bool is_recording, std::size_t operations) {
     int passes = 0;
     time_passes(
@@ -69,9 +69,9 @@ TEST(Replay, RunsALongRecordingTwice) {
         [&] { ++passes; }, [](int /*passes*/) {});
     return passes;
   };
-  EXPECT_EQ(passes_of(true, 1'000'000), 4);
-  EXPECT_EQ(passes_of(true, 1'000'001), 2);
-  EXPECT_EQ(passes_of(false, 1'000'001), 4);
+  EXPECT_EQ(passes_of(true, 2'000'000), 4);
+  EXPECT_EQ(passes_of(true, 2'000'001), 2);
+  EXPECT_EQ(passes_of(false, 2'000'001), 2);
 }
 
 TEST(Replay, OfARecordingsBlocksAloneGivesTheHostAQueue) {
