@@ -10,6 +10,7 @@ streampool_test(
         "*.hpp",
     ]),
     deps = [
+        "//backends/level_zero:loader",
         "//backends/sim",
         "//src:internal",
         "//test/support",
