@@ -12,13 +12,14 @@ namespace streampool::engine {
 
 Address Pool::allocate_with_extras(std::size_t size, std::size_t alignment, Timeline& queue) {
   if (observer_ != nullptr) observer_->before_allocation();
+  const std::uint64_t driver_calls = supply_.driver_calls();
   const std::size_t rounded = std::max(size, settings_.min_bucket_size);
   Block* const block =
       size > settings_.max_poolable_size
           ? allocate_unpooled(size, alignment, queue)
           : BlockMap::find(allocate_pooled(rounded, alignment, cache_of(queue), size));
   if (block == nullptr) {
-    if (observer_ != nullptr) observer_->on_out_of_memory();
+    if (observer_ != nullptr) observer_->after_slow_call();
     return 0;
   }
   const Address address = to_program(block->address);
@@ -28,7 +29,10 @@ Address Pool::allocate_with_extras(std::size_t size, std::size_t alignment, Time
     restamp(*block, device_.clear({address, round_up(size, kMinAlignment)}, queue));
     allocating.keep();
   }
-  if (observer_ != nullptr) observer_->on_allocated({address, size}, alignment, block->stamp);
+  if (observer_ != nullptr) {
+    observer_->on_allocated({address, size}, alignment, block->stamp);
+    if (supply_.driver_calls() != driver_calls) observer_->after_slow_call();
+  }
   return address;
 }
 
@@ -62,8 +66,9 @@ void Pool::limit_what_is_kept(std::size_t freed_bytes, Timeline& queue) {
     const std::lock_guard central_lock(central_);
     cache.drain_small(central_);
   }
+  if (settings_.max_idle == kUnlimited) return;
   // Less than a page seldom frees one, and a trim is slow.
-  if (settings_.max_idle == kUnlimited || (freed_since_trim_ += freed_bytes) < kMinPage) return;
+  if (freed_since_trim_.fetch_add(freed_bytes) + freed_bytes < kMinPage) return;
   freed_since_trim_ = 0;
   const std::size_t excess = excess_idle_bytes();
   if (excess != 0 && !supply_.would_block_to_trim()) supply_.trim(excess);

@@ -162,6 +162,7 @@ void PoolManager::release_excess(ManagedPool& pool) {
   if ((excess != 0 || supply.unpooled().pending_bytes() != 0) && !supply.would_block_to_trim()) {
     excess != 0 ? supply.trim(excess).released_bytes : supply.release_unpooled();
   }
+  pool.flush_recording();
   if (pool.is_dropped()) forget_if_empty(pool);
 }
 

@@ -33,8 +33,8 @@ class Recorder final : public engine::Observer {
   void on_tagged(engine::Address block, std::string_view tag) noexcept override;
   void on_trimmed(std::size_t reserved_bytes) noexcept override;
   void on_limit(std::size_t limit) noexcept override;
-  /// The program may well end now, and not by `exit`.
-  void on_out_of_memory() noexcept override { flush(); }
+  /// So that the file reaches the peak, however the program ends.
+  void after_slow_call() noexcept override { flush(); }
 
   void flush() noexcept;
   void end() noexcept;

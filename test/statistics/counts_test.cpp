@@ -64,7 +64,7 @@ TEST_F(Statistics, TellBucketsAndQueuesApart) {
   const Snapshot snapshot = pool.snapshot(Detail::counts);
   EXPECT_TRUE(snapshot.blocks.empty());
   EXPECT_EQ(snapshot.stats, pool.stats());
-  EXPECT_EQ(sum(snapshot.buckets), static_cast<Counts>(snapshot.stats));
+  EXPECT_EQ(sum(snapshot.buckets), static_cast<const Counts&>(snapshot.stats));
   const auto bucket = [&](std::size_t size) {
     return *std::ranges::find(snapshot.buckets, size, &BucketStats::size);
   };

@@ -127,7 +127,7 @@ TEST_F(Recording, OfSimulatedQueuesReplaysToTheSamePeak) {
     EXPECT_EQ(replayed.allocations, recorded.allocations);
     // Whom a queue waits for goes by counts of events, and a replay records more of those.
     EXPECT_NEAR(replayed.peak_reserved_bytes, recorded.peak_reserved_bytes,
-                recorded.waits == 0 ? 0 : recorded.peak_reserved_bytes / 10)
+                recorded.waits == 0 ? 0 : 0.1 * static_cast<double>(recorded.peak_reserved_bytes))
         << knobs;
   }
 }
@@ -145,7 +145,7 @@ TEST_F(Recording, OfRealQueuesReplaysToTheSamePeak) {
     std::printf("%s: peak %zu recorded, %zu replayed\n", name.c_str(), recorded.peak_reserved_bytes,
                 replayed.peak_reserved_bytes);
     EXPECT_NEAR(replayed.peak_reserved_bytes, recorded.peak_reserved_bytes,
-                recorded.peak_reserved_bytes / 10);
+                0.1 * static_cast<double>(recorded.peak_reserved_bytes));
   }
 }
 
@@ -171,6 +171,15 @@ TEST_F(Recording, SurvivesACrashUpToTheCut) {
   EXPECT_EXIT((record_default_pool(), _exit(0)), testing::ExitedWithCode(0), "");
   EXPECT_THAT(replay(/*warnings=*/1).allocations,
               testing::AllOf(testing::Gt(8000), testing::Lt(10000)));
+}
+
+TEST_F(Recording, IsOnDiskUpToTheLastGrowthOrSynchronize) {
+  const Pool pool(device, knob());
+  Buffer buffer(pool, 1234, a);
+  EXPECT_THAT(text(), HasSubstr("alloc,"));
+  buffer.reset();
+  a.synchronize();
+  EXPECT_THAT(text(), HasSubstr("free,"));
 }
 
 TEST_F(Recording, NeverTakesTheFileOfAnotherPoolOrOneThatIsBeingRead) {
