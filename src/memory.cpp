@@ -2,13 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <bit>
-
 #include "src/access.hpp"
 #include "src/allocation.hpp"
 #include "src/errors.hpp"
 #include "src/pool_manager.hpp"
-#include "src/queue_state.hpp"
+#include "src/queue_calls.hpp"
 
 namespace streampool {
 namespace {
@@ -56,20 +54,14 @@ void with_pool_of(void* block, Call call) {
 
 void* allocate(std::size_t size, MemoryKind kind, const Queue& queue, std::size_t alignment) {
   const detail::QueueState& state = *Access::state(queue);
-  return publicly([&]() -> void* {
-    ManagedPool& pool = state.device()->default_pool(kind);
-    if (!detail::needs_memory(size, alignment)) return nullptr;
-    return state.with_timeline([&](engine::Timeline& timeline) {
-      return detail::allocate_or_throw(pool, size, alignment, timeline);
-    });
-  });
+  ManagedPool* const pool = publicly([&] { return &state.device()->default_pool(kind); });
+  if (!detail::needs_memory(size, alignment)) return nullptr;
+  return detail::allocate_on(*pool, size, state, alignment);
 }
 
 void deallocate(void* block, const Queue& queue) {
-  const detail::QueueState& state = *Access::state(queue);
   with_pool_of(block, [&](ManagedPool& pool, Address address) {
-    pool.check_serves(*state.device());
-    state.with_timeline([&](engine::Timeline& timeline) { pool.deallocate(address, timeline); });
+    detail::deallocate_on(pool, address, *Access::state(queue));
   });
 }
 
@@ -78,10 +70,8 @@ void deallocate_sync(void* block) {
 }
 
 void record_use(void* block, const Queue& queue) {
-  const detail::QueueState& state = *Access::state(queue);
   with_pool_of(block, [&](ManagedPool& pool, Address address) {
-    pool.check_reached_by(*state.device());
-    state.with_timeline([&](engine::Timeline& timeline) { pool.record_use(address, timeline); });
+    detail::record_use_on(pool, address, *Access::state(queue));
   });
 }
 

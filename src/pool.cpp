@@ -11,7 +11,7 @@
 #include "src/allocation.hpp"
 #include "src/errors.hpp"
 #include "src/pool_manager.hpp"
-#include "src/queue_state.hpp"
+#include "src/queue_calls.hpp"
 
 namespace streampool {
 namespace {
@@ -31,27 +31,6 @@ void check_not_on_loan(const PoolState& pool, std::string_view what) {
     throw Error(ErrorCode::unsupported,
                 fmt::format("a pool over the program's own memory has that as its {}", what));
   }
-}
-
-// Out of line, so that the warm paths keep nothing on the stack for them.
-
-[[gnu::noinline]] void* allocate_anyhow(const PoolState& pool, std::size_t size,
-                                        const QueueState& queue, std::size_t alignment) {
-  pool.engine().check_serves(*queue.device());
-  return publicly([&] {
-    return queue.with_timeline([&](engine::Timeline& timeline) {
-      return detail::allocate_or_throw(pool.engine(), size, alignment, timeline);
-    });
-  });
-}
-
-[[gnu::noinline]] void deallocate_anyhow(const PoolState& pool, engine::Address block,
-                                         const QueueState& queue) {
-  pool.engine().check_serves(*queue.device());
-  publicly([&] {
-    queue.with_timeline(
-        [&](engine::Timeline& timeline) { pool.engine().deallocate(block, timeline); });
-  });
 }
 
 }  // namespace
@@ -81,7 +60,7 @@ Device Pool::device() const { return Access::handle<Device>(state_->device()); }
   engine::Pool& pool = state_->engine();
   engine::QueueCache* const cache = pool.find_cache(user.slot());
   if (user.device().get() != state_->plain_device() || cache == nullptr) [[unlikely]] {
-    return allocate_anyhow(*state_, size, user, alignment);
+    return detail::allocate_on(state_->engine(), size, user, alignment);
   }
   return detail::block_or_throw(
       publicly([&] { return pool.allocate_plain(size, alignment, *cache); }), pool, size);
@@ -112,7 +91,7 @@ void* Pool::allocate_sync(std::size_t size, std::size_t alignment) const {
   const auto address = std::bit_cast<engine::Address>(block);
   const QueueState& user = *Access::state(queue);
   if (user.device().get() != state_->plain_device() || user.timeline() == nullptr) [[unlikely]] {
-    return deallocate_anyhow(*state_, address, user);
+    return detail::deallocate_on(state_->engine(), address, user);
   }
   publicly([&] { state_->engine().deallocate_plain(address, *user.timeline()); });
 }
@@ -124,13 +103,8 @@ void Pool::deallocate_sync(void* block) const {
 
 void Pool::record_use(void* block, const Queue& queue) const {
   if (block == nullptr) return;
-  const QueueState& user = *Access::state(queue);
-  publicly([&] {
-    state_->engine().check_reached_by(*user.device());
-    user.with_timeline([&](engine::Timeline& timeline) {
-      state_->engine().record_use(std::bit_cast<engine::Address>(block), timeline);
-    });
-  });
+  detail::record_use_on(state_->engine(), std::bit_cast<engine::Address>(block),
+                        *Access::state(queue));
 }
 
 void Pool::set_tag(void* block, std::string_view tag) const {

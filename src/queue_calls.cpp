@@ -1,0 +1,33 @@
+#include "src/queue_calls.hpp"
+
+#include "src/allocation.hpp"
+#include "src/errors.hpp"
+
+namespace streampool::detail {
+
+using engine::Timeline;
+
+void* allocate_on(ManagedPool& pool, std::size_t size, const QueueState& queue,
+                  std::size_t alignment) {
+  return publicly([&] {
+    pool.check_serves(*queue.device());
+    return queue.with_timeline(
+        [&](Timeline& timeline) { return allocate_or_throw(pool, size, alignment, timeline); });
+  });
+}
+
+void deallocate_on(ManagedPool& pool, engine::Address block, const QueueState& queue) {
+  publicly([&] {
+    pool.check_serves(*queue.device());
+    queue.with_timeline([&](Timeline& timeline) { pool.deallocate(block, timeline); });
+  });
+}
+
+void record_use_on(ManagedPool& pool, engine::Address block, const QueueState& queue) {
+  publicly([&] {
+    pool.check_reached_by(*queue.device());
+    queue.with_timeline([&](Timeline& timeline) { pool.record_use(block, timeline); });
+  });
+}
+
+}  // namespace streampool::detail

@@ -1,0 +1,17 @@
+// A pool's calls on any queue, with their checks. Pool and the free functions both end here.
+#pragma once
+
+#include <cstddef>
+
+#include "src/pool_state.hpp"
+#include "src/queue_state.hpp"
+
+namespace streampool::detail {
+
+/// For a request that `needs_memory`.
+void* allocate_on(ManagedPool& pool, std::size_t size, const QueueState& queue,
+                  std::size_t alignment);
+void deallocate_on(ManagedPool& pool, engine::Address block, const QueueState& queue);
+void record_use_on(ManagedPool& pool, engine::Address block, const QueueState& queue);
+
+}  // namespace streampool::detail
