@@ -9,9 +9,17 @@
 #include "pool/pool.hpp"
 
 namespace streampool::engine {
+namespace {
+
+/// The address by which a pool knows one of the program's.
+Address to_engine(const Loan* loan, Address address) {
+  return loan != nullptr ? loan->to_shadow(address) : address;
+}
+
+}  // namespace
 
 Block& Pool::any_block(Address address) {
-  const Address known = loan_ ? loan_->to_shadow(address) : address;
+  const Address known = to_engine(loan(), address);
   Block* block = BlockMap::find(known);
   if (!is_live_at(block, known)) block = supply_.unpooled().find(known);
   if (!is_live_at(block, known)) reject_pointer(address);
@@ -19,7 +27,7 @@ Block& Pool::any_block(Address address) {
 }
 
 std::optional<Extent> Pool::find_block(Address address) {
-  const Address known = loan_ ? loan_->to_shadow(address) : address;
+  const Address known = to_engine(loan(), address);
   const std::optional<RegionMap::Region> region = RegionMap::find(known);
   if (!region || region->owner != this) return std::nullopt;
   const auto describe = [&](const Block* block) -> std::optional<Extent> {
@@ -41,8 +49,7 @@ std::optional<Extent> Pool::find_block(Address address) {
 }
 
 void Pool::reject_pointer(Address address) {
-  const std::optional<RegionMap::Region> region =
-      RegionMap::find(loan_ ? loan_->to_shadow(address) : address);
+  const std::optional<RegionMap::Region> region = RegionMap::find(to_engine(loan(), address));
   std::string cause = "is already free: a double free, or a use after free";
   if (!region) {
     cause = "is foreign: it does not come from this pool, or has long been freed";
