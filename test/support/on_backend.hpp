@@ -13,6 +13,9 @@ inline constexpr std::size_t kKibibyte = std::size_t{1} << 10;
 inline constexpr std::size_t kMebibyte = std::size_t{1} << 20;
 inline constexpr std::size_t kGibibyte = std::size_t{1} << 30;
 
+/// Marks the test as skipped where the backend has no device.
+void need_device(Backend backend);
+
 /// Device 0 of a backend. Skips the test where there is none.
 class OnBackend : public testing::TestWithParam<Backend> {
  public:
@@ -21,7 +24,7 @@ class OnBackend : public testing::TestWithParam<Backend> {
   }
 
  protected:
-  void SetUp() override;
+  void SetUp() override { need_device(GetParam()); }
 
   static Device device() { return Device(GetParam()); }
   static Device foreign_device() {

@@ -16,11 +16,8 @@ Bytes noise(std::size_t size, unsigned seed) {
 
 void TwoQueues::open(Backend backend) {
   unsetenv("STREAMPOOL_CONF");
-  // By default streams share 8 hardware queues, and one that is stalled holds up others.
-  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", /*replace=*/0);
-  if (const BackendInfo info = backend_info(backend); info.device_count == 0) {
-    GTEST_SKIP() << "no " << to_string(backend) << " device: " << info.detail;
-  }
+  need_device(backend);
+  if (IsSkipped()) return;
   a_.emplace(Device(backend));
   b_.emplace(Device(backend));
 }
