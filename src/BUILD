@@ -2,20 +2,18 @@ load("//toolchain:rules.bzl", "streampool_binary", "streampool_library")
 
 filegroup(
     name = "public_headers",
-    srcs = glob(["include/streampool/*"]),
+    srcs = glob(["include/streampool/**"]),
     visibility = ["//visibility:public"],
 )
 
 streampool_library(
     name = "internal",
-    srcs = glob([
-        "*.cpp",
-        "config/*.cpp",
-    ]),
-    hdrs = glob([
-        "*.hpp",
-        "config/*.hpp",
-    ]) + [":public_headers"],
+    # Folders with a BUILD file of their own are left out.
+    srcs = glob(["**/*.cpp"]),
+    hdrs = glob(
+        ["**/*.hpp"],
+        exclude = ["include/**"],
+    ) + [":public_headers"],
     includes = ["include"],
     visibility = [
         "//src:__subpackages__",

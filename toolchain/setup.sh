@@ -79,6 +79,11 @@ set_up_build() {
 
 set_up_tests() {
   set_up_build "${test_packages[@]}"
+  local script
+  for script in "$root"/toolchain/*/fetch.sh; do
+    # shellcheck source=/dev/null
+    [[ ! -f $script ]] || source "$script"
+  done
   # Ubuntu has it only as a snap, which cannot read Bazel's files. Without it, its tests skip.
   if grep -qsx ID=debian /etc/os-release; then need_packages chromium; fi
 }
