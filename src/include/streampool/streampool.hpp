@@ -15,4 +15,5 @@
 #include "streampool/pool.hpp"
 #include "streampool/queue.hpp"
 #include "streampool/statistics.hpp"
+#include "streampool/version.h"
 #include "streampool/virtual_memory.hpp"

@@ -1,0 +1,3 @@
+#include "streampool/version.h"
+
+int streampool_version() { return STREAMPOOL_VERSION; }
