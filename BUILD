@@ -8,3 +8,9 @@ exports_files(
     ["docs/knobs.md"],
     visibility = ["//test/config:__pkg__"],
 )
+
+filegroup(
+    name = "docs",
+    srcs = ["README.md"] + glob(["docs/*.md"]),
+    visibility = ["//test/examples:__pkg__"],
+)
