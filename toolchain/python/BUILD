@@ -1,0 +1,1 @@
+# The Python package's build and its test tools.
