@@ -1,5 +1,8 @@
 # The system's libraries, which ./dev installs.
 
+load(":precompile.bzl", "precompiled_header")
+load(":rules.bzl", "TEST_COPTS", "streampool_library")
+
 package(default_visibility = ["//visibility:public"])
 
 config_setting(
@@ -28,10 +31,9 @@ cc_library(
     linkopts = ["-ldl"],
 )
 
-# Header-only: libstreampool.so needs nothing at load time but the C and C++ runtimes.
-cc_library(
+streampool_library(
     name = "fmt",
-    defines = ["FMT_HEADER_ONLY"],
+    srcs = ["fmt.cpp"],
 )
 
 cc_library(
@@ -70,6 +72,13 @@ cc_library(
     name = "level_zero_loader",
     testonly = True,
     linkopts = ["-lze_loader"],
+)
+
+precompiled_header(
+    name = "precompiled",
+    testonly = True,
+    copts = TEST_COPTS,
+    header = "precompiled.hpp",
 )
 
 cc_library(

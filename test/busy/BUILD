@@ -19,6 +19,7 @@ streampool_library(
         "kernels.hpp",
         "native_queues.hpp",
     ],
+    optimize = True,
     visibility = ["//test:__subpackages__"],
     deps = [
         ":kernels_ptx",

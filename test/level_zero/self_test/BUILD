@@ -10,10 +10,6 @@ streampool_binary(
         "lists_test.cpp",
         "memory_test.cpp",
     ],
-    copts = [
-        "-O0",
-        "-U_FORTIFY_SOURCE",
-    ],
     deps = [
         "//test/level_zero:counts",
         "//test/level_zero:newer_api",
