@@ -88,21 +88,35 @@ set_up_tests() {
   if grep -qsx ID=debian /etc/os-release; then need_packages chromium; fi
 }
 
-# Sets llvm_version. The oldest that will do comes first, since each adds checks and formats a
-# little differently.
-need_llvm_tools() {
-  local versions=({16..22})
-  for llvm_version in "${versions[@]}"; do
-    has "clang-format-$llvm_version" && has "clang-tidy-$llvm_version" && return
-  done
-  update_package_lists
-  for llvm_version in "${versions[@]}"; do
-    if apt-cache show "clang-tidy-$llvm_version" 2>/dev/null | grep '^Package:' >/dev/null; then
-      need_packages "clang-format-$llvm_version" "clang-tidy-$llvm_version"
+# Usage: need_llvm_tool VARIABLE TOOL VERSION...
+# Sets the variable to the first of the tool's versions that is here or that apt offers.
+need_llvm_tool() {
+  local -n command=$1
+  local tool=$2 version
+  for version in "${@:3}"; do
+    command=$tool-$version
+    has "$command" && return
+    has apt-cache || continue
+    update_package_lists
+    if apt-cache show "$command" 2>/dev/null | grep '^Package:' >/dev/null; then
+      need_packages "$command"
       return
     fi
   done
-  die "apt offers no clang-tidy of version 16 or newer"
+  die "apt offers no $tool of version 16 or newer"
+}
+
+# Usage: run_python_tool NAME VERSION ARG...
+# Runs a program from PyPI, in a virtual environment of its own.
+run_python_tool() {
+  local prefix=$root/.tools/$1-$2
+  if [[ ! -x $prefix/bin/$1 ]]; then
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages ca-certificates python3-venv
+    say "installing $1 $2"
+    python3 -m venv --clear "$prefix"
+    "$prefix/bin/pip" install --quiet --disable-pip-version-check "$1==$2" >&2
+  fi
+  "$prefix/bin/$1" "${@:3}"
 }
 
 # apt has no buildifier. Without a conda client it stays missing, which only CI treats as an error.
