@@ -7,6 +7,13 @@ filegroup(
 )
 
 streampool_library(
+    name = "backend_header",
+    hdrs = ["include/streampool/backend.h"],
+    includes = ["include"],
+    visibility = ["//backends/custom:__pkg__"],
+)
+
+streampool_library(
     name = "internal",
     # Folders with a BUILD file of their own are left out.
     srcs = glob(["**/*.cpp"]),
@@ -21,6 +28,7 @@ streampool_library(
     ],
     deps = [
         "//backends/cuda",
+        "//backends/custom",
         "//backends/host",
         "//backends/level_zero",
         "//backends/sim",

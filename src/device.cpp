@@ -47,6 +47,8 @@ std::string_view to_string(Backend backend) {
       return "host";
     case Backend::sim:
       return "sim";
+    case Backend::custom:
+      return "custom";
   }
   detail::reject_enum("backend", static_cast<int>(backend));
 }
@@ -62,6 +64,10 @@ Device::Device(Backend backend, int ordinal)
 Device Device::wrap(Backend backend, void* native_context, void* native_device) {
   return Device(
       publicly([&] { return detail::wrap_device(backend, native_context, native_device); }));
+}
+
+Device Device::custom(const streampool_backend_ops_t& ops, void* state) {
+  return Device(publicly([&] { return detail::make_custom_device(ops, state); }));
 }
 
 Backend Device::backend() const noexcept { return state_->kind(); }

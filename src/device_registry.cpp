@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "backends/cuda/cuda_backend.hpp"
+#include "backends/custom/custom_backend.hpp"
 #include "backends/host/host_backend.hpp"
 #include "backends/level_zero/level_zero_backend.hpp"
 #include "backends/sim/sim_backend.hpp"
@@ -21,6 +22,14 @@ struct Entrances {
   std::unique_ptr<engine::Backend> (*open)(int ordinal);
 };
 
+engine::Probe probe_custom() {
+  return {.detail = "a custom device is made from a program's own callbacks"};
+}
+
+std::unique_ptr<engine::Backend> open_custom(int /*ordinal*/) {
+  reject_argument(probe_custom().detail + ", not opened by number");
+}
+
 Entrances entrances_of(Backend backend) {
   switch (backend) {
     case Backend::cuda:
@@ -31,6 +40,8 @@ Entrances entrances_of(Backend backend) {
       return {host::probe, host::open};
     case Backend::sim:
       return {sim::probe, sim::open};
+    case Backend::custom:
+      return {probe_custom, open_custom};
   }
   reject_enum("backend", static_cast<int>(backend));
 }
@@ -91,6 +102,14 @@ std::shared_ptr<DeviceState> wrap_device(Backend backend, void* context, void* d
       context != nullptr ? cuda::primary_ordinal(context) : std::nullopt;
   return ordinal ? open_device(backend, *ordinal)
                  : Registry::instance().wrap(backend, cuda::wrap(context));
+}
+
+std::shared_ptr<DeviceState> make_custom_device(const streampool_backend_ops_t& ops, void* state) {
+  auto backend = std::make_unique<custom::CustomBackend>(ops, state);
+  custom::Callbacks& callbacks = backend->callbacks();
+  auto device = Registry::instance().wrap(Backend::custom, std::move(backend));
+  callbacks.take_state();
+  return device;
 }
 
 }  // namespace streampool::detail

@@ -19,7 +19,8 @@ using detail::reject_argument;
 constexpr std::array kKinds{MemoryKind::device, MemoryKind::host, MemoryKind::write_combined,
                             MemoryKind::shared, MemoryKind::read_only_shared};
 static_assert(kKinds.size() == detail::kKindCount);
-constexpr std::array kBackends{Backend::cuda, Backend::level_zero, Backend::host, Backend::sim};
+constexpr std::array kBackends{Backend::cuda, Backend::level_zero, Backend::host, Backend::sim,
+                               Backend::custom};
 
 template <typename Enum, std::size_t kCount>
 std::optional<Enum> find_named(const std::array<Enum, kCount>& values, std::string_view name) {

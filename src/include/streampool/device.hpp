@@ -10,6 +10,8 @@
 #include "streampool/export.h"
 #include "streampool/memory_kind.hpp"
 
+struct streampool_backend_ops_t;
+
 namespace streampool {
 
 namespace detail {
@@ -22,8 +24,9 @@ class Pool;
 enum class Backend {
   cuda,
   level_zero,
-  host,  ///< Host memory, with a worker thread for each queue.
-  sim,   ///< Addresses without bytes; queues run only when synchronized.
+  host,    ///< Host memory, with a worker thread for each queue.
+  sim,     ///< Addresses without bytes; queues run only when synchronized.
+  custom,  ///< The program's own: see Device::custom.
 };
 
 /// The enumerator's own name, such as "cuda".
@@ -74,6 +77,11 @@ class STREAMPOOL_API Device {
   /// last handle goes.
   static Device wrap(Backend backend, void* native_context, void* native_device = nullptr);
 
+  /// A new device, of a family of its own, behind the callbacks of backend.h. `ops` is copied, and
+  /// unless this throws, its `release` is called for `state` once the device and its blocks have
+  /// gone. Dropping the last handle waits for the queues' work, so no task may hold one.
+  static Device custom(const streampool_backend_ops_t& ops, void* state = nullptr);
+
   Device(const Device&) = default;  // No move: a handle is never empty.
   Device& operator=(const Device&) = default;
 
@@ -81,7 +89,7 @@ class STREAMPOOL_API Device {
   /// A sub-device has that of the whole device.
   [[nodiscard]] int ordinal() const;
   [[nodiscard]] std::string name() const;
-  /// The CUcontext or ze_context_handle_t; null on host and sim.
+  /// The CUcontext or ze_context_handle_t, or a custom device's state; null on host and sim.
   [[nodiscard]] void* native() const;
   /// The ze_device_handle_t; null on other backends.
   [[nodiscard]] void* native_device() const;

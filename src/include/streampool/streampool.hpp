@@ -1,6 +1,7 @@
 // The C++ API.
 #pragma once
 
+#include "streampool/backend.h"
 #include "streampool/budget.hpp"
 #include "streampool/buffer.hpp"
 #include "streampool/device.hpp"

@@ -1,0 +1,16 @@
+load("//toolchain:rules.bzl", "streampool_library")
+
+streampool_library(
+    name = "custom",
+    srcs = glob(["*.cpp"]),
+    hdrs = glob(["*.hpp"]),
+    visibility = [
+        "//src:__subpackages__",
+        "//test:__subpackages__",
+    ],
+    deps = [
+        "//pool:backend",
+        "//src:backend_header",
+        "//toolchain:fmt",
+    ],
+)

@@ -1,0 +1,42 @@
+// A device that a program supplies through streampool/backend.h.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "backends/custom/callbacks.hpp"
+#include "backends/custom/memory.hpp"
+#include "backends/custom/pages.hpp"
+#include "backends/custom/queues.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::custom {
+
+/// Each is a family of its own.
+class CustomBackend final : public engine::Backend {
+ public:
+  CustomBackend(const streampool_backend_ops_t& ops, void* state);
+
+  Callbacks& callbacks() { return callbacks_; }
+
+  std::string name() override { return callbacks_.name(); }
+  void* native_context() override { return callbacks_.state(); }
+  int ordinal() override { return callbacks_.ops().ordinal; }
+
+  /// With no device memory, the first kind on offer.
+  engine::MemoryProvider& memory() override { return memories_.begin()->second; }
+  engine::MemoryProvider* memory_of(engine::MemoryKind kind) override;
+  engine::Capabilities capabilities(engine::Reach reach) override;
+
+  engine::PageProvider* pages() override { return prefers_mapping() ? &pages_ : nullptr; }
+  bool prefers_mapping() override { return callbacks_.ops().map != nullptr; }
+  engine::QueueProvider& queues() override { return queues_; }
+
+ private:
+  Callbacks callbacks_;  // First, so that it releases the state last.
+  std::map<engine::MemoryKind, Memory> memories_;
+  Pages pages_{callbacks_};
+  Queues queues_{callbacks_};
+};
+
+}  // namespace streampool::custom

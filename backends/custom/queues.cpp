@@ -1,0 +1,152 @@
+#include "backends/custom/queues.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <thread>
+#include <tuple>
+#include <utility>
+
+#include "pool/failure.hpp"
+#include "pool/undo.hpp"
+
+namespace streampool::custom {
+namespace {
+
+using engine::EventHandle;
+using engine::Failure;
+using engine::QueueHandle;
+using Task = std::function<void()>;
+
+constinit std::atomic<std::uint64_t> queue_count{0};
+
+void* to_native(QueueHandle queue) { return std::bit_cast<void*>(queue); }
+
+void run_and_delete(void* task) noexcept { (*std::unique_ptr<Task>(static_cast<Task*>(task)))(); }
+
+}  // namespace
+
+QueueHandle Queues::create_queue() {
+  void* native = nullptr;
+  STREAMPOOL_CALL_BACK(callbacks_, create_queue, &native);
+  engine::Undo creating([&] { STREAMPOOL_CALL_BACK(callbacks_, destroy_queue, native); });
+  const auto queue = std::bit_cast<QueueHandle>(native);
+  const std::lock_guard lock(mutex_);
+  const bool is_new = live_.try_emplace(queue, Use{++queue_count, 1}).second;
+  creating.keep();
+  if (!is_new) callbacks_.fail("create_queue", "it gave a queue that is in use already");
+  return queue;
+}
+
+void Queues::destroy_queue(QueueHandle queue) {
+  engine::logging_failure("dropping a queue", [&] { return_queue(queue); });
+  STREAMPOOL_CALL_BACK(callbacks_, destroy_queue, to_native(queue));
+}
+
+void Queues::synchronize(QueueHandle queue) {
+  STREAMPOOL_CALL_BACK(callbacks_, await_event, mark_end_of(queue).get());
+}
+
+void Queues::submit(QueueHandle queue, Task task) {
+  if (callbacks_.ops().submit == nullptr) {
+    throw Failure(Failure::Cause::kUnsupported,
+                  "the backend " + callbacks_.name() + " has no `submit`, so it runs no tasks");
+  }
+  auto owned = std::make_unique<Task>(std::move(task));
+  STREAMPOOL_CALL_BACK(callbacks_, submit, to_native(queue), run_and_delete, owned.get());
+  std::ignore = owned.release();
+}
+
+void Queues::borrow_queue(QueueHandle queue) {
+  const std::lock_guard lock(mutex_);
+  // A handle's value may come back, for another queue.
+  if (Use& use = live_[queue]; use.count++ == 0) use.id = ++queue_count;
+}
+
+void Queues::return_queue(QueueHandle queue) {
+  const std::lock_guard lock(mutex_);
+  if (--live_.at(queue).count != 0) return;
+  live_.erase(queue);
+  engine::Undo leaving([&] { has_lost_work_ = true; });
+  draining_.push_back(mark_end_of(queue));
+  leaving.keep();
+  for (auto next = draining_.begin(); next != draining_.end();) {
+    next = has_finished(*next) ? draining_.erase(next) : next + 1;
+  }
+}
+
+std::optional<std::uint64_t> Queues::identify(QueueHandle queue) {
+  const std::lock_guard lock(mutex_);
+  const auto found = live_.find(queue);
+  if (found == live_.end()) {
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  "the queue was neither made nor wrapped on this device");
+  }
+  return found->second.id;
+}
+
+Queues::Marks& Queues::marks_of(EventHandle event) { return *std::bit_cast<Marks*>(event); }
+
+EventHandle Queues::to_event(Marks marks, EventHandle spare) {
+  if (spare == EventHandle::kNone) return std::bit_cast<EventHandle>(new Marks(std::move(marks)));
+  marks_of(spare) = std::move(marks);
+  return spare;
+}
+
+Queues::Mark Queues::mark_end_of(QueueHandle queue) {
+  void* native = nullptr;
+  STREAMPOOL_CALL_BACK(callbacks_, record_event, to_native(queue), &native);
+  return {native, [&callbacks = callbacks_](void* event) {
+            engine::logging_failure("dropping an event",
+                                    [&] { STREAMPOOL_CALL_BACK(callbacks, destroy_event, event); });
+          }};
+}
+
+bool Queues::has_finished(const Mark& mark) {
+  int is_finished = 0;
+  STREAMPOOL_CALL_BACK(callbacks_, query_event, mark.get(), &is_finished);
+  return is_finished != 0;
+}
+
+EventHandle Queues::record(QueueHandle queue, EventHandle spare) {
+  return to_event({mark_end_of(queue)}, spare);
+}
+
+EventHandle Queues::record_all(EventHandle spare) {
+  const std::lock_guard lock(mutex_);
+  if (has_lost_work_) {
+    callbacks_.fail("record_event", "nothing tells when a dropped queue's work is done");
+  }
+  Marks marks = draining_;
+  for (const auto& [queue, use] : live_) marks.push_back(mark_end_of(queue));
+  return to_event(std::move(marks), spare);
+}
+
+void Queues::destroy_event(EventHandle event) noexcept { delete std::bit_cast<Marks*>(event); }
+
+bool Queues::is_finished(EventHandle event) {
+  return std::ranges::all_of(marks_of(event), [&](const Mark& mark) { return has_finished(mark); });
+}
+
+void Queues::await(EventHandle event) {
+  // A copy, in case one of the tasks that we wait for destroys the event.
+  for (const Mark& mark : Marks(marks_of(event))) {
+    STREAMPOOL_CALL_BACK(callbacks_, await_event, mark.get());
+  }
+}
+
+void* Queues::native_event(EventHandle event) { return marks_of(event).front().get(); }
+
+EventHandle Queues::borrow_event(void* native) {
+  return to_event({Mark(native, [](void*) {})}, EventHandle::kNone);
+}
+
+void Queues::wait(QueueHandle queue, EventHandle event) {
+  for (const Mark& mark : marks_of(event)) {
+    STREAMPOOL_CALL_BACK(callbacks_, wait_event, to_native(queue), mark.get());
+  }
+}
+
+void Queues::pause(std::chrono::nanoseconds duration) { std::this_thread::sleep_for(duration); }
+
+}  // namespace streampool::custom

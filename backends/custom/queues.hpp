@@ -1,0 +1,70 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "backends/custom/callbacks.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::custom {
+
+/// A queue handle is the program's own. An event is a list of the program's events, since one may
+/// stand for the whole device.
+class Queues final : public engine::QueueProvider {
+ public:
+  explicit Queues(const Callbacks& callbacks) : callbacks_(callbacks) {}
+
+  engine::QueueHandle create_queue() override;
+  void destroy_queue(engine::QueueHandle queue) override;
+  void synchronize(engine::QueueHandle queue) override;
+  void submit(engine::QueueHandle queue, std::function<void()> task) override;
+
+  void borrow_queue(engine::QueueHandle queue) override;
+  void return_queue(engine::QueueHandle queue) override;
+  /// Only the program knows its queues.
+  void check_queue(engine::QueueHandle /*queue*/) override {}
+  std::optional<std::uint64_t> identify(engine::QueueHandle queue) override;
+
+  engine::EventHandle record(engine::QueueHandle queue, engine::EventHandle spare) override;
+  engine::EventHandle record_all(engine::EventHandle spare) override;
+  void destroy_event(engine::EventHandle event) noexcept override;
+  bool is_finished(engine::EventHandle event) override;
+  void await(engine::EventHandle event) override;
+  void* native_event(engine::EventHandle event) override;
+  engine::EventHandle borrow_event(void* native) override;
+  void return_event(engine::EventHandle event) noexcept override { destroy_event(event); }
+  void wait(engine::QueueHandle queue, engine::EventHandle event) override;
+  void pause(std::chrono::nanoseconds duration) override;
+
+ private:
+  /// One of the program's events.
+  using Mark = std::shared_ptr<void>;
+  using Marks = std::vector<Mark>;
+
+  struct Use {
+    std::uint64_t id = 0;
+    std::size_t count = 0;
+  };
+
+  static Marks& marks_of(engine::EventHandle event);
+  static engine::EventHandle to_event(Marks marks, engine::EventHandle spare);
+  Mark mark_end_of(engine::QueueHandle queue);
+  bool has_finished(const Mark& mark);
+
+  const Callbacks& callbacks_;
+  std::mutex mutex_;
+  std::unordered_map<engine::QueueHandle, Use> live_;
+  /// The ends of queues that have been destroyed or returned.
+  Marks draining_;
+  /// Such an end could not be marked, so no event can cover the whole device.
+  bool has_lost_work_ = false;
+};
+
+}  // namespace streampool::custom
