@@ -25,7 +25,8 @@ ManagedPool* lasting_pool_of(Address address) {
     return nullptr;
   }
   auto* const pool = static_cast<ManagedPool*>(block->owner);
-  return pool->is_lasting() ? pool : nullptr;
+  // A custom device's may go with this very block.
+  return pool->is_lasting() && pool->home().kind() != Backend::custom ? pool : nullptr;
 }
 
 template <typename Call>

@@ -144,8 +144,8 @@ ManagedPool& PoolManager::staging_pool(DeviceState& device) {
 }
 
 void PoolManager::wind_down(ManagedPool& pool) {
+  const engine::Undo keeping([&] { forget_if_empty(pool); });
   if (!pool.supply().blocks_to_trim()) pool.supply().trim(engine::kUnlimited);
-  forget_if_empty(pool);
 }
 
 void PoolManager::release_excess(DeviceState& device) {
@@ -166,7 +166,16 @@ void PoolManager::release_excess(ManagedPool& pool) {
   if (pool.is_dropped()) forget_if_empty(pool);
 }
 
+void PoolManager::orphan_all(FamilyState& family) {
+  logging_failure("dropping a device", [&] { family.synchronize(); });
+  for (const std::shared_ptr<ManagedPool>& pool : pools_of(family)) {
+    pool->make_orphan();
+    logging_failure("dropping a device", [&] { wind_down(*pool); });
+  }
+}
+
 void PoolManager::close_all(FamilyState& family) {
+  if (family.kind() == Backend::custom) return orphan_all(family);
   const Pools pools = pools_of(family);
   {
     const std::lock_guard lock(mutex_);
@@ -235,9 +244,10 @@ void PoolManager::forget(const ManagedPool& pool) {
 void PoolManager::forget_if_empty(ManagedPool& pool) {
   const std::lock_guard lock(mutex_);
   if (!pool.is_dropped()) return;
-  // A loan's pending frees are its owner's to wait for.
-  const std::size_t held =
-      pool.loan() != nullptr ? pool.allocated_bytes() : pool.supply().quota().reserved();
+  // A loan's pending frees are its owner's to wait for, and an orphan's have been waited for.
+  const std::size_t held = pool.loan() != nullptr || pool.is_orphan()
+                               ? pool.allocated_bytes()
+                               : pool.supply().quota().reserved();
   if (held == 0) forget(pool);
 }
 

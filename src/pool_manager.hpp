@@ -61,6 +61,9 @@ class PoolManager {
   void forget(const ManagedPool& pool);
   void forget_if_empty(ManagedPool& pool);
   void release_excess(ManagedPool& pool);
+  /// A custom device's memory goes with its state, so all work is waited for, and pools stay for
+  /// their blocks.
+  void orphan_all(FamilyState& family);
   void check_loan(DeviceState& device, MemoryKind kind, engine::Extent loan);
 
   /// Held while a pool is made that must not be made twice.

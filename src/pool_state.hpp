@@ -54,7 +54,12 @@ class ManagedPool final : private PoolSupports, public engine::Pool, public Hold
     return descriptor_.owner < PoolDescriptor::Owner::kFirstExplicit;
   }
   /// Whether it lives on only for its blocks and pending frees.
-  [[nodiscard]] bool is_dropped() const { return !is_lasting() && handle_count_ == 0; }
+  [[nodiscard]] bool is_dropped() const {
+    return is_orphan_ || (!is_lasting() && handle_count_ == 0);
+  }
+  /// Whether it has outlived the last handle to its device, as a custom device's pools do.
+  [[nodiscard]] bool is_orphan() const { return is_orphan_; }
+  void make_orphan() { is_orphan_ = true; }
 
   /// Whether that device's queues may allocate and free here.
   [[nodiscard]] bool serves(const DeviceState& device) const {
@@ -91,6 +96,7 @@ class ManagedPool final : private PoolSupports, public engine::Pool, public Hold
   DeviceState& home_;
   std::atomic<std::size_t> release_threshold_;
   std::atomic<std::size_t> handle_count_{0};
+  std::atomic<bool> is_orphan_{false};
 };
 
 class PoolState {
