@@ -3,11 +3,19 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "pool/failure.hpp"
 
 namespace streampool::cuda {
 
 using engine::Failure;
+
+namespace {
+
+thread_local CUresult last_failure = CUDA_SUCCESS;
+
+}  // namespace
 
 Library::Library(const char* file) {
   void* handle = dlopen(file, RTLD_NOW | RTLD_LOCAL);
@@ -53,6 +61,7 @@ const Driver& Driver::get() {
 }
 
 std::string Driver::describe(CUresult result, const char* call) const {
+  last_failure = result;
   const char* name = nullptr;
   const char* text = nullptr;
   if (get_error_name(result, &name) != CUDA_SUCCESS ||
@@ -61,6 +70,8 @@ std::string Driver::describe(CUresult result, const char* call) const {
   }
   return fmt::format("{} failed: {} ({})", call, name, text);
 }
+
+CUresult Driver::take_last_failure() noexcept { return std::exchange(last_failure, CUDA_SUCCESS); }
 
 void Driver::fail(CUresult result, const char* call) const {
   throw Failure(Failure::Cause::kDriver, describe(result, call));

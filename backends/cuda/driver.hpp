@@ -50,6 +50,8 @@ struct Driver : Library {
 
   /// For example "cuMemAlloc failed: CUDA_ERROR_OUT_OF_MEMORY (out of memory)".
   [[nodiscard]] std::string describe(CUresult result, const char* call) const;
+  /// The result that this thread last described, which is then forgotten. If none, CUDA_SUCCESS.
+  static CUresult take_last_failure() noexcept;
   /// Throws kDriver.
   [[noreturn]] void fail(CUresult result, const char* call) const;
 
