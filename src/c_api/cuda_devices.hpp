@@ -1,0 +1,84 @@
+// What the calls on raw CUDA streams know of each device's primary context.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstddef>
+
+#include "backends/cuda/driver.hpp"
+#include "src/raw_streams.hpp"
+#include "streampool/pool.hpp"
+
+namespace streampool::c_api {
+
+inline engine::QueueHandle to_handle(CUstream stream) {
+  return std::bit_cast<engine::QueueHandle>(stream);
+}
+
+/// Never destroyed, like the device that it points to.
+class CudaDevice {
+ public:
+  static const CudaDevice& at(int ordinal) {
+    const auto index = static_cast<std::size_t>(ordinal);
+    const CudaDevice* const known =
+        index < kMaxDevices ? opened[index].load(std::memory_order_acquire) : nullptr;
+    return known != nullptr ? *known : open(ordinal);
+  }
+  /// Null unless the context is a primary one.
+  static const CudaDevice* of(CUcontext context);
+
+  [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] CUcontext context() const { return context_; }
+  [[nodiscard]] const Pool& default_pool() const { return default_pool_; }
+  [[nodiscard]] const engine::Pool& default_engine() const { return default_engine_; }
+
+  /// Those of the default pool.
+  [[nodiscard]] const detail::RawStreams& streams() const { return streams_; }
+  /// Throws unless the pool serves this device.
+  [[nodiscard]] detail::RawStreams streams(const Pool& pool) const;
+
+  /// What cudaDeviceGetDefaultMemPool gives.
+  [[nodiscard]] CUmemoryPool drivers_pool() const;
+
+ private:
+  static constexpr std::size_t kMaxDevices = 1024;
+
+  explicit CudaDevice(int ordinal);
+  static const CudaDevice& open(int ordinal);
+
+  static inline constinit std::array<std::atomic<const CudaDevice*>, kMaxDevices> opened{};
+
+  const Device device_;
+  CUcontext context_;
+  const Pool default_pool_;
+  const engine::Pool& default_engine_;
+  const bool streams_outlive_pool_;
+  const detail::RawStreams streams_;
+  mutable std::atomic<CUmemoryPool> drivers_pool_{nullptr};
+};
+
+/// Makes a driver call as the runtime would: on device 0, if the thread has no current context.
+template <typename Call>
+void call_driver(const char* name, Call call) {
+  const cuda::Driver& driver = cuda::Driver::get();
+  CUresult result = call();
+  CUcontext current = nullptr;
+  if (result == CUDA_ERROR_INVALID_CONTEXT && driver.ctx_get_current(&current) == CUDA_SUCCESS &&
+      current == nullptr) {
+    driver.check(driver.ctx_push_current(CudaDevice::at(0).context()), "cuCtxPushCurrent");
+    result = call();
+    driver.ctx_pop_current(&current);
+  }
+  driver.check(result, name);
+}
+
+/// For a default stream, the current one.
+inline CUcontext context_of(CUstream stream) {
+  CUcontext context = nullptr;
+  call_driver("cuStreamGetCtx",
+              [&] { return cuda::Driver::get().stream_get_ctx(stream, &context); });
+  return context;
+}
+
+}  // namespace streampool::c_api

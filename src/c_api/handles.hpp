@@ -1,0 +1,121 @@
+// The C API's handles and enums, and their way to and from the C++ ones.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "src/c_api/calls.hpp"
+#include "streampool/streampool.h"
+#include "streampool/streampool.hpp"
+
+namespace streampool::c_api {
+
+template <typename Object>
+struct Handle {
+  Object object;
+  std::atomic<std::size_t> references{1};
+};
+
+/// The C++ object behind a handle that the caller gave.
+template <typename CHandle>
+auto& use(CHandle* handle) {
+  return required(handle, CHandle::kName)->object;
+}
+
+/// Gives the caller a handle to what `make` returns.
+template <typename CHandle, typename Make>
+streampool_status_t creating(CHandle** place, Make make,
+                             const char* function = __builtin_FUNCTION()) noexcept {
+  return returning(
+      place, [&] { return new CHandle{{make()}}; }, function);
+}
+
+template <typename CHandle>
+void drop(CHandle* handle) {
+  if (--required(handle, CHandle::kName)->references == 0) delete handle;
+}
+
+/// Gives the caller the number of objects that `list` returns, and handles to the first.
+template <typename CHandle, typename List>
+streampool_status_t listing(CHandle** places, std::size_t capacity, std::size_t* count, List list,
+                            const char* function = __builtin_FUNCTION()) noexcept {
+  const auto fill = [&] {
+    if (capacity != 0) required(places, "the array for the handles");
+    const auto objects = list();
+    std::vector<std::unique_ptr<CHandle>> handles(std::min(capacity, objects.size()));
+    for (std::size_t index = 0; index < handles.size(); ++index) {
+      handles[index].reset(new CHandle{{objects[index]}});
+    }
+    std::ranges::transform(handles, places, [](auto& handle) { return handle.release(); });
+    return objects.size();
+  };
+  return returning(count, fill, function);
+}
+
+/// Copies of the objects behind an array of handles.
+template <typename CHandle>
+auto use_all(CHandle* const* handles, std::size_t count) {
+  if (count != 0) required(handles, "the array of handles");
+  std::vector<decltype(CHandle::object)> objects;
+  objects.reserve(count);
+  for (std::size_t index = 0; index < count; ++index) objects.push_back(use(handles[index]));
+  return objects;
+}
+
+}  // namespace streampool::c_api
+
+/// Defines streampool_NAME_t. `what` names it in messages.
+#define STREAMPOOL_HANDLE(name, Object, what)                                    \
+  struct streampool_##name##_t : streampool::c_api::Handle<streampool::Object> { \
+    static constexpr const char* kName = what;                                   \
+  }
+
+/// Defines streampool_NAME_release.
+#define STREAMPOOL_RELEASE(name, parameter)                                            \
+  streampool_status_t streampool_##name##_release(streampool_##name##_t*(parameter)) { \
+    return streampool::c_api::guarded([&] { streampool::c_api::drop(parameter); });    \
+  }
+
+/// Defines streampool_NAME_retain, _release and _equal.
+#define STREAMPOOL_SHARED_CALLS(name, parameter)                                                  \
+  STREAMPOOL_RELEASE(name, parameter)                                                             \
+  streampool_status_t streampool_##name##_retain(streampool_##name##_t*(parameter)) {             \
+    using streampool::c_api::required;                                                            \
+    return streampool::c_api::guarded(                                                            \
+        [&] { ++required(parameter, streampool_##name##_t::kName)->references; });                \
+  }                                                                                               \
+  streampool_status_t streampool_##name##_equal(streampool_##name##_t*(parameter),                \
+                                                streampool_##name##_t* other, bool* are_equal) {  \
+    using streampool::c_api::use;                                                                 \
+    return streampool::c_api::returning(are_equal, [&] { return use(parameter) == use(other); }); \
+  }
+
+/// Defines `to_cpp` and `to_c` for two enums with the same numbers, up to the last of each. The C++
+/// API refuses a wrong value.
+#define STREAMPOOL_SAME_ENUM(CEnum, c_last, Enum, last)                    \
+  static_assert(static_cast<int>(c_last) == static_cast<int>(Enum::last)); \
+  constexpr Enum to_cpp(CEnum value) { return static_cast<Enum>(value); }  \
+  constexpr CEnum to_c(Enum value) { return static_cast<CEnum>(value); }
+
+STREAMPOOL_HANDLE(device, Device, "the device");
+STREAMPOOL_HANDLE(queue, Queue, "the queue");
+STREAMPOOL_HANDLE(event, Event, "the event");
+STREAMPOOL_HANDLE(pool, Pool, "the pool");
+
+namespace streampool::c_api {
+
+STREAMPOOL_SAME_ENUM(streampool_backend_t, STREAMPOOL_BACKEND_SIM, Backend, sim)
+STREAMPOOL_SAME_ENUM(streampool_memory_kind_t, STREAMPOOL_MEMORY_KIND_READ_ONLY_SHARED, MemoryKind,
+                     read_only_shared)
+STREAMPOOL_SAME_ENUM(streampool_memory_scope_t, STREAMPOOL_MEMORY_SCOPE_SYSTEM, MemoryScope, system)
+STREAMPOOL_SAME_ENUM(streampool_location_t, STREAMPOOL_LOCATION_HOST, Location, host)
+STREAMPOOL_SAME_ENUM(streampool_advice_t, STREAMPOOL_ADVICE_UNCACHED, Advice, uncached)
+STREAMPOOL_SAME_ENUM(streampool_detail_t, STREAMPOOL_DETAIL_BLOCKS, Detail, blocks)
+STREAMPOOL_SAME_ENUM(streampool_block_state_t, STREAMPOOL_BLOCK_STATE_CACHED, BlockState, cached)
+STREAMPOOL_SAME_ENUM(streampool_access_mode_t, STREAMPOOL_ACCESS_MODE_READ_WRITE, AccessMode,
+                     read_write)
+
+}  // namespace streampool::c_api

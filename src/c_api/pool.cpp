@@ -1,0 +1,197 @@
+#include <memory>
+#include <optional>
+#include <type_traits>
+
+#include "src/c_api/handles.hpp"
+
+using streampool::Budget;
+using streampool::Pool;
+using streampool::c_api::creating;
+using streampool::c_api::filling;
+using streampool::c_api::guarded;
+using streampool::c_api::listing;
+using streampool::c_api::or_empty;
+using streampool::c_api::returning;
+using streampool::c_api::to_c;
+using streampool::c_api::to_cpp;
+using streampool::c_api::use;
+
+STREAMPOOL_HANDLE(budget, Budget, "the budget");
+
+namespace {
+
+/// Null unless there is an object, and the caller has a place for its handle.
+template <typename Handle, typename Object>
+std::unique_ptr<Handle> handle_if_wanted(Handle** place, const std::optional<Object>& object) {
+  return std::unique_ptr<Handle>(place != nullptr && object ? new Handle{{*object}} : nullptr);
+}
+
+template <typename Value>
+void give_if_wanted(Value* place, std::type_identity_t<Value> value) {
+  if (place != nullptr) *place = value;
+}
+
+}  // namespace
+
+streampool_status_t streampool_budget_create(size_t limit, streampool_budget_t** budget) {
+  return creating(budget, [&] { return Budget(limit); });
+}
+
+STREAMPOOL_SHARED_CALLS(budget, budget)
+
+streampool_status_t streampool_budget_limit(streampool_budget_t* budget, size_t* limit) {
+  return returning(limit, [&] { return use(budget).limit(); });
+}
+
+streampool_status_t streampool_budget_set_limit(streampool_budget_t* budget, size_t limit) {
+  return guarded([&] { use(budget).set_limit(limit); });
+}
+
+streampool_status_t streampool_budget_reserved_bytes(streampool_budget_t* budget,
+                                                     size_t* reserved_bytes) {
+  return returning(reserved_bytes, [&] { return use(budget).reserved_bytes(); });
+}
+
+streampool_status_t streampool_device_default_pool(streampool_device_t* device,
+                                                   streampool_memory_kind_t kind,
+                                                   streampool_pool_t** pool) {
+  return creating(pool, [&] { return use(device).default_pool(to_cpp(kind)); });
+}
+
+streampool_status_t streampool_pool_create(streampool_device_t* device,
+                                           streampool_memory_kind_t kind, const char* knobs,
+                                           streampool_pool_t** pool) {
+  return creating(pool, [&] { return Pool(use(device), to_cpp(kind), or_empty(knobs)); });
+}
+
+streampool_status_t streampool_pool_create_with_budget(streampool_device_t* device,
+                                                       streampool_memory_kind_t kind,
+                                                       streampool_budget_t* budget,
+                                                       const char* knobs,
+                                                       streampool_pool_t** pool) {
+  return creating(pool,
+                  [&] { return Pool(use(device), to_cpp(kind), use(budget), or_empty(knobs)); });
+}
+
+streampool_status_t streampool_pool_over(streampool_device_t* device, streampool_memory_kind_t kind,
+                                         void* memory, size_t size, const char* knobs,
+                                         streampool_pool_t** pool) {
+  return creating(
+      pool, [&] { return Pool::over(use(device), to_cpp(kind), memory, size, or_empty(knobs)); });
+}
+
+streampool_status_t streampool_all_pools(streampool_pool_t** pools, size_t capacity,
+                                         size_t* count) {
+  return listing(pools, capacity, count, streampool::all_pools);
+}
+
+STREAMPOOL_SHARED_CALLS(pool, pool)
+
+streampool_status_t streampool_pool_device(streampool_pool_t* pool, streampool_device_t** device) {
+  return creating(device, [&] { return use(pool).device(); });
+}
+
+streampool_status_t streampool_pool_kind(streampool_pool_t* pool, streampool_memory_kind_t* kind) {
+  return returning(kind, [&] { return to_c(use(pool).kind()); });
+}
+
+streampool_status_t streampool_pool_is_read_only(streampool_pool_t* pool, bool* is_read_only) {
+  return returning(is_read_only, [&] { return use(pool).is_read_only(); });
+}
+
+streampool_status_t streampool_pool_allocate(streampool_pool_t* pool, size_t size,
+                                             streampool_queue_t* queue, size_t alignment,
+                                             void** block) {
+  return returning(block, [&] { return use(pool).allocate(size, use(queue), alignment); });
+}
+
+streampool_status_t streampool_pool_allocate_sync(streampool_pool_t* pool, size_t size,
+                                                  size_t alignment, void** block) {
+  return returning(block, [&] { return use(pool).allocate_sync(size, alignment); });
+}
+
+streampool_status_t streampool_pool_deallocate(streampool_pool_t* pool, void* block,
+                                               streampool_queue_t* queue) {
+  return guarded([&] { use(pool).deallocate(block, use(queue)); });
+}
+
+streampool_status_t streampool_pool_deallocate_sync(streampool_pool_t* pool, void* block) {
+  return guarded([&] { use(pool).deallocate_sync(block); });
+}
+
+streampool_status_t streampool_pool_record_use(streampool_pool_t* pool, void* block,
+                                               streampool_queue_t* queue) {
+  return guarded([&] { use(pool).record_use(block, use(queue)); });
+}
+
+streampool_status_t streampool_pool_set_tag(streampool_pool_t* pool, void* block, const char* tag) {
+  return guarded([&] { use(pool).set_tag(block, or_empty(tag)); });
+}
+
+streampool_status_t streampool_pool_trim(streampool_pool_t* pool, size_t* released_bytes) {
+  return guarded([&] { give_if_wanted(released_bytes, use(pool).trim()); });
+}
+
+streampool_status_t streampool_pool_trim_to(streampool_pool_t* pool, size_t reserved_bytes,
+                                            size_t* released_bytes) {
+  return guarded([&] { give_if_wanted(released_bytes, use(pool).trim_to(reserved_bytes)); });
+}
+
+streampool_status_t streampool_pool_limit(streampool_pool_t* pool, size_t* limit) {
+  return returning(limit, [&] { return use(pool).limit(); });
+}
+
+streampool_status_t streampool_pool_set_limit(streampool_pool_t* pool, size_t limit) {
+  return guarded([&] { use(pool).set_limit(limit); });
+}
+
+streampool_status_t streampool_pool_release_threshold(streampool_pool_t* pool, size_t* threshold) {
+  return returning(threshold, [&] { return use(pool).release_threshold(); });
+}
+
+streampool_status_t streampool_pool_set_release_threshold(streampool_pool_t* pool,
+                                                          size_t threshold) {
+  return guarded([&] { use(pool).set_release_threshold(threshold); });
+}
+
+streampool_status_t streampool_pool_on_out_of_memory(streampool_pool_t* pool,
+                                                     streampool_out_of_memory_handler_t handler,
+                                                     void* context) {
+  return guarded([&] {
+    if (handler == nullptr) return use(pool).on_out_of_memory({});
+    use(pool).on_out_of_memory([=](size_t size) { return handler(size, context); });
+  });
+}
+
+streampool_status_t streampool_allocate(size_t size, streampool_memory_kind_t kind,
+                                        streampool_queue_t* queue, size_t alignment, void** block) {
+  return returning(block, [&] { return allocate(size, to_cpp(kind), use(queue), alignment); });
+}
+
+streampool_status_t streampool_deallocate(void* block, streampool_queue_t* queue) {
+  return guarded([&] { deallocate(block, use(queue)); });
+}
+
+streampool_status_t streampool_deallocate_sync(void* block) {
+  return guarded([&] { streampool::deallocate_sync(block); });
+}
+
+streampool_status_t streampool_record_use(void* block, streampool_queue_t* queue) {
+  return guarded([&] { record_use(block, use(queue)); });
+}
+
+streampool_status_t streampool_pointer_info(const void* pointer, streampool_pointer_info_t* info,
+                                            streampool_device_t** device,
+                                            streampool_pool_t** pool) {
+  give_if_wanted(device, nullptr);
+  give_if_wanted(pool, nullptr);
+  return filling(info, [&] {
+    const auto found = streampool::pointer_info(pointer).value_or(streampool::PointerInfo{});
+    auto its_device = handle_if_wanted(device, found.device);
+    auto its_pool = handle_if_wanted(pool, found.pool);
+    give_if_wanted(device, its_device.release());
+    give_if_wanted(pool, its_pool.release());
+    return streampool_pointer_info_t{
+        .base = found.base, .size = found.size, .kind = to_c(found.kind)};
+  });
+}
