@@ -6,6 +6,7 @@ using streampool::c_api::filling;
 using streampool::c_api::guarded;
 using streampool::c_api::listing;
 using streampool::c_api::new_text;
+using streampool::c_api::required;
 using streampool::c_api::returning;
 using streampool::c_api::to_c;
 using streampool::c_api::to_cpp;
@@ -40,6 +41,11 @@ streampool_status_t streampool_device_wrap(streampool_backend_t backend, void* n
                                            void* native_device, streampool_device_t** device) {
   return creating(device,
                   [&] { return Device::wrap(to_cpp(backend), native_context, native_device); });
+}
+
+streampool_status_t streampool_device_custom(const streampool_backend_ops_t* ops, void* state,
+                                             streampool_device_t** device) {
+  return creating(device, [&] { return Device::custom(*required(ops, "the backend"), state); });
 }
 
 STREAMPOOL_SHARED_CALLS(device, device)

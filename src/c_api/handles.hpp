@@ -107,7 +107,7 @@ STREAMPOOL_HANDLE(pool, Pool, "the pool");
 
 namespace streampool::c_api {
 
-STREAMPOOL_SAME_ENUM(streampool_backend_t, STREAMPOOL_BACKEND_SIM, Backend, sim)
+STREAMPOOL_SAME_ENUM(streampool_backend_t, STREAMPOOL_BACKEND_CUSTOM, Backend, custom)
 STREAMPOOL_SAME_ENUM(streampool_memory_kind_t, STREAMPOOL_MEMORY_KIND_READ_ONLY_SHARED, MemoryKind,
                      read_only_shared)
 STREAMPOOL_SAME_ENUM(streampool_memory_scope_t, STREAMPOOL_MEMORY_SCOPE_SYSTEM, MemoryScope, system)

@@ -1,6 +1,7 @@
 /* Devices, and imports of host memory. No call changes the thread's current CUDA context. */
 #pragma once
 
+#include "streampool/backend.h"
 #include "streampool/status.h"
 
 #ifdef __cplusplus
@@ -12,8 +13,9 @@ typedef struct streampool_device_t streampool_device_t;
 typedef enum streampool_backend_t STREAMPOOL_INT_ENUM {
   STREAMPOOL_BACKEND_CUDA = 0,
   STREAMPOOL_BACKEND_LEVEL_ZERO = 1,
-  STREAMPOOL_BACKEND_HOST = 2, /* Host memory, with a worker thread for each queue. */
-  STREAMPOOL_BACKEND_SIM = 3   /* Addresses without bytes; queues run only when synchronized. */
+  STREAMPOOL_BACKEND_HOST = 2,  /* Host memory, with a worker thread for each queue. */
+  STREAMPOOL_BACKEND_SIM = 3,   /* Addresses without bytes; queues run only when synchronized. */
+  STREAMPOOL_BACKEND_CUSTOM = 4 /* The program's own: see streampool_device_custom. */
 } streampool_backend_t;
 
 typedef enum streampool_memory_kind_t STREAMPOOL_INT_ENUM {
@@ -68,6 +70,12 @@ STREAMPOOL_API streampool_status_t streampool_device_create(streampool_backend_t
 STREAMPOOL_API streampool_status_t streampool_device_wrap(streampool_backend_t backend,
                                                           void* native_context, void* native_device,
                                                           streampool_device_t** device);
+/* A new device behind the callbacks of backend.h. `ops` is copied, and unless this fails, its
+ * `release` is called for `state` once the device and its blocks have gone. Releasing the last
+ * handle waits for the queues' work, so no task may do that. */
+STREAMPOOL_API streampool_status_t streampool_device_custom(const streampool_backend_ops_t* ops,
+                                                            void* state,
+                                                            streampool_device_t** device);
 STREAMPOOL_API streampool_status_t streampool_device_retain(streampool_device_t* device);
 STREAMPOOL_API streampool_status_t streampool_device_release(streampool_device_t* device);
 STREAMPOOL_API streampool_status_t streampool_device_equal(streampool_device_t* device,
@@ -80,7 +88,7 @@ STREAMPOOL_API streampool_status_t streampool_device_backend(streampool_device_t
 STREAMPOOL_API streampool_status_t streampool_device_ordinal(streampool_device_t* device,
                                                              int* ordinal);
 STREAMPOOL_API streampool_status_t streampool_device_name(streampool_device_t* device, char** name);
-/* The CUcontext or ze_context_handle_t; null on host and sim. */
+/* The CUcontext or ze_context_handle_t, or a custom device's state; null on host and sim. */
 STREAMPOOL_API streampool_status_t streampool_device_native(streampool_device_t* device,
                                                             void** native_context);
 /* The ze_device_handle_t; null on other backends. */

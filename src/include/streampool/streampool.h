@@ -1,6 +1,7 @@
 /* The C API. It is C99, and C++ may include it too. status.h has the rules that all calls share. */
 #pragma once
 
+#include "streampool/backend.h"
 #include "streampool/cuda_streams.h"
 #include "streampool/device.h"
 #include "streampool/out_of_order_queue.h"
