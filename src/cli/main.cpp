@@ -19,6 +19,7 @@
 #include "src/cli/tune.hpp"
 #include "src/trace/error.hpp"
 #include "streampool/error.hpp"
+#include "streampool/version.h"
 
 namespace streampool::cli {
 namespace {
@@ -106,6 +107,7 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
 ExitCode run(int argc, char** argv) {
   CLI::App app("A stream-ordered caching pool allocator", "streampool");
   app.require_subcommand(0, 1);
+  app.set_version_flag("--version", "streampool " STREAMPOOL_VERSION_STRING);
   app.footer("Exit codes: 0 success, 1 out of memory, 2 bad input, 3 any other failure.");
   ConfigOptions config_options;
   ReplayOptions replay_options;
