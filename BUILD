@@ -1,6 +1,12 @@
 alias(
     name = "streampool",
-    actual = "//src:streampool",
+    actual = "//src:shared",
+    visibility = ["//visibility:public"],
+)
+
+alias(
+    name = "streampool_static",
+    actual = "//src:static",
     visibility = ["//visibility:public"],
 )
 
@@ -12,5 +18,5 @@ exports_files(
 filegroup(
     name = "docs",
     srcs = ["README.md"] + glob(["docs/*.md"]),
-    visibility = ["//test/examples:__pkg__"],
+    visibility = ["//test:__subpackages__"],
 )

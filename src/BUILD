@@ -1,4 +1,8 @@
+load("//packaging:libraries.bzl", "sealed_archive", "symlink")
 load("//toolchain:rules.bzl", "streampool_binary", "streampool_library")
+
+# Bazel needs the name before it can read a file. //test/install:linkage_test holds it to version.h.
+_SONAME = "libstreampool.so.1"
 
 filegroup(
     name = "public_headers",
@@ -52,7 +56,7 @@ streampool_binary(
     name = "libstreampool.so",
     linkopts = [
         "-Wl,--version-script=$(location exports.lds)",
-        "-Wl,-soname,libstreampool.so",
+        "-Wl,-soname," + _SONAME,
         "-Wl,-Bsymbolic-functions",
         # Default pools and worker threads outlive a dlclose.
         "-Wl,-z,nodelete",
@@ -62,5 +66,40 @@ streampool_binary(
     deps = [
         "exports.lds",
         ":internal",
+        "//packaging:older_runtime",
+    ],
+)
+
+symlink(
+    name = _SONAME,
+    target = ":libstreampool.so",
+)
+
+sealed_archive(
+    name = "libstreampool.a",
+    library = ":internal",
+    version_script = "exports.lds",
+    visibility = ["//visibility:public"],
+)
+
+# These two are the installed libraries, so none of our own dependencies' headers and names reach
+# whoever uses them.
+cc_library(
+    name = "shared",
+    srcs = [_SONAME],
+    hdrs = [":public_headers"],
+    includes = ["include"],
+    visibility = ["//:__pkg__"],
+)
+
+cc_library(
+    name = "static",
+    srcs = ["libstreampool.a"],
+    hdrs = [":public_headers"],
+    includes = ["include"],
+    visibility = ["//:__pkg__"],
+    deps = [
+        "//toolchain:dl",
+        "//toolchain:threads",
     ],
 )

@@ -1,7 +1,7 @@
 # The system's libraries, which ./dev installs.
 
 load(":precompile.bzl", "precompiled_header")
-load(":rules.bzl", "TEST_COPTS", "streampool_library")
+load(":rules.bzl", "TEST_COPTS", "in_own_workspace", "streampool_library")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -14,6 +14,8 @@ cc_library(
     name = "benchmark",
     linkopts = [
         "-lbenchmark",
+        # An installation bundles it there, with jemalloc.
+        "-Wl,-rpath,$$ORIGIN/../lib/streampool",
         "-pthread",
     ],
 )
@@ -92,6 +94,11 @@ cc_library(
     linkopts = ["-pthread"],
 )
 
+alias(
+    name = "cuda_headers",
+    actual = ":newest_cuda_headers" if in_own_workspace() else "@streampool_cuda_headers//:headers",
+)
+
 # ./dev fetches these from NVIDIA's wheels. The oldest serve only to check that the backend still
 # compiles against them.
 [
@@ -104,7 +111,7 @@ cc_library(
         includes = [folder],
     )
     for name, folder in [
-        ("cuda_headers", "cuda/13.0"),
+        ("newest_cuda_headers", "cuda/13.0"),
         ("oldest_cuda_headers", "cuda/12.1"),
     ]
 ]

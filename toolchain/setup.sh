@@ -7,7 +7,9 @@ readonly build_packages=(
   g++ libbenchmark-dev libcli11-dev libcsv-dev libfmt-dev libjemalloc-dev libze-dev
   nlohmann-json3-dev
 )
-readonly test_packages=(jq libgmock-dev libgtest-dev librapidcheck-dev xmlstarlet)
+readonly test_packages=(
+  cmake dpkg-dev git jq libgmock-dev libgtest-dev librapidcheck-dev make pkgconf xmlstarlet
+)
 
 say() { printf 'dev: %s\n' "$*" >&2; }
 
@@ -51,20 +53,12 @@ need_packages() {
   apt_get install -y --no-install-recommends "${missing[@]}"
 }
 
-# The wheel is only unpacked, never installed, so a system-managed Python has no objection. Its
-# headers suit every processor, but the oldest was published for x86-64 alone.
 need_cuda_headers() {
-  local folder=$root/toolchain/cuda/$1 requirement=$2
-  [[ -f $folder/cuda.h && -f $folder/cudaTypedefs.h ]] && return
+  local folder=$root/toolchain/cuda/$1
+  [[ -f $folder/cuda.h && -d $folder/wheel ]] && return
   python3 -m pip --version &>/dev/null || need_packages ca-certificates python3-pip
-  say "fetching cuda.h from $requirement"
-  local wheel=$folder/wheel
-  rm -rf "$wheel"
-  python3 -m pip download --quiet --no-deps --only-binary :all: --dest "$wheel" \
-    --platform manylinux1_x86_64 --platform manylinux2014_x86_64 "$requirement" >&2
-  python3 -m zipfile --extract "$wheel"/*.whl "$wheel"
-  mv "$wheel"/nvidia/*/include/{cuda.h,cudaTypedefs.h} "$folder"
-  rm -rf "$wheel"
+  say "fetching cuda.h of CUDA $1"
+  "$root/toolchain/fetch_cuda_headers.sh" "$1" "$folder"
 }
 
 # Takes further packages to install.
@@ -73,8 +67,8 @@ set_up_build() {
   local packages=("${build_packages[@]}" "$@")
   [[ -n ${BAZEL:-} ]] || has bazel || packages+=(bazel-bootstrap)
   need_packages "${packages[@]}"
-  need_cuda_headers 12.1 nvidia-cuda-runtime-cu12==12.1.105
-  need_cuda_headers 13.0 nvidia-cuda-runtime==13.0.96
+  need_cuda_headers 12.1
+  need_cuda_headers 13.0
 }
 
 set_up_tests() {

@@ -38,9 +38,9 @@ list_outcomes() {
     | "\(.id.targetCompleted.label)\tfailed\t(did not build)"' "$events" | sort -u
 }
 
-# Fails if any case did, if none passed, or if Bazel failed for a reason of its own.
+# Fails if any case did, if none passed, or if a runner failed for a reason of its own.
 summarize() {
-  awk -F '\t' -v bazel_status="$1" '
+  awk -F '\t' -v runner_status="$1" '
     $2 == "passed" { ++passed }
     $2 == "failed" { failures[++failed] = $1 " " $3 }
     $2 == "skipped" {
@@ -50,7 +50,7 @@ summarize() {
       ++skips[group]
     }
     END {
-      if (!failed && bazel_status) failures[++failed] = "Bazel exited with status " bazel_status
+      if (!failed && runner_status) failures[++failed] = "a test runner exited with status " runner_status
       if (!failed && !passed) failures[++failed] = "no test ran"
       for (i = 1; i <= group_count; ++i) print "skipped " skips[groups[i]] " in " groups[i]
       for (i = 1; i <= failed; ++i) print "FAILED " failures[i]
@@ -68,5 +68,10 @@ run_tests() {
     status=$?
   outcomes=$(list_outcomes "$events")
   rm -f "$events"
+  if (($# == 0)); then
+    outcomes+=$'\n'$("$root/test/install/routes.sh") || status=$?
+  else
+    outcomes+=$'\ntest/install/routes.sh\tskipped\tall\tthe packages are tested only without flags'
+  fi
   summarize "$status" <<<"$outcomes"
 }

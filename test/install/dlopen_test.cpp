@@ -4,12 +4,19 @@
 #include <gtest/gtest.h>
 
 #include <cstddef>
+#include <stdexcept>
 #include <string>
 
 #include "streampool/device.hpp"
+#include "test/install/plug_in.h"
 
 namespace streampool {
 namespace {
+
+template <typename Function>
+Function* find(void* library, const char* symbol) {
+  return reinterpret_cast<Function*>(dlsym(library, symbol));
+}
 
 class Dlopen : public testing::Test {
  protected:
@@ -19,17 +26,13 @@ class Dlopen : public testing::Test {
     ASSERT_NE(library, nullptr) << dlerror();
   }
 
-  template <typename Function>
-  Function* find(const char* symbol) {
-    return reinterpret_cast<Function*>(dlsym(library, symbol));
-  }
-
   void* library = nullptr;
 };
 
 TEST_F(Dlopen, TheCFunctionsWorkWithOrWithoutADriver) {
-  auto* const allocate = find<void*(std::size_t, int, void*)>("streampool_cuda_alloc");
-  auto* const deallocate = find<void(void*, std::size_t, int, void*)>("streampool_cuda_free");
+  auto* const allocate = find<void*(std::size_t, int, void*)>(library, "streampool_cuda_alloc");
+  auto* const deallocate =
+      find<void(void*, std::size_t, int, void*)>(library, "streampool_cuda_free");
   ASSERT_NE(allocate, nullptr);
   ASSERT_NE(deallocate, nullptr);
   EXPECT_EQ(allocate(0, 0, nullptr), nullptr);
@@ -38,7 +41,8 @@ TEST_F(Dlopen, TheCFunctionsWorkWithOrWithoutADriver) {
 }
 
 TEST_F(Dlopen, TheHostBackendStartsAndLeavesMallocAlone) {
-  auto* const info = find<decltype(backend_info)>("_ZN10streampool12backend_infoENS_7BackendE");
+  auto* const info =
+      find<decltype(backend_info)>(library, "_ZN10streampool12backend_infoENS_7BackendE");
   ASSERT_NE(info, nullptr);
   const BackendInfo host = info(Backend::host);
   EXPECT_EQ(host.device_count, 1);
@@ -54,6 +58,46 @@ TEST_F(Dlopen, TheHostBackendStartsAndLeavesMallocAlone) {
                   testing::Not(testing::ContainsRegex("libjemalloc|libstreampool")));
     }
   }
+}
+
+struct PlugIn {
+  explicit PlugIn(const std::string& name)
+      : library(dlopen(("test/install/" + name).c_str(), RTLD_NOW | RTLD_LOCAL)) {
+    if (library == nullptr) throw std::runtime_error(dlerror());
+  }
+
+  [[nodiscard]] void* allocate(std::size_t size) const {
+    return find<decltype(plug_in_allocate)>(library, "plug_in_allocate")(size);
+  }
+  [[nodiscard]] bool deallocate(void* block) const {
+    return find<decltype(plug_in_deallocate)>(library, "plug_in_deallocate")(block);
+  }
+  [[nodiscard]] std::size_t requested_bytes() const {
+    return find<decltype(plug_in_requested_bytes)>(library, "plug_in_requested_bytes")();
+  }
+
+  void* library;
+};
+
+TEST(PlugIns, ShareTheDefaultPoolsEvenAfterOneIsClosed) {
+  const PlugIn first("first.so");
+  const PlugIn second("second.so");
+  ASSERT_NE(first.library, second.library);
+  void* block = first.allocate(1000);
+  ASSERT_EQ(dlclose(first.library), 0);
+  EXPECT_EQ(second.requested_bytes(), 1000);
+  EXPECT_TRUE(second.deallocate(block));
+  EXPECT_EQ(second.requested_bytes(), 0);
+}
+
+TEST(PlugIns, HavePoolsOfTheirOwnWithTheStaticLibrary) {
+  const PlugIn first("first_static.so");
+  const PlugIn second("second_static.so");
+  void* block = first.allocate(1000);
+  EXPECT_EQ(first.requested_bytes(), 1000);
+  EXPECT_EQ(second.requested_bytes(), 0);
+  EXPECT_FALSE(second.deallocate(block));
+  EXPECT_TRUE(first.deallocate(block));
 }
 
 }  // namespace

@@ -14,8 +14,11 @@ compile() {
     "${@:2}" -Wall -Wextra -Wpedantic -Werror -fsyntax-only -I "$include" -
 }
 
-for path in "$include"/streampool/*; do
-  header=${path##*/}
+# The adapters for other libraries are compiled by their own tests. With them out of the way, no
+# other header can lean on one.
+find "$include" -type f -exec grep -qE '^#include <(cuda|rmm|thrust|umf)[/_.]' {} ';' -delete
+
+find "$include/streampool" -type f -printf '%P\n' | while read -r header; do
   echo "$header"
   compile "$header" g++ -x c++ -std=c++20
   [[ $header != *.h ]] || compile "$header" gcc -x c -std=c99
@@ -23,7 +26,7 @@ done
 
 # The compiler would find a vendor's header that happens to be installed. Those of the standard
 # library have no folder and no suffix, or are C's own few.
-allowed='include ("streampool/[a-z_]+\.h(pp)?"|<[a-z_]+>|<std(bool|def|int)\.h>)'
+allowed='include ("streampool/[a-z_/]+\.h(pp)?"|<[a-z_]+>|<std(bool|def|int)\.h>)'
 if grep -rE '^\s*#\s*include' "$include" | grep -vE "$allowed"; then
   echo "these are neither streampool's public headers nor the standard library's" >&2
   exit 1
