@@ -20,3 +20,12 @@ filegroup(
     srcs = ["README.md"] + glob(["docs/*.md"]),
     visibility = ["//test:__subpackages__"],
 )
+
+filegroup(
+    name = "python_project",
+    srcs = [
+        "README.md",
+        "pyproject.toml",
+    ],
+    visibility = ["//test/python:__pkg__"],
+)

@@ -5,6 +5,8 @@ load(":rules.bzl", "TEST_COPTS", "in_own_workspace", "streampool_library")
 
 package(default_visibility = ["//visibility:public"])
 
+exports_files(["setup.sh"])
+
 config_setting(
     name = "sanitizer",
     define_values = {"sanitizer": "true"},
