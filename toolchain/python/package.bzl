@@ -13,6 +13,7 @@ def _python_package_impl(ctx):
     folder = ctx.actions.declare_directory(ctx.label.name)
     places = {
         ctx.file.command: "streampool/bin/streampool",
+        ctx.file.dlpack: "streampool/lib/libstreampool_dlpack.so",
         ctx.file.library: "streampool/lib/libstreampool.so.1",
     }
     for header in ctx.files.headers:
@@ -38,6 +39,7 @@ python_package = rule(
     doc = "A folder for PYTHONPATH, named after the target.",
     attrs = {
         "command": attr.label(allow_single_file = True),
+        "dlpack": attr.label(allow_single_file = True),
         "headers": attr.label(),
         "library": attr.label(allow_single_file = True),
         "srcs": attr.label_list(allow_files = True),

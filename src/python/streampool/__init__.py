@@ -1,9 +1,73 @@
-"""A stream-ordered caching pool allocator."""
+"""A stream-ordered caching pool allocator.
 
-import ctypes as _ctypes
+The modules torch, cupy and numba each have an `install()`, and only they import those libraries.
+"""
 
+from streampool import _c
+from streampool._buffer import Buffer
+from streampool._device import (
+    Backend,
+    BackendInfo,
+    Device,
+    Event,
+    MemoryInfo,
+    MemoryKind,
+    Queue,
+    backend_info,
+)
+from streampool._errors import Error, ErrorCode, OutOfMemory
 from streampool._files import include_dir, library_path
+from streampool._pool import Budget, Pool, all_pools, default_alignment, no_limit
+from streampool._statistics import (
+    BlockInfo,
+    BlockState,
+    BucketStats,
+    Counts,
+    Detail,
+    PoolStats,
+    QueueStats,
+    Snapshot,
+    to_json,
+    to_leak_list,
+    to_prometheus,
+)
+from streampool._torch_snapshot import convert_torch_snapshot
 
-__all__ = ["include_dir", "library_path"]
+__all__ = [
+    "Backend",
+    "BackendInfo",
+    "BlockInfo",
+    "BlockState",
+    "BucketStats",
+    "Budget",
+    "Buffer",
+    "Counts",
+    "Detail",
+    "Device",
+    "Error",
+    "ErrorCode",
+    "Event",
+    "MemoryInfo",
+    "MemoryKind",
+    "OutOfMemory",
+    "Pool",
+    "PoolStats",
+    "Queue",
+    "QueueStats",
+    "Snapshot",
+    "all_pools",
+    "backend_info",
+    "convert_torch_snapshot",
+    "default_alignment",
+    "include_dir",
+    "library_path",
+    "no_limit",
+    "to_json",
+    "to_leak_list",
+    "to_prometheus",
+]
 
-_ctypes.CDLL(str(library_path()))
+__version__ = ".".join(str(_c.functions["version"]() // unit % 1000) for unit in (10**6, 10**3, 1))
+
+# So that tracebacks give the names to catch.
+Error.__module__ = OutOfMemory.__module__ = __name__

@@ -1,0 +1,56 @@
+"""What `streampool run` does inside the script's processes."""
+
+import importlib
+import os
+import sys
+import warnings
+
+from streampool._pool import all_pools
+from streampool._statistics import Detail
+
+_FAILURE = 3
+
+
+def _uses_cuda(library: str) -> bool:
+    """Starts neither a context nor the driver, so that the script may still fork."""
+    module = sys.modules[library]
+    if library == "torch":
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Of a missing driver, which the script may not need.
+            return module.version.cuda is not None and module.cuda.device_count() > 0
+    if library == "cupy":
+        return not module.cuda.runtime.is_hip
+    return "numba.cuda.simulator_init" not in sys.modules
+
+
+def install(library: str, adapter: str) -> None:
+    if not _uses_cuda(library):
+        return
+    try:
+        importlib.import_module(adapter).install()
+    except RuntimeError as error:
+        print(f"streampool: cannot serve {library}: {error}", file=sys.stderr)
+        # A script that tolerates a failed import would otherwise go on with half a library.
+        raise SystemExit(_FAILURE) from error
+
+
+def _size(size: int) -> str:
+    return f"{size / 2**30:.2f} GiB" if size >= 2**30 else f"{size / 2**20:.1f} MiB"
+
+
+def print_summary(even_if_idle: bool) -> None:
+    rank = f"rank {os.environ['RANK']}, " if "RANK" in os.environ else ""
+    snapshots = [pool.snapshot(Detail.counts) for pool in all_pools()]
+    lines = [
+        f"{pool.backend.name}:{pool.device} {pool.kind.name} pool: "
+        f"peak {_size(pool.stats.peak_allocated_bytes)} allocated, "
+        f"{_size(pool.stats.peak_reserved_bytes)} reserved; "
+        f"{pool.stats.allocations} allocations, {pool.stats.driver_calls} driver calls"
+        for pool in snapshots
+        if pool.stats.allocations > 0
+    ]
+    if not lines and even_if_idle:
+        lines = ["this process used no pool"]
+    # In one write, since other ranks share the stream.
+    sys.stderr.write("".join(f"streampool ({rank}pid {os.getpid()}): {line}\n" for line in lines))
+    sys.stderr.flush()

@@ -1,0 +1,153 @@
+"""Runs first in each Python under `streampool run`, which puts this folder on PYTHONPATH.
+
+That includes unrelated tools and older Pythons, so it imports streampool only once it is needed.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+_FOLDER = os.path.dirname(__file__)
+_ADAPTERS = {
+    "torch": "streampool.torch",
+    "cupy": "streampool.cupy",
+    "numba.cuda": "streampool.numba",
+}
+
+
+def _session() -> Any:
+    """The part that needs the package, which another environment's Python may not have."""
+    import importlib.util
+
+    if "streampool" not in sys.modules:
+        path = os.path.join(os.path.dirname(_FOLDER), "__init__.py")
+        spec: Any = importlib.util.spec_from_file_location("streampool", path)
+        sys.modules["streampool"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules["streampool"])
+    return importlib.import_module("streampool._session")
+
+
+class _ImportWatcher:
+    """Installs each library's adapter as soon as that library has been imported."""
+
+    def __init__(self) -> None:
+        self._imported: set[str] = set()
+        self._waiting = dict(_ADAPTERS)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in self._waiting and name not in self._waiting.values():
+            return None
+        for finder in sys.meta_path:
+            if finder is self or not hasattr(finder, "find_spec"):
+                continue
+            spec: Any = finder.find_spec(name, path, target)
+            if spec is not None:
+                # A mere folder of that name has no origin.
+                if spec.origin is not None and not isinstance(spec.loader, _WatchedLoader):
+                    spec.loader = _WatchedLoader(spec.loader, self)
+                return spec  # type: ignore[no-any-return]
+        return None
+
+    def note_import(self, name: str) -> None:
+        self._imported.add(name)
+        for library, adapter in list(self._waiting.items()):
+            # The script may be importing the adapter, and the library through that.
+            is_half_imported = adapter in sys.modules and adapter not in self._imported
+            if name in (library, adapter) and library in self._imported and not is_half_imported:
+                del self._waiting[library]
+                _session().install(library, adapter)
+
+
+class _WatchedLoader:
+    def __init__(self, loader: Any, watcher: _ImportWatcher) -> None:
+        self._loader = loader
+        self._watcher = watcher
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        self._watcher.note_import(module.__name__)
+
+
+class _Process:
+    """This process's trace files and summary."""
+
+    def __init__(self) -> None:
+        # A launcher may have a RANK of its own, for its node.
+        rank = os.environ.get("RANK", "") + "/" + os.environ.get("LOCAL_RANK", "")
+        parent_rank = os.environ.get("STREAMPOOL_RUN_RANK")
+        os.environ["STREAMPOOL_RUN_RANK"] = rank
+        self._is_first = parent_rank is None
+        self._is_quiet = "STREAMPOOL_RUN_QUIET" in os.environ
+        self._had_pools_at_fork = False
+        self._name_traces(is_worker=parent_rank == rank)
+        atexit.register(self._summarize)
+        os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
+
+    @staticmethod
+    def _name_traces(is_worker: bool) -> None:
+        path = os.environ.get("STREAMPOOL_RUN_RECORD")
+        if path is None:
+            return
+        stem, extension = os.path.splitext(path)
+        if os.environ.get("RANK", "").isdecimal():
+            stem += ".rank" + os.environ["RANK"]
+        if is_worker and "%p" not in stem:
+            stem += ".%p"
+        # Of equal settings the last wins, so these replace the parent's.
+        knobs = f'record="{stem}{extension}",host.record="{stem}.host{extension}"'
+        inherited = os.environ.get("STREAMPOOL_CONF")
+        os.environ["STREAMPOOL_CONF"] = f"{inherited},{knobs}" if inherited else knobs
+
+    def _before_fork(self) -> None:
+        if not self._had_pools_at_fork:
+            all_pools = getattr(sys.modules.get("streampool"), "all_pools", list)
+            self._had_pools_at_fork = bool(all_pools())
+
+    def _after_fork(self) -> None:
+        self._is_first = False
+        self._is_quiet |= self._had_pools_at_fork  # They are the parent's, and out of bounds.
+        self._name_traces(is_worker=True)
+        # These workers end with os._exit, and start by clearing their finalizers.
+        util = sys.modules.get("multiprocessing.util")
+        if util is not None:
+            util.register_after_fork(
+                self, lambda _: util.Finalize(None, self._summarize, (), {}, 0)
+            )
+
+    def _summarize(self) -> None:
+        if not self._is_quiet and (self._is_first or "streampool" in sys.modules):
+            self._is_quiet = True
+            _session().print_summary(even_if_idle=self._is_first)
+
+
+def _run_the_hidden_sitecustomize() -> None:
+    sys.path[:] = [folder for folder in sys.path if folder != _FOLDER]
+    this = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, this)
+
+
+if sys.hexversion >= 0x030A0000:
+    sys.meta_path.insert(0, _ImportWatcher())
+    _Process()
+_run_the_hidden_sitecustomize()

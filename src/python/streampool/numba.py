@@ -1,0 +1,118 @@
+"""Numba's device and pinned memory, from the default pools."""
+
+import contextlib
+import ctypes
+import os
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from numba.cuda.cudadrv import driver
+
+from streampool import _cuda
+from streampool._device import MemoryKind
+from streampool._errors import Error, ErrorCode, OutOfMemory
+
+__all__ = ["install"]
+
+_CUDA_OUT_OF_MEMORY = 2
+
+
+class _OutOfMemoryError(driver.CudaAPIError, OutOfMemory):  # type: ignore[misc]
+    pass
+
+
+class _MemoryManager(driver.GetIpcHandleMixin, driver.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
+    """Numba names no stream, so a block has no work pending, and its free awaits every stream."""
+
+    interface_version = 1
+
+    def initialize(self) -> None:
+        # Numba sizes its own list of pending frees, for managed memory, by this.
+        if not self.deallocations.memory_capacity:
+            self.deallocations.memory_capacity = driver.driver.cuMemGetInfo()[1]
+
+    @property
+    def _ordinal(self) -> int:
+        return int(self.context.device.id)
+
+    def _allocate(self, size: int, kind: MemoryKind) -> tuple[int, Callable[[], None]]:
+        """A block, and what frees it."""
+        _cuda.catch_up()
+        try:
+            block = _cuda.default_pool(self._ordinal, kind).allocate_sync(max(size, 1))
+        except OutOfMemory as error:
+            raise _OutOfMemoryError(_CUDA_OUT_OF_MEMORY, str(error)) from None
+        ordinal = self._ordinal if kind is MemoryKind.device else None
+        process = os.getpid()
+
+        def free() -> None:
+            if os.getpid() == process:
+                self.allocations.pop(block, None)
+                _cuda.free_after_all_work(block, ordinal)
+
+        return block, free
+
+    def memalloc(self, size: int) -> Any:
+        block, free = self._allocate(size, MemoryKind.device)
+        context = weakref.proxy(self.context)
+        return driver.MemoryPointer(context, ctypes.c_void_p(block), size, finalizer=free)
+
+    def memhostalloc(
+        self, size: int, mapped: bool = False, portable: bool = False, wc: bool = False
+    ) -> Any:
+        block, free = self._allocate(size, MemoryKind.write_combined if wc else MemoryKind.host)
+        context = weakref.proxy(self.context)
+        if not mapped:
+            return driver.PinnedMemory(context, block, size, finalizer=free)
+        # What `own` gives holds it only weakly.
+        memory = self.allocations[block] = driver.MappedMemory(context, block, size, finalizer=free)
+        return memory.own()
+
+    def get_memory_info(self) -> Any:
+        """What the pool holds idle counts as free, and its limit as the total."""
+        pool = _cuda.default_pool(self._ordinal)
+        device, stats = pool.device().memory_info(), pool.stats()
+        reachable = min(device.free_bytes + stats.reserved_bytes, pool.limit())
+        return driver.MemoryInfo(
+            free=max(reachable - stats.allocated_bytes, 0),
+            total=min(device.total_bytes, pool.limit()),
+        )
+
+    def get_ipc_handle(self, memory: Any) -> Any:
+        try:
+            return super().get_ipc_handle(memory)
+        except driver.CudaAPIError as error:
+            raise Error(
+                ErrorCode.unsupported,
+                "Numba's IPC handles need plain driver allocations, and the pool maps its memory: "
+                "start the program with STREAMPOOL_CONF=mapping=off",
+            ) from error
+
+    def reset(self) -> None:
+        super().reset()
+        self.context.push()
+        try:
+            self.context.synchronize()
+        finally:
+            self.context.pop()
+        _cuda.default_pool(self._ordinal).trim()
+
+    @contextlib.contextmanager
+    def defer_cleanup(self) -> Iterator[None]:
+        with super().defer_cleanup(), _cuda.holding_frees():
+            yield
+
+
+def install() -> None:
+    """Numba allocates from streampool. Call it before Numba first uses a GPU."""
+    for device in driver.driver.devices.values():
+        context = device.primary_context
+        if context is not None and not isinstance(context.memory_manager, _MemoryManager):
+            raise RuntimeError(
+                "Numba has used the GPU already: call streampool.numba.install() before that, "
+                "or start the script with `python -m streampool run`"
+            )
+    driver.set_memory_manager(_MemoryManager)
+    # cuda.close() would destroy the context beneath the pool, which other libraries share.
+    driver.driver.cuDevicePrimaryCtxReset = lambda device: None

@@ -1,0 +1,104 @@
+"""Ordering on CUDA, with the driver alone: it runs on the stand-in too."""
+
+import ctypes
+import time
+
+import numpy as np
+import pytest
+from support import MIB, cuda, needs_gpu, stalled
+
+import streampool
+from streampool import Buffer, Device, Pool, Queue, _cuda
+
+pytestmark = needs_gpu
+
+
+@pytest.fixture
+def device():
+    device = Device("cuda")
+    cuda("cuCtxSetCurrent", device.native())
+    yield device
+    cuda("cuCtxSynchronize")
+
+
+@pytest.fixture
+def stream(device):
+    """A non-blocking stream of which the library knows nothing."""
+    handle = ctypes.c_void_p()
+    cuda("cuStreamCreate", ctypes.byref(handle), 1)
+    return handle.value
+
+
+@pytest.mark.parametrize("given", ["own", None, 1, 2])
+def test_the_consumers_stream_sees_the_queues_work(device, stream, given):
+    given = stream if given == "own" else given
+    queue, consumer = Queue(device), Queue.wrap(device, given or 0)
+    buffer = Buffer(MIB, queue, pool=Pool(device, "zero_init=true"))
+    result = Buffer(MIB, queue, pool=device.default_pool("host"))
+    seen = np.from_dlpack(result)
+    queue.synchronize()
+    assert buffer.__dlpack_device__() == (2, 0)
+    with stalled(queue.native()):
+        queue.memset(buffer.data(), 7, MIB)
+        buffer.__dlpack__(stream=given)
+        consumer.copy(result.data(), buffer.data(), MIB)
+        time.sleep(0.05)  # For a stream that does not wait to show it.
+    consumer.synchronize()
+    assert (seen == 7).all()
+
+
+def test_a_consumer_may_decline_to_wait(device):
+    queue = Queue(device)
+    buffer = Buffer(MIB, queue)
+    with stalled(queue.native()):
+        buffer.__dlpack__(stream=-1)
+        Queue.wrap(device, 0).synchronize()
+
+
+def test_an_exported_block_awaits_even_a_destroyed_stream(device, stream):
+    pool, queue = Pool(device), Queue(device)
+    buffer = Buffer(4 * MIB, queue, pool=pool)
+    address, capsule = buffer.data(), buffer.__dlpack__(stream=stream)
+    with stalled(stream):
+        cuda("cuStreamDestroy", stream)
+        del buffer, capsule
+        assert pool.allocate(4 * MIB, queue) != address
+    cuda("cuCtxSynchronize")
+    assert pool.allocate(4 * MIB, queue) == address
+
+
+@pytest.mark.parametrize(("kind", "place"), [("host", (1, 0)), ("shared", (13, 0))])
+def test_numpy_takes_pinned_and_managed_buffers(device, kind, place):
+    queue = Queue(device)
+    buffer = Buffer(MIB, queue, pool=device.default_pool(kind))
+    queue.memset(buffer.data(), 5, MIB)
+    assert buffer.__dlpack_device__() == place
+    assert (np.from_dlpack(buffer) == 5).all()
+
+
+def test_a_buffer_refuses_the_per_thread_stream(device):
+    with pytest.raises(streampool.Error, match="per-thread"):
+        Buffer(8, Queue.wrap(device, 2))
+
+
+@pytest.mark.parametrize(("kind", "ordinal"), [("device", 0), ("host", None)])
+def test_a_free_with_no_stream_awaits_every_stream(device, stream, kind, ordinal):
+    _cuda.whole_device(0)
+    pool = Pool(device, kind=kind)
+    block = pool.allocate_sync(4 * MIB)
+    with stalled(stream):
+        _cuda.free_after_all_work(block, ordinal)
+        assert pool.allocate_sync(4 * MIB) != block
+    cuda("cuCtxSynchronize")
+    assert pool.allocate_sync(4 * MIB) == block
+
+
+def test_such_a_free_is_put_off_while_a_capture_holds_it(device, stream):
+    pool, graph = Pool(device), ctypes.c_void_p()
+    block = pool.allocate_sync(MIB)
+    with _cuda.holding_frees():
+        cuda("cuStreamBeginCapture", stream, 0)
+        _cuda.free_after_all_work(block, 0)
+        cuda("cuStreamEndCapture", stream, ctypes.byref(graph))
+        assert pool.stats().allocated_bytes == MIB
+    assert pool.stats().allocated_bytes == 0

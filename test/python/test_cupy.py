@@ -1,0 +1,206 @@
+import gc
+import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import MIB, cuda, on_gpu, stalled
+
+import streampool
+
+cupy, pytestmark = on_gpu("cupy")
+
+SIZE = 8 * MIB
+
+
+@pytest.fixture(autouse=True)
+def pool():
+    import streampool.cupy
+
+    streampool.cupy.install()
+    pool = streampool.Device("cuda").default_pool()
+    gc.collect()
+    cupy.cuda.Device().synchronize()
+    pool.trim()
+    allocated = pool.stats().allocated_bytes
+    yield pool
+    pool.set_limit(streampool.no_limit)
+    gc.collect()
+    assert pool.stats().allocated_bytes == allocated
+
+
+def block(size=SIZE):
+    return cupy.empty(size, "uint8")
+
+
+def is_handed_out(address):
+    """To any of a few allocations on another stream."""
+    with cupy.cuda.Stream(non_blocking=True):
+        blocks = [block() for _ in range(4)]
+        return any(abs(one.data.ptr - address) < SIZE for one in blocks)
+
+
+def test_arrays_come_from_the_default_pool(pool):
+    before = pool.stats().allocated_bytes
+    array = cupy.arange(MIB, dtype="int64")
+    assert pool.stats().allocated_bytes == before + SIZE
+    assert int(cupy.sort(-array).sum()) == -MIB * (MIB - 1) // 2
+    assert cupy.empty(0).sum() == 0
+    assert cupy.get_default_memory_pool().total_bytes() == 0
+
+
+def test_blocks_have_cupys_alignment_beside_others(pool):
+    queue = streampool.Queue.wrap(pool.device(), 0)
+    odd = [streampool.Buffer(MIB + 256, queue), streampool.Buffer(64 * 1024 + 256, queue)]
+    arrays = [block(size) for size in (1, 700, 5000, 64 * 1024 + 1, MIB + 1) for _ in range(3)]
+    assert {array.data.ptr % 512 for array in arrays} == {0}
+    del odd
+
+
+def test_a_stream_reuses_its_block_at_once_and_others_wait():
+    with cupy.cuda.Stream(non_blocking=True) as stream, stalled(stream.ptr):
+        address = block().data.ptr
+        assert block().data.ptr == address
+        assert not is_handed_out(address)
+
+
+def test_another_thread_frees_on_the_allocating_stream():
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        arrays = [block()]
+    address = arrays[0].data.ptr
+    with stalled(stream.ptr), ThreadPoolExecutor(1) as other:
+        other.submit(arrays.clear).result()
+        assert not is_handed_out(address)
+
+
+def test_a_new_thread_allocates_on_the_default_stream():
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(lambda: block().size).result() == SIZE
+
+
+@pytest.mark.filterwarnings("ignore:ExternalStream")
+@pytest.mark.parametrize("is_external", [False, True])
+@pytest.mark.parametrize("stream_goes_first", [False, True])
+def test_a_stream_may_be_destroyed_with_work_pending(is_external, stream_goes_first):
+    owner = cupy.cuda.Stream(non_blocking=True)
+    stream = cupy.cuda.ExternalStream(owner.ptr) if is_external else None
+    with stream or owner:
+        array = block()
+    address = array.data.ptr
+    with stalled(owner.ptr):
+        if stream_goes_first:
+            del owner
+        del array
+        owner = None
+        assert not is_handed_out(address)
+
+
+def test_a_per_thread_streams_block_may_be_freed_elsewhere():
+    arrays, ready, freed = [], threading.Event(), threading.Event()
+
+    def work():
+        with cupy.cuda.Stream.ptds:
+            arrays.append(block())
+        cuda("cuCtxSetCurrent", streampool.Device("cuda").native())
+        with stalled(2):
+            ready.set()
+            freed.wait()
+
+    with ThreadPoolExecutor(1) as other:
+        done = other.submit(work)
+        try:
+            assert ready.wait(5), done.exception(0)
+            address = arrays.pop().data.ptr
+            assert not is_handed_out(address)
+        finally:
+            freed.set()
+        done.result()
+
+
+def test_a_pinned_block_awaits_a_pending_copy():
+    stream, array = cupy.cuda.Stream(non_blocking=True), block()
+    spare = [cupy.cuda.alloc_pinned_memory(SIZE) for _ in range(2)]
+    source = np.frombuffer(cupy.cuda.alloc_pinned_memory(SIZE), "uint8")
+    source[:] = 1
+    del spare
+    with stalled(stream.ptr):
+        array.set(source, stream)
+        del source
+        later = [np.frombuffer(cupy.cuda.alloc_pinned_memory(SIZE), "uint8") for _ in range(3)]
+        for one in later:
+            one[:] = 2
+    stream.synchronize()
+    assert (array.get() == 1).all()
+    assert streampool.Device("cuda").default_pool("host").stats().allocated_bytes >= 3 * SIZE
+
+
+def test_without_pinned_memory_a_copy_blocks_instead():
+    pinned = streampool.Device("cuda").default_pool("host")
+    pinned.trim()
+    pinned.set_limit(0)
+    try:
+        with pytest.warns(Warning, match="synchronous transfer"):
+            assert (cupy.array(np.ones(64 * MIB, "uint8")).get() == 1).all()
+    finally:
+        pinned.set_limit(streampool.no_limit)
+
+
+def test_out_of_memory_is_cupys_error_with_our_report(pool, capfd):
+    pool.set_limit(64 * MIB)
+    with pytest.raises(cupy.cuda.memory.OutOfMemoryError, match="what would help") as raised:
+        block(128 * MIB)
+    assert isinstance(raised.value, streampool.OutOfMemory)
+    assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
+    assert capfd.readouterr().err == ""
+
+
+def test_frees_of_other_streams_leave_a_capture_valid():
+    with cupy.cuda.Stream():
+        orphan = block()
+    doomed = [orphan, block(), cupy.cuda.alloc_pinned_memory(MIB)]
+    del orphan
+    counter = cupy.zeros(4)
+    counter += 1
+    with cupy.cuda.Stream() as stream:
+        stream.begin_capture(cupy.cuda.runtime.streamCaptureModeGlobal)
+        doomed.clear()
+        counter += 1
+        stream.end_capture().launch()
+        assert counter.tolist() == [2] * 4
+
+
+@pytest.mark.parametrize("non_blocking", [False, True])
+def test_a_capture_allocates_and_frees(non_blocking):
+    source = cupy.ones(MIB)
+    (source + 1) * 2 + 3
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=non_blocking) as stream:
+        stream.begin_capture()
+        try:
+            result = (source + 1) * 2 + 3
+        finally:
+            graph = stream.end_capture()
+        others = [cupy.full(MIB, 9.0) for _ in range(4)]
+        source += 1
+        graph.launch()
+        assert (result.get() == 9).all()
+        source += 1
+        graph.launch()
+        assert (result.get() == 11).all()
+        assert all((other.get() == 9).all() for other in others)
+    # The result outlives its stream and its graph.
+    del stream, graph
+    assert (result.get() == 11).all()
+
+
+def test_cupy_takes_a_buffer():
+    queue = streampool.Queue(streampool.Device("cuda"))
+    buffer = streampool.Buffer((2, MIB), queue, dtype=cupy.int16)
+    with cupy.cuda.Stream(non_blocking=True):
+        with stalled(queue.native()):
+            queue.memset(buffer.data(), 1, buffer.size())
+            array = cupy.from_dlpack(buffer)
+        del buffer
+        assert (array.shape, array.dtype) == ((2, MIB), "int16")
+        assert (array.get() == 257).all()

@@ -1,0 +1,133 @@
+import gc
+
+import numpy as np
+import pytest
+from support import MIB, on_gpu, python, stalled, write
+
+import streampool
+
+cuda, pytestmark = on_gpu("numba.cuda")
+
+SIZE = 8 * MIB
+
+
+@pytest.fixture(autouse=True)
+def pool():
+    import streampool.numba
+
+    streampool.numba.install()
+    pool = streampool.Device("cuda").default_pool()
+    gc.collect()
+    cuda.synchronize()
+    pool.trim()
+    yield pool
+    pool.set_limit(streampool.no_limit)
+
+
+def address_of(array):
+    return array.__cuda_array_interface__["data"][0]
+
+
+def test_a_kernel_runs_on_pooled_and_mapped_arrays(pool):
+    @cuda.jit
+    def double(source, result):
+        index = cuda.grid(1)
+        result[index] = 2 * source[index]
+
+    before = pool.stats().allocated_bytes
+    source, result = cuda.to_device(np.arange(MIB))[MIB // 2 :], cuda.mapped_array(MIB // 2, "i8")
+    assert pool.stats().allocated_bytes == before + SIZE
+    double[MIB // 512, 256](source, result)
+    cuda.synchronize()
+    assert (result == 2 * np.arange(MIB // 2, MIB)).all()
+    del source
+    gc.collect()
+    assert pool.stats().allocated_bytes == before
+
+
+def test_a_free_awaits_work_on_any_stream(pool):
+    queue = streampool.Queue(pool.device())
+    array = cuda.device_array(SIZE, "uint8")
+    address = address_of(array)
+    with stalled(queue.native()):
+        del array
+        later = cuda.device_array(SIZE, "uint8")
+        assert address_of(later) != address
+    cuda.synchronize()
+    assert address_of(cuda.device_array(SIZE, "uint8")) == address
+
+
+@pytest.mark.parametrize("make", ["pinned_array", "mapped_array"])
+def test_a_pinned_array_awaits_a_pending_copy(pool, make):
+    pinned = pool.device().default_pool("host")
+    stream, array = cuda.stream(), cuda.device_array(SIZE, "uint8")
+    before = pinned.stats().allocated_bytes
+    source = getattr(cuda, make)(SIZE, "uint8")
+    source[:] = 1
+    assert pinned.stats().allocated_bytes == before + SIZE
+    with stalled(int(stream.handle)):
+        array.copy_to_device(np.asarray(source), stream)
+        del source
+        gc.collect()
+        assert pinned.stats().allocated_bytes == before
+        later = [cuda.pinned_array(SIZE, "uint8") for _ in range(3)]
+        for one in later:
+            one[:] = 2
+    stream.synchronize()
+    assert (array.copy_to_host() == 1).all()
+
+
+def test_defer_cleanup_puts_frees_off(pool):
+    array = cuda.device_array(SIZE, "uint8")
+    allocated = pool.stats().allocated_bytes
+    with cuda.defer_cleanup():
+        del array
+        assert pool.stats().allocated_bytes == allocated
+    assert pool.stats().allocated_bytes == allocated - SIZE
+
+
+def test_memory_info_and_out_of_memory_follow_the_limit(pool):
+    pool.set_limit(64 * MIB)
+    array = cuda.device_array(SIZE, "uint8")
+    info = cuda.current_context().get_memory_info()
+    assert info == (64 * MIB - pool.stats().allocated_bytes, 64 * MIB)
+    with pytest.raises(cuda.cudadrv.driver.CudaAPIError, match="what would help") as raised:
+        cuda.device_array(8 * array.size, "uint8")
+    assert isinstance(raised.value, MemoryError)
+
+
+def test_close_gives_memory_back_and_leaves_the_pool_usable(pool):
+    cuda.device_array(64 * SIZE, "uint8")
+    cuda.close()
+    assert pool.stats().reserved_bytes < 64 * SIZE
+    assert cuda.to_device(np.arange(3)).copy_to_host().tolist() == [0, 1, 2]
+
+
+def test_an_ipc_handle_of_mapped_memory_says_what_to_do():
+    with pytest.raises(streampool.Error, match="mapping=off"):
+        cuda.device_array(8).get_ipc_handle()
+
+
+def test_another_process_opens_a_handle_with_an_offset(tmp_path):
+    source = """
+        import multiprocessing, numpy
+        from numba import cuda
+        def read(handle):
+            with handle as array:
+                print(array.copy_to_host().tolist())
+        if __name__ == "__main__":
+            first, second = (cuda.to_device(numpy.arange(n, n + 4)) for n in (0, 10))
+            handle = second[1:].get_ipc_handle()
+            child = multiprocessing.get_context("spawn").Process(target=read, args=[handle])
+            child.start()
+            child.join()
+    """
+    script = write(tmp_path / "share.py", source)
+    result = python("-m", "streampool", "run", "--conf", "mapping=off", script)
+    assert result.stdout == "[11, 12, 13]\n", result.stderr
+    assert "cuda:0 device pool" in result.stderr
+
+
+def test_installing_too_late_says_what_to_do():
+    code = "from numba import cuda; cuda.device_array(1); import streampool.numba as n; n.install()"
+    assert "streampool run" in python("-c", code, expect=1).stderr
