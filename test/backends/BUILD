@@ -21,10 +21,12 @@ streampool_test(
     visibility = ["//test:__subpackages__"],
     deps = [
         "//backends/cuda",
+        "//backends/custom",
         "//backends/host",
         "//backends/level_zero",
         "//backends/sim",
         "//pool:backend",
+        "//test/custom:test_backend",
         "//test/support",
     ],
 )

@@ -3,9 +3,11 @@
 #include <cstring>
 
 #include "backends/cuda/cuda_backend.hpp"
+#include "backends/custom/custom_backend.hpp"
 #include "backends/host/host_backend.hpp"
 #include "backends/level_zero/level_zero_backend.hpp"
 #include "backends/sim/sim_backend.hpp"
+#include "test/custom/test_backend.hpp"
 
 namespace streampool::test {
 namespace {
@@ -20,11 +22,20 @@ std::unique_ptr<engine::Backend> open_limited_sim(int ordinal) {
                       ordinal);
 }
 
+std::unique_ptr<engine::Backend> open_custom(int ordinal) {
+  streampool_backend_ops_t ops = TestBackend::all_ops();
+  ops.release = [](void* state) { delete static_cast<TestBackend*>(state); };
+  auto backend = std::make_unique<custom::CustomBackend>(ops, new TestBackend(ordinal));
+  backend->callbacks().take_state();
+  return backend;
+}
+
 }  // namespace
 
 std::vector<BackendCase> all_backends() {
   return {
       {"cuda", cuda::probe, cuda::open},
+      {"custom", host::probe, open_custom},
       {"host", host::probe, host::open},
       {"level_zero", level_zero::probe, level_zero::open},
       {"sim", sim::probe, sim::open, /*has_bytes=*/false},
