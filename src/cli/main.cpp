@@ -26,13 +26,16 @@ namespace {
 
 enum ExitCode { kSuccess = 0, kOutOfMemory = 1, kBadInput = 2, kOtherFailure = 3 };
 
-void add_backend_option(CLI::App& command, std::optional<Backend>& choice) {
+void add_backend_option(CLI::App& command, std::optional<Backend>& choice,
+                        bool takes_custom = false) {
   std::vector<std::string> names;
   names.reserve(kBackends.size());
   for (const Backend backend : kBackends) {
     names.emplace_back(to_string(backend));
   }
+  if (takes_custom) names.emplace_back(to_string(Backend::custom));
   const auto choose = [&choice](const std::string& name) {
+    if (to_string(Backend::custom) == name) choice = Backend::custom;
     for (const Backend backend : kBackends) {
       if (to_string(backend) == name) {
         choice = backend;
@@ -48,7 +51,8 @@ void add_backend_option(CLI::App& command, std::optional<Backend>& choice) {
 CLI::App* add_config(CLI::App& app, ConfigOptions& options) {
   CLI::App* command = app.add_subcommand("config", "Show a pool's knobs and where each came from");
   command->add_option("STRING", options.knobs, "Knobs as a program gives them, such as limit=8G");
-  add_backend_option(*command, options.backend);
+  // Its knobs can be shown, though only a program can make such a device.
+  add_backend_option(*command, options.backend, /*takes_custom=*/true);
   command->add_option("--device", options.ordinal, "The device's number. Default: 0")
       ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""));
   command->add_option("--kind", options.kind,

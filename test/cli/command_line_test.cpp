@@ -23,6 +23,12 @@ TEST(Info, ListsEveryBackendWithItsDevicesOrAReason) {
   EXPECT_THAT(outcome.out, ContainsRegex("sim +[^\n]+\n +device 0: [^\n]*simulated"));
 }
 
+TEST(CommandLine, ACustomBackendHasKnobsButCannotBeOpened) {
+  EXPECT_THAT(run_streampool({"config", "--backend", "custom", "custom:0.limit=1G"}).out,
+              ContainsRegex("\nlimit +1G "));
+  EXPECT_EQ(run_streampool({"replay", kTrace, "--backend", "custom"}).exit_code, 2);
+}
+
 TEST(CommandLine, HelpIsNoError) {
   const Outcome outcome = run_streampool({"bench", "--help"});
   EXPECT_EQ(outcome.exit_code, 0);
