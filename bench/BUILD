@@ -36,6 +36,7 @@ streampool_library(
         "testbed.cpp",
         "testbed.hpp",
         "trace_workload.hpp",
+        "umf_peer.hpp",
         "workloads.hpp",
     ],
     hdrs = ["suite.hpp"],

@@ -48,8 +48,14 @@ else
   echo "No GPU, so this measures the host backend ($(tail -n 1 "$scratch/log"))."
   flags=(--backend host)
   rows=("streampool|streampool|" "jemalloc|jemalloc|" "glibc|glibc|")
-  notes="Footprint: peak reserved over peak live bytes; a malloc has no like figure.
-jemalloc and glibc order nothing between queues: they are a floor, not rivals."
+  notes="Footprint: peak reserved over peak live bytes; the others have no like figure.
+They order nothing between queues: they are a floor, not rivals."
+  export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$here/../toolchain/umf/fetched/lib
+  if "$cli" bench "${flags[@]}" --benchmark_list_tests --benchmark_filter=/umf/ &>"$scratch/log"; then
+    rows+=("UMF, disjoint|umf|")
+  else
+    grep '^umf' "$scratch/log"
+  fi
 fi
 
 # Usage: table KIND TITLE WORKLOADS [FLAG...], where WORKLOADS is a regular expression.

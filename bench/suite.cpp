@@ -17,6 +17,7 @@
 #include "bench/pytorch_peer.hpp"
 #include "bench/testbed.hpp"
 #include "bench/trace_workload.hpp"
+#include "bench/umf_peer.hpp"
 #include "bench/workloads.hpp"
 
 namespace streampool::bench {
@@ -79,6 +80,13 @@ void add_host_peers(const Suite& suite, Testbed& testbed) {
   };
   add_malloc("jemalloc", MallocPeer::kJemalloc);
   add_malloc("glibc", MallocPeer::kGlibc);
+
+  try {
+    const SharedLibrary umf(UmfPeer::kLibrary);
+    add_allocator("umf", suite, testbed, [umf](Queues /*queues*/) { return UmfPeer(umf); });
+  } catch (const Error& error) {
+    leave_out("umf", error.what());
+  }
 }
 
 void add_cuda_peers(const Suite& suite, Testbed& testbed) {

@@ -18,7 +18,10 @@ streampool_test(
     name = "bench_test",
     size = "medium",
     srcs = ["bench_test.cpp"],
-    data = ["//bench:compare"],
+    data = [
+        "//bench:compare",
+        "//toolchain/umf:libraries",
+    ],
     deps = [
         ":run_program",
         "//test/trace:scratch_file",

@@ -21,21 +21,24 @@ constexpr const char* kTrace = "op,id,bytes,queue\nalloc,1,67108864,0\nfree,1,67
 
 // Sanitizer builds do not link jemalloc, and it cannot always be loaded later.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr auto kHostAllocators = {"streampool", "glibc"};
+constexpr auto kHostAllocators = {"streampool", "glibc", "umf"};
 #else
-constexpr auto kHostAllocators = {"streampool", "jemalloc", "glibc"};
+constexpr auto kHostAllocators = {"streampool", "jemalloc", "glibc", "umf"};
 #endif
+
+constexpr const char* kWithUmf = "LD_LIBRARY_PATH=toolchain/umf/fetched/lib";
 
 json run_briefly(const char* backend) {
   const Outcome outcome =
-      run_streampool({"bench", "--backend", backend, "--trace", scratch_file(kTrace),
-                      "--benchmark_min_time=0.001", "--benchmark_format=json"});
+      run_program({"/usr/bin/env", kWithUmf, kCommand, "bench", "--backend", backend, "--trace",
+                   scratch_file(kTrace), "--benchmark_min_time=0.001", "--benchmark_format=json"});
   EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
   return json::parse(outcome.out).at("benchmarks");
 }
 
 TEST(Bench, ListsEveryWorkloadForEveryHostAllocator) {
-  const Outcome outcome = run_streampool({"bench", "--benchmark_list_tests"});
+  const Outcome outcome =
+      run_program({"/usr/bin/env", kWithUmf, kCommand, "bench", "--benchmark_list_tests"});
   EXPECT_EQ(outcome.exit_code, 0);
   for (const std::string name : kHostAllocators) {
     for (const std::string& benchmark :
@@ -90,10 +93,11 @@ TEST(Compare, FillsARowForEachHostAllocator) {
   EXPECT_THAT(outcome.out, StartsWith("No GPU"));
   EXPECT_THAT(outcome.out, HasSubstr("Replay of a b.csv\n"));
   for (const std::string name : kHostAllocators) {
+    const std::string label = name == "umf" ? "UMF, disjoint" : name;
     const char* footprint = name == "streampool" ? "[0-9.]+" : "-";
     EXPECT_THAT(outcome.out,
-                ContainsRegex("\n" + name + "( +[0-9.]+){2} +64 +" + footprint + "\n"));
-    EXPECT_THAT(outcome.out, ContainsRegex("\n" + name + "( +[0-9.]+){4} [|]( +[0-9.]+){3}\n"));
+                ContainsRegex("\n" + label + "( +[0-9.]+){2} +64 +" + footprint + "\n"));
+    EXPECT_THAT(outcome.out, ContainsRegex("\n" + label + "( +[0-9.]+){4} [|]( +[0-9.]+){3}\n"));
   }
 }
 
