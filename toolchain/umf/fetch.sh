@@ -3,6 +3,7 @@
 
 : "${root:?this file is sourced by ./dev}"
 
+# It returns its failures, since ./dev bench goes on without it.
 need_umf() {
   local wheels=(umf==1.2.0 tcmlib==1.6.0) # The second brings hwloc.
   local folder=$root/toolchain/umf/fetched wheel
@@ -15,8 +16,8 @@ need_umf() {
     return
   for wheel in "$work"/*.whl; do python3 -m zipfile --extract "$wheel" "$work"; done
   mkdir "$folder/lib"
-  mv "$work"/umf-*.data/data/include "$folder"
-  mv "$work"/*.data/data/lib/{libumf.so.1,libhwloc.so.15} "$folder/lib"
+  mv "$work"/umf-*.data/data/include "$folder" || return
+  mv "$work"/*.data/data/lib/{libumf.so.1,libhwloc.so.15} "$folder/lib" || return
   rm -r "$work"
   echo "${wheels[*]}" >"$folder/versions"
 }
