@@ -15,6 +15,7 @@
 #include "streampool/out_of_order_queue.hpp"
 #include "streampool/pool.hpp"
 #include "streampool/queue.hpp"
+#include "streampool/sharing.hpp"
 #include "streampool/statistics.hpp"
 #include "streampool/version.h"
 #include "streampool/virtual_memory.hpp"
