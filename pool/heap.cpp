@@ -133,7 +133,7 @@ Range* Heap::take_at(Range* first, Extent extent, Claim& claim) {
 }
 
 void Heap::for_each_finished(const std::function<void(Range*)>& visit) const {
-  ready_.for_each(visit);
+  ready_.for_each(std::cref(visit));
   for (const Holding* holding : listed_) {
     holding->index.for_each([&](Range* range) {
       if (range->stamp.is_finished()) visit(range);

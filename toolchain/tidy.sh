@@ -5,7 +5,11 @@
 
 # What every command is given in place of Bazel's flags for code generation. They are the same for
 # all, so that one precompiled header suits them.
-readonly tidy_flags=(-pthread -Wno-unknown-warning-option --no-system-header-prefix=streampool/)
+readonly tidy_flags=(
+  -pthread -Wno-unknown-warning-option --no-system-header-prefix=streampool/
+  # It takes every unique_ptr for an owner, though a timeline's pin frees nothing.
+  -Wno-dangling-assignment-gsl
+)
 
 # Prints a compilation database with one command for each source file. It keeps assert(), and has
 # the public headers checked, which Bazel passes as the system's.

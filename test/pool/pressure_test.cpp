@@ -113,7 +113,7 @@ TEST(Pressure, PagesThatATrimIsGivingBackCountAsRoom) {
   const Rig::Queue queue = rig.make_queue();
   rig.memory.on_unmap([](Extent) { std::this_thread::sleep_for(std::chrono::microseconds(200)); });
   std::atomic<bool> is_done = false;
-  const auto trimmer = std::async(std::launch::async, [&] {
+  [[maybe_unused]] const auto trimmer = std::async(std::launch::async, [&] {
     while (!is_done) rig.trim();
   });
   for (int round = 0; round < 300; ++round) {
