@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Part of ./dev: runs the tests, and counts test cases where Bazel counts only programs.
 
+: "${root:?this file is sourced by ./dev}"
+
 # Prints "passed", "failed" or "skipped", the name and any reason for each case of a JUnit report.
 list_cases() {
   xmlstarlet select --text --template --match '//testcase' \

@@ -27,20 +27,12 @@ library = ctypes.CDLL(sys.argv[1], ctypes.RTLD_GLOBAL)
 device, pool, block = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p()
 size, alignment = ctypes.c_size_t(4096), ctypes.c_size_t(256)
 assert library.streampool_device_create(HOST_BACKEND, 0, ctypes.byref(device)) == 0
-assert (
-    library.streampool_device_default_pool(device, DEVICE_KIND, ctypes.byref(pool)) == 0
-)
-assert (
-    library.streampool_pool_allocate_sync(pool, size, alignment, ctypes.byref(block))
-    == 0
-)
+assert library.streampool_device_default_pool(device, DEVICE_KIND, ctypes.byref(pool)) == 0
+assert library.streampool_pool_allocate_sync(pool, size, alignment, ctypes.byref(block)) == 0
 ctypes.memset(block, 1, size.value)
 assert library.streampool_pool_deallocate_sync(pool, block) == 0
 if not has_cuda_driver():
-    assert (
-        library.streampool_device_create(CUDA_BACKEND, 0, ctypes.byref(device))
-        == UNAVAILABLE
-    )
+    assert library.streampool_device_create(CUDA_BACKEND, 0, ctypes.byref(device)) == UNAVAILABLE
 
 assert addresses(process) == before
 assert addresses(library) == before
