@@ -27,10 +27,11 @@ class RawStreams {
         pool_(pool),
         are_promised_(are_promised) {}
 
-  void* allocate(std::size_t size, engine::QueueHandle queue) const {
-    if (!needs_memory(size, engine::kMinAlignment)) return nullptr;
-    return with_timeline(queue, [this, size](engine::Timeline& timeline) {
-      return allocate_or_throw(pool_, size, engine::kMinAlignment, timeline);
+  void* allocate(std::size_t size, engine::QueueHandle queue,
+                 std::size_t alignment = engine::kMinAlignment) const {
+    if (!needs_memory(size, alignment)) return nullptr;
+    return with_timeline(queue, [this, size, alignment](engine::Timeline& timeline) {
+      return allocate_or_throw(pool_, size, alignment, timeline);
     });
   }
 
