@@ -1,0 +1,48 @@
+#include "streampool/adapter_support.hpp"
+
+#include "src/access.hpp"
+#include "src/c_api/promises.hpp"
+#include "src/errors.hpp"
+#include "src/pool_state.hpp"
+#include "src/raw_streams.hpp"
+
+namespace streampool::detail {
+namespace {
+
+using c_api::Promises;
+using c_api::to_handle;
+
+const Promises::Promise* find_promise(const Pool& pool, CUstream stream) {
+  void* const context = Access::state(pool)->device()->backend().native_context();
+  return Promises::find(Promises::key_of(stream, static_cast<CUcontext>(context)));
+}
+
+// streams_outlive_pool speaks for the streams of the C calls, not for another library's.
+RawStreams raw_streams(const Pool& pool) {
+  const PoolState& state = *Access::state(pool);
+  return {state.device()->engine(), state.engine(), false};
+}
+
+}  // namespace
+
+void* allocate_on_stream(const Pool& pool, std::size_t size, CUstream_st* stream,
+                         std::size_t alignment) {
+  if (const auto* const promise = find_promise(pool, stream)) {
+    return pool.allocate(size, promise->queue, alignment);
+  }
+  return publicly([&] { return raw_streams(pool).allocate(size, to_handle(stream), alignment); });
+}
+
+void deallocate_on_stream(const Pool& pool, void* block, CUstream_st* stream) {
+  if (block == nullptr) return;
+  if (const auto* const promise = find_promise(pool, stream)) {
+    return pool.deallocate(block, promise->queue);
+  }
+  publicly([&] { raw_streams(pool).deallocate(block, to_handle(stream)); });
+}
+
+void log_failed_free(const std::exception& failure) noexcept {
+  log_failure("freeing through an adapter", failure);
+}
+
+}  // namespace streampool::detail

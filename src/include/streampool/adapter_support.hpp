@@ -1,0 +1,69 @@
+// What the adapters share. Not for direct use.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <new>
+#include <string>
+
+#include "streampool/error.hpp"
+#include "streampool/export.h"
+#include "streampool/pool.hpp"
+
+struct CUstream_st;
+
+namespace streampool::detail {
+
+// On a stream of the pool's device, which promises nothing unless streampool_cuda_stream_promise
+// says so.
+[[nodiscard]] STREAMPOOL_API void* allocate_on_stream(const Pool& pool, std::size_t size,
+                                                      CUstream_st* stream, std::size_t alignment);
+STREAMPOOL_API void deallocate_on_stream(const Pool& pool, void* block, CUstream_st* stream);
+
+STREAMPOOL_API void log_failed_free(const std::exception& failure) noexcept;
+
+template <typename Free>
+void free_or_log(Free free) noexcept {
+  try {
+    free();
+  } catch (const std::exception& failure) {
+    log_failed_free(failure);
+  }
+}
+
+template <typename T>
+std::size_t array_size(std::size_t count) {
+  if (count > SIZE_MAX / sizeof(T)) throw std::bad_array_new_length();
+  return count * sizeof(T);
+}
+
+inline const Pool& require_cuda(const Pool& pool) {
+  const Backend backend = pool.device().backend();
+  if (backend == Backend::cuda) return pool;
+  throw Error(ErrorCode::invalid_argument,
+              "this adapter needs a pool of a CUDA device, and got one of the " +
+                  std::string(to_string(backend)) + " backend");
+}
+
+/// What null means in the including program.
+inline CUstream_st* as_compiled(CUstream_st* stream) {
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+  if (stream == nullptr) return reinterpret_cast<CUstream_st*>(0x2);  // cudaStreamPerThread
+#endif
+  return stream;
+}
+
+/// The nearest cudaError_t.
+inline int cuda_status(const Error& error) {
+  switch (error.code()) {
+    case ErrorCode::invalid_argument:
+      return 1;  // cudaErrorInvalidValue
+    case ErrorCode::unsupported:
+      return 801;  // cudaErrorNotSupported
+    default:
+      return 999;  // cudaErrorUnknown
+  }
+}
+
+}  // namespace streampool::detail
