@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <deque>
 #include <streampool/streampool.hpp>
+#include <utility>
 
 using namespace streampool;
 
@@ -19,7 +20,10 @@ int main() {
     return true;  // It tries again.
   });
 
-  for (int entry = 0; entry < 100; ++entry) cache.push_back(Buffer(pool, 8 << 20, queue));
+  for (int count = 0; count < 100; ++count) {
+    Buffer entry(pool, 8 << 20, queue);  // Not in place: the handler may change the cache.
+    cache.push_back(std::move(entry));
+  }
   // [end quote]
 
   const std::size_t peak = pool.stats().peak_reserved_bytes;
