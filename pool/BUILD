@@ -23,11 +23,11 @@ streampool_library(
 streampool_library(
     name = "pool",
     srcs = glob(
-        ["*.cpp"],
+        ["**/*.cpp"],
         exclude = ["log.cpp"],
     ),
     hdrs = glob(
-        ["*.hpp"],
+        ["**/*.hpp"],
         exclude = _BACKEND_HEADERS,
     ),
     visibility = [

@@ -10,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "pool/undo.hpp"
 #include "pool/units.hpp"
@@ -208,6 +209,29 @@ class ImportProvider : public Interface {
   virtual void release_range(Extent range) = 0;
 };
 
+enum class GraphNode : std::uintptr_t {};
+
+/// Where a queue stands in a graph that is being captured.
+struct CapturePoint {
+  /// Not 0, and no other capture of the process has it.
+  std::uint64_t capture = 0;
+  /// The nodes that its next work comes straight after.
+  std::vector<GraphNode> frontier;
+};
+
+/// Looks into graph captures, which the program begins and ends. No call voids one.
+class CaptureProvider : public Interface {
+ public:
+  /// Empty unless the queue takes part in a capture that is still valid.
+  virtual std::optional<CapturePoint> point_of(QueueHandle queue) = 0;
+  virtual std::vector<GraphNode> predecessors(GraphNode node) = 0;
+  /// `task` runs once the queue's capture is abandoned, or else once its graph, all copies of that
+  /// and all their launches have gone. It runs on any thread, and may call the backend.
+  virtual void on_drop(QueueHandle queue, std::function<void()> task) = 0;
+};
+
+class SharingProvider;
+
 /// Whose memory a device reaches.
 enum class Reach : std::uint8_t { kHost, kDevice, kOwnShared, kOthersShared, kSystem };
 
@@ -254,6 +278,10 @@ class Backend : public Interface {
   virtual CommandProvider* commands() { return nullptr; }
   /// Null where the driver cannot import.
   virtual ImportProvider* imports() { return nullptr; }
+  /// Null where graphs are not supported.
+  virtual CaptureProvider* captures() { return nullptr; }
+  /// Null where memory cannot be shared with other processes.
+  virtual SharingProvider* sharing() { return nullptr; }
 
   // `owner` is a device of the family with other memory.
   virtual bool can_access_peer(Backend& /*owner*/) { return false; }

@@ -8,7 +8,6 @@
 #include "pool/undo.hpp"
 
 namespace streampool::engine {
-namespace {
 
 void fill_with_zeros(Backend& backend, QueueHandle queue, Extent memory) {
   // Drivers fill faster by the word.
@@ -17,8 +16,6 @@ void fill_with_zeros(Backend& backend, QueueHandle queue, Extent memory) {
   commands.fill(queue, memory,
                 std::span(kZeros).first(std::min(kZeros.size(), commands.largest_fill_pattern())));
 }
-
-}  // namespace
 
 Device::Device(std::unique_ptr<Backend> backend, Family& family)
     : backend_(std::move(backend)), family_(family), timelines_(*backend_, family) {

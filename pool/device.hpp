@@ -55,5 +55,6 @@ class Device {
 
 /// Throws kUnsupported where the backend has none.
 CommandProvider& commands_of(Backend& backend);
+void fill_with_zeros(Backend& backend, QueueHandle queue, Extent memory);
 
 }  // namespace streampool::engine

@@ -22,10 +22,30 @@ class Family {
 
   Group& host_pools() { return host_pools_; }
 
+  /// While a capture is announced, a promised queue may be capturing. Only a call that passed it,
+  /// and found that it is not, may then record on it or ask about it.
+  [[nodiscard]] bool is_capture_announced() const { return announced_captures_ != 0; }
+  void count_announced_captures(int change) {
+    announced_captures_ += change;
+    announced_anywhere_ += change;
+  }
+  /// In any family. It is all that a warm call has time to ask.
+  static bool is_any_capture_announced() {
+    return announced_anywhere_.load(std::memory_order_relaxed) != 0;
+  }
+  /// Also true during a call on a capturing queue. An event for a whole device would void it.
+  [[nodiscard]] bool is_capture_known() const {
+    return is_capture_announced() || capturing_calls_ != 0;
+  }
+  void count_capturing_calls(int change) { capturing_calls_ += change; }
+
  private:
   std::atomic<std::size_t> slot_count_{0};
   std::atomic<std::uint64_t> news_{0};
   Group host_pools_;
+  std::atomic<int> announced_captures_{0};
+  std::atomic<int> capturing_calls_{0};
+  alignas(128) static inline constinit std::atomic<int> announced_anywhere_{0};
 };
 
 }  // namespace streampool::engine

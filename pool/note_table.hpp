@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <string>
@@ -13,8 +14,8 @@
 
 namespace streampool::engine {
 
-/// What programs say of live blocks: further queues, and tags. Few blocks have any, so it is kept
-/// apart. Its lock may be taken under any other.
+/// What programs say of live blocks: further queues, tags and the like. Few blocks have any, so it
+/// is kept apart. Its lock may be taken under any other.
 class NoteTable {
  public:
   void add_user(Block& block, Timeline& queue) {
@@ -23,6 +24,20 @@ class NoteTable {
     if (std::ranges::find(users, &queue, &TimelineTable::Pin::get) == users.end()) {
       users.push_back(TimelineTable::pin(queue));
     }
+  }
+
+  void add_work(Block& block, const StampSet& work) {
+    const std::lock_guard lock(mutex_);
+    StampSet& known = notes_of(block).work;
+    for (const Stamp stamp : work) known.add(stamp);
+  }
+
+  /// It expires with `forget`.
+  std::weak_ptr<const void> lifetime_of(Block& block) {
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<const void>& lifetime = notes_of(block).lifetime;
+    if (lifetime == nullptr) lifetime = std::make_shared<char>();
+    return lifetime;
   }
 
   void set_tag(Block& block, std::string_view tag) {
@@ -35,6 +50,14 @@ class NoteTable {
     if (!block.has_notes) return {};
     const std::lock_guard lock(mutex_);
     return notes_.at(&block).users;
+  }
+
+  /// As `users_of`.
+  std::span<const Stamp> work_on(const Block& block) {
+    if (!block.has_notes) return {};
+    const std::lock_guard lock(mutex_);
+    const StampSet& work = notes_.at(&block).work;
+    return {work.begin(), work.end()};
   }
 
   void forget(Block& block) {
@@ -55,7 +78,9 @@ class NoteTable {
  private:
   struct Notes {
     std::vector<TimelineTable::Pin> users;
+    StampSet work;
     std::string tag;
+    std::shared_ptr<const void> lifetime;
   };
 
   Notes& notes_of(Block& block) {

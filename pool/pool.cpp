@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "pool/graph/table.hpp"
 #include "pool/undo.hpp"
 
 namespace streampool::engine {
@@ -22,7 +23,8 @@ Pool::Pool(const Surroundings& surroundings, const Settings& settings)
       device_(surroundings.device),
       observer_(surroundings.observer),
       central_(*this, std::max<std::size_t>(settings.capacity.value_or(kUnlimited), 1)),
-      supply_(surroundings, settings, central_, caches_, reclaimer_) {
+      supply_(surroundings, settings, central_, caches_, reclaimer_),
+      graphs_(std::make_unique<GraphTable>(*this, device_)) {
   if (surroundings.loan) {
     supply_.adopt(loan_.emplace(*surroundings.loan, *this).shadow());
   } else if (settings.release_after) {
@@ -30,6 +32,8 @@ Pool::Pool(const Surroundings& surroundings, const Settings& settings)
                     [this] { idle_release_.tick(); });
   }
 }
+
+Pool::~Pool() = default;
 
 QueueCache& Pool::add_queue(Timeline& queue) {
   {
@@ -125,8 +129,14 @@ StampSet Pool::close_users(const Block& block, Timeline& queue) {
   for (const TimelineTable::Pin& user : notes_.users_of(block)) {
     if (user.get() != &queue) stamps.add(user->close_from_outside());
   }
+  for (const Stamp stamp : notes_.work_on(block)) stamps.add(stamp);
   stamps.add(queue.close());
   return stamps;
+}
+
+// A graph's block is either none of the pool's, or at the start of one that has notes.
+void Pool::deallocate_unusual(Address address, Timeline& queue) {
+  if (!graphs_->deallocate(address, queue)) deallocate_pooled(any_block(address), queue);
 }
 
 void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
@@ -134,7 +144,7 @@ void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
   // event.
   const auto is_this_queue = [&](const TimelineTable::Pin& user) { return user.get() == &queue; };
   if ((block.stamp.precedes(queue) || queue.follows(block.stamp)) &&
-      std::ranges::all_of(notes_.users_of(block), is_this_queue)) {
+      std::ranges::all_of(notes_.users_of(block), is_this_queue) && notes_.work_on(block).empty()) {
     notes_.forget(block);
     return deallocate_alone(block, queue, cache);
   }
@@ -170,8 +180,9 @@ void Pool::spill(const Block& surplus, Timeline& queue, QueueCache& cache) {
 }
 
 void Pool::deallocate_on_host(Address address) {
-  Block& block = any_block(address);
   Timeline& host = device_.timelines().host();
+  if (graphs_->deallocate(address, host)) return;
+  Block& block = any_block(address);
   if (observer_ != nullptr) tell_of_free(block, host);
   if (!block.stamp.timeline->is_host()) restamp(block, block.stamp.timeline->cover_from_outside());
   deallocate_any(block, host);
@@ -184,12 +195,38 @@ void Pool::restamp(Block& block, Stamp stamp) {
 }
 
 void Pool::record_use(Address address, Timeline& queue) {
+  if (!graphs_->record_use(address, queue)) add_user(address, queue);
+}
+
+void Pool::add_user(Address address, Timeline& queue) {
   Block& block = any_block(address);
-  cache_of(queue);
+  prepare_for_stamps_of(queue);
   notes_.add_user(block, queue);
 }
 
+void Pool::add_work(Address address, const StampSet& work) {
+  Block& block = any_block(address);
+  for (const Stamp stamp : work) prepare_for_stamps_of(*stamp.timeline);
+  notes_.add_work(block, work);
+}
+
+void Pool::prepare_for_stamps_of(Timeline& queue) {
+  if (&queue != &queue.whole_device()) {
+    cache_of(queue);
+    return;
+  }
+  const std::lock_guard lock(central_);
+  central_.add_queue(queue);
+}
+
+std::weak_ptr<const void> Pool::lifetime_of(Address address) {
+  const std::shared_ptr<const void> in_graph = graphs_->lifetime_of(address);
+  return in_graph != nullptr ? in_graph : notes_.lifetime_of(any_block(address));
+}
+
 void Pool::set_tag(Address address, std::string_view tag) {
+  // Snapshots show a graph's memory, and not the blocks in it.
+  if (graphs_->lifetime_of(address) != nullptr) return;
   notes_.set_tag(any_block(address), tag);
   if (observer_ != nullptr) observer_->on_tagged(address, tag);
 }

@@ -27,6 +27,8 @@
 
 namespace streampool::engine {
 
+class GraphTable;
+
 /// The engine's front: an allocation goes to the queue's cache, then to Central, then to Supply.
 /// Every call is thread-safe. A `queue` is promised or pinned for the length of the call.
 /// Destroying it does not wait: memory that it has not given back is left to the driver.
@@ -36,6 +38,7 @@ class Pool : public Owner {
   using OutOfMemoryHandler = std::function<bool(std::size_t)>;
 
   Pool(const Surroundings& surroundings, const Settings& settings);
+  ~Pool() override;
 
   /// `size` is from 1 to kMaxRequest, and `alignment` a power of two up to kMaxAlignment.
   /// 0 is out-of-memory.
@@ -58,7 +61,11 @@ class Pool : public Owner {
     return allocate_pooled(size, alignment, cache, size);
   }
   void deallocate_plain(Address address, Timeline& queue) {
-    deallocate_pooled(pooled_block(address), queue);
+    Block* const block = BlockMap::find(address);
+    if (!is_live_at(block, address) || block->has_notes) [[unlikely]] {
+      return deallocate_unusual(address, queue);
+    }
+    deallocate_pooled(*block, queue);
   }
 
   /// That of the timeline with this slot. Null until the pool has met it.
@@ -69,12 +76,20 @@ class Pool : public Owner {
   void deallocate_on_host(Address address);
   void record_use(Address address, Timeline& queue);
   void set_tag(Address address, std::string_view tag);
+  // These two are not for a graph's block.
+  void add_user(Address address, Timeline& queue);
+  /// The block's memory is also to await `work`.
+  void add_work(Address address, const StampSet& work);
+  /// Expires when the block is freed.
+  std::weak_ptr<const void> lifetime_of(Address address);
 
   /// The live block that holds `address`, with the size that was asked for.
   std::optional<Extent> find_block(Address address);
 
   void set_out_of_memory_handler(OutOfMemoryHandler handler);
 
+  /// For calls on capturing queues. The pool's own calls serve graphs' blocks on other queues.
+  GraphTable& graphs() { return *graphs_; }
   Supply& supply() { return supply_; }
   IdleRelease& idle_release() { return idle_release_; }
   /// In time linear in the free blocks. Exact while no other thread uses the pool.
@@ -100,14 +115,6 @@ class Pool : public Owner {
     return block != nullptr && block->address == address && block->is_live && block->owner == this;
   }
 
-  Block& pooled_block(Address address) {
-    Block* const block = BlockMap::find(address);
-    if (!is_live_at(block, address)) [[unlikely]] {
-      reject_pointer(address);
-    }
-    return *block;
-  }
-
   static Address hand_out(Block& block, std::size_t requested, QueueCache& cache) noexcept {
     block.is_live = true;
     block.requested = requested;
@@ -118,6 +125,7 @@ class Pool : public Owner {
   Address allocate_pooled(std::size_t size, std::size_t alignment, QueueCache& cache,
                           std::size_t requested);
   void deallocate_pooled(Block& block, Timeline& queue);
+  void deallocate_unusual(Address address, Timeline& queue);
 
   // For pools that are not plain.
   Address allocate_with_extras(std::size_t size, std::size_t alignment, Timeline& queue);
@@ -137,6 +145,7 @@ class Pool : public Owner {
   void count_the_rest(Stats& stats);
 
   [[gnu::cold]] QueueCache& add_queue(Timeline& queue);
+  void prepare_for_stamps_of(Timeline& queue);
 
   // These three are called with the cache locked, and unlock it.
   Address allocate_uncached(std::size_t size, std::size_t alignment, QueueCache& cache,
@@ -164,6 +173,7 @@ class Pool : public Owner {
   Reclaimer reclaimer_{central_, caches_};
   alignas(128) Supply supply_;
   NoteTable notes_;
+  const std::unique_ptr<GraphTable> graphs_;
   std::atomic<std::size_t> freed_since_trim_{0};
 
   std::mutex handler_mutex_;

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "pool/graph/table.hpp"
 #include "pool/pool.hpp"
 #include "pool/undo.hpp"
 
@@ -37,6 +38,7 @@ Address Pool::allocate_with_extras(std::size_t size, std::size_t alignment, Time
 }
 
 void Pool::deallocate_with_extras(Address address, Timeline& queue) {
+  if (graphs_->deallocate(address, queue)) return;
   Block& block = any_block(address);
   if (observer_ != nullptr) tell_of_free(block, queue);
   deallocate_any(block, queue);

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "pool/failure.hpp"
+#include "pool/graph/table.hpp"
 #include "pool/pool.hpp"
 
 namespace streampool::engine {
@@ -27,6 +28,7 @@ Block& Pool::any_block(Address address) {
 }
 
 std::optional<Extent> Pool::find_block(Address address) {
+  if (graphs_->holds(address)) return graphs_->find_block(address);
   const Address known = to_engine(loan(), address);
   const std::optional<RegionMap::Region> region = RegionMap::find(known);
   if (!region || region->owner != this) return std::nullopt;

@@ -26,7 +26,30 @@ void Timeline::detach(Tie tie) {
   const std::lock_guard lock(lock_);
   tie_ = tie;  // First: the handle is not to be used again, even if the event fails.
   is_eager_ = true;
+  if (family_.is_capture_announced() && !queues_.identify(queue_)) {
+    ++open_;
+    owes_last_event_ = true;
+    return;
+  }
   record_mark(std::min(mark_count_, kMaxMarks));
+}
+
+void Timeline::prepare_for_capture() {
+  const std::lock_guard lock(lock_);
+  if (tie_ == Tie::kPromised && !is_eager() && queues_.identify(queue_)) close_late_locked();
+}
+
+void Timeline::catch_up_after_capture() {
+  const std::lock_guard lock(lock_);
+  if (!owes_last_event_) return;
+  record_mark(std::min(mark_count_, kMaxMarks));
+  owes_last_event_ = false;
+}
+
+std::optional<CapturePoint> Timeline::capture_point() {
+  const std::lock_guard lock(lock_);
+  if (tie_ != Tie::kPromised || !family_.is_capture_announced()) return std::nullopt;
+  return backend_.captures()->point_of(queue_);
 }
 
 std::optional<QueueHandle> Timeline::last_queue() {
@@ -42,6 +65,7 @@ Stamp Timeline::close() {
 Stamp Timeline::close_from_outside() {
   std::unique_lock lock(lock_);
   if (tie_ == Tie::kDestroyed) return {this, open_ - 1};
+  if (tie_ == Tie::kPromised && family_.is_capture_announced()) return now();
   if (tie_ != Tie::kRaw) return close_locked();
   lock.unlock();
   return whole_device_.close();
@@ -53,20 +77,25 @@ Stamp Timeline::cover_from_outside() {
 }
 
 Stamp Timeline::close_locked() {
-  if (is_host()) return now();
+  const Tie tie = tie_.load(std::memory_order_relaxed);
+  if (tie == Tie::kHost || (tie == Tie::kWholeDevice && family_.is_capture_known())) return now();
   // With no room, the newest mark moves forward: a later event covers all that an earlier one did.
   const Epoch epoch = record_mark(mark_count_ < kMaxMarks ? mark_count_ : mark_count_ - 1);
   // The whole device includes the queue that would wait, and whatever depends on it.
-  if (tie_.load(std::memory_order_relaxed) != Tie::kWholeDevice) {
-    waitable_.store(epoch, std::memory_order_release);
-  }
+  if (tie != Tie::kWholeDevice) waitable_.store(epoch, std::memory_order_release);
   return {this, epoch};
 }
 
 void Timeline::close_late(Epoch epoch) {
   const std::lock_guard lock(lock_);
   const Epoch covered = mark_count_ == 0 ? finished() : marks_[mark_count_ - 1].epoch;
-  if (epoch <= covered || tie_ != Tie::kPromised) return;
+  const bool may_record = tie_ == Tie::kWholeDevice
+                              ? !family_.is_capture_known()
+                              : tie_ == Tie::kPromised && !family_.is_capture_announced();
+  if (epoch > covered && may_record) close_late_locked();
+}
+
+void Timeline::close_late_locked() {
   // A late event must not replace one that may be waited on. A queue with no room is busy anyway.
   if (mark_count_ >= kMaxMarks) poll_locked();
   if (mark_count_ < kMaxMarks) record_mark(mark_count_);
@@ -89,7 +118,7 @@ Epoch Timeline::record_mark(std::size_t position) {
   // Advance, then record: a free that read the old epoch had enqueued its work before the event.
   const Epoch epoch = open_.fetch_add(1);
   Mark& mark = marks_[position];
-  mark.event = tie_.load(std::memory_order_relaxed) == Tie::kWholeDevice
+  mark.event = tie_.load(std::memory_order_relaxed) == Tie::kWholeDevice || owes_last_event_
                    ? queues_.record_all(mark.event)
                    : queues_.record(queue_, mark.event);
   mark.epoch = epoch;
@@ -120,6 +149,7 @@ bool Timeline::is_idle() {
     poll_locked();
     return mark_count_ == 0;
   }
+  if (family_.is_capture_announced()) return false;
   const Epoch epoch = open_.fetch_add(1);
   if (!queues_.is_idle(queue_)) return false;
   if (epoch > finished()) finish(epoch);

@@ -64,7 +64,7 @@ class alignas(64) Timeline {
   /// The cheaper of the two that will do.
   Stamp cover() { return is_eager() ? close() : now(); }
   /// Like `close`, from a call that did not pass this queue. For a raw queue that takes an event
-  /// for the whole device.
+  /// for the whole device. Where an event could void a capture, the stamp is left open.
   Stamp close_from_outside();
   /// Like `now`, from a call that did not pass this queue. For an eager queue it covers only the
   /// work up to the last event.
@@ -72,6 +72,14 @@ class alignas(64) Timeline {
   /// Makes sure that `epoch` can finish. The event also covers work that came after the epoch's
   /// frees, which may depend on anything: it is for polling only.
   void close_late(Epoch epoch);
+
+  /// Once a capture is announced: closes the open epoch while it still can, and lets calls that are
+  /// recording on the queue finish.
+  void prepare_for_capture();
+  /// Once none is announced any more: records what `detach` could not.
+  void catch_up_after_capture();
+  /// Empty unless the queue is promised and capturing.
+  std::optional<CapturePoint> capture_point();
 
   /// Blocks until the queue's work is done, which finishes its every stamp so far and all that it
   /// follows. For a call that passed this queue.
@@ -114,6 +122,7 @@ class alignas(64) Timeline {
   static constexpr std::size_t kMaxMarks = 32;
 
   Stamp close_locked();
+  void close_late_locked();
   void poll_locked();
   Epoch close_after_wait();
   Epoch record_mark(std::size_t position);
@@ -146,6 +155,15 @@ class alignas(64) Timeline {
   std::array<Mark, kMaxMarks + 1> marks_;
   std::size_t mark_count_ = 0;
   bool is_newest_mark_a_wait_ = false;
+  /// The promise ended during a capture on the queue, so its last event is yet to be recorded.
+  bool owes_last_event_ = false;
+};
+
+/// A queue that takes part in a capture, valid or not, and so can take no event of the pool's.
+struct CapturingQueue {
+  QueueHandle handle{};
+  /// Covers its work from before the capture: its own timeline, or the whole device's if it is raw.
+  Timeline& earlier;
 };
 
 inline bool Stamp::is_finished() const {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "pool/failure.hpp"
-
 namespace streampool::engine {
 
 TimelineTable::TimelineTable(Backend& backend, Family& family)
@@ -39,10 +37,7 @@ void TimelineTable::withdraw(Timeline& timeline, bool destroyed) {
 
 TimelineTable::Pin TimelineTable::find_raw(QueueHandle queue) {
   const std::optional<std::uint64_t> identity = queues_.identify(queue);
-  if (!identity) {
-    throw Failure(Failure::Cause::kUnsupported,
-                  "the stream is capturing a graph, which is not supported");
-  }
+  if (!identity) return nullptr;
   const Key key = raw_key(*identity);
   if (Timeline* const hinted = find_hint(key)) {
     // Pin, then check; try_retire clears the key, then checks. One of the two sees the other.
@@ -55,6 +50,17 @@ TimelineTable::Pin TimelineTable::find_raw(QueueHandle queue) {
 TimelineTable::Pin TimelineTable::pin(Timeline& timeline) {
   timeline.pins_.fetch_add(1);
   return Pin(&timeline);
+}
+
+void TimelineTable::prepare_for_capture() {
+  const std::lock_guard lock(mutex_);
+  whole_device_.prepare_for_capture();
+  for (const std::unique_ptr<Timeline>& timeline : timelines_) timeline->prepare_for_capture();
+}
+
+void TimelineTable::catch_up_after_capture() {
+  const std::lock_guard lock(mutex_);
+  for (const std::unique_ptr<Timeline>& timeline : timelines_) timeline->catch_up_after_capture();
 }
 
 bool TimelineTable::are_promised_queues_idle() {

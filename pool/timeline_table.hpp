@@ -29,8 +29,8 @@ class TimelineTable {
 
   TimelineTable(Backend& backend, Family& family);
 
-  /// For a handle that stays valid, and captures nothing, until `withdraw`. A queue that is
-  /// promised again soon after gets its old timeline, and so may reuse what it freed.
+  /// For a handle that stays valid, and captures nothing unannounced, until `withdraw`. A queue
+  /// that is promised again soon after gets its old timeline, and so may reuse what it freed.
   Timeline& promise(QueueHandle queue);
   /// `destroyed` says that the queue gets no further work.
   void withdraw(Timeline& timeline, bool destroyed);
@@ -46,7 +46,7 @@ class TimelineTable {
   /// Takes no lock, and so may miss a handle that was added.
   Timeline* find_lasting(QueueHandle queue) { return find_hint(lasting_key(queue)); }
 
-  /// For a handle that promises nothing beyond this call. Throws if it is capturing.
+  /// For a handle that promises nothing beyond this call. Null if it is capturing.
   Pin find_raw(QueueHandle queue);
 
   /// The caller holds a pin or a promise on `timeline` already.
@@ -54,6 +54,14 @@ class TimelineTable {
 
   Timeline& whole_device() { return whole_device_; }
   Timeline& host() { return host_; }
+
+  /// Whether a promised handle is capturing. Makes a driver call only while a capture is announced.
+  bool is_capturing(QueueHandle queue) {
+    return Family::is_any_capture_announced() && !queues_.identify(queue);
+  }
+  // These two call their namesakes on each timeline.
+  void prepare_for_capture();
+  void catch_up_after_capture();
 
   /// Whether every promised queue has done all its work.
   bool are_promised_queues_idle();

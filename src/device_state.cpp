@@ -94,6 +94,23 @@ void FamilyState::synchronize() {
   for (DeviceState* device : devices()) await_whole_device(device->queues());
 }
 
+void FamilyState::announce_capture() {
+  const std::lock_guard lock(announcing_);
+  const bool is_first = !engine_.is_capture_announced();
+  engine_.count_announced_captures(1);
+  if (!is_first) return;
+  engine::Undo counting([&] { engine_.count_announced_captures(-1); });
+  for (DeviceState* device : devices()) device->engine().timelines().prepare_for_capture();
+  counting.keep();
+}
+
+void FamilyState::withdraw_capture() {
+  const std::lock_guard lock(announcing_);
+  engine_.count_announced_captures(-1);
+  if (engine_.is_capture_announced()) return;
+  for (DeviceState* device : devices()) device->engine().timelines().catch_up_after_capture();
+}
+
 void await_whole_device(engine::QueueProvider& queues) {
   const engine::EventHandle event = queues.record_all(engine::EventHandle::kNone);
   const engine::Undo recording([&] { queues.destroy_event(event); });

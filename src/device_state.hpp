@@ -93,6 +93,9 @@ class FamilyState : public std::enable_shared_from_this<FamilyState> {
   DeviceState& add(std::unique_ptr<engine::Backend> backend, DeviceState* parent);
   /// Blocks until the work that its devices hold now is done.
   void synchronize();
+  /// Each is withdrawn once its capture has ended.
+  void announce_capture();
+  void withdraw_capture();
 
  private:
   std::vector<DeviceState*> devices();
@@ -102,6 +105,7 @@ class FamilyState : public std::enable_shared_from_this<FamilyState> {
   engine::Family engine_;
   ImportTable imports_{[this] { synchronize(); }};
 
+  std::mutex announcing_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<DeviceState>> devices_;
 };

@@ -59,7 +59,8 @@ Device Pool::device() const { return Access::handle<Device>(state_->device()); }
   const QueueState& user = *Access::state(queue);
   engine::Pool& pool = state_->engine();
   engine::QueueCache* const cache = pool.find_cache(user.slot());
-  if (user.device().get() != state_->plain_device() || cache == nullptr) [[unlikely]] {
+  if (user.device().get() != state_->plain_device() || cache == nullptr ||
+      engine::Family::is_any_capture_announced()) [[unlikely]] {
     return detail::allocate_on(state_->engine(), size, user, alignment);
   }
   return detail::block_or_throw(
@@ -90,7 +91,8 @@ void* Pool::allocate_sync(std::size_t size, std::size_t alignment) const {
   if (block == nullptr) return;
   const auto address = std::bit_cast<engine::Address>(block);
   const QueueState& user = *Access::state(queue);
-  if (user.device().get() != state_->plain_device() || user.timeline() == nullptr) [[unlikely]] {
+  if (user.device().get() != state_->plain_device() || user.timeline() == nullptr ||
+      engine::Family::is_any_capture_announced()) [[unlikely]] {
     return detail::deallocate_on(state_->engine(), address, user);
   }
   publicly([&] { state_->engine().deallocate_plain(address, *user.timeline()); });

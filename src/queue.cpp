@@ -21,8 +21,9 @@ using detail::QueueState;
 std::shared_ptr<QueueState> create(const std::shared_ptr<DeviceState>& device) {
   const engine::QueueHandle handle = device->queues().create_queue();
   engine::Undo creating([&] { device->queues().destroy_queue(handle); });
-  std::shared_ptr<QueueState> state = device->share_queue(
-      handle, [&] { return std::make_shared<QueueState>(device, handle, true); });
+  std::shared_ptr<QueueState> state = device->share_queue(handle, [&] {
+    return std::make_shared<QueueState>(device, handle, QueueState::Tie::kOwned);
+  });
   creating.keep();
   return state;
 }
@@ -37,8 +38,14 @@ Queue Queue::wrap(const Device& device, void* native_queue) {
   const auto handle = state->queues().canonical(std::bit_cast<engine::QueueHandle>(native_queue));
   return Queue(publicly([&] {
     state->queues().check_queue(handle);
-    return state->share_queue(handle,
-                              [&] { return std::make_shared<QueueState>(state, handle, false); });
+    // A capture that is under way may not have been announced.
+    const bool is_capturing = !state->queues().identify(handle);
+    const auto make = [&](QueueState::Tie tie) {
+      return std::make_shared<QueueState>(state, handle, tie);
+    };
+    return is_capturing && !state->family().engine().is_capture_announced()
+               ? make(QueueState::Tie::kRaw)
+               : state->share_queue(handle, [&] { return make(QueueState::Tie::kBorrowed); });
   }));
 }
 
@@ -67,16 +74,18 @@ void Queue::wait(const Event& event) const {
   const detail::EventState& awaited = *Access::state(event);
   publicly([&] {
     detail::check_can_wait(*state_->device(), awaited);
-    state_->with_timeline([&](engine::Timeline& timeline) {
-      state_->device()->queues().wait(state_->handle(), awaited.handle());
-      timeline.learn(awaited.history());
-    });
+    state_->device()->queues().wait(state_->handle(), awaited.handle());
+    state_->with_timeline([&](engine::Timeline& timeline) { timeline.learn(awaited.history()); },
+                          [](engine::CapturingQueue /*queue*/) {});
   });
 }
 
 void Queue::synchronize() const {
   publicly([&] {
-    state_->with_timeline([](engine::Timeline& timeline) { timeline.synchronize(); });
+    state_->with_timeline([](engine::Timeline& timeline) { timeline.synchronize(); },
+                          [](engine::CapturingQueue /*queue*/) {
+                            detail::reject_argument("a capturing queue cannot be synchronized");
+                          });
     detail::PoolManager::instance().release_excess(*state_->device());
   });
 }

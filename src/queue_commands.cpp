@@ -11,6 +11,7 @@
 #include "src/allocation.hpp"
 #include "src/errors.hpp"
 #include "src/pool_manager.hpp"
+#include "src/queue_calls.hpp"
 #include "src/queue_state.hpp"
 #include "streampool/queue.hpp"
 
@@ -68,17 +69,17 @@ void fill_by_copies(const QueueState& queue, Extent memory, Pattern pattern) {
   detail::ManagedPool& staging = detail::PoolManager::instance().staging_pool(device);
   const std::size_t seed_size =
       std::min(memory.size, std::max(pattern.size(), kFillSeed - (kFillSeed % pattern.size())));
-  queue.with_timeline([&](engine::Timeline& timeline) {
+  {
     auto* const seed = static_cast<std::byte*>(detail::allocate_or_throw(
         staging, seed_size, engine::kMinAlignment, staging.home().engine().timelines().host()));
     const auto seed_address = reinterpret_cast<engine::Address>(seed);
-    const engine::Undo allocating([&] { staging.deallocate(seed_address, timeline); });
+    const engine::Undo allocating([&] { detail::deallocate_on(staging, seed_address, queue); });
     for (std::size_t done = 0; done < seed_size && device.kind() != Backend::sim;
          done += pattern.size()) {
       std::memcpy(seed + done, pattern.data(), pattern.size());
     }
     commands.copy(queue.handle(), memory.address, seed_address, seed_size);
-  });
+  }
   for (std::size_t done = seed_size; done < memory.size; done *= 2) {
     commands.copy(queue.handle(), memory.address + done, memory.address,
                   std::min(done, memory.size - done));

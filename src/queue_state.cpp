@@ -7,15 +7,14 @@
 
 namespace streampool::detail {
 
-QueueState::QueueState(std::shared_ptr<DeviceState> device, engine::QueueHandle handle,
-                       bool is_owned)
-    : device_(std::move(device)), handle_(handle), is_owned_(is_owned) {
+QueueState::QueueState(std::shared_ptr<DeviceState> device, engine::QueueHandle handle, Tie tie)
+    : device_(std::move(device)), handle_(handle), is_owned_(tie == Tie::kOwned) {
   engine::QueueProvider& queues = device_->queues();
-  if (!is_owned) queues.borrow_queue(handle);
+  if (!is_owned_) queues.borrow_queue(handle);
   engine::Undo borrowing([&] {
-    if (!is_owned) queues.return_queue(handle);
+    if (!is_owned_) queues.return_queue(handle);
   });
-  if (!queues.is_per_thread(handle)) {
+  if (tie != Tie::kRaw && !queues.is_per_thread(handle)) {
     timeline_ = &device_->engine().timelines().promise(handle);
     slot_ = timeline_->slot();
   }
@@ -35,7 +34,10 @@ QueueState::~QueueState() {
 // Pools wait only on events that frees recorded, so this is one of its own.
 EventState::EventState(const QueueState& queue)
     : device_(queue.device()),
-      history_(queue.with_timeline([](engine::Timeline& timeline) { return timeline.history(); })),
+      history_(queue.with_timeline(
+          [](engine::Timeline& timeline) { return timeline.history(); },
+          // In a capture it marks a place in the graph, and says nothing of the queue's own work.
+          [](engine::CapturingQueue /*queue*/) { return engine::StampSet(); })),
       handle_(device_->queues().record(queue.handle(), engine::EventHandle::kNone)) {}
 
 EventState::EventState(std::shared_ptr<DeviceState> device, void* native)

@@ -13,22 +13,31 @@ namespace streampool::detail {
 
 class QueueState {
  public:
-  QueueState(std::shared_ptr<DeviceState> device, engine::QueueHandle handle, bool is_owned);
+  enum class Tie : std::uint8_t {
+    kOwned,
+    kBorrowed,
+    kRaw,  ///< Borrowed, with no promise to rely on.
+  };
+
+  QueueState(std::shared_ptr<DeviceState> device, engine::QueueHandle handle, Tie tie);
   QueueState(const QueueState&) = delete;
   QueueState& operator=(const QueueState&) = delete;
   ~QueueState();
 
   [[nodiscard]] const std::shared_ptr<DeviceState>& device() const { return device_; }
   [[nodiscard]] engine::QueueHandle handle() const { return handle_; }
-  /// Null for the per-thread default stream, which has one in each thread.
+  /// Null if it is raw, as the per-thread default stream is: that has one in each thread.
   [[nodiscard]] engine::Timeline* timeline() const { return timeline_; }
   /// The timeline's, or one that no timeline has.
   [[nodiscard]] std::size_t slot() const { return slot_; }
 
-  template <typename Call>
-  decltype(auto) with_timeline(Call call) const {
-    return timeline_ != nullptr ? call(*timeline_)
-                                : with_raw_timeline(device_->engine().timelines(), handle_, call);
+  /// Gives `call` the queue's timeline, or if it is capturing, `captured` an
+  /// engine::CapturingQueue.
+  template <typename Call, typename Captured>
+  decltype(auto) with_timeline(Call call, Captured captured) const {
+    engine::TimelineTable& timelines = device_->engine().timelines();
+    if (timeline_ == nullptr) return with_raw_timeline(timelines, handle_, call, captured);
+    return timelines.is_capturing(handle_) ? captured({handle_, *timeline_}) : call(*timeline_);
   }
 
  private:

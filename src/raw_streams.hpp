@@ -6,15 +6,17 @@
 
 #include "pool/device.hpp"
 #include "src/allocation.hpp"
+#include "src/capturing_calls.hpp"
 
 namespace streampool::detail {
 
 /// Out of line, so that the warm paths beside it need no clean-up.
-template <typename Call>
+template <typename Call, typename Captured>
 [[gnu::noinline]] decltype(auto) with_raw_timeline(engine::TimelineTable& timelines,
-                                                   engine::QueueHandle queue, Call call) {
+                                                   engine::QueueHandle queue, Call call,
+                                                   Captured captured) {
   const engine::TimelineTable::Pin pin = timelines.find_raw(queue);
-  return call(*pin);
+  return pin != nullptr ? call(*pin) : captured({queue, timelines.whole_device()});
 }
 
 /// A pool behind native queue handles, with no Queue objects.
@@ -30,27 +32,38 @@ class RawStreams {
   void* allocate(std::size_t size, engine::QueueHandle queue,
                  std::size_t alignment = engine::kMinAlignment) const {
     if (!needs_memory(size, alignment)) return nullptr;
-    return with_timeline(queue, [this, size, alignment](engine::Timeline& timeline) {
-      return allocate_or_throw(pool_, size, alignment, timeline);
-    });
+    return with_timeline(
+        queue,
+        [this, size, alignment](engine::Timeline& timeline) {
+          return allocate_or_throw(pool_, size, alignment, timeline);
+        },
+        [this, size, alignment](engine::CapturingQueue capturing) {
+          return allocate_in_capture(pool_, size, alignment, capturing);
+        });
   }
 
   void deallocate(void* block, engine::QueueHandle queue) const {
-    with_timeline(queue, [this, block](engine::Timeline& timeline) {
-      pool_.deallocate(std::bit_cast<engine::Address>(block), timeline);
-    });
+    const auto address = std::bit_cast<engine::Address>(block);
+    with_timeline(
+        queue, [this, address](engine::Timeline& timeline) { pool_.deallocate(address, timeline); },
+        [this, address](engine::CapturingQueue capturing) {
+          deallocate_in_capture(pool_, address, capturing);
+        });
   }
 
  private:
-  template <typename Call>
-  std::invoke_result_t<Call, engine::Timeline&> with_timeline(engine::QueueHandle queue,
-                                                              Call call) const {
+  template <typename Call, typename Captured>
+  std::invoke_result_t<Call, engine::Timeline&> with_timeline(engine::QueueHandle queue, Call call,
+                                                              Captured captured) const {
     engine::Timeline* timeline = are_promised_ ? timelines_.find_lasting(queue) : nullptr;
     if (timeline == nullptr) {
       queue = queues_.canonical(queue);
       if (!are_promised_ || queues_.is_per_thread(queue))
-        return with_raw_timeline(timelines_, queue, call);
+        return with_raw_timeline(timelines_, queue, call, captured);
       timeline = &timelines_.add_lasting(queue);
+    }
+    if (timelines_.is_capturing(queue)) [[unlikely]] {
+      return captured({queue, *timeline});
     }
     return call(*timeline);
   }

@@ -20,6 +20,7 @@ streampool_library(
     name = "providers",
     srcs = [
         "capabilities.cpp",
+        "captures.cpp",
         "commands.cpp",
         "context.cpp",
         "imports.cpp",
@@ -32,6 +33,7 @@ streampool_library(
     ],
     hdrs = [
         "capabilities.hpp",
+        "captures.hpp",
         "commands.hpp",
         "context.hpp",
         "imports.hpp",

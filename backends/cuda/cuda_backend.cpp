@@ -7,6 +7,7 @@
 #include <string>
 
 #include "backends/cuda/capabilities.hpp"
+#include "backends/cuda/captures.hpp"
 #include "backends/cuda/commands.hpp"
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/driver.hpp"
@@ -78,6 +79,7 @@ class CudaBackend final : public engine::Backend {
   engine::QueueProvider& queues() override { return streams_; }
   engine::CommandProvider* commands() override { return &commands_; }
   engine::ImportProvider* imports() override { return imports_ ? &*imports_ : nullptr; }
+  engine::CaptureProvider* captures() override { return &captures_; }
 
   bool can_access_peer(Backend& owner) override {
     return owner.family() == family() && peers_.can_access(owner.ordinal());
@@ -97,6 +99,7 @@ class CudaBackend final : public engine::Backend {
   Streams streams_;
   Commands commands_;
   Peers peers_;
+  Captures captures_{context_};
   std::optional<Pages> pages_;
   std::optional<Imports> imports_;
 };

@@ -23,8 +23,13 @@ void require_own(EventHandle spare) {
 
 }  // namespace
 
+void Queues::synchronize(QueueHandle queue) {
+  captures_.forbid_on(queue);
+  scheduler_.synchronize({device_, queue});
+}
+
 void Queues::submit(QueueHandle queue, std::function<void()> task) {
-  scheduler_.submit({device_, queue}, {.task = std::move(task)});
+  submit_command(queue, {}, std::move(task));
 }
 
 void Queues::submit_native(QueueHandle queue, const std::function<void()>& enqueue) {
@@ -38,26 +43,26 @@ void Queues::submit_gate(QueueHandle queue, std::function<bool()> is_open) {
 
 void Queues::submit_command(QueueHandle queue, std::vector<engine::Extent> uses,
                             std::function<void()> task) {
+  if (captures_.submit(queue, task)) return;
   scheduler_.submit({device_, queue}, {.task = std::move(task), .uses = std::move(uses)});
 }
 
 std::optional<std::uint64_t> Queues::identify(QueueHandle queue) {
+  if (captures_.is_capturing(queue)) return std::nullopt;
   return scheduler_.identify({device_, queue});
-}
-
-void Queues::set_capturing(QueueHandle queue, bool is_capturing) {
-  scheduler_.set_capturing({device_, queue}, is_capturing);
 }
 
 EventHandle Queues::record(QueueHandle queue, EventHandle spare) {
   require_own(spare);
   const EventHandle event = scheduler_.record({device_, queue}, spare);
+  captures_.note_recorded(queue, event);
   ++record_count_;
   return event;
 }
 
 EventHandle Queues::record_all(EventHandle spare) {
   require_own(spare);
+  captures_.forbid_any();
   const EventHandle event = scheduler_.record_all(device_, spare);
   ++record_count_;
   return event;
@@ -65,9 +70,15 @@ EventHandle Queues::record_all(EventHandle spare) {
 
 void Queues::destroy_event(EventHandle event) noexcept { scheduler_.destroy_event(event); }
 
-bool Queues::is_finished(EventHandle event) { return scheduler_.is_finished(original(event)); }
+bool Queues::is_finished(EventHandle event) {
+  captures_.forbid_on(original(event));
+  return scheduler_.is_finished(original(event));
+}
 
-void Queues::await(EventHandle event) { scheduler_.await(original(event)); }
+void Queues::await(EventHandle event) {
+  captures_.forbid_on(original(event));
+  scheduler_.await(original(event));
+}
 
 void* Queues::native_event(EventHandle event) { return std::bit_cast<void*>(original(event)); }
 
@@ -78,7 +89,7 @@ EventHandle Queues::borrow_event(void* native) {
 }
 
 void Queues::wait(QueueHandle queue, EventHandle event) {
-  scheduler_.wait({device_, queue}, original(event));
+  if (!captures_.wait(queue, original(event))) scheduler_.wait({device_, queue}, original(event));
 }
 
 }  // namespace streampool::sim

@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "backends/sim/captures.hpp"
 #include "backends/sim/device_id.hpp"
 #include "backends/sim/scheduler.hpp"
 #include "pool/backend.hpp"
@@ -29,7 +30,7 @@ class Queues final : public engine::QueueProvider {
   QueueHandle create_queue() override { return scheduler_.create_queue(device_); }
   void destroy_queue(QueueHandle queue) override { scheduler_.destroy_queue({device_, queue}); }
   /// Runs only the work that it needs, on any device. Throws where a real device would hang.
-  void synchronize(QueueHandle queue) override { scheduler_.synchronize({device_, queue}); }
+  void synchronize(QueueHandle queue) override;
   void submit(QueueHandle queue, std::function<void()> task) override;
   void submit_native(QueueHandle queue, const std::function<void()>& enqueue) override;
 
@@ -59,13 +60,14 @@ class Queues final : public engine::QueueProvider {
   /// A task that counts as a use of some addresses until it has run.
   void submit_command(QueueHandle queue, std::vector<engine::Extent> uses,
                       std::function<void()> task);
-  void set_capturing(QueueHandle queue, bool is_capturing);
+  Captures& captures() { return captures_; }
   /// Events that this device has recorded so far.
   std::uint64_t record_count() { return record_count_; }
 
  private:
   Scheduler& scheduler_;
   const DeviceId device_;
+  Captures captures_;
   std::atomic<std::uint64_t> record_count_ = 0;
 };
 

@@ -53,15 +53,9 @@ void Scheduler::destroy_queue(QueueName queue) {
   find(queue).reset();
 }
 
-std::optional<std::uint64_t> Scheduler::identify(QueueName queue) {
+std::uint64_t Scheduler::identify(QueueName queue) {
   const std::lock_guard lock(mutex_);
-  const Queue& found = *find(queue);
-  return found.is_capturing ? std::nullopt : std::optional(found.identity);
-}
-
-void Scheduler::set_capturing(QueueName queue, bool is_capturing) {
-  const std::lock_guard lock(mutex_);
-  find(queue)->is_capturing = is_capturing;
+  return find(queue)->identity;
 }
 
 void Scheduler::enqueue(QueueName queue, Item item) {
@@ -115,7 +109,6 @@ EventHandle Scheduler::store(Event event, EventHandle spare) {
 EventHandle Scheduler::record(QueueName queue, EventHandle spare) {
   const std::lock_guard lock(mutex_);
   const std::shared_ptr<Queue>& found = find(queue);
-  require(!found->is_capturing, "an event was recorded on a capturing queue");
   return store(found->items.empty() ? Event{} : Event{end_of(found)}, spare);
 }
 

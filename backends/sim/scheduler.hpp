@@ -9,7 +9,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <thread>
 #include <unordered_map>
 #include <utility>
@@ -40,8 +39,7 @@ class Scheduler {
 
   engine::QueueHandle create_queue(DeviceId device);
   void destroy_queue(QueueName queue);
-  std::optional<std::uint64_t> identify(QueueName queue);
-  void set_capturing(QueueName queue, bool is_capturing);
+  std::uint64_t identify(QueueName queue);
   void submit(QueueName queue, Work work);
   void wait(QueueName queue, EventHandle event);
   /// Whether work that has yet to run uses any of the addresses.
@@ -76,7 +74,6 @@ class Scheduler {
     std::uint64_t identity = 0;
     std::uint64_t done = 0;
     std::deque<Item> items;
-    bool is_capturing = false;
     bool is_running = false;
   };
 

@@ -42,6 +42,7 @@ class Device final : public engine::Backend {
   Queues& queues() override { return queues_; }
   Commands* commands() override { return &commands_; }
   Imports* imports() override { return hardware_.can_import ? &family_->imports() : nullptr; }
+  Captures* captures() override { return &queues_.captures(); }
 
   bool can_access_peer(engine::Backend& owner) override;
   void set_peer_access(engine::Backend& owner, bool is_enabled) override;

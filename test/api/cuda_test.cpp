@@ -180,31 +180,6 @@ TEST_P(CFunctions, WriteTheCauseOfAFailedFree) {
   EXPECT_EQ(allocated(device().default_pool()), before);
 }
 
-TEST_P(CFunctions, RefuseACapturingStreamAndLeaveTheCaptureValid) {
-  const Pool pool = device().default_pool();
-  const OwnedStream owned = create_stream(device());
-  CUstream stream = owned.get();
-  void* const block = streampool_cuda_alloc(512, 0, stream);
-  ASSERT_NE(block, nullptr);
-  const PoolStats before = pool.stats();
-
-  const CurrentContext current(device().native());
-  must(STREAMPOOL_CUDA_FUNCTION(driver(), cuStreamBeginCapture, 10010)(
-      stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-  EXPECT_THAT(stderr_of([&] { EXPECT_EQ(streampool_cuda_alloc(512, 0, stream), nullptr); }),
-              is_line_from("streampool_cuda_alloc", "capturing"));
-  EXPECT_THAT(stderr_of([&] { streampool_cuda_free(block, 512, 0, stream); }),
-              is_line_from("streampool_cuda_free", "capturing"));
-  CUgraph graph = nullptr;
-  ASSERT_EQ(STREAMPOOL_CUDA_FUNCTION(driver(), cuStreamEndCapture, 10000)(stream, &graph),
-            CUDA_SUCCESS);
-  must(STREAMPOOL_CUDA_FUNCTION(driver(), cuGraphDestroy, 10000)(graph));
-
-  EXPECT_TRUE(is_unchanged(pool, before));
-  streampool_cuda_free(block, 512, 0, stream);
-  EXPECT_EQ(allocated(pool), before.allocated_bytes - 512);
-}
-
 TEST(TheCFunctions, NeedNoDriverForNoBytes) {
   EXPECT_EQ(stderr_of([] { EXPECT_EQ(streampool_cuda_alloc(0, 0, nullptr), nullptr); }), "");
   EXPECT_EQ(stderr_of([] { streampool_cuda_free(nullptr, 0, 0, nullptr); }), "");

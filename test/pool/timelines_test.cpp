@@ -38,11 +38,10 @@ TEST_F(Timelines, ThePerThreadHandleIsAnotherQueueInEachThread) {
   std::thread([&] { EXPECT_NE(cycle_raw(sim::Queues::kPerThread), block); }).join();
 }
 
-TEST_F(Timelines, ACapturingQueueIsRefused) {
+TEST_F(Timelines, ACapturingQueueHasNone) {
   const QueueHandle handle = rig.queues.create_queue();
-  rig.queues.set_capturing(handle, true);
-  EXPECT_TRUE(
-      test::fails_with(Failure::Cause::kUnsupported, "capturing", [&] { table.find_raw(handle); }));
+  rig.queues.captures().begin(handle);
+  EXPECT_EQ(table.find_raw(handle), nullptr);
 }
 
 TEST_F(Timelines, TheirNumberFollowsTheQueuesInUse) {

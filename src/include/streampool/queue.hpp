@@ -41,7 +41,7 @@ class STREAMPOOL_API Queue {
 
   /// An existing CUstream or cudaStream_t, where null is the legacy default stream, or an immediate
   /// ze_command_list_handle_t, in or out of order. The caller promises to drop every handle before
-  /// destroying it, and to capture no graph on it meanwhile.
+  /// destroying it, and to announce any graph capture that may involve it: see graph.hpp.
   static Queue wrap(const Device& device, void* native_queue);
 
   Queue(const Queue&) = default;  // No move: a handle is never empty.

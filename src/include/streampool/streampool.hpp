@@ -7,6 +7,7 @@
 #include "streampool/device.hpp"
 #include "streampool/error.hpp"
 #include "streampool/event.hpp"
+#include "streampool/graph.hpp"
 #include "streampool/growable_buffer.hpp"
 #include "streampool/host_import.hpp"
 #include "streampool/log.hpp"

@@ -1,0 +1,110 @@
+#include "backends/cuda/captures.hpp"
+
+#include <bit>
+#include <memory>
+#include <span>
+#include <thread>
+#include <tuple>
+#include <utility>
+
+#include "backends/cuda/streams.hpp"
+#include "pool/failure.hpp"
+
+namespace streampool::cuda {
+namespace {
+
+using engine::GraphNode;
+using Task = std::function<void()>;
+
+std::vector<GraphNode> to_nodes(std::span<const CUgraphNode> handles) {
+  std::vector<GraphNode> nodes;
+  nodes.reserve(handles.size());
+  for (CUgraphNode handle : handles) nodes.push_back(std::bit_cast<GraphNode>(handle));
+  return nodes;
+}
+
+// The driver's own thread may not call the driver, as the task and its destructor do.
+void CUDA_CB start_task(void* task) noexcept {
+  engine::logging_failure("dropping a graph", [&] {
+    std::thread([task] {
+      const std::unique_ptr<Task> owned(static_cast<Task*>(task));
+      engine::logging_failure("dropping a graph", [&] { (*owned)(); });
+    }).detach();
+  });
+}
+
+}  // namespace
+
+std::optional<Captures::Info> Captures::info_of(engine::QueueHandle queue) {
+  CUstream stream = to_stream(queue);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuuint64_t id = 0;
+  CUgraph graph = nullptr;
+  const CUgraphNode* frontier = nullptr;
+  const EdgeData* edges = nullptr;
+  std::size_t count = 0;
+  const auto older = get_capture_info_ == nullptr
+                         ? STREAMPOOL_CUDA_FUNCTION(driver_, cuStreamGetCaptureInfo, 11030)
+                         : nullptr;
+  const CUresult result = context_.run([&] {
+    return older != nullptr
+               ? older(stream, &status, &id, &graph, &frontier, &count)
+               : get_capture_info_(stream, &status, &id, &graph, &frontier, &edges, &count);
+  });
+  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return std::nullopt;
+  driver_.check(result, "cuStreamGetCaptureInfo");
+  if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) return std::nullopt;
+  // Nothing says that the driver's ids are never 0.
+  return Info{graph, {id + 1, to_nodes({frontier, count})}};
+}
+
+std::optional<engine::CapturePoint> Captures::point_of(engine::QueueHandle queue) {
+  std::optional<Info> info = info_of(queue);
+  return info ? std::optional(std::move(info->point)) : std::nullopt;
+}
+
+std::vector<GraphNode> Captures::predecessors(GraphNode node) {
+  auto* const handle = std::bit_cast<CUgraphNode>(node);
+  const auto older = get_dependencies_ == nullptr
+                         ? STREAMPOOL_CUDA_FUNCTION(driver_, cuGraphNodeGetDependencies, 10000)
+                         : nullptr;
+  std::size_t count = 0;
+  const auto ask = [&](CUgraphNode* nodes, EdgeData* edges) {
+    driver_.check(context_.run([&] {
+      return older != nullptr ? older(handle, nodes, &count)
+                              : get_dependencies_(handle, nodes, edges, &count);
+    }),
+                  "cuGraphNodeGetDependencies");
+  };
+  ask(nullptr, nullptr);
+  std::vector<CUgraphNode> nodes(count);
+  std::vector<EdgeData> edges(count);
+  if (count != 0) ask(nodes.data(), edges.data());
+  return to_nodes(nodes);
+}
+
+void Captures::on_drop(engine::QueueHandle queue, Task task) {
+  const std::optional<Info> info = info_of(queue);
+  if (!info) {
+    throw engine::Failure(engine::Failure::Cause::kInvalidArgument, "the capture has been voided");
+  }
+  const auto create = STREAMPOOL_CUDA_FUNCTION(driver_, cuUserObjectCreate, 11030);
+  const auto retain = STREAMPOOL_CUDA_FUNCTION(driver_, cuGraphRetainUserObject, 11030);
+  const auto release = STREAMPOOL_CUDA_FUNCTION(driver_, cuUserObjectRelease, 11030);
+  auto owned = std::make_unique<Task>(std::move(task));
+  CUuserObject object = nullptr;
+  driver_.check(context_.run_relaxed([&] {
+    return create(&object, owned.get(), start_task, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+  }),
+                "cuUserObjectCreate");
+  Task& held = *owned.release();
+  const CUresult result = context_.run_relaxed(
+      [&] { return retain(info->graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE); });
+  if (result != CUDA_SUCCESS) {
+    held = [] {};
+    std::ignore = context_.run_relaxed([&] { return release(object, 1); });
+    driver_.fail(result, "cuGraphRetainUserObject");
+  }
+}
+
+}  // namespace streampool::cuda

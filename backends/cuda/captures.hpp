@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "backends/cuda/context.hpp"
+#include "pool/backend.hpp"
+
+namespace streampool::cuda {
+
+/// A node is a CUgraphNode.
+class Captures final : public engine::CaptureProvider {
+ public:
+  explicit Captures(const Context& context) : context_(context), driver_(context.driver()) {}
+
+  std::optional<engine::CapturePoint> point_of(engine::QueueHandle queue) override;
+  std::vector<engine::GraphNode> predecessors(engine::GraphNode node) override;
+  /// The task has a thread of its own, and starts a moment after the graph has gone.
+  void on_drop(engine::QueueHandle queue, std::function<void()> task) override;
+
+ private:
+  struct Info {
+    CUgraph graph = nullptr;
+    engine::CapturePoint point;
+  };
+
+  std::optional<Info> info_of(engine::QueueHandle queue);
+
+  const Context& context_;
+  const Driver& driver_;
+
+  // From CUDA 12.3 edges may carry data, and the older calls then fail. The oldest headers lack
+  // these typedefs, and that of the data: eight bytes.
+  using EdgeData = std::uint64_t;
+  using GetCaptureInfo = CUresult(CUDAAPI*)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
+                                            const CUgraphNode**, const EdgeData**, std::size_t*);
+  using GetDependencies = CUresult(CUDAAPI*)(CUgraphNode, CUgraphNode*, EdgeData*, std::size_t*);
+  const GetCaptureInfo get_capture_info_ =
+      driver_.find<GetCaptureInfo>("cuStreamGetCaptureInfo", kEdgeDataVersion);
+  const GetDependencies get_dependencies_ =
+      driver_.find<GetDependencies>("cuGraphNodeGetDependencies", kEdgeDataVersion);
+  static constexpr int kEdgeDataVersion = 12030;
+};
+
+}  // namespace streampool::cuda

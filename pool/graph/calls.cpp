@@ -1,0 +1,166 @@
+// GraphTable's calls on blocks.
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "pool/failure.hpp"
+#include "pool/graph/table.hpp"
+#include "pool/pool.hpp"
+#include "pool/undo.hpp"
+
+namespace streampool::engine {
+namespace {
+
+/// Keeps whole-device events from voiding a capture that nobody announced, as far as one call can.
+auto note_capturing_call(Family& family) {
+  family.count_capturing_calls(1);
+  return Undo([&family] { family.count_capturing_calls(-1); });
+}
+
+}  // namespace
+
+Address GraphTable::allocate(const Heap& heap, std::size_t size, std::size_t alignment,
+                             Timeline& queue) {
+  const auto take = [&] { return heap->allocate(size, alignment, Position(queue)); };
+  std::unique_lock lock(mutex_);
+  Address address = take();
+  lock.unlock();
+  if (address == 0) address = grow(heap, size, alignment, take);
+  if (address != 0 && pool_.settings().zero_init) {
+    Undo allocating([&] { deallocate(address, queue); });
+    fill_with_zeros(queue.backend(), queue.queue(), {address, round_up(size, kMinAlignment)});
+    record_use(address, queue);
+    allocating.keep();
+  }
+  return address;
+}
+
+Address GraphTable::allocate(Heap heap, std::size_t size, std::size_t alignment,
+                             CapturingQueue queue) {
+  const auto call = note_capturing_call(device_.family());
+  const auto take = [&] {
+    const Place place = require_place(queue);
+    if (heap == nullptr) {
+      if (place.graph.own == nullptr) place.graph.own = heap_for(place.position.capture());
+      heap = place.graph.own;
+    }
+    hold(place.graph, heap);
+    return heap->allocate(size, alignment, place.position);
+  };
+  std::unique_lock lock(mutex_);
+  Address address = take();
+  lock.unlock();
+  if (address == 0) address = grow(heap, size, alignment, take);
+  if (address != 0 && pool_.settings().zero_init) {
+    Undo allocating([&] { deallocate(address, queue); });
+    fill_with_zeros(queue.earlier.backend(), queue.handle,
+                    {address, round_up(size, kMinAlignment)});
+    lock.lock();
+    const Undo locking([&] { lock.unlock(); });
+    heap->note_work_at(address, require_place(queue).position);
+    allocating.keep();
+  }
+  return address;
+}
+
+void GraphTable::deallocate(Address address, CapturingQueue queue) {
+  const auto call = note_capturing_call(device_.family());
+  Returns returns;
+  std::unique_lock lock(mutex_);
+  const std::optional<Place> place = find_place(queue);
+  if (const Heap heap = heap_of(address)) {
+    if (!heap->was_allocated_in_capture(address)) heap->add_work(queue.earlier.now());
+    if (place) hold(place->graph, heap);
+    deallocate_in(*heap, address, place ? place->position : Position(device_.timelines().host()),
+                  returns);
+  } else {
+    // Each launch may use it again, whatever the free says.
+    if (place) keep(place->graph, address);
+    if (!defer_free(address, [&] { return queue.earlier.now(); })) {
+      StampSet work;
+      work.add(queue.earlier.now());
+      pool_.add_work(address, work);
+      returns.try_emplace(address);
+    }
+  }
+  lock.unlock();
+  give_back(returns);
+}
+
+bool GraphTable::deallocate_locking(Address address, Timeline& queue) {
+  Returns returns;
+  std::unique_lock lock(mutex_);
+  const Heap heap = heap_of(address);
+  if (heap == nullptr) return defer_free(address, [&] { return queue.cover(); });
+  deallocate_in(*heap, address, Position(queue), returns);
+  lock.unlock();
+  give_back(returns);
+  return true;
+}
+
+void GraphTable::deallocate_in(GraphHeap& heap, Address address, const Position& position,
+                               Returns& returns) {
+  shed_chunks(heap, heap.deallocate(address, position), returns);
+}
+
+// False unless a graph keeps the block.
+bool GraphTable::defer_free(Address address, const std::function<Stamp()>& cover) {
+  const auto kept = kept_.find(address);
+  if (kept == kept_.end()) return false;
+  if (kept->second.is_freed) {
+    throw Failure(Failure::Cause::kInvalidPointer,
+                  fmt::format("pointer {:#x} is already free: a double free", address));
+  }
+  StampSet work;
+  work.add(cover());
+  pool_.add_work(address, work);
+  kept->second.is_freed = true;
+  return true;
+}
+
+void GraphTable::record_use(Address address, CapturingQueue queue) {
+  const std::lock_guard lock(mutex_);
+  const std::optional<Place> place = find_place(queue);
+  if (const Heap heap = heap_of(address)) {
+    heap->record_use(address, queue.earlier, place ? place->position.capture() : kNoCapture);
+    if (place) hold(place->graph, heap);
+  } else {
+    pool_.add_user(address, queue.earlier);
+    if (place) keep(place->graph, address);
+  }
+}
+
+bool GraphTable::record_use(Address address, Timeline& queue) {
+  if (!is_in_use_) return false;
+  const std::lock_guard lock(mutex_);
+  const Heap heap = heap_of(address);
+  if (heap != nullptr) heap->record_use(address, queue, kNoCapture);
+  return heap != nullptr;
+}
+
+std::shared_ptr<const void> GraphTable::lifetime_of(Address address) {
+  if (!is_in_use_) return nullptr;
+  const std::lock_guard lock(mutex_);
+  const Heap heap = heap_of(address);
+  return heap != nullptr ? heap->lifetime_of(address) : nullptr;
+}
+
+bool GraphTable::holds(Address address) {
+  if (!is_in_use_) return false;
+  const std::lock_guard lock(mutex_);
+  return heap_of(address) != nullptr;
+}
+
+std::optional<Extent> GraphTable::find_block(Address address) {
+  const std::lock_guard lock(mutex_);
+  const Heap heap = heap_of(address);
+  return heap != nullptr ? heap->find_block(address) : std::nullopt;
+}
+
+GraphTable::Heap GraphTable::heap_of(Address address) const {
+  const auto chunk = at_or_before(chunks_, address);
+  return chunk != chunks_.end() && chunk->second.extent.contains(address) ? chunk->second.heap
+                                                                          : nullptr;
+}
+
+}  // namespace streampool::engine

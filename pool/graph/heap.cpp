@@ -1,0 +1,181 @@
+#include "pool/graph/heap.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "pool/failure.hpp"
+
+namespace streampool::engine {
+
+void GraphHeap::add_chunk(Extent chunk, Address region) {
+  chunks_.emplace(chunk.address, Chunk{chunk, region});
+  reserved_bytes_ += chunk.size;
+  free_.add({.extent = chunk, .region = region});
+}
+
+std::vector<Extent> GraphHeap::take_empty_chunks(Extent extent) {
+  std::vector<Extent> empty;
+  auto next = at_or_before(chunks_, extent.address);
+  if (next == chunks_.end()) next = chunks_.begin();
+  while (next != chunks_.end() && next->first < extent.end()) {
+    const Extent chunk = next->second.extent;
+    const auto last_block = at_or_before(live_, chunk.end() - 1);
+    if (last_block != live_.end() && last_block->second.range.extent.overlaps(chunk)) {
+      ++next;
+      continue;
+    }
+    empty.push_back(chunk);
+    reserved_bytes_ -= chunk.size;
+    next = chunks_.erase(next);
+  }
+  return empty;
+}
+
+Address GraphHeap::allocate(std::size_t size, std::size_t alignment, const Position& position) {
+  const std::size_t rounded = round_up(size, kMinAlignment);
+  std::optional<FreeRanges::Range> range = free_.take(rounded, alignment, position);
+  if (!range) {
+    work_.drop_finished();
+    for (const Stamp stamp : work_) {
+      stamp.timeline->close_late(stamp.epoch);
+      stamp.timeline->poll();
+    }
+    free_.merge(position);
+    range = free_.take(rounded, alignment, position);
+  }
+  if (!range) return 0;
+  const Address address = range->extent.address;
+  Block block{.range = std::move(*range), .requested = size};
+  block.origin.capture = position.capture();
+  if (position.queue() != nullptr) block.origin.queue = TimelineTable::pin(*position.queue());
+  live_.emplace(address, std::move(block));
+  return address;
+}
+
+GraphHeap::Block& GraphHeap::block_at(Address address) {
+  const auto found = live_.find(address);
+  if (found != live_.end()) return found->second;
+  const std::optional<Extent> outer = find_block(address);
+  throw Failure(
+      Failure::Cause::kInvalidPointer,
+      outer ? fmt::format("pointer {:#x} is an interior pointer, {} bytes into the block at {:#x}",
+                          address, address - outer->address, outer->address)
+            : fmt::format("pointer {:#x} is already free: a double free, or a use after free",
+                          address));
+}
+
+// All work on a block that is freed at `position`.
+Hazard GraphHeap::cover(const Block& block, const Position& position) {
+  Hazard hazard = block.range.hazard;
+  position.summarize(hazard);
+  Timeline* const queue = position.queue();
+  if (queue != nullptr) hazard.stamps.add(queue->cover());
+  if (queue != nullptr && queue->is_host() && block.origin.queue != nullptr) {
+    hazard.stamps.add(block.origin.queue->cover_from_outside());
+  }
+  if (block.origin.capture != kNoCapture && block.origin.capture != position.capture()) {
+    hazard.add({block.origin.capture, Hazard::kAnywhere});
+  }
+  for (const auto& [user, capture] : block.users) {
+    const std::optional<CapturePoint> point = user->capture_point();
+    const CaptureId present = point ? point->capture : kNoCapture;
+    if (point) hazard.add(*point);
+    if (capture != kNoCapture && capture != present) hazard.add({capture, Hazard::kAnywhere});
+    if (point && (present == capture || present == block.origin.capture)) continue;
+    if (user.get() != queue) hazard.stamps.add(user->close_from_outside());
+  }
+  return hazard;
+}
+
+Extent GraphHeap::deallocate(Address address, const Position& position) {
+  const Block& block = block_at(address);
+  FreeRanges::Range range{block.range.extent, block.range.region, cover(block, position)};
+  const Extent extent = range.extent;
+  for (const Stamp stamp : range.hazard.stamps) work_.add(stamp);
+  live_.erase(address);
+  free_.add_and_merge(std::move(range), position);
+  return extent;
+}
+
+void GraphHeap::record_use(Address address, Timeline& queue, CaptureId capture) {
+  std::vector<User>& users = block_at(address).users;
+  const auto is_same = [&](const User& user) {
+    return user.queue.get() == &queue && user.capture == capture;
+  };
+  if (std::ranges::none_of(users, is_same)) users.push_back({TimelineTable::pin(queue), capture});
+}
+
+void GraphHeap::note_work_at(Address address, const Position& position) {
+  position.summarize(block_at(address).range.hazard);
+}
+
+bool GraphHeap::was_allocated_in_capture(Address address) {
+  return block_at(address).origin.capture != kNoCapture;
+}
+
+std::shared_ptr<const void> GraphHeap::lifetime_of(Address address) {
+  std::shared_ptr<const void>& lifetime = block_at(address).lifetime;
+  if (lifetime == nullptr) lifetime = std::make_shared<char>();
+  return lifetime;
+}
+
+std::optional<Extent> GraphHeap::find_block(Address address) const {
+  const auto found = at_or_before(live_, address);
+  if (found == live_.end() || !found->second.range.extent.contains(address)) return std::nullopt;
+  return Extent{found->first, found->second.requested};
+}
+
+std::vector<Extent> GraphHeap::live_blocks() const {
+  std::vector<Extent> blocks;
+  blocks.reserve(live_.size());
+  for (const auto& [address, block] : live_) blocks.push_back({address, block.requested});
+  return blocks;
+}
+
+// They come in the order of their addresses.
+void GraphHeap::check_restorable(std::span<const Extent> blocks) const {
+  Address floor = 0;
+  for (const Extent block : blocks) {
+    Address reached = block.address;
+    auto chunk = at_or_before(chunks_, block.address);
+    const Address region = chunk != chunks_.end() ? chunk->second.region : 0;
+    for (; chunk != chunks_.end() && chunk->second.extent.contains(reached) &&
+           chunk->second.region == region && reached - block.address < block.size;
+         ++chunk) {
+      reached = chunk->second.extent.end();
+    }
+    if (block.size == 0 || block.size > reached - block.address || block.address < floor ||
+        block.address % kMinAlignment != 0) {
+      throw Failure(Failure::Cause::kInvalidArgument,
+                    fmt::format("the {} bytes at {:#x} were no block of this graph memory, or "
+                                "overlap another that is to be restored",
+                                block.size, block.address));
+    }
+    floor = block.end();
+  }
+}
+
+void GraphHeap::restore(std::vector<Extent> blocks) {
+  std::ranges::sort(blocks, {}, &Extent::address);
+  check_restorable(blocks);
+  for (auto& [address, block] : std::exchange(live_, {})) free_.add(std::move(block.range));
+  for (const Extent block : blocks) {
+    live_.emplace(
+        block.address,
+        Block{.range = free_.take_at({block.address, round_up(block.size, kMinAlignment)}),
+              .requested = block.size});
+  }
+}
+
+void GraphHeap::forget_captures() {
+  free_.forget_nodes();
+  for (auto& [address, block] : live_) {
+    block.range.hazard.nodes.clear();
+    block.origin.capture = kNoCapture;
+    for (User& user : block.users) user.capture = kNoCapture;
+  }
+}
+
+}  // namespace streampool::engine

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <iterator>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "pool/graph/free_ranges.hpp"
+#include "pool/graph/position.hpp"
+#include "pool/timeline_table.hpp"
+
+namespace streampool::engine {
+
+/// The memory of one graph, or of several that share it. It cuts its blocks from chunks, which are
+/// live blocks of the pool, so nothing else can be given them. It has no lock.
+class GraphHeap {
+ public:
+  void add_chunk(Extent chunk, Address region);
+  /// Forgets the chunks that overlap `extent` and have no live block. It allocates no more then.
+  std::vector<Extent> take_empty_chunks(Extent extent);
+
+  /// 0 if it needs another chunk.
+  Address allocate(std::size_t size, std::size_t alignment, const Position& position);
+  // These take a live block, and throw for any other address.
+  /// Gives what was freed.
+  Extent deallocate(Address address, const Position& position);
+  void record_use(Address address, Timeline& queue, CaptureId capture);
+  /// Wherever the block is freed, its memory awaits what `position`, in a capture, follows.
+  void note_work_at(Address address, const Position& position);
+  bool was_allocated_in_capture(Address address);
+  std::shared_ptr<const void> lifetime_of(Address address);
+
+  /// The one that holds `address`, with the size that was asked for.
+  [[nodiscard]] std::optional<Extent> find_block(Address address) const;
+  [[nodiscard]] std::vector<Extent> live_blocks() const;
+  /// Makes these the only live blocks.
+  void restore(std::vector<Extent> blocks);
+
+  /// The captures so far have ended. Their graphs do not run at the same time as later work here.
+  void forget_captures();
+  /// Work outside captures that no free has told of.
+  void add_work(Stamp stamp) { work_.add(stamp); }
+  /// Covers all work outside captures on the free memory.
+  [[nodiscard]] const StampSet& work() const { return work_; }
+  [[nodiscard]] std::size_t reserved_bytes() const { return reserved_bytes_; }
+
+  /// The handles and graphs that keep its chunks from going back.
+  std::size_t holders = 0;
+  std::size_t announcements = 0;
+
+ private:
+  struct User {
+    TimelineTable::Pin queue;
+    CaptureId capture = kNoCapture;
+  };
+  struct Block {
+    /// Its hazard is the work from before it was allocated.
+    FreeRanges::Range range;
+    std::size_t requested = 0;
+    /// It has a queue unless it was in a capture, or the block was restored.
+    User origin;
+    std::vector<User> users;
+    std::shared_ptr<const void> lifetime;
+  };
+  struct Chunk {
+    Extent extent;
+    Address region = 0;
+  };
+
+  Block& block_at(Address address);
+  void check_restorable(std::span<const Extent> blocks) const;
+  static Hazard cover(const Block& block, const Position& position);
+
+  std::map<Address, Chunk> chunks_;
+  std::size_t reserved_bytes_ = 0;
+  FreeRanges free_;
+  std::map<Address, Block> live_;
+  StampSet work_;
+};
+
+/// The entry, of a map by start address, that starts last at or before `address`; or the end.
+template <typename Map>
+auto at_or_before(Map& map, Address address) {
+  const auto above = map.upper_bound(address);
+  return above == map.begin() ? map.end() : std::prev(above);
+}
+
+}  // namespace streampool::engine

@@ -1,0 +1,68 @@
+#include "pool/graph/position.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "pool/undo.hpp"
+
+namespace streampool::engine {
+
+void Hazard::add(Node node) {
+  if (std::ranges::find(nodes, node) == nodes.end()) nodes.push_back(node);
+}
+
+void Hazard::add(const CapturePoint& point) {
+  for (const GraphNode node : point.frontier) add({point.capture, node});
+}
+
+void Hazard::add(const Hazard& other) {
+  for (const Stamp stamp : other.stamps) stamps.add(stamp);
+  for (const Node node : other.nodes) add(node);
+}
+
+void Lineage::advance(CapturePoint point, CaptureProvider& captures) {
+  Undo advancing([&] { *this = {}; });
+  if (!extend_to(point, captures)) {
+    // The handle means another queue now, or the program has set the queue's dependencies.
+    *this = {};
+    extend_to(point, captures);
+  }
+  point_ = std::move(point);
+  advancing.keep();
+}
+
+// False unless the new frontier is seen to come after the old one.
+bool Lineage::extend_to(const CapturePoint& point, CaptureProvider& captures) {
+  std::vector<GraphNode> unmet = point_.frontier;
+  std::vector<GraphNode> next = point.frontier;
+  while (!next.empty()) {
+    const GraphNode node = next.back();
+    next.pop_back();
+    if (nodes_.insert(node).second) {
+      for (const GraphNode earlier : captures.predecessors(node)) next.push_back(earlier);
+    } else {
+      std::erase(unmet, node);
+    }
+  }
+  return unmet.empty();
+}
+
+bool Position::follows(const Hazard& hazard) const {
+  if (lineage_ == nullptr) {
+    return hazard.nodes.empty() && std::ranges::all_of(hazard.stamps, [&](Stamp stamp) {
+             return stamp.precedes(*queue_) || queue_->follows(stamp);
+           });
+  }
+  return std::ranges::all_of(hazard.stamps, &Stamp::is_finished) &&
+         std::ranges::all_of(hazard.nodes,
+                             [&](Hazard::Node node) { return lineage_->contains(node); });
+}
+
+void Position::summarize(Hazard& hazard) const {
+  hazard.stamps.drop_finished();
+  if (lineage_ == nullptr) return;
+  std::erase_if(hazard.nodes, [&](Hazard::Node node) { return lineage_->contains(node); });
+  hazard.add(lineage_->point());
+}
+
+}  // namespace streampool::engine

@@ -1,0 +1,76 @@
+// Ordering within a graph's memory, where no event can tell what has finished.
+#pragma once
+
+#include <cstdint>
+#include <unordered_set>
+#include <vector>
+
+#include "pool/backend.hpp"
+#include "pool/timeline.hpp"
+
+namespace streampool::engine {
+
+using CaptureId = std::uint64_t;
+inline constexpr CaptureId kNoCapture = 0;
+
+/// Work that may still touch some of a graph's memory.
+struct Hazard {
+  /// Stands for work whose place in its capture is not known, so that nothing follows it.
+  static constexpr GraphNode kAnywhere{0};
+
+  struct Node {
+    CaptureId capture = kNoCapture;
+    GraphNode node = kAnywhere;
+
+    friend bool operator==(Node, Node) = default;
+  };
+
+  void add(Node node);
+  void add(const CapturePoint& point);
+  void add(const Hazard& other);
+
+  StampSet stamps;
+  std::vector<Node> nodes;
+};
+
+/// All the nodes that a capturing queue's next work comes after.
+class Lineage {
+ public:
+  /// Looks only at the nodes that are new since the last call.
+  void advance(CapturePoint point, CaptureProvider& captures);
+
+  [[nodiscard]] const CapturePoint& point() const { return point_; }
+  [[nodiscard]] bool contains(Hazard::Node node) const {
+    return node.capture == point_.capture && nodes_.contains(node.node);
+  }
+
+ private:
+  bool extend_to(const CapturePoint& point, CaptureProvider& captures);
+
+  CapturePoint point_;
+  std::unordered_set<GraphNode> nodes_;
+};
+
+/// Where a call stands: in a queue's work, or in a capture.
+class Position {
+ public:
+  explicit Position(Timeline& queue) : queue_(&queue) {}
+  explicit Position(const Lineage& lineage) : lineage_(&lineage) {}
+
+  /// Null in a capture.
+  [[nodiscard]] Timeline* queue() const { return queue_; }
+  [[nodiscard]] CaptureId capture() const {
+    return lineage_ != nullptr ? lineage_->point().capture : kNoCapture;
+  }
+
+  /// A graph may be launched on any queue, so in a capture only finished stamps will do.
+  [[nodiscard]] bool follows(const Hazard& hazard) const;
+  /// Puts the capture's present frontier in place of the nodes that it follows.
+  void summarize(Hazard& hazard) const;
+
+ private:
+  Timeline* queue_ = nullptr;
+  const Lineage* lineage_ = nullptr;
+};
+
+}  // namespace streampool::engine

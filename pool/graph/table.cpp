@@ -1,0 +1,174 @@
+// Who holds graphs' memory, and when it goes back. calls.cpp has the calls on blocks.
+#include "pool/graph/table.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "pool/failure.hpp"
+#include "pool/pool.hpp"
+#include "pool/undo.hpp"
+
+namespace streampool::engine {
+namespace {
+
+constexpr Extent kEverywhere{0, kUnlimited};
+
+}  // namespace
+
+GraphTable::Heap GraphTable::open() {
+  Heap heap = std::make_shared<GraphHeap>();
+  heap->holders = 1;
+  return heap;
+}
+
+void GraphTable::let_go(const Heap& heap) {
+  Returns returns;
+  std::unique_lock lock(mutex_);
+  --heap->holders;
+  shed_chunks(*heap, kEverywhere, returns);
+  lock.unlock();
+  give_back(returns);
+}
+
+void GraphTable::announce(const Heap& heap, QueueHandle origin, CaptureProvider& captures) {
+  const std::lock_guard lock(mutex_);
+  announcements_.push_back({heap, origin, &captures});
+  ++heap->announcements;
+}
+
+void GraphTable::withdraw(const Heap& heap, QueueHandle origin) {
+  const std::lock_guard lock(mutex_);
+  announcements_.erase(std::ranges::find_if(announcements_, [&](const Announcement& known) {
+    return known.heap == heap && known.origin == origin;
+  }));
+  if (--heap->announcements == 0) heap->forget_captures();
+}
+
+std::optional<GraphTable::Place> GraphTable::find_place(CapturingQueue queue) {
+  CaptureProvider* const captures = queue.earlier.backend().captures();
+  if (captures == nullptr) {
+    throw Failure(Failure::Cause::kUnsupported,
+                  "the queue is capturing a graph, which its backend does not support");
+  }
+  std::optional<CapturePoint> point = captures->point_of(queue.handle);
+  if (!point) return std::nullopt;
+  const CaptureId capture = point->capture;
+  if (!graphs_.contains(capture)) {
+    captures->on_drop(queue.handle,
+                      [this, capture, pool = pool_.shared_from_this()] { drop(capture); });
+  }
+  Graph& graph = graphs_[capture];
+  Lineage& lineage = graph.lineages[queue.handle];
+  lineage.advance(std::move(*point), *captures);
+  return Place{graph, Position(lineage)};
+}
+
+GraphTable::Place GraphTable::require_place(CapturingQueue queue) {
+  const std::optional<Place> place = find_place(queue);
+  if (!place) {
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  "the queue can take no work: its capture has been voided, or it is the legacy "
+                  "default stream while a blocking stream captures");
+  }
+  return *place;
+}
+
+// The latest announcement wins.
+GraphTable::Heap GraphTable::heap_for(CaptureId capture) const {
+  for (auto known = announcements_.rbegin(); known != announcements_.rend(); ++known) {
+    const std::optional<CapturePoint> point = known->captures->point_of(known->origin);
+    if (point && point->capture == capture) return known->heap;
+  }
+  return std::make_shared<GraphHeap>();
+}
+
+void GraphTable::hold(Graph& graph, const Heap& heap) {
+  if (graph.heaps.insert(heap).second) ++heap->holders;
+}
+
+void GraphTable::keep(Graph& graph, Address block) {
+  // It checks the address, and the note brings the block's free this way.
+  pool_.add_work(block, {});
+  if (graph.kept_blocks.insert(block).second) ++kept_[block].graph_count;
+  is_in_use_ = true;
+}
+
+Address GraphTable::grow(const Heap& heap, std::size_t size, std::size_t alignment,
+                         const std::function<Address()>& allocate) {
+  // Small blocks share a page.
+  std::size_t chunk_size = size <= kMinPage / 2 ? kMinPage : round_up(size, kMinAlignment);
+  // No work may be pending on it, since a graph can be launched on any queue.
+  Timeline& host = device_.timelines().host();
+  if (pool_.supply().quota().headroom() < chunk_size) chunk_size = round_up(size, kMinAlignment);
+  const Extent chunk{pool_.allocate(chunk_size, alignment, host), chunk_size};
+  if (chunk.address == 0) return 0;
+  Undo allocating([&] { pool_.deallocate_on_host(chunk.address); });
+  pool_.set_tag(chunk.address, "graph memory");
+  const std::optional<RegionMap::Region> region = RegionMap::find(chunk.address);
+  const std::lock_guard lock(mutex_);
+  chunks_.emplace(chunk.address, Chunk{chunk, heap});
+  is_in_use_ = true;
+  allocating.keep();
+  heap->add_chunk(chunk, region ? region->extent.address : chunk.address);
+  return allocate();
+}
+
+void GraphTable::drop(CaptureId capture) {
+  Returns returns;
+  std::unique_lock lock(mutex_);
+  const Graph graph = std::move(graphs_[capture]);
+  graphs_.erase(capture);
+  for (const Address block : graph.kept_blocks) {
+    KeptBlock& kept = kept_.at(block);
+    if (--kept.graph_count != 0) continue;
+    if (kept.is_freed) returns.try_emplace(block);
+    kept_.erase(block);
+  }
+  for (const Heap& heap : graph.heaps) {
+    --heap->holders;
+    shed_chunks(*heap, kEverywhere, returns);
+  }
+  is_in_use_ = !chunks_.empty() || !kept_.empty();
+  lock.unlock();
+  give_back(returns);
+}
+
+void GraphTable::shed_chunks(GraphHeap& heap, Extent within, Returns& returns) {
+  if (heap.holders != 0) return;
+  for (const Extent chunk : heap.take_empty_chunks(within)) {
+    returns.emplace(chunk.address, heap.work());
+    chunks_.erase(chunk.address);
+  }
+  is_in_use_ = !chunks_.empty() || !kept_.empty();
+}
+
+void GraphTable::give_back(const Returns& returns) {
+  for (const auto& block : returns) {
+    logging_failure("giving back a graph's memory", [&] {
+      pool_.add_work(block.first, block.second);
+      pool_.deallocate_on_host(block.first);
+    });
+  }
+}
+
+std::vector<Extent> GraphTable::live_blocks(const GraphHeap& heap) {
+  const std::lock_guard lock(mutex_);
+  return heap.live_blocks();
+}
+
+void GraphTable::restore(GraphHeap& heap, std::vector<Extent> blocks) {
+  const std::lock_guard lock(mutex_);
+  if (heap.announcements != 0) {
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  "graph memory cannot be restored while a capture is announced for it");
+  }
+  heap.restore(std::move(blocks));
+  heap.add_work(device_.timelines().whole_device().now());
+}
+
+std::size_t GraphTable::reserved_bytes(const GraphHeap& heap) {
+  const std::lock_guard lock(mutex_);
+  return heap.reserved_bytes();
+}
+
+}  // namespace streampool::engine

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "pool/device.hpp"
+#include "pool/graph/heap.hpp"
+
+namespace streampool::engine {
+
+class Pool;
+
+/// What one pool keeps for graphs: their heaps, and the pool's own blocks that they use. A graph
+/// holds all the memory that its capture was told of, and the pool too, until the driver says that
+/// it has gone. Every call is thread-safe.
+class GraphTable {
+ public:
+  using Heap = std::shared_ptr<GraphHeap>;
+
+  GraphTable(Pool& pool, Device& device) : pool_(pool), device_(device) {}
+
+  /// Memory for graphs to share. The caller holds it until `let_go`.
+  static Heap open();
+  void let_go(const Heap& heap);
+  /// Until `withdraw`, the capture that `origin` takes part in allocates from `heap`.
+  void announce(const Heap& heap, QueueHandle origin, CaptureProvider& captures);
+  void withdraw(const Heap& heap, QueueHandle origin);
+
+  // These two are as Pool::allocate.
+  Address allocate(const Heap& heap, std::size_t size, std::size_t alignment, Timeline& queue);
+  /// With a null `heap`, from the capture's own.
+  Address allocate(Heap heap, std::size_t size, std::size_t alignment, CapturingQueue queue);
+  // These two take any block of the pool.
+  void deallocate(Address address, CapturingQueue queue);
+  void record_use(Address address, CapturingQueue queue);
+
+  // These three do nothing, and give false or null, if the block is for the pool to see to.
+  bool deallocate(Address address, Timeline& queue) {
+    return is_in_use_ && deallocate_locking(address, queue);
+  }
+  bool record_use(Address address, Timeline& queue);
+  std::shared_ptr<const void> lifetime_of(Address address);
+
+  /// Whether the address is in a heap, live or not.
+  bool holds(Address address);
+  std::optional<Extent> find_block(Address address);
+
+  std::vector<Extent> live_blocks(const GraphHeap& heap);
+  void restore(GraphHeap& heap, std::vector<Extent> blocks);
+  std::size_t reserved_bytes(const GraphHeap& heap);
+
+ private:
+  struct Graph {
+    /// Null until it has allocated with no heap named.
+    Heap own;
+    std::set<Heap> heaps;
+    std::set<Address> kept_blocks;
+    std::map<QueueHandle, Lineage> lineages;
+  };
+  struct Chunk {
+    Extent extent;
+    Heap heap;
+  };
+  struct KeptBlock {
+    std::size_t graph_count = 0;
+    bool is_freed = false;
+  };
+  struct Announcement {
+    Heap heap;
+    QueueHandle origin{};
+    CaptureProvider* captures = nullptr;
+  };
+  /// A call's place in a valid capture.
+  struct Place {
+    Graph& graph;
+    Position position;
+  };
+  /// Blocks for the pool to take back once the lock has gone, and the work that they await.
+  using Returns = std::map<Address, StampSet>;
+
+  bool deallocate_locking(Address address, Timeline& queue);
+  Address grow(const Heap& heap, std::size_t size, std::size_t alignment,
+               const std::function<Address()>& allocate);
+  void drop(CaptureId capture);
+  void give_back(const Returns& returns);
+
+  // These need the lock.
+  std::optional<Place> find_place(CapturingQueue queue);
+  Place require_place(CapturingQueue queue);
+  Heap heap_of(Address address) const;
+  Heap heap_for(CaptureId capture) const;
+  static void hold(Graph& graph, const Heap& heap);
+  void keep(Graph& graph, Address block);
+  bool defer_free(Address address, const std::function<Stamp()>& cover);
+  void deallocate_in(GraphHeap& heap, Address address, const Position& position, Returns& returns);
+  void shed_chunks(GraphHeap& heap, Extent within, Returns& returns);
+
+  Pool& pool_;
+  Device& device_;
+  /// Whether there is a chunk or a kept block.
+  std::atomic<bool> is_in_use_{false};
+
+  std::mutex mutex_;
+  std::map<CaptureId, Graph> graphs_;
+  std::map<Address, Chunk> chunks_;
+  std::map<Address, KeptBlock> kept_;
+  std::vector<Announcement> announcements_;
+};
+
+}  // namespace streampool::engine

@@ -1,0 +1,109 @@
+#include "streampool/graph.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "pool/graph/table.hpp"
+#include "src/access.hpp"
+#include "src/allocation.hpp"
+#include "src/errors.hpp"
+#include "src/pool_state.hpp"
+#include "src/queue_state.hpp"
+
+namespace streampool {
+namespace detail {
+
+class GraphMemoryState {
+ public:
+  explicit GraphMemoryState(const Pool& pool) : pool_(pool) {}
+  GraphMemoryState(const GraphMemoryState&) = delete;
+  GraphMemoryState& operator=(const GraphMemoryState&) = delete;
+  ~GraphMemoryState() {
+    logging_failure("dropping graph memory", [&] { table().let_go(heap_); });
+  }
+
+  [[nodiscard]] const Pool& pool() const { return pool_; }
+  [[nodiscard]] ManagedPool& engine() const { return Access::state(pool_)->engine(); }
+  [[nodiscard]] engine::GraphTable& table() const { return engine().graphs(); }
+  [[nodiscard]] const engine::GraphTable::Heap& heap() const { return heap_; }
+
+ private:
+  const Pool pool_;
+  const engine::GraphTable::Heap heap_ = engine::GraphTable::open();
+};
+
+}  // namespace detail
+
+using detail::Access;
+using detail::publicly;
+
+GraphMemory::GraphMemory(const Pool& pool)
+    : state_(std::make_shared<detail::GraphMemoryState>(pool)) {}
+
+Pool GraphMemory::pool() const { return state_->pool(); }
+
+std::size_t GraphMemory::reserved_bytes() const {
+  return state_->table().reserved_bytes(*state_->heap());
+}
+
+void* GraphMemory::allocate(std::size_t size, const Queue& queue, std::size_t alignment) const {
+  if (!detail::needs_memory(size, alignment)) return nullptr;
+  const detail::QueueState& user = *Access::state(queue);
+  engine::GraphTable& table = state_->table();
+  const engine::GraphTable::Heap& heap = state_->heap();
+  const engine::Address address = publicly([&] {
+    state_->engine().check_serves(*user.device());
+    return user.with_timeline(
+        [&](engine::Timeline& timeline) { return table.allocate(heap, size, alignment, timeline); },
+        [&](engine::CapturingQueue capturing) {
+          return table.allocate(heap, size, alignment, capturing);
+        });
+  });
+  return detail::block_or_throw(address, state_->engine(), size);
+}
+
+std::vector<GraphMemory::Block> GraphMemory::live_blocks() const {
+  std::vector<Block> blocks;
+  for (const engine::Extent block : state_->table().live_blocks(*state_->heap())) {
+    blocks.push_back({reinterpret_cast<void*>(block.address), block.size});
+  }
+  return blocks;
+}
+
+void GraphMemory::restore(const std::vector<Block>& blocks) const {
+  std::vector<engine::Extent> extents;
+  extents.reserve(blocks.size());
+  for (const Block& block : blocks) {
+    extents.push_back(detail::checked_extent("a block", block.address, block.size));
+  }
+  publicly([&] { state_->table().restore(*state_->heap(), std::move(extents)); });
+}
+
+Capture::Capture(const Device& device) : device_(device) {
+  detail::DeviceState& state = *Access::state(device);
+  if (state.backend().captures() == nullptr) {
+    throw Error(ErrorCode::unsupported, fmt::format("{} cannot capture graphs", state.label()));
+  }
+  publicly([&] { state.family().announce_capture(); });
+}
+
+Capture::Capture(const Queue& origin, const GraphMemory& memory) : Capture(origin.device()) {
+  const detail::GraphMemoryState& state = *Access::state(memory);
+  const detail::QueueState& queue = *Access::state(origin);
+  state.engine().check_serves(*queue.device());
+  state.table().announce(state.heap(), queue.handle(), *queue.device()->backend().captures());
+  route_ = {origin, memory};
+}
+
+Capture::~Capture() {
+  detail::logging_failure("ending a capture's announcement", [&] {
+    if (route_) {
+      const detail::GraphMemoryState& state = *Access::state(route_->memory);
+      state.table().withdraw(state.heap(), Access::state(route_->origin)->handle());
+    }
+    Access::state(device_)->family().withdraw_capture();
+  });
+}
+
+}  // namespace streampool
