@@ -2,8 +2,10 @@ load("//toolchain:rules.bzl", "streampool_library")
 
 _BACKEND_HEADERS = [
     "backend.hpp",
+    "descriptor.hpp",
     "failure.hpp",
     "log.hpp",
+    "sharing.hpp",
     "undo.hpp",
     "units.hpp",
 ]

@@ -27,10 +27,11 @@ PageProvider* Backing::choose_mapper(const Surroundings& surroundings, Mapping m
   return maps ? device.pages() : nullptr;
 }
 
-Backing::Backing(const Surroundings& surroundings, Mapping mapping, Quota& quota, Owner& owner)
-    : memory_(surroundings.memory()),
+Backing::Backing(const Surroundings& surroundings, Mapping mapping, SlabSource& slabs, Quota& quota,
+                 Owner& owner)
+    : slabs_(slabs),
       mapper_(choose_mapper(surroundings, mapping)),
-      granule_(mapper_ != nullptr ? std::max(mapper_->granularity(), kMinPage) : kMinPage),
+      granule_(std::max(mapper_ != nullptr ? mapper_->granularity() : slabs.granule(), kMinPage)),
       can_stitch_(mapper_ != nullptr && mapper_->maps_twice()),
       quota_(quota),
       owner_(owner) {}
@@ -120,12 +121,11 @@ bool Backing::map_page(Extent where) {
 }
 
 std::optional<Extent> Backing::allocate_slab(Shape shape, std::size_t wanted) {
-  const std::size_t least = round_up(shape.size, kMinPage);
+  const std::size_t least = round_up(shape.size, granule_);
   if (!quota_.prepare_to_grow(least)) return std::nullopt;
-  const std::size_t at_any_address =
-      round_up(shape.size + shape.alignment - kMinAlignment, kMinPage);
+  const std::size_t at_any_address = round_up(slabs_.padded(shape.size, shape.alignment), granule_);
   const std::size_t roomy =
-      round_down(std::min(wanted, quota_.headroom() / kHeadroomShare), kMinPage);
+      round_down(std::min(wanted, quota_.headroom() / kHeadroomShare), granule_);
   std::optional<Extent> slab;
   if (roomy > at_any_address) slab = try_slab(shape, roomy);
   if (!slab) slab = try_slab(shape, at_any_address);
@@ -138,7 +138,7 @@ std::optional<Extent> Backing::try_slab(Shape shape, std::size_t size) {
   if (!quota_.try_charge(size)) return std::nullopt;
   Undo charging([&] { quota_.refund(size); });
   ++driver_calls_;
-  const std::optional<Address> address = memory_.allocate(size);
+  const std::optional<Address> address = slabs_.allocate(size);
   if (!address) {
     quota_.note_driver_refusal();
     return std::nullopt;
@@ -146,7 +146,7 @@ std::optional<Extent> Backing::try_slab(Shape shape, std::size_t size) {
   const Extent slab{*address, size};
   Undo allocating([&] {
     forget(slab.address);
-    memory_.deallocate(slab);
+    slabs_.deallocate(slab);
   });
   if (round_up(slab.address, shape.alignment) + shape.size > slab.end()) return std::nullopt;
   BlockMap::prepare(slab);
@@ -163,7 +163,7 @@ bool Backing::release(Extent pages) {
   const bool is_slab = is_plain(pages.address);
   if (is_slab) {
     ++driver_calls_;
-    memory_.deallocate(pages);
+    slabs_.deallocate(pages);
     forget(pages.address);
     --slab_count_;
   } else {

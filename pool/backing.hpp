@@ -12,6 +12,7 @@
 #include "pool/region_map.hpp"
 #include "pool/request.hpp"
 #include "pool/settings.hpp"
+#include "pool/slab_source.hpp"
 #include "pool/surroundings.hpp"
 
 namespace streampool::engine {
@@ -20,13 +21,14 @@ namespace streampool::engine {
 /// region with one page. One thread at a time may use it. A call that fails changes nothing.
 class Backing {
  public:
-  Backing(const Surroundings& surroundings, Mapping mapping, Quota& quota, Owner& owner);
+  Backing(const Surroundings& surroundings, Mapping mapping, SlabSource& slabs, Quota& quota,
+          Owner& owner);
   Backing(const Backing&) = delete;
   Backing& operator=(const Backing&) = delete;
   /// Pages that are still mapped stay so: blocks in them may be in use.
   ~Backing();
 
-  /// Null if such a pool does not map.
+  /// Null if such a pool's heap is made of slabs.
   static PageProvider* choose_mapper(const Surroundings& surroundings, Mapping mapping);
 
   [[nodiscard]] bool can_map() const { return mapper_ != nullptr; }
@@ -75,8 +77,8 @@ class Backing {
   bool map_page(Extent where);
   std::optional<Extent> try_slab(Shape shape, std::size_t size);
 
-  MemoryProvider& memory_;
-  /// Null if the pool does not map.
+  SlabSource& slabs_;
+  /// Null if the heap is made of slabs.
   PageProvider* const mapper_;
   const std::size_t granule_;
   const bool can_stitch_;

@@ -26,7 +26,7 @@ class Device {
   [[nodiscard]] Family& family() const { return family_; }
   TimelineTable& timelines() { return timelines_; }
   /// To be used in place of the backend's own. Null where the device cannot map.
-  PageProvider* pages() { return pages_ ? &*pages_ : nullptr; }
+  PeerPages* pages() { return pages_ ? &*pages_ : nullptr; }
   /// The pools that draw on the same memory as one of this kind.
   Group& rivals(MemoryKind kind) { return is_host(kind) ? family_.host_pools() : pools_; }
 

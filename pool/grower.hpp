@@ -21,11 +21,11 @@ namespace streampool::engine {
 class Grower {
  public:
   Grower(const Surroundings& surroundings, const Settings& settings, Central& central,
-         Reclaimer& reclaimer, Quota& quota)
+         Reclaimer& reclaimer, SlabSource& slabs, Quota& quota)
       : slab_size_(round_up(settings.slab_size, kMinPage)),
         central_(central),
         quota_(quota),
-        backing_(surroundings, settings.mapping, quota, central.owner()),
+        backing_(surroundings, settings.mapping, slabs, quota, central.owner()),
         stitcher_(central, reclaimer, backing_, quota) {}
 
   void lock() { mutex_.lock(); }

@@ -1,6 +1,8 @@
 #include "pool/peer_pages.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <iterator>
 
 #include "pool/undo.hpp"
 
@@ -12,8 +14,9 @@ bool PeerPages::add_peer(PageProvider& peer) {
   auto next = mappings_.cbegin();
   Undo granting([&] { revoke(peer, next); });
   for (; next != mappings_.end(); ++next) {
-    const auto [size, access] = next->second;
-    if (access != Access::kNone && !peer.set_access({next->first, size}, access)) return false;
+    const Mapping& mapping = next->second;
+    if (mapping.access == Access::kNone) continue;
+    if (!peer.set_access({next->first, mapping.size}, mapping.access)) return false;
   }
   granting.keep();
   peers_.push_back(&peer);
@@ -34,9 +37,33 @@ void PeerPages::revoke(PageProvider& peer, Mappings::const_iterator end) {
   }
 }
 
+std::optional<PeerPages::Run> PeerPages::run_under(Extent memory) {
+  const std::lock_guard lock(mutex_);
+  const auto above = mappings_.upper_bound(memory.address);
+  if (above == mappings_.begin()) return std::nullopt;
+  auto next = std::prev(above);
+  Run run{{next->first, 0}};
+  for (; run.span.end() < memory.end(); ++next) {
+    if (next == mappings_.end() || next->first != run.span.end()) return std::nullopt;
+    run.span.size += next->second.size;
+    run.generation = std::max(run.generation, next->second.number);
+  }
+  return run;
+}
+
+bool PeerPages::visit_mapping(Address address,
+                              const std::function<void(PageHandle, std::size_t)>& visit) {
+  const std::lock_guard lock(mutex_);
+  const auto found = mappings_.find(address);
+  if (found == mappings_.end()) return false;
+  visit(found->second.page, found->second.size);
+  return true;
+}
+
 bool PeerPages::map(Extent where, PageHandle page, std::size_t offset) {
+  static constinit std::atomic<std::uint64_t> count{0};
   // Made first, so that nothing can throw once the mapping exists.
-  Mappings entry{{where.address, {where.size}}};
+  Mappings entry{{where.address, {where.size, page, ++count}}};
   if (!own_.map(where, page, offset)) return false;
   const std::lock_guard lock(mutex_);
   mappings_.merge(entry);

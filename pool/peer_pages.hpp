@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -18,6 +20,17 @@ class PeerPages final : public PageProvider {
   /// False, with nothing changed, when the driver has no memory for its tables.
   bool add_peer(PageProvider& peer);
   void remove_peer(PageProvider& peer);
+
+  /// Whole, adjacent mappings.
+  struct Run {
+    Extent span;
+    /// Changes if any of them is made anew.
+    std::uint64_t generation = 0;
+  };
+  /// The shortest that covers `memory`. Empty unless all of that is mapped.
+  std::optional<Run> run_under(Extent memory);
+  /// Visits the mapping that starts at `address`, which stays meanwhile. False if there is none.
+  bool visit_mapping(Address address, const std::function<void(PageHandle, std::size_t)>& visit);
 
   std::size_t granularity() override { return own_.granularity(); }
   std::size_t recommended_granularity() override { return own_.recommended_granularity(); }
@@ -38,6 +51,9 @@ class PeerPages final : public PageProvider {
  private:
   struct Mapping {
     std::size_t size = 0;
+    PageHandle page{};
+    /// Counts up through the whole process.
+    std::uint64_t number = 0;
     Access access = Access::kNone;
   };
   using Mappings = std::map<Address, Mapping>;

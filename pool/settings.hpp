@@ -12,7 +12,7 @@ namespace streampool::engine {
 
 inline constexpr std::size_t kUnlimited = std::numeric_limits<std::size_t>::max();
 
-enum class Mapping : std::uint8_t { kAuto, kOn, kOff };
+enum class Mapping : std::uint8_t { kAuto, kOn, kOff, kSingle };
 
 struct Settings {
   /// A hard cap on reserved bytes, until `Supply::set_limit`.

@@ -43,8 +43,9 @@ Supply::Supply(const Surroundings& surroundings, const Settings& settings, Centr
       caches_(caches),
       reclaimer_(reclaimer),
       quota_(surroundings.memory(), settings.limit, surroundings.budget),
-      grower_(surroundings, settings, central, reclaimer, quota_),
-      unpooled_(surroundings.memory(), quota_, central.owner()) {
+      slabs_(surroundings, settings.mapping),
+      grower_(surroundings, settings, central, reclaimer, slabs_, quota_),
+      unpooled_(slabs_, quota_, central.owner()) {
   central_.add_queue(device_.timelines().whole_device());
   among_rivals_.emplace(rivals_, *this);
   if (surroundings.budget) in_budget_.emplace(surroundings.budget->pools(), *this);

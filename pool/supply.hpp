@@ -14,6 +14,7 @@
 #include "pool/quota.hpp"
 #include "pool/reclaimer.hpp"
 #include "pool/settings.hpp"
+#include "pool/slab_source.hpp"
 #include "pool/surroundings.hpp"
 #include "pool/unpooled.hpp"
 
@@ -130,6 +131,7 @@ class Supply final : public Group::Member {
   const CacheTable& caches_;
   Reclaimer& reclaimer_;
   Quota quota_;
+  SlabSource slabs_;
   Grower grower_;
   Unpooled unpooled_;
 

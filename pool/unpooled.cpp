@@ -16,7 +16,7 @@ Unpooled::~Unpooled() {
 }
 
 Block* Unpooled::allocate(Shape shape) {
-  const std::size_t size = shape.size + shape.alignment - kMinAlignment;
+  const std::size_t size = memory_.padded(shape.size, shape.alignment);
   if (!quota_.prepare_to_grow(size) || !quota_.try_charge(size)) return nullptr;
   Undo charging([&] { quota_.refund(size); });
   ++driver_calls_;

@@ -14,6 +14,7 @@
 #include "pool/block.hpp"
 #include "pool/quota.hpp"
 #include "pool/region_map.hpp"
+#include "pool/slab_source.hpp"
 
 namespace streampool::engine {
 
@@ -21,7 +22,7 @@ namespace streampool::engine {
 /// before its free is done. They may lie too close together for BlockMap.
 class Unpooled {
  public:
-  Unpooled(MemoryProvider& memory, Quota& quota, Owner& owner)
+  Unpooled(SlabSource& memory, Quota& quota, Owner& owner)
       : memory_(memory), quota_(quota), owner_(owner) {}
   Unpooled(const Unpooled&) = delete;
   Unpooled& operator=(const Unpooled&) = delete;
@@ -59,7 +60,7 @@ class Unpooled {
 
   void poll_retired();
 
-  MemoryProvider& memory_;
+  SlabSource& memory_;
   Quota& quota_;
   Owner& owner_;
   std::atomic<std::size_t> pending_bytes_{0};

@@ -29,6 +29,7 @@ streampool_library(
         "pages.cpp",
         "peers.cpp",
         "pointers.cpp",
+        "sharing.cpp",
         "streams.cpp",
     ],
     hdrs = [
@@ -42,6 +43,7 @@ streampool_library(
         "pages.hpp",
         "peers.hpp",
         "pointers.hpp",
+        "sharing.hpp",
         "streams.hpp",
     ],
     visibility = ["//test/backends:__pkg__"],

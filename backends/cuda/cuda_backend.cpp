@@ -15,6 +15,7 @@
 #include "backends/cuda/memory.hpp"
 #include "backends/cuda/pages.hpp"
 #include "backends/cuda/peers.hpp"
+#include "backends/cuda/sharing.hpp"
 #include "backends/cuda/streams.hpp"
 #include "pool/failure.hpp"
 
@@ -56,6 +57,7 @@ class CudaBackend final : public engine::Backend {
     if (context_.supports(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED)) {
       imports_.emplace(context_);
     }
+    sharing_.emplace(context_, pages_ ? &*pages_ : nullptr);
   }
 
   std::string name() override { return context_.device_name(); }
@@ -80,6 +82,7 @@ class CudaBackend final : public engine::Backend {
   engine::CommandProvider* commands() override { return &commands_; }
   engine::ImportProvider* imports() override { return imports_ ? &*imports_ : nullptr; }
   engine::CaptureProvider* captures() override { return &captures_; }
+  engine::SharingProvider* sharing() override { return &*sharing_; }
 
   bool can_access_peer(Backend& owner) override {
     return owner.family() == family() && peers_.can_access(owner.ordinal());
@@ -102,6 +105,7 @@ class CudaBackend final : public engine::Backend {
   Captures captures_{context_};
   std::optional<Pages> pages_;
   std::optional<Imports> imports_;
+  std::optional<Sharing> sharing_;
 };
 
 }  // namespace
@@ -133,6 +137,16 @@ std::optional<int> primary_ordinal(void* context) {
   CUcontext borrowed = to_context(context);
   const Context found(Driver::get(), borrowed);
   return found.is_primary() ? std::optional(found.ordinal()) : std::nullopt;
+}
+
+std::optional<int> ordinal_with(const engine::DeviceUuid& uuid) {
+  const Driver& driver = Driver::get();
+  for (int ordinal = 0; ordinal < count_devices(driver); ++ordinal) {
+    if (uuid_of(driver, device_at(driver, ordinal)) == uuid) {
+      return ordinal;
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace streampool::cuda

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "pool/backend.hpp"
+#include "pool/sharing.hpp"
 
 namespace streampool::cuda {
 
@@ -21,5 +22,8 @@ std::unique_ptr<engine::Backend> wrap(void* context);
 /// The device whose primary context this CUcontext is. Creates no context. All primary contexts are
 /// one family, and any other context is a family of its own.
 std::optional<int> primary_ordinal(void* context);
+
+/// Empty if no visible device has the UUID. Creates no context.
+std::optional<int> ordinal_with(const engine::DeviceUuid& uuid);
 
 }  // namespace streampool::cuda

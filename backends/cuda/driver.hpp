@@ -78,6 +78,8 @@ struct Driver : Library {
   STREAMPOOL_CUDA_MEMBER(device_get_attribute, cuDeviceGetAttribute, 2000);
   STREAMPOOL_CUDA_MEMBER(device_get_count, cuDeviceGetCount, 2000);
   STREAMPOOL_CUDA_MEMBER(device_get_name, cuDeviceGetName, 2000);
+  // The version that tells MIG instances apart.
+  STREAMPOOL_CUDA_MEMBER(device_get_uuid, cuDeviceGetUuid, 11040);
   STREAMPOOL_CUDA_MEMBER(device_total_mem, cuDeviceTotalMem, 3020);
   STREAMPOOL_CUDA_MEMBER(device_can_access_peer, cuDeviceCanAccessPeer, 4000);
   STREAMPOOL_CUDA_MEMBER(device_primary_ctx_get_state, cuDevicePrimaryCtxGetState, 7000);
@@ -120,6 +122,12 @@ struct Driver : Library {
   STREAMPOOL_CUDA_MEMBER(mem_unmap, cuMemUnmap, 10020);
   STREAMPOOL_CUDA_MEMBER(mem_set_access, cuMemSetAccess, 10020);
   STREAMPOOL_CUDA_MEMBER(mem_get_access, cuMemGetAccess, 10020);
+
+  STREAMPOOL_CUDA_MEMBER(mem_export, cuMemExportToShareableHandle, 10020);
+  STREAMPOOL_CUDA_MEMBER(mem_import, cuMemImportFromShareableHandle, 10020);
+  STREAMPOOL_CUDA_MEMBER(ipc_get_mem_handle, cuIpcGetMemHandle, 4010);
+  STREAMPOOL_CUDA_MEMBER(ipc_open_mem_handle, cuIpcOpenMemHandle, 11000);
+  STREAMPOOL_CUDA_MEMBER(ipc_close_mem_handle, cuIpcCloseMemHandle, 4010);
 
   STREAMPOOL_CUDA_MEMBER(stream_create, cuStreamCreate, 2000);
   STREAMPOOL_CUDA_MEMBER(stream_destroy, cuStreamDestroy, 4000);

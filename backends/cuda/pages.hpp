@@ -32,11 +32,14 @@ class Pages final : public engine::PageProvider {
   bool set_access(engine::Extent mappings, engine::Access access) override;
   engine::Access access(engine::Address address) override;
 
+  /// Whether the pages that `create` makes can be exported as file descriptors.
+  [[nodiscard]] bool is_exportable() const { return exportable_; }
+  [[nodiscard]] CUmemAllocationProp properties(bool exportable) const;
+
  private:
   using SizeByAddress = std::map<engine::Address, std::size_t>;
 
   [[nodiscard]] CUmemLocation location() const;
-  [[nodiscard]] CUmemAllocationProp properties(bool exportable) const;
   std::size_t query_granularity(CUmemAllocationGranularity_flags which);
   /// Throws, and takes nothing, unless `span` is a run of whole mappings.
   SizeByAddress take_mappings(engine::Extent span);

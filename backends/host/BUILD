@@ -20,6 +20,7 @@ streampool_library(
         "page_file.hpp",
         "pages.hpp",
         "queues.hpp",
+        "sharing.hpp",
         "slabs.hpp",
         "system_memory.hpp",
         "worker.hpp",

@@ -5,6 +5,7 @@
 #include "backends/host/commands.hpp"
 #include "backends/host/pages.hpp"
 #include "backends/host/queues.hpp"
+#include "backends/host/sharing.hpp"
 #include "backends/host/slabs.hpp"
 #include "pool/failure.hpp"
 
@@ -44,6 +45,7 @@ class HostBackend final : public engine::Backend {
   engine::QueueProvider& queues() override { return queues_; }
   engine::CommandProvider* commands() override { return &commands_; }
   engine::ImportProvider* imports() override { return &imports_; }
+  engine::SharingProvider* sharing() override { return &sharing_; }
 
  private:
   Slabs& slabs_ = shared_slabs();
@@ -51,6 +53,7 @@ class HostBackend final : public engine::Backend {
   Queues queues_;
   Commands commands_{queues_};
   Imports imports_;
+  Sharing sharing_{pages_};
 };
 
 }  // namespace

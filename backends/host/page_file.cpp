@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <cerrno>
+#include <string>
 
 #include "backends/host/os.hpp"
 #include "backends/host/system_memory.hpp"
@@ -19,29 +19,31 @@ bool within_file_size_limit(std::size_t size) {
   return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
 }
 
-}  // namespace
+using Lock = struct flock;
 
-PageFile::~PageFile() {
-  if (descriptor_ >= 0) {
-    close(descriptor_);
-  }
+Lock lock_on(off_t position, std::size_t size, short type) {
+  return {
+      .l_type = type, .l_whence = SEEK_SET, .l_start = position, .l_len = static_cast<off_t>(size)};
 }
 
+}  // namespace
+
 std::optional<off_t> PageFile::commit(std::size_t size) {
+  punch_holes();
   // Asked for more than there is, the kernel kills a process instead of refusing.
   if (size > system_memory().free_bytes ||
       !within_file_size_limit(static_cast<std::size_t>(end_) + size)) {
     return std::nullopt;
   }
-  if (descriptor_ < 0) {
-    descriptor_ = memfd_create("streampool", MFD_CLOEXEC);
-    if (descriptor_ < 0) {
+  if (!file_.is_open()) {
+    file_ = engine::Descriptor(memfd_create("streampool", MFD_CLOEXEC));
+    if (!file_.is_open()) {
       fail_with_errno("memfd_create");
     }
   }
   const off_t position = end_;
   const auto length = static_cast<off_t>(size);
-  while (fallocate(descriptor_, 0, position, length) != 0) {
+  while (fallocate(descriptor(), 0, position, length) != 0) {
     if (errno == ENOSPC || errno == ENOMEM) {
       return std::nullopt;
     }
@@ -53,11 +55,40 @@ std::optional<off_t> PageFile::commit(std::size_t size) {
   return position;
 }
 
-void PageFile::release(off_t position, std::size_t size) const {
-  if (fallocate(descriptor_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, position,
-                static_cast<off_t>(size)) != 0) {
-    fail_with_errno("fallocate(FALLOC_FL_PUNCH_HOLE)");
+void PageFile::release(off_t position, std::size_t size) {
+  released_.emplace(position, size);
+  punch_holes();
+}
+
+// A loan is a lock of its own open file description, which the kernel drops with the last use of
+// that, even by a process that is killed.
+engine::Descriptor PageFile::lend(off_t position, std::size_t size) const {
+  const std::string path = "/proc/self/fd/" + std::to_string(descriptor());
+  engine::Descriptor loan(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  if (!loan.is_open()) {
+    fail_with_errno("open(/proc/self/fd)");
   }
+  Lock lock = lock_on(position, size, F_RDLCK);
+  if (fcntl(loan.number(), F_OFD_SETLK, &lock) != 0) {
+    fail_with_errno("fcntl(F_OFD_SETLK)");
+  }
+  return loan;
+}
+
+void PageFile::punch_holes() {
+  std::erase_if(released_, [&](const auto& page) {
+    const auto [position, size] = page;
+    Lock lock = lock_on(position, size, F_WRLCK);
+    // Where the call fails, `lend` has failed too.
+    if (fcntl(descriptor(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK) {
+      return false;
+    }
+    if (fallocate(descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, position,
+                  static_cast<off_t>(size)) != 0) {
+      fail_with_errno("fallocate(FALLOC_FL_PUNCH_HOLE)");
+    }
+    return true;
+  });
 }
 
 }  // namespace streampool::host

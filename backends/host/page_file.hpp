@@ -3,7 +3,10 @@
 #include <sys/types.h>
 
 #include <cstddef>
+#include <map>
 #include <optional>
+
+#include "pool/descriptor.hpp"
 
 namespace streampool::host {
 
@@ -11,22 +14,24 @@ namespace streampool::host {
 /// never reused: the file is sparse, and has 2^63 of them. Not thread-safe.
 class PageFile {
  public:
-  PageFile() = default;
-  PageFile(const PageFile&) = delete;
-  PageFile& operator=(const PageFile&) = delete;
-  ~PageFile();
-
   /// Takes the physical memory now, so that touching it later cannot raise SIGBUS. Returns its
   /// position, or nothing when the machine cannot hold it.
   std::optional<off_t> commit(std::size_t size);
-  void release(off_t position, std::size_t size) const;
+  /// Memory that is on loan goes back at the first `commit` or `release` after the loan has ended.
+  void release(off_t position, std::size_t size);
+  /// The loan lasts for as long as any process has the result open, or has mapped through it.
+  [[nodiscard]] engine::Descriptor lend(off_t position, std::size_t size) const;
 
   /// Open from the first `commit` on.
-  [[nodiscard]] int descriptor() const { return descriptor_; }
+  [[nodiscard]] int descriptor() const { return file_.number(); }
 
  private:
-  int descriptor_ = -1;
+  void punch_holes();
+
+  engine::Descriptor file_;
   off_t end_ = 0;
+  /// The sizes, by position, of what has been released but still takes memory.
+  std::map<off_t, std::size_t> released_;
 };
 
 }  // namespace streampool::host

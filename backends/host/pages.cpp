@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <iterator>
+#include <utility>
 
 #include "backends/host/os.hpp"
 #include "pool/failure.hpp"
@@ -81,21 +82,33 @@ std::optional<PageHandle> Pages::create(std::size_t size) {
   if (!position) {
     return std::nullopt;
   }
-  const auto page = static_cast<PageHandle>(*position);
-  page_sizes_.emplace(page, size);
-  return page;
+  return add({size, *position});
 }
 
 void Pages::destroy(PageHandle page) {
   const std::lock_guard lock(mutex_);
-  file_.release(static_cast<off_t>(page), size_of(page));
-  page_sizes_.erase(page);
+  if (const Page& known = find(page); !known.file) {
+    file_.release(known.position, known.size);
+  }
+  pages_.erase(page);
+}
+
+engine::SharedPage Pages::lend(PageHandle page) {
+  const std::lock_guard lock(mutex_);
+  const Page& known = find(page);
+  return {file_.lend(known.position, known.size), static_cast<std::uint64_t>(known.position)};
+}
+
+PageHandle Pages::borrow(engine::SharedPage page, std::size_t size) {
+  const std::lock_guard lock(mutex_);
+  return add({size, static_cast<off_t>(page.position), std::move(page.file)});
 }
 
 bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   check_whole_pages(where.size);
   const std::lock_guard lock(mutex_);
-  if (const std::size_t size = size_of(page); offset > size || where.size > size - offset) {
+  Page& known = find(page);
+  if (offset > known.size || where.size > known.size - offset) {
     reject(where, "reach past the end of the page");
   }
   if (!is_reserved(where)) {
@@ -106,13 +119,16 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   }
   // Made first, so that nothing can throw once the mapping exists.
   Mappings entry{{where.address, Mapping{.size = where.size}}};
-  const off_t position = static_cast<off_t>(page) + static_cast<off_t>(offset);
+  const off_t position = known.position + static_cast<off_t>(offset);
   if (mmap(to_pointer(where.address), where.size, PROT_NONE, MAP_SHARED | MAP_FIXED,
-           file_.descriptor(), position) == MAP_FAILED) {
+           known.file ? known.file->number() : file_.descriptor(), position) == MAP_FAILED) {
     if (errno == ENOMEM) {
       return false;
     }
     fail_with_errno("mmap");
+  }
+  if (known.file) {
+    known.file.emplace();
   }
   mappings_.merge(entry);
   return true;
@@ -185,9 +201,13 @@ bool Pages::overlaps_mapping(Extent extent) const {
   return start + mapping.size > extent.address;
 }
 
-std::size_t Pages::size_of(PageHandle page) const {
-  const auto found = page_sizes_.find(page);
-  if (found == page_sizes_.end()) {
+PageHandle Pages::add(Page page) {
+  return pages_.emplace(PageHandle{page_count_++}, std::move(page)).first->first;
+}
+
+Pages::Page& Pages::find(PageHandle page) {
+  const auto found = pages_.find(page);
+  if (found == pages_.end()) {
     throw Failure(Failure::Cause::kInvalidArgument, "the handle is not that of a live page");
   }
   return found->second;

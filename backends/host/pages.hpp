@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <mutex>
 #include <optional>
 
 #include "backends/host/page_file.hpp"
 #include "pool/backend.hpp"
+#include "pool/sharing.hpp"
 
 namespace streampool::host {
 
@@ -30,7 +32,17 @@ class Pages final : public engine::PageProvider {
   bool set_access(engine::Extent mappings, engine::Access access) override;
   engine::Access access(engine::Address address) override;
 
+  // As SharingProvider's `export_page` and `import_page`.
+  engine::SharedPage lend(engine::PageHandle page);
+  engine::PageHandle borrow(engine::SharedPage page, std::size_t size);
+
  private:
+  struct Page {
+    std::size_t size = 0;
+    off_t position = 0;
+    /// For a borrowed page, the lender's file. It is closed once the page is mapped.
+    std::optional<engine::Descriptor> file;
+  };
   struct Mapping {
     std::size_t size = 0;
     engine::Access access = engine::Access::kNone;
@@ -44,13 +56,14 @@ class Pages final : public engine::PageProvider {
   // These need mutex_.
   [[nodiscard]] bool is_reserved(engine::Extent extent) const;
   [[nodiscard]] bool overlaps_mapping(engine::Extent extent) const;
-  [[nodiscard]] std::size_t size_of(engine::PageHandle page) const;
+  engine::PageHandle add(Page page);
+  Page& find(engine::PageHandle page);
   MappingRun whole_mappings(engine::Extent span);
 
   std::mutex mutex_;
   PageFile file_;
-  /// A page's handle is its position in the file.
-  std::map<engine::PageHandle, std::size_t> page_sizes_;
+  std::uint64_t page_count_ = 0;
+  std::map<engine::PageHandle, Page> pages_;
   std::map<engine::Address, std::size_t> reservation_sizes_;
   Mappings mappings_;
 };

@@ -47,6 +47,8 @@ class Memory final : public engine::MemoryProvider, public engine::PageProvider 
   bool set_access(Extent mappings, engine::Access access) override;
   engine::Access access(Address address) override;
 
+  Store& store() { return store_; }
+
   /// What this device's work may do with a mapping.
   engine::Access access_to(const AddressSpace::Mapping& mapping);
   /// The same for a copy, which may also go through the device that owns the memory.

@@ -16,30 +16,39 @@ engine::MemoryInfo Store::info() {
   return {total_bytes_ - used_bytes_, total_bytes_};
 }
 
-std::optional<PageHandle> Store::create(std::size_t size) {
+PageHandle Store::add(Page page) {
   static constinit std::atomic<std::uint64_t> next_position = engine::kMinPage;
+  const PageHandle handle{next_position.fetch_add(page.size)};
+  pages_.emplace(handle, page);
+  used_bytes_ += page.used_bytes;
+  return handle;
+}
+
+std::optional<PageHandle> Store::create(std::size_t size) {
   const std::lock_guard lock(mutex_);
   if (size > total_bytes_ - used_bytes_) return std::nullopt;
-  const PageHandle page{next_position.fetch_add(size)};
-  page_sizes_.emplace(page, size);
-  used_bytes_ += size;
-  return page;
+  return add({size, size});
+}
+
+PageHandle Store::borrow(std::size_t size) {
+  const std::lock_guard lock(mutex_);
+  return add({size, 0});
 }
 
 void Store::destroy(PageHandle page) {
   const std::lock_guard lock(mutex_);
-  const auto found = page_sizes_.find(page);
-  require(found != page_sizes_.end(), "no such page");
+  const auto found = pages_.find(page);
+  require(found != pages_.end(), "no such page");
   require(!AddressSpace::instance().is_mapped(page), "a page is destroyed only after its mappings");
-  used_bytes_ -= found->second;
-  page_sizes_.erase(found);
+  used_bytes_ -= found->second.used_bytes;
+  pages_.erase(found);
 }
 
 std::size_t Store::size_of(PageHandle page) {
   const std::lock_guard lock(mutex_);
-  const auto found = page_sizes_.find(page);
-  require(found != page_sizes_.end(), "no such page");
-  return found->second;
+  const auto found = pages_.find(page);
+  require(found != pages_.end(), "no such page");
+  return found->second.size;
 }
 
 }  // namespace streampool::sim

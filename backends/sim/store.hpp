@@ -23,16 +23,25 @@ class Store {
 
   /// Empty when memory has run out.
   std::optional<engine::PageHandle> create(std::size_t size);
+  /// A page whose memory is in another's books.
+  engine::PageHandle borrow(std::size_t size);
   void destroy(engine::PageHandle page);
   std::size_t size_of(engine::PageHandle page);
 
  private:
+  struct Page {
+    std::size_t size = 0;
+    std::size_t used_bytes = 0;
+  };
+
+  engine::PageHandle add(Page page);
+
   const Owner owner_;
   const std::size_t total_bytes_;
 
   std::mutex mutex_;
   std::size_t used_bytes_ = 0;
-  std::map<engine::PageHandle, std::size_t> page_sizes_;
+  std::map<engine::PageHandle, Page> pages_;
 };
 
 }  // namespace streampool::sim

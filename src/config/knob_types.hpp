@@ -93,12 +93,14 @@ struct Flag {
 struct Mapping {
   static engine::Mapping parse(std::string_view text, const MemorySize& /*whole*/) {
     if (lower_case(text) == "auto") return engine::Mapping::kAuto;
+    if (lower_case(text) == "single") return engine::Mapping::kSingle;
     const std::optional<bool> flag = as_flag(lower_case(text));
-    if (!flag) detail::reject_argument("expected auto, on or off");
+    if (!flag) detail::reject_argument("expected auto, on, off or single");
     return *flag ? engine::Mapping::kOn : engine::Mapping::kOff;
   }
   static Value show(engine::Mapping mapping) {
     if (mapping == engine::Mapping::kAuto) return word("auto");
+    if (mapping == engine::Mapping::kSingle) return word("single");
     return word(mapping == engine::Mapping::kOn ? "on" : "off");
   }
 };

@@ -53,8 +53,8 @@ constexpr std::array kKnobs{
     knob<&Settings::mapping, types::Mapping>(
         "mapping",
         "For device memory only. `on`: the heap is mapped pages, which can be stitched. `off`: "
-        "plain driver allocations. `auto` is `on` for GPUs that can map, and `off` on the host "
-        "backend"),
+        "plain driver allocations. `single`: each slab is one mapped handle, which NCCL can "
+        "register. `auto` is `on` for GPUs that can map, and `off` on the host backend"),
     knob<&Settings::max_pending, OrAuto<Cap>>(
         "max_pending",
         "Once more freed memory than this awaits other queues, a queue waits for some of it "

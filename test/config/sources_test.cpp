@@ -51,6 +51,7 @@ TEST_F(Scopes, AReadOnlySharedPoolTakesTheKnobsOfThatKind) {
 TEST_F(Scopes, MappingIsForDeviceMemory) {
   EXPECT_EQ(value_of("mapping", "mapping=on", {Backend::cuda, 0, host}), "auto");
   EXPECT_EQ(value_of("mapping", "device.mapping=on"), "on");
+  EXPECT_EQ(value_of("mapping", "mapping=Single"), "single");
   EXPECT_TRUE(is_rejected("host.mapping=on", "only device memory"));
 }
 

@@ -7,6 +7,7 @@
 #include "streampool/out_of_order_queue.h"
 #include "streampool/pool.h"
 #include "streampool/queue.h"
+#include "streampool/sharing.h"
 #include "streampool/statistics.h"
 #include "streampool/status.h"
 #include "streampool/version.h"

@@ -43,6 +43,8 @@ struct Region {
   std::array<CUmemAccess_flags, kDeviceCount> access{};
   /// Empty until it is needed.
   std::vector<Advice> advice;
+  /// A mapping's.
+  CUmemGenericAllocationHandle handle = 0;
   std::uint64_t id = unique_number();
 
   [[nodiscard]] Address end() const { return base + size; }

@@ -15,6 +15,11 @@ void get_name(char* name, int length, CUdevice device) {
   std::snprintf(name, length, "CUDA stand-in %d", valid_device(device));
 }
 
+void get_uuid(CUuuid* uuid, CUdevice device) {
+  std::snprintf(out(uuid).bytes, sizeof(CUuuid), "stand-in %06d",
+                machine_ordinal(valid_device(device)) % kDeviceCount);
+}
+
 void get_total_memory(std::size_t* bytes, CUdevice device) {
   valid_device(device);
   out(bytes) = kDeviceBytes;
@@ -34,6 +39,7 @@ int value_of(CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
     case CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS:
     case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
@@ -41,6 +47,8 @@ int value_of(CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
     case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
       return 1;
+    case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED:
+      return posed_version() >= 12030 ? 1 : 0;
     default:
       return 0;
   }
@@ -62,6 +70,7 @@ const Exports exports{
     STAND_IN_EXPORT(cuDeviceGetCount, 2000, get_count),
     STAND_IN_EXPORT(cuDeviceGet, 2000, get_device),
     STAND_IN_EXPORT(cuDeviceGetName, 2000, get_name),
+    STAND_IN_EXPORT(cuDeviceGetUuid, 11040, get_uuid),
     STAND_IN_EXPORT(cuDeviceTotalMem, 3020, get_total_memory),
     STAND_IN_EXPORT(cuMemGetInfo, 3020, get_memory_info),
     STAND_IN_EXPORT(cuDeviceGetAttribute, 2000, get_attribute),

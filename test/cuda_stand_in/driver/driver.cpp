@@ -76,6 +76,11 @@ int posed_version() {
 
 bool has_shut_down() { return phase == Phase::kShutDown; }
 
+int machine_ordinal(int device) {
+  const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return visible != nullptr && visible == std::string_view("1,0") ? 1 - device : device;
+}
+
 std::uint64_t unique_number() {
   static std::uint64_t last = 0;
   return ++last;

@@ -33,6 +33,9 @@ inline std::mutex& driver_mutex() { return immortal<std::mutex>(); }
 /// As cuDriverGetVersion gives it.
 int posed_version();
 bool has_shut_down();
+/// From a device's ordinal in this process to the machine's, and back. CUDA_VISIBLE_DEVICES=1,0
+/// swaps the two; other values have no effect.
+int machine_ordinal(int device);
 /// Never 0, and never the same twice.
 std::uint64_t unique_number();
 

@@ -1,11 +1,15 @@
 #include "test/cuda_stand_in/driver/storage.hpp"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstdlib>
 #include <cstring>
+#include <string>
 
 #include "test/cuda_stand_in/driver/driver.hpp"
 
@@ -25,6 +29,20 @@ Address map_nothing(Address hint, std::size_t size) {
       mmap(to_pointer(hint), size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   require(mapped != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY);
   return reinterpret_cast<Address>(mapped);
+}
+
+/// In one sparse file for the whole process.
+Place make_place(std::size_t size, int device) {
+  static const int file = memfd_create("cuda_stand_in", MFD_CLOEXEC);
+  static std::size_t end = 0;
+  end += size;
+  require(ftruncate(file, static_cast<off_t>(end)) == 0, CUDA_ERROR_OPERATING_SYSTEM);
+  return {getpid(), file, end - size, size, machine_ordinal(device)};
+}
+
+bool map_file(Address address, int file, const Place& place) {
+  return mmap(to_pointer(address), place.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
+              static_cast<off_t>(place.position)) != MAP_FAILED;
 }
 
 }  // namespace
@@ -52,18 +70,39 @@ Storage::Storage(std::size_t size, std::optional<int> device)
           CUDA_ERROR_OUT_OF_MEMORY);
   madvise(to_pointer(base()), range_.size(), MADV_HUGEPAGE);  // Only for speed.
   if (!device) return;
-  first_touches_ = std::vector<std::once_flag>(round_up(size, kGranule) / kGranule);
+  if (std::getenv("CUDA_STAND_IN_SHARES") != nullptr) {
+    place_ = make_place(range_.size(), *device);
+    require(map_file(base(), place_->file, *place_), CUDA_ERROR_OUT_OF_MEMORY);
+  } else {
+    first_touches_ = std::vector<std::once_flag>(round_up(size, kGranule) / kGranule);
+  }
   used_bytes[*device] += range_.size();
+}
+
+Storage::Storage(const Place& place) : range_(place.size, kHostPage) {
+  const std::string path =
+      "/proc/" + std::to_string(place.process) + "/fd/" + std::to_string(place.file);
+  const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  require(file >= 0);
+  const bool is_mapped = map_file(base(), file, place);
+  close(file);
+  require(is_mapped, CUDA_ERROR_OUT_OF_MEMORY);
 }
 
 Storage::~Storage() {
   if (device_) used_bytes[*device_] -= size();
+  if (place_ && !is_shared_) madvise(to_pointer(base()), size(), MADV_REMOVE);
+}
+
+std::optional<Place> Storage::share() {
+  is_shared_ = true;
+  return place_;
 }
 
 std::size_t Storage::free_bytes(int device) { return kDeviceBytes - used_bytes[device]; }
 
 std::byte* Storage::at(std::size_t offset) {
-  if (device_) {
+  if (!first_touches_.empty()) {
     const std::size_t start = offset - offset % kGranule;
     std::call_once(first_touches_[offset / kGranule], [&] {
       std::memset(to_pointer(base() + start), kJunk, std::min(kGranule, size() - start));

@@ -1,5 +1,6 @@
 // None of these calls needs a context, waits for work or minds a capture.
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <bit>
 #include <memory>
@@ -15,8 +16,8 @@ namespace {
 
 struct Physical {
   std::shared_ptr<Storage> storage;
-  int device = 0;
-  CUmemAllocationHandleType exportable_as = CU_MEM_HANDLE_TYPE_NONE;
+  CUmemAllocationProp properties{};
+  int references = 1;
 };
 
 using Physicals = Handles<CUmemGenericAllocationHandle, Physical>;
@@ -28,8 +29,9 @@ int device_at(const CUmemLocation& location) {
 
 int device_of(const CUmemAllocationProp* properties) {
   require(properties != nullptr && properties->type == CU_MEM_ALLOCATION_TYPE_PINNED);
-  require(properties->requestedHandleTypes <= CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
-          CUDA_ERROR_NOT_SUPPORTED);
+  const unsigned known = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR |
+                         (posed_version() >= 12030 ? CU_MEM_HANDLE_TYPE_FABRIC : 0);
+  require((properties->requestedHandleTypes & ~known) == 0, CUDA_ERROR_NOT_SUPPORTED);
   return device_at(properties->location);
 }
 
@@ -60,22 +62,54 @@ void create(CUmemGenericAllocationHandle* handle, std::size_t size,
             const CUmemAllocationProp* properties, unsigned long long flags) {
   const int device = device_of(properties);
   require(handle != nullptr && flags == 0 && size != 0 && size % kGranule == 0);
-  *handle = Physicals::add(std::make_shared<Physical>(
-      Physical{std::make_shared<Storage>(size, device), device, properties->requestedHandleTypes}));
+  // As on a machine with no IMEX channel.
+  require((properties->requestedHandleTypes & CU_MEM_HANDLE_TYPE_FABRIC) == 0,
+          CUDA_ERROR_NOT_PERMITTED);
+  *handle = Physicals::add(
+      std::make_shared<Physical>(Physical{std::make_shared<Storage>(size, device), *properties}));
 }
 
 void release(CUmemGenericAllocationHandle handle) {
-  Physicals::remove(handle, CUDA_ERROR_INVALID_VALUE);
+  if (--Physicals::get(handle, CUDA_ERROR_INVALID_VALUE)->references == 0)
+    Physicals::remove(handle);
 }
 
-/// The descriptor is only a token: nothing imports it.
+void retain(CUmemGenericAllocationHandle* handle, void* address) {
+  const Region* const mapping = find_region(reinterpret_cast<Address>(address));
+  require(handle != nullptr && mapping != nullptr && mapping->kind == Kind::kMapped);
+  ++Physicals::get(mapping->handle, CUDA_ERROR_INVALID_VALUE)->references;
+  *handle = mapping->handle;
+}
+
+void get_properties(CUmemAllocationProp* properties, CUmemGenericAllocationHandle handle) {
+  out(properties) = Physicals::get(handle, CUDA_ERROR_INVALID_VALUE)->properties;
+}
+
+/// The descriptor's file holds the memory's Place, or nothing if it has none.
 void export_handle(void* descriptor, CUmemGenericAllocationHandle handle,
                    CUmemAllocationHandleType type, unsigned long long flags) {
   require(descriptor != nullptr && flags == 0 && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
-  require(Physicals::get(handle, CUDA_ERROR_INVALID_VALUE)->exportable_as == type);
+  const auto physical = Physicals::get(handle, CUDA_ERROR_INVALID_VALUE);
+  require(physical->properties.requestedHandleTypes == type);
   const int file = memfd_create("cuda_stand_in", MFD_CLOEXEC);
   require(file >= 0, CUDA_ERROR_OPERATING_SYSTEM);
   *static_cast<int*>(descriptor) = file;
+  if (const std::optional<Place> place = physical->storage->share()) {
+    require(write(file, &*place, sizeof(Place)) == sizeof(Place), CUDA_ERROR_OPERATING_SYSTEM);
+  }
+}
+
+void import_handle(CUmemGenericAllocationHandle* handle, void* descriptor,
+                   CUmemAllocationHandleType type) {
+  require(handle != nullptr && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+  const auto file = static_cast<int>(reinterpret_cast<std::intptr_t>(descriptor));
+  Place place;
+  require(pread(file, &place, sizeof(place), 0) == sizeof(place));
+  const CUmemAllocationProp properties{
+      .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+      .location = {CU_MEM_LOCATION_TYPE_DEVICE, machine_ordinal(place.device)}};
+  *handle = Physicals::add(
+      std::make_shared<Physical>(Physical{std::make_shared<Storage>(place), properties}));
 }
 
 void map(CUdeviceptr address, std::size_t size, std::size_t offset,
@@ -89,8 +123,9 @@ void map(CUdeviceptr address, std::size_t size, std::size_t offset,
   add_region({.kind = Kind::kMapped,
               .base = address,
               .size = size,
-              .device = physical->device,
-              .storage = physical->storage});
+              .device = physical->properties.location.id,
+              .storage = physical->storage,
+              .handle = handle});
 }
 
 /// Refuses anything but whole mappings with no gap between them.
@@ -141,6 +176,9 @@ const Exports exports{
     STAND_IN_EXPORT(cuMemCreate, 10020, create),
     STAND_IN_EXPORT(cuMemRelease, 10020, release),
     STAND_IN_EXPORT(cuMemExportToShareableHandle, 10020, export_handle),
+    STAND_IN_EXPORT(cuMemImportFromShareableHandle, 10020, import_handle),
+    STAND_IN_EXPORT(cuMemRetainAllocationHandle, 11000, retain),
+    STAND_IN_EXPORT(cuMemGetAllocationPropertiesFromHandle, 10020, get_properties),
     STAND_IN_EXPORT(cuMemMap, 10020, map),
     STAND_IN_EXPORT(cuMemUnmap, 10020, unmap),
     STAND_IN_EXPORT(cuMemSetAccess, 10020, set_access),

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "backends/cuda/context.hpp"
+#include "backends/cuda/pages.hpp"
+#include "pool/sharing.hpp"
+
+namespace streampool::cuda {
+
+/// Needs no context.
+engine::DeviceUuid uuid_of(const Driver& driver, CUdevice device);
+
+/// Pages travel as POSIX file descriptors, and plain memory as legacy IPC handles.
+class Sharing final : public engine::SharingProvider {
+ public:
+  /// `pages` is null where the device cannot map.
+  Sharing(const Context& context, const Pages* pages)
+      : context_(context), driver_(context.driver()), pages_(pages) {}
+
+  engine::DeviceUuid uuid() override { return uuid_of(driver_, context_.device()); }
+
+  bool exports_pages() override { return pages_->is_exportable(); }
+  engine::SharedPage export_page(engine::PageHandle page) override;
+  std::optional<engine::PageHandle> import_page(engine::SharedPage page, std::size_t size) override;
+
+  engine::LegacyHandle export_plain(engine::Address allocation) override;
+  std::optional<engine::Address> import_plain(const engine::LegacyHandle& handle) override;
+  void close_plain(engine::Address allocation) override;
+
+  std::size_t registrable_granularity() override;
+  std::optional<engine::PageHandle> create_registrable(std::size_t size) override;
+
+ private:
+  [[nodiscard]] bool supports_fabric() const;
+  [[nodiscard]] CUmemAllocationProp registrable_properties(bool with_fabric) const;
+
+  const Context& context_;
+  const Driver& driver_;
+  const Pages* const pages_;
+};
+
+}  // namespace streampool::cuda

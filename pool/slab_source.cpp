@@ -1,0 +1,60 @@
+#include "pool/slab_source.hpp"
+
+#include <algorithm>
+
+#include "pool/failure.hpp"
+#include "pool/sharing.hpp"
+#include "pool/undo.hpp"
+
+namespace streampool::engine {
+namespace {
+
+SharingProvider* choose_sharing(const Surroundings& surroundings, Mapping mapping) {
+  if (mapping != Mapping::kSingle || surroundings.kind != MemoryKind::kDevice ||
+      surroundings.loan) {
+    return nullptr;
+  }
+  Backend& backend = surroundings.device.backend();
+  if (backend.sharing() == nullptr || backend.pages() == nullptr) {
+    throw Failure(Failure::Cause::kUnsupported,
+                  "mapping=single, but the device cannot share mapped memory");
+  }
+  return backend.sharing();
+}
+
+}  // namespace
+
+SlabSource::SlabSource(const Surroundings& surroundings, Mapping mapping)
+    : plain_(surroundings.memory()),
+      sharing_(choose_sharing(surroundings, mapping)),
+      mapper_(surroundings.device.pages()),
+      granule_(sharing_ != nullptr ? std::max(sharing_->registrable_granularity(), kMinPage)
+                                   : kMinAlignment) {}
+
+std::optional<Address> SlabSource::allocate(std::size_t size) {
+  if (sharing_ == nullptr) return plain_.allocate(size);
+  const std::optional<PageHandle> page = sharing_->create_registrable(size);
+  if (!page) return std::nullopt;
+  Undo creating([&] { mapper_->destroy(*page); });
+  const std::optional<Address> address = mapper_->reserve(size, granule_, 0);
+  if (!address) return std::nullopt;
+  const Extent slab{*address, size};
+  Undo reserving([&] { mapper_->unreserve(slab); });
+  if (!mapper_->map(slab, *page, 0)) return std::nullopt;
+  Undo mapping([&] { mapper_->unmap(slab); });
+  if (!mapper_->set_access(slab, Access::kReadWrite)) return std::nullopt;
+  pages_.emplace(slab.address, *page);
+  mapping.keep();
+  reserving.keep();
+  creating.keep();
+  return address;
+}
+
+void SlabSource::deallocate(Extent memory) {
+  if (sharing_ == nullptr) return plain_.deallocate(memory);
+  mapper_->unmap(memory);
+  mapper_->destroy(pages_.extract(memory.address).mapped());
+  mapper_->unreserve(memory);
+}
+
+}  // namespace streampool::engine

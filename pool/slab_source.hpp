@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+
+#include "pool/backend.hpp"
+#include "pool/settings.hpp"
+#include "pool/surroundings.hpp"
+
+namespace streampool::engine {
+
+/// Where a pool's slabs and unpooled blocks come from: the driver's plain memory, or with
+/// mapping=single one mapped page for each. One thread at a time may allocate and deallocate.
+class SlabSource {
+ public:
+  SlabSource(const Surroundings& surroundings, Mapping mapping);
+  SlabSource(const SlabSource&) = delete;
+  SlabSource& operator=(const SlabSource&) = delete;
+
+  /// A power of two, of which every address and size is a multiple.
+  [[nodiscard]] std::size_t granule() const { return granule_; }
+  /// The size that holds so many bytes at that alignment, wherever the allocation starts.
+  [[nodiscard]] std::size_t padded(std::size_t size, std::size_t alignment) const {
+    return round_up(size + less_or_zero(alignment, granule_), granule_);
+  }
+
+  // As MemoryProvider's.
+  std::optional<Address> allocate(std::size_t size);
+  void deallocate(Extent memory);
+  [[nodiscard]] bool blocks_to_deallocate() const {
+    return sharing_ == nullptr && plain_.blocks_to_deallocate();
+  }
+
+ private:
+  MemoryProvider& plain_;
+  /// Null unless each allocation is a page.
+  SharingProvider* const sharing_;
+  PageProvider* const mapper_;
+  const std::size_t granule_;
+  std::map<Address, PageHandle> pages_;
+};
+
+}  // namespace streampool::engine

@@ -1,0 +1,108 @@
+// From a pointer to what another process needs.
+#include <fmt/core.h>
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "src/errors.hpp"
+#include "src/pool_manager.hpp"
+#include "src/sharing/server.hpp"
+#include "src/sharing/view.hpp"
+#include "streampool/sharing.hpp"
+
+namespace streampool {
+namespace {
+
+using detail::DeviceState;
+using detail::ManagedPool;
+using engine::Address;
+using engine::Extent;
+
+struct LiveBlock {
+  std::shared_ptr<ManagedPool> pool;
+  std::shared_ptr<DeviceState> device;
+  Extent extent;
+  /// The allocation, or the reserved addresses, in which it lies.
+  Extent region;
+  /// Empty in a plain allocation.
+  std::optional<engine::PeerPages::Run> pages;
+};
+
+LiveBlock find_block(Address address) {
+  LiveBlock block{
+      std::dynamic_pointer_cast<ManagedPool>(detail::PoolManager::instance().holder_of(address))};
+  if (block.pool != nullptr) {
+    block.device = block.pool->home().share();
+    block.extent = block.pool->find_block(address).value_or(Extent{});
+  }
+  if (block.device == nullptr || !block.extent.contains(address)) {
+    throw Error(ErrorCode::invalid_pointer,
+                fmt::format("pointer {:#x} is in no live block of a pool", address));
+  }
+  if (block.pool->kind() != MemoryKind::device) {
+    detail::reject_argument(
+        fmt::format("wrong kind: only device memory can be exported, and {:#x} is {} memory",
+                    address, to_string(block.pool->kind())));
+  }
+  // For a pool over another's block, this is the other's.
+  const std::optional<engine::RegionMap::Region> region = engine::RegionMap::find(address);
+  if (!region || dynamic_cast<ManagedPool*>(region->kept.get()) == nullptr) {
+    throw Error(ErrorCode::unsupported,
+                "the block's pool is over the program's own memory, which cannot be exported");
+  }
+  block.region = region->extent;
+  if (engine::PeerPages* const pages = block.device->engine().pages()) {
+    block.pages = pages->run_under(block.extent);
+  }
+  return block;
+}
+
+sharing::Layout layout_of(const LiveBlock& block) {
+  engine::SharingProvider& provider = sharing::sharing_of(*block.device);
+  if (!block.pages) {
+    return {block.extent, block.region, 0, provider.export_plain(block.region.address)};
+  }
+  if (!provider.exports_pages()) {
+    throw Error(ErrorCode::unsupported,
+                fmt::format("{} may not export mapped memory here: use a pool with mapping=off",
+                            block.device->label()));
+  }
+  return {block.extent, block.pages->span, block.pages->generation};
+}
+
+}  // namespace
+
+std::string export_block(const void* pointer) {
+  return detail::publicly([&] {
+    const LiveBlock block = find_block(reinterpret_cast<Address>(pointer));
+    const sharing::Layout layout = layout_of(block);
+    sharing::Export entry{.lifetime = block.pool->lifetime_of(block.extent.address),
+                          .device = block.device,
+                          .layout = layout,
+                          .ticket = {.block = {block.pool->number(), block.extent.address},
+                                     .backend = static_cast<std::uint64_t>(block.device->kind()),
+                                     .device = sharing::sharing_of(*block.device).uuid()}};
+    return encode(sharing::served_exports().add(std::move(entry)));
+  });
+}
+
+LegacyIpcHandle legacy_ipc_handle(const void* pointer) {
+  return detail::publicly([&] {
+    const auto address = reinterpret_cast<Address>(pointer);
+    const LiveBlock block = find_block(address);
+    if (block.device->kind() != Backend::cuda) {
+      throw Error(ErrorCode::unsupported, fmt::format("legacy IPC is CUDA's, and {:#x} is on {}",
+                                                      address, block.device->label()));
+    }
+    if (block.pages) {
+      throw Error(ErrorCode::unsupported,
+                  fmt::format("legacy IPC does not take mapped memory, as at {:#x}: use a pool "
+                              "with mapping=off, or export_block",
+                              address));
+    }
+    return LegacyIpcHandle{layout_of(block).handle, address - block.region.address};
+  });
+}
+
+}  // namespace streampool

@@ -1,0 +1,67 @@
+#include "src/sharing/export_table.hpp"
+
+#include <algorithm>
+#include <exception>
+#include <string_view>
+#include <utility>
+
+#include "src/device_state.hpp"
+
+namespace streampool::sharing {
+namespace {
+
+using Status = Reply::Status;
+
+/// False if one is not mapped any more.
+bool add_pages(engine::Device& device, engine::Extent span, std::size_t offset, Answer& answer) {
+  const auto add = [&](engine::PageHandle handle, std::size_t size) {
+    engine::SharedPage page = device.backend().sharing()->export_page(handle);
+    answer.reply.pages[answer.files.size()] = {size, page.position};
+    answer.files.push_back(std::move(page.file));
+    offset += size;
+  };
+  while (offset < span.size && answer.files.size() < kBatchSize) {
+    if (!device.pages()->visit_mapping(span.address + offset, add)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+Ticket ExportTable::add(Export block) {
+  block.ticket.exporter = exporter_;
+  block.ticket.secret = make_secret();
+  const std::lock_guard lock(mutex_);
+  if (exports_.size() >= next_sweep_) {
+    std::erase_if(exports_, [](const auto& entry) { return entry.second.lifetime.expired(); });
+    next_sweep_ = std::max(kMinSweep, 2 * exports_.size());
+  }
+  Export& known = exports_[block.ticket.block];
+  if (known.lifetime.expired()) known = std::move(block);
+  return known.ticket;
+}
+
+std::optional<Export> ExportTable::find(const Ticket& ticket) {
+  const std::lock_guard lock(mutex_);
+  const auto found = exports_.find(ticket.block);
+  if (found == exports_.end() || found->second.ticket != ticket) return std::nullopt;
+  return found->second;
+}
+
+Answer ExportTable::answer(const Request& request) {
+  const std::optional<Export> block = find(request.ticket);
+  const auto device = block && !block->lifetime.expired() ? block->device.lock() : nullptr;
+  if (device == nullptr) return {{.status = Status::kFreed}};
+  Answer answer{{.layout = block->layout}};
+  try {
+    const bool is_mapped = add_pages(device->engine(), block->layout.span, request.offset, answer);
+    // Only if it is live still were those its pages.
+    if (!is_mapped || block->lifetime.expired()) return {{.status = Status::kFreed}};
+  } catch (const std::exception& failure) {
+    answer = {{.status = Status::kFailed}};
+    std::string_view(failure.what()).copy(answer.reply.cause.data(), answer.reply.cause.size() - 1);
+  }
+  return answer;
+}
+
+}  // namespace streampool::sharing

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "src/sharing/messages.hpp"
+
+namespace streampool::detail {
+class DeviceState;
+}
+
+namespace streampool::sharing {
+
+/// A block that can be shared. This keeps nothing alive.
+struct Export {
+  std::weak_ptr<const void> lifetime;
+  std::weak_ptr<detail::DeviceState> device;
+  Layout layout;
+  Ticket ticket;
+};
+
+/// The blocks that a process has exported. Every call is thread-safe.
+class ExportTable {
+ public:
+  [[nodiscard]] const Secret& exporter() const { return exporter_; }
+
+  /// Signs the block's ticket, unless the block has one already.
+  Ticket add(Export block);
+  Answer answer(const Request& request);
+
+ private:
+  static constexpr std::size_t kMinSweep = 64;
+
+  std::optional<Export> find(const Ticket& ticket);
+
+  const Secret exporter_ = make_secret();
+
+  std::mutex mutex_;
+  std::map<BlockKey, Export> exports_;
+  /// The size at which the entries of freed blocks are next swept out.
+  std::size_t next_sweep_ = kMinSweep;
+};
+
+}  // namespace streampool::sharing

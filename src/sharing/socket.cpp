@@ -1,0 +1,156 @@
+#include "src/sharing/socket.hpp"
+
+#include <fmt/format.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstddef>
+#include <cstring>
+#include <system_error>
+#include <tuple>
+#include <utility>
+
+#include "pool/failure.hpp"
+
+namespace streampool::sharing {
+namespace {
+
+using engine::Descriptor;
+using engine::Failure;
+
+constexpr int kFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
+
+class Name {
+ public:
+  explicit Name(const Secret& exporter) {
+    // The first byte stays NUL, which makes the name abstract.
+    const char* const end =
+        fmt::format_to(address_.sun_path + 1, "streampool-{:02x}", fmt::join(exporter, ""));
+    size_ = offsetof(sockaddr_un, sun_path) + (end - address_.sun_path);
+  }
+
+  [[nodiscard]] const sockaddr* address() const {
+    return reinterpret_cast<const sockaddr*>(&address_);
+  }
+  [[nodiscard]] socklen_t size() const { return size_; }
+
+ private:
+  sockaddr_un address_{.sun_family = AF_UNIX};
+  socklen_t size_;
+};
+
+/// A reply, with room for its descriptors.
+struct Envelope {
+  explicit Envelope(Reply& reply) : body{&reply, sizeof(reply)} {}
+  Envelope(const Envelope&) = delete;
+  Envelope& operator=(const Envelope&) = delete;
+
+  iovec body;
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(kBatchSize * sizeof(int))> control{};
+  msghdr header{.msg_iov = &body,
+                .msg_iovlen = 1,
+                .msg_control = control.data(),
+                .msg_controllen = control.size()};
+};
+
+Descriptor open_socket() {
+  Descriptor opened(socket(AF_UNIX, SOCK_SEQPACKET | kFlags, 0));
+  if (!opened.is_open()) fail_with_errno("socket");
+  return opened;
+}
+
+bool is_of_this_user(const Descriptor& socket) {
+  ucred peer{};
+  socklen_t size = sizeof(peer);
+  if (getsockopt(socket.number(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
+    fail_with_errno("getsockopt(SO_PEERCRED)");
+  }
+  return peer.uid == geteuid();
+}
+
+}  // namespace
+
+void fail_with_errno(const char* call) {
+  const std::string reason = std::generic_category().message(errno);
+  throw Failure(Failure::Cause::kDriver, fmt::format("{} failed: {}", call, reason));
+}
+
+Descriptor listen_as(const Secret& exporter) {
+  Descriptor listener = open_socket();
+  const Name name(exporter);
+  if (bind(listener.number(), name.address(), name.size()) != 0) fail_with_errno("bind");
+  if (listen(listener.number(), SOMAXCONN) != 0) fail_with_errno("listen");
+  return listener;
+}
+
+Descriptor accept_from(const Descriptor& listener) {
+  Descriptor caller(accept4(listener.number(), nullptr, nullptr, kFlags));
+  if (!caller.is_open() && errno != EAGAIN && errno != ECONNABORTED) fail_with_errno("accept4");
+  return caller.is_open() && is_of_this_user(caller) ? std::move(caller) : Descriptor();
+}
+
+Connection connect_to(const Secret& exporter) {
+  Descriptor socket = open_socket();
+  const Name name(exporter);
+  if (connect(socket.number(), name.address(), name.size()) != 0) {
+    if (errno != EAGAIN && errno != ECONNREFUSED) fail_with_errno("connect");
+    return {.has_ended = errno == ECONNREFUSED};
+  }
+  if (!is_of_this_user(socket)) {
+    throw Failure(Failure::Cause::kInvalidArgument, "the exporting process is another user's");
+  }
+  return {std::move(socket)};
+}
+
+bool send_request(const Descriptor& socket, const Request& request) {
+  return send(socket.number(), &request, sizeof(request), MSG_NOSIGNAL) == sizeof(request);
+}
+
+std::optional<Request> receive_request(const Descriptor& socket) {
+  Request request;
+  if (recv(socket.number(), &request, sizeof(request), MSG_TRUNC) != sizeof(request)) return {};
+  return request;
+}
+
+void send_answer(const Descriptor& socket, const Answer& answer) {
+  Reply reply = answer.reply;
+  Envelope envelope(reply);
+  const std::size_t bytes = answer.files.size() * sizeof(int);
+  cmsghdr* const rights = CMSG_FIRSTHDR(&envelope.header);
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  rights->cmsg_len = CMSG_LEN(bytes);
+  for (std::size_t index = 0; index < answer.files.size(); ++index) {
+    const int number = answer.files[index].number();
+    std::memcpy(CMSG_DATA(rights) + index * sizeof(int), &number, sizeof(int));
+  }
+  envelope.header.msg_controllen = bytes != 0 ? CMSG_SPACE(bytes) : 0;
+  std::ignore = sendmsg(socket.number(), &envelope.header, MSG_NOSIGNAL);
+}
+
+std::optional<Answer> receive_answer(const Descriptor& socket) {
+  Answer answer;
+  answer.files.reserve(kBatchSize);
+  Envelope envelope(answer.reply);
+  const ssize_t size = recvmsg(socket.number(), &envelope.header, MSG_CMSG_CLOEXEC | MSG_TRUNC);
+  if (size <= 0) return std::nullopt;
+  if (const cmsghdr* const rights = CMSG_FIRSTHDR(&envelope.header)) {
+    for (std::size_t done = 0; CMSG_LEN(done) < rights->cmsg_len; done += sizeof(int)) {
+      int number = -1;
+      std::memcpy(&number, CMSG_DATA(rights) + done, sizeof(int));
+      answer.files.emplace_back(number);
+    }
+  }
+  if ((envelope.header.msg_flags & MSG_CTRUNC) != 0) {
+    throw Failure(
+        Failure::Cause::kDriver,
+        fmt::format("too many open files: an import needs up to {} for a moment", kBatchSize + 1));
+  }
+  if (size != sizeof(Reply)) return std::nullopt;
+  return answer;
+}
+
+}  // namespace streampool::sharing

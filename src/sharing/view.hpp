@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "pool/region_map.hpp"
+#include "src/holder.hpp"
+#include "src/sharing/messages.hpp"
+
+namespace streampool::sharing {
+
+/// Throws where the device cannot share.
+engine::SharingProvider& sharing_of(detail::DeviceState& device);
+
+/// An exporter's span at addresses of this process. The imports that lie in one span share its
+/// view: a page is mapped only whole, and may be far larger than a block.
+class View final : public engine::Owner, public detail::Holder {
+ public:
+  static std::shared_ptr<View> open(const std::shared_ptr<detail::DeviceState>& device,
+                                    const Ticket& ticket, const Layout& layout);
+
+  using Key = std::tuple<const detail::DeviceState*, Secret, engine::Address, std::size_t,
+                         std::uint64_t, engine::LegacyHandle>;
+
+  /// Empty, for `open` to fill.
+  View(std::shared_ptr<detail::DeviceState> device, Key key)
+      : device_(std::move(device)), key_(std::move(key)) {}
+  ~View() override;
+
+  [[nodiscard]] const std::shared_ptr<detail::DeviceState>& device() const { return device_; }
+
+  /// Makes the block known to `block_at`, and returns its addresses here. Calls are counted.
+  engine::Extent add_block(const Layout& layout);
+  void remove_block(engine::Extent block) noexcept;
+
+  Home home_of(engine::Address /*address*/) override { return {MemoryKind::device, device_}; }
+  std::optional<engine::Extent> block_at(engine::Address address) override;
+
+ private:
+  /// What the destructor has to undo.
+  enum class Hold : std::uint8_t { kNothing, kPlain, kReservation };
+
+  void open_plain(const Layout& layout);
+  void map_pages(const Ticket& ticket, std::size_t size);
+  void map_page(engine::SharedPage page, std::size_t size);
+  void close();
+
+  const std::shared_ptr<detail::DeviceState> device_;
+  const Key key_;
+  Hold hold_ = Hold::kNothing;
+  engine::Extent extent_;
+  std::vector<engine::PageHandle> pages_;
+  std::size_t mapped_bytes_ = 0;
+
+  std::mutex mutex_;
+  std::multimap<engine::Address, std::size_t> blocks_;
+};
+
+}  // namespace streampool::sharing
