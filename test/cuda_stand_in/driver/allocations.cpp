@@ -69,6 +69,31 @@ void free_plain_or_managed(CUdeviceptr address) {
   free_after_the_device(address, {Kind::kPlain, Kind::kManaged});
 }
 
+// The driver's own pools, only as far as telling their memory from another's: it is plain memory of
+// the current context, and a free waits for the device.
+
+CUmemoryPool pool_of(int device) { return reinterpret_cast<CUmemoryPool>(Address{64} << device); }
+
+void get_default_pool(CUmemoryPool* pool, CUdevice device) {
+  out(pool) = pool_of(valid_device(device));
+}
+
+void allocate_async(CUdeviceptr* address, std::size_t size, CUstream stream) {
+  find_stream(stream);
+  out(address) = size != 0 ? allocate(Kind::kPlain, size, 0) : 0;
+}
+
+void allocate_from_pool(CUdeviceptr* address, std::size_t size, CUmemoryPool pool,
+                        CUstream stream) {
+  require(pool == pool_of(0) || pool == pool_of(1));
+  allocate_async(address, size, stream);
+}
+
+void free_async(CUdeviceptr address, CUstream stream) {
+  find_stream(stream);
+  free_after_the_device(address, {Kind::kPlain});
+}
+
 void allocate_pinned(void** pointer, std::size_t size, unsigned flags) {
   constexpr unsigned kAll =
       CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;
@@ -119,6 +144,10 @@ const Exports exports{
     STAND_IN_EXPORT(cuMemAlloc, 3020, allocate_plain),
     STAND_IN_EXPORT(cuMemAllocManaged, 6000, allocate_managed),
     STAND_IN_EXPORT(cuMemFree, 3020, free_plain_or_managed),
+    STAND_IN_EXPORT(cuDeviceGetDefaultMemPool, 11020, get_default_pool),
+    STAND_IN_EXPORT(cuMemAllocAsync, 11020, allocate_async),
+    STAND_IN_EXPORT(cuMemAllocFromPoolAsync, 11020, allocate_from_pool),
+    STAND_IN_EXPORT(cuMemFreeAsync, 11020, free_async),
     STAND_IN_EXPORT(cuMemHostAlloc, 2020, allocate_pinned),
     STAND_IN_EXPORT(cuMemAllocHost, 3020, allocate_pinned_plainly),
     STAND_IN_EXPORT(cuMemFreeHost, 2000, free_pinned),
