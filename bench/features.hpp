@@ -4,8 +4,8 @@
 
 namespace streampool::bench {
 
-/// Registers the benchmarks that compare streampool's own ways: kinds of memory, recording, and
-/// copies from the host.
+/// Registers the benchmarks that compare streampool's own ways: kinds of memory, recording, the C
+/// and C++ APIs, and copies from the host.
 void register_features(Testbed& testbed);
 
 }  // namespace streampool::bench
