@@ -121,18 +121,23 @@ void free_from_afar(void* block, const Pool& pool, const Stream& stream) {
   pool.deallocate(block, queue);
 }
 
-[[gnu::noinline]] void free_any(void* block, const Stream& stream) {
-  const std::optional<PointerInfo> info = pointer_info(block);
-  if (!info || !info->pool) {
-    // The driver must not see our addresses: it would free a whole slab.
-    if (PoolManager::instance().holder_of(std::bit_cast<engine::Address>(block)) == nullptr) {
-      return free_in_driver(block, stream.handle);
-    }
+/// Empty for a pointer that is none of the library's. The driver must see no other: it could take
+/// one for the start of its own allocation, and free a whole slab.
+std::optional<Pool> pool_of(void* pointer) {
+  const std::optional<PointerInfo> info = pointer_info(pointer);
+  if (info && info->pool) return info->pool;
+  if (PoolManager::instance().holder_of(std::bit_cast<engine::Address>(pointer)) != nullptr) {
     throw Error(
         ErrorCode::invalid_pointer,
-        fmt::format("pointer {} is in no pool's live block: it may be a double free", block));
+        fmt::format("pointer {} is in no pool's live block: it may be a double free", pointer));
   }
-  const Pool& pool = *info->pool;
+  return std::nullopt;
+}
+
+[[gnu::noinline]] void free_any(void* block, const Stream& stream) {
+  const std::optional<Pool> found = pool_of(block);
+  if (!found) return free_in_driver(block, stream.handle);
+  const Pool& pool = *found;
   if (stream.device == nullptr || !detail::Access::state(pool)->engine().serves(
                                       *detail::Access::state(stream.device->device()))) {
     return free_from_afar(block, pool, stream);
@@ -163,8 +168,8 @@ using streampool::c_api::use;
 
 [[gnu::flatten]] int streampool_cuda_malloc_async(void** ptr, size_t size, CUstream_st* stream) {
   return as_cuda([&] {
+    const Stream found = Stream::find(stream);  // First: CUDA reports a missing driver before all.
     void*& block = result(ptr);
-    const Stream found = Stream::find(stream);
     block = found.device != nullptr ? found.allocate(size) : allocate_in_driver(size, stream);
   });
 }
@@ -172,10 +177,10 @@ using streampool::c_api::use;
 int streampool_cuda_malloc_from_pool_async(void** ptr, size_t size, CUmemPoolHandle_st* mem_pool,
                                            CUstream_st* stream) {
   return as_cuda([&] {
+    const Stream found = Stream::find(stream);
     void*& block = result(ptr);
     const auto bits =
         std::bit_cast<std::uintptr_t>(streampool::c_api::required(mem_pool, "the pool"));
-    const Stream found = Stream::find(stream);
     if ((bits & kOwnPoolBit) != 0) {
       block = found.allocate(size, use(std::bit_cast<streampool_pool_t*>(bits - kOwnPoolBit)));
     } else if (found.device != nullptr && mem_pool == found.device->drivers_pool()) {
@@ -196,6 +201,16 @@ int streampool_cuda_malloc_from_pool_async(void** ptr, size_t size, CUmemPoolHan
     found.queue != nullptr
         ? found.device->default_pool().deallocate(ptr, *found.queue)
         : found.device->streams().deallocate(ptr, streampool::c_api::to_handle(stream));
+  });
+}
+
+int streampool_cuda_free_sync(void* ptr) {
+  return as_cuda([&] {
+    if (ptr == nullptr) return;
+    if (const auto pool = streampool::c_api::pool_of(ptr)) return pool->deallocate_sync(ptr);
+    streampool::c_api::call_driver("cuMemFree", [&] {
+      return streampool::cuda::Driver::get().mem_free(std::bit_cast<CUdeviceptr>(ptr));
+    });
   });
 }
 

@@ -125,9 +125,10 @@ streampool_status_t streampool_snapshot_block(streampool_snapshot_t* snapshot, s
 streampool_status_t streampool_snapshot_piece(streampool_snapshot_t* snapshot, size_t block_index,
                                               size_t piece_index, void** address, size_t* size) {
   return returning(address, [&] {
+    size_t& bytes = result(size);
     const streampool::BlockInfo& block = at(use(snapshot).blocks, block_index, "block");
     const streampool::BlockInfo::Piece& piece = at(block.pieces, piece_index, "piece");
-    result(size) = piece.size;
+    bytes = piece.size;
     return piece.address;
   });
 }

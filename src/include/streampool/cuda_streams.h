@@ -37,6 +37,8 @@ STREAMPOOL_API int streampool_cuda_malloc_from_pool_async(void** ptr, size_t siz
                                                           struct CUstream_st* stream);
 /* cudaFreeAsync, for a block of any pool. The driver gets a pointer that is in none. */
 STREAMPOOL_API int streampool_cuda_free_async(void* ptr, struct CUstream_st* stream);
+/* cudaFree, likewise. As with cudaMallocAsync's memory, all work on a block must have finished. */
+STREAMPOOL_API int streampool_cuda_free_sync(void* ptr);
 
 /* A stand-in for a CUDA device's pool that only streampool_cuda_malloc_from_pool_async takes: never
  * give it to CUDA. It lasts as long as the handle `pool`. */
