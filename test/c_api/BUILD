@@ -1,0 +1,38 @@
+load("//test/cuda_stand_in:rules.bzl", "cuda_stand_in_test")
+load("//toolchain:rules.bzl", "streampool_test")
+
+streampool_test(
+    name = "c_api_test",
+    srcs = [
+        "c_api_test.cpp",
+        "handles.hpp",
+        "look_alikes_test.cpp",
+    ],
+    deps = [
+        "//backends/cuda:driver",
+        "//src:streampool",
+        "//test/support:current_context",
+        "//test/support:public_api",
+    ],
+)
+
+cuda_stand_in_test(
+    name = "c_api_on_stand_in",
+    program = ":c_api_test",
+)
+
+sh_test(
+    name = "arguments_test",
+    size = "small",
+    srcs = ["arguments_test.py"],
+    data = [
+        "//src:libstreampool.so",
+        "//src:public_headers",
+        "//test/cuda_stand_in/driver:libcuda.so.1",
+    ],
+    # Python cannot load a library that needs a sanitizer's runtime.
+    target_compatible_with = select({
+        "//toolchain:sanitizer": ["@platforms//:incompatible"],
+        "//conditions:default": [],
+    }),
+)
