@@ -1,6 +1,12 @@
 load("//test/cuda_stand_in:rules.bzl", "cuda_stand_in_test")
 load("//toolchain:rules.bzl", "streampool_test")
 
+# For programs that are not built with a sanitizer's runtime, and so cannot load such a library.
+NO_SANITIZER = select({
+    "//toolchain:sanitizer": ["@platforms//:incompatible"],
+    "//conditions:default": [],
+})
+
 streampool_test(
     name = "c_api_test",
     srcs = [
@@ -30,9 +36,20 @@ sh_test(
         "//src:public_headers",
         "//test/cuda_stand_in/driver:libcuda.so.1",
     ],
-    # Python cannot load a library that needs a sanitizer's runtime.
-    target_compatible_with = select({
-        "//toolchain:sanitizer": ["@platforms//:incompatible"],
-        "//conditions:default": [],
-    }),
+    target_compatible_with = NO_SANITIZER,
+)
+
+sh_test(
+    name = "ported_test",
+    size = "medium",
+    srcs = ["ported_test.sh"],
+    data = [
+        "default_stream.c",
+        "ported.c",
+        "//src:libstreampool.so",
+        "//src:public_headers",
+        "//test/cuda_stand_in/driver:libcuda.so.1",
+        "//toolchain/cccl:toolkit",
+    ],
+    target_compatible_with = NO_SANITIZER,
 )

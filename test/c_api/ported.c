@@ -4,8 +4,6 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* NOLINTBEGIN(google-readability-casting, modernize-use-nullptr): this is C. */
-
 #define SHOW(call) show(__LINE__, call)
 
 static void show(int line, cudaError_t error) {
@@ -120,5 +118,3 @@ int main(void) {
 #endif
   return 0;
 }
-
-/* NOLINTEND(google-readability-casting, modernize-use-nullptr) */
