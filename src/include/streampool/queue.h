@@ -37,7 +37,7 @@ STREAMPOOL_API streampool_status_t streampool_queue_create(streampool_device_t* 
                                                            streampool_queue_t** queue);
 /* An existing CUstream or cudaStream_t, where null is the legacy default stream, or an immediate
  * ze_command_list_handle_t. The caller promises to release every handle before destroying it, and
- * to capture no graph on it meanwhile. */
+ * to announce any graph capture that may involve it. */
 STREAMPOOL_API streampool_status_t streampool_queue_wrap(streampool_device_t* device,
                                                          void* native_queue,
                                                          streampool_queue_t** queue);
