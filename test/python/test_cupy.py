@@ -1,6 +1,7 @@
 import gc
 import pickle
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -27,6 +28,12 @@ def pool():
     yield pool
     pool.set_limit(streampool.no_limit)
     gc.collect()
+    # The driver tells of a graph's end from a thread of its own.
+    for _ in range(500):
+        pool.trim()
+        if pool.stats().allocated_bytes == allocated:
+            break
+        time.sleep(0.01)
     assert pool.stats().allocated_bytes == allocated
 
 
@@ -204,3 +211,18 @@ def test_cupy_takes_a_buffer():
         del buffer
         assert (array.shape, array.dtype) == ((2, MIB), "int16")
         assert (array.get() == 257).all()
+
+
+def test_threads_on_short_lived_streams_keep_their_values():
+    def work(seed):
+        random, kept = np.random.default_rng(seed), []
+        for step in range(60):
+            with cupy.cuda.Stream(non_blocking=bool(step % 2)):
+                host = np.full(int(random.integers(1, 2 * MIB)), seed + step, "float32")
+                array = (cupy.asarray(host) + 1) * 2
+                kept.append((array == 2 * (seed + step + 1)).all())
+        cupy.cuda.Device().synchronize()
+        return [bool(one) for one in kept]
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(work, range(0, 400, 100))) == [[True] * 60] * 4
