@@ -25,12 +25,18 @@ auto& use(CHandle* handle) {
   return required(handle, CHandle::kName)->object;
 }
 
+/// The handle's own memory comes first, so that no object is made in vain.
+template <typename CHandle, typename Make>
+CHandle* new_handle(Make make) {
+  return new CHandle{{make()}};
+}
+
 /// Gives the caller a handle to what `make` returns.
 template <typename CHandle, typename Make>
 streampool_status_t creating(CHandle** place, Make make,
                              const char* function = __builtin_FUNCTION()) noexcept {
   return returning(
-      place, [&] { return new CHandle{{make()}}; }, function);
+      place, [&] { return new_handle<CHandle>(make); }, function);
 }
 
 template <typename CHandle>
@@ -47,7 +53,7 @@ streampool_status_t listing(CHandle** places, std::size_t capacity, std::size_t*
     const auto objects = list();
     std::vector<std::unique_ptr<CHandle>> handles(std::min(capacity, objects.size()));
     for (std::size_t index = 0; index < handles.size(); ++index) {
-      handles[index].reset(new CHandle{{objects[index]}});
+      handles[index].reset(new_handle<CHandle>([&] { return objects[index]; }));
     }
     std::ranges::transform(handles, places, [](auto& handle) { return handle.release(); });
     return objects.size();

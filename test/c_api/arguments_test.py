@@ -5,6 +5,9 @@ The functions come from the header itself, so none can be left out. One with a n
 argument fails here until `Samples` can make a good value of that type.
 """
 
+# ruff: noqa: PT009
+# It uses unittest, so that it needs nothing but Python.
+
 import ctypes
 import os
 import re
@@ -47,7 +50,7 @@ def measure(structs):
     program = Path(os.environ["TEST_TMPDIR"], "sizes")
     prints = "".join(f'printf("%zu ", sizeof({name}));' for name in structs)
     gcc(f"#include <stdio.h>\nint main(void) {{ {prints} }}", "-o", program)
-    return dict(zip(structs, map(int, subprocess.check_output(program).split())))
+    return dict(zip(structs, map(int, subprocess.check_output(program).split()), strict=True))
 
 
 HEADER = " ".join(gcc("", "-E", "-P").split())
