@@ -24,6 +24,7 @@ WITHOUT_STATUS = {"cuda_alloc", "cuda_free", "free_text", "last_error", "version
 # Typed pointers that the headers allow to be null.
 OPTIONAL = {
     ("backend_info", "detail"),
+    ("imported_block_create", "device"),
     ("pointer_info", "device"),
     ("pointer_info", "pool"),
     ("pool_on_out_of_memory", "handler"),
@@ -106,7 +107,7 @@ class Samples:
         self.event = make("queue_record", self.queue)
         self.out_of_order_queue = make("out_of_order_queue_create", self.device)
         self.budget = make("budget_create", 8 * self.SIZE)
-        self.pool = make("pool_create", self.device, 0, None)
+        self.pool = make("pool_create", self.device, 0, b"mapping=on")
         self.snapshot = make("pool_snapshot", self.pool, 0)
         self.address_range = make("address_range_create", self.device, 2 * self.SIZE, None)
         self.physical_memory = make("physical_memory_create", self.device, self.SIZE)
@@ -121,12 +122,19 @@ class Samples:
         )
         self.growable_buffer = make("growable_buffer_create", self.SIZE, self.queue)
         self.block = make("pool_allocate", self.pool, self.SIZE, self.queue, 256)
+        self.exported = words()
+        self.export_size = make("export_block", self.block, self.exported, 256).value
+        self.imported_block = make("imported_block_create", None, self.exported, self.export_size)
         self.callback = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 0)
 
     def handle(self, name):
         return getattr(self, name.removeprefix("streampool_").removesuffix("_t"))
 
-    def of(self, kind, name):
+    def of(self, function, kind, name):
+        if name == "exported":
+            return self.exported
+        if (function, name) == ("imported_block_create", "size"):
+            return self.export_size
         base = kind.removeprefix("const ").split("*")[0]
         if kind in NUMBERS:
             sizes = {"size": self.SIZE, "alignment": 256}
@@ -168,7 +176,7 @@ class EveryFunction(unittest.TestCase):
     def caller(self, function, index):
         def call_with(value):
             print(function, index, value, flush=True)  # In case it crashes.
-            arguments = [self.samples.of(*parameter) for parameter in FUNCTIONS[function]]
+            arguments = [self.samples.of(function, *one) for one in FUNCTIONS[function]]
             arguments[index] = value
             return call(function, *arguments)
 
