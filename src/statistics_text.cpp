@@ -127,7 +127,7 @@ std::string to_json(const Snapshot& snapshot) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-std::string to_prometheus(std::span<const Snapshot> snapshots) {
+std::string to_prometheus(const std::vector<Snapshot>& snapshots) {
   Metrics metrics(snapshots);
   for (const Field& field : kFields) {
     const auto add = [&](std::string_view prefix, auto list) {

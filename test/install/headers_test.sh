@@ -20,7 +20,7 @@ find "$include" -type f -exec grep -qE '^#include <(cuda|rmm|thrust|umf)[/_.]' {
 
 find "$include/streampool" -type f -printf '%P\n' | while read -r header; do
   echo "$header"
-  compile "$header" g++ -x c++ -std=c++20
+  compile "$header" g++ -x c++ -std=c++17
   [[ $header != *.h ]] || compile "$header" gcc -x c -std=c99
 done
 

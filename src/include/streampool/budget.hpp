@@ -29,7 +29,8 @@ class STREAMPOOL_API Budget {
   void set_limit(std::size_t limit) const;
   [[nodiscard]] std::size_t reserved_bytes() const noexcept;
 
-  friend bool operator==(const Budget&, const Budget&) = default;
+  friend bool operator==(const Budget& a, const Budget& b) { return a.state_ == b.state_; }
+  friend bool operator!=(const Budget& a, const Budget& b) { return !(a == b); }
 
  private:
   friend detail::Access;

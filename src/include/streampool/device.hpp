@@ -111,7 +111,8 @@ class STREAMPOOL_API Device {
   /// No pending work of this device may still need the access.
   void disable_peer_access(const Device& owner) const;
 
-  friend bool operator==(const Device&, const Device&) = default;
+  friend bool operator==(const Device& a, const Device& b) { return a.state_ == b.state_; }
+  friend bool operator!=(const Device& a, const Device& b) { return !(a == b); }
 
  private:
   friend detail::Access;

@@ -32,7 +32,8 @@ class STREAMPOOL_API Event {
   /// Blocks until it is finished.
   void synchronize() const;
 
-  friend bool operator==(const Event&, const Event&) = default;
+  friend bool operator==(const Event& a, const Event& b) { return a.state_ == b.state_; }
+  friend bool operator!=(const Event& a, const Event& b) { return !(a == b); }
 
  private:
   friend detail::Access;

@@ -105,6 +105,7 @@ class STREAMPOOL_API Pool {
   void reset_peaks() const;
 
   bool operator==(const Pool& other) const noexcept;
+  bool operator!=(const Pool& other) const noexcept { return !(*this == other); }
 
  private:
   friend detail::Access;

@@ -66,8 +66,7 @@ class STREAMPOOL_API Queue {
   void fill(void* to, const void* pattern, std::size_t pattern_size, std::size_t size) const;
   /// `count` copies of `value`.
   template <typename T>
-    requires std::is_trivially_copyable_v<T>
-  void fill(T* to, const std::type_identity_t<T>& value, std::size_t count) const {
+  void fill(T* to, const std::enable_if_t<std::is_trivially_copyable_v<T>, T>& value, std::size_t count) const {
     fill(to, &value, sizeof(T), count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T));
   }
   /// Starts to move shared memory.
@@ -85,7 +84,8 @@ class STREAMPOOL_API Queue {
   /// is above their release thresholds.
   void synchronize() const;
 
-  friend bool operator==(const Queue&, const Queue&) = default;
+  friend bool operator==(const Queue& a, const Queue& b) { return a.state_ == b.state_; }
+  friend bool operator!=(const Queue& a, const Queue& b) { return !(a == b); }
 
  private:
   friend detail::Access;

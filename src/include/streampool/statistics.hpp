@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -28,7 +27,9 @@ struct Counts {
   std::uint64_t stitches = 0;      ///< Times that scattered pages were mapped side by side.
   std::uint64_t driver_calls = 0;  ///< Calls that took, mapped or returned memory.
 
+#if __cplusplus >= 202002L
   friend bool operator==(const Counts&, const Counts&) = default;
+#endif
 };
 
 struct PoolStats : Counts {
@@ -36,7 +37,9 @@ struct PoolStats : Counts {
   std::size_t peak_allocated_bytes = 0;
   std::size_t peak_reserved_bytes = 0;
 
+#if __cplusplus >= 202002L
   friend bool operator==(const PoolStats&, const PoolStats&) = default;
+#endif
 };
 
 /// Blocks, and holes between them, that are larger than the bucket before and no larger than
@@ -91,7 +94,7 @@ enum class Detail { counts, blocks };
 
 STREAMPOOL_API std::string to_json(const Snapshot& snapshot);
 /// Prometheus' text format, without the blocks.
-STREAMPOOL_API std::string to_prometheus(std::span<const Snapshot> snapshots);
+STREAMPOOL_API std::string to_prometheus(const std::vector<Snapshot>& snapshots);
 /// A line for each live block, largest first, under a line that sums them. Empty if there is none.
 STREAMPOOL_API std::string to_leak_list(const Snapshot& snapshot);
 
