@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <string_view>
 #include <utility>
 
 #include "pool/graph/table.hpp"
@@ -35,16 +36,35 @@ class GraphMemoryState {
 
 }  // namespace detail
 
+namespace {
+
 using detail::Access;
 using detail::publicly;
+
+std::vector<GraphMemory::Block> to_blocks(const std::vector<engine::Extent>& extents) {
+  std::vector<GraphMemory::Block> blocks;
+  blocks.reserve(extents.size());
+  for (const auto& [address, size] : extents) {
+    blocks.push_back({reinterpret_cast<void*>(address), size});
+  }
+  return blocks;
+}
+
+}  // namespace
 
 GraphMemory::GraphMemory(const Pool& pool)
     : state_(std::make_shared<detail::GraphMemoryState>(pool)) {}
 
 Pool GraphMemory::pool() const { return state_->pool(); }
 
+std::vector<GraphMemory::Block> GraphMemory::parts() const {
+  return to_blocks(state_->table().chunks(*state_->heap()));
+}
+
 std::size_t GraphMemory::reserved_bytes() const {
-  return state_->table().reserved_bytes(*state_->heap());
+  std::size_t bytes = 0;
+  for (const Block& part : parts()) bytes += part.size;
+  return bytes;
 }
 
 void* GraphMemory::allocate(std::size_t size, const Queue& queue, std::size_t alignment) const {
@@ -64,11 +84,7 @@ void* GraphMemory::allocate(std::size_t size, const Queue& queue, std::size_t al
 }
 
 std::vector<GraphMemory::Block> GraphMemory::live_blocks() const {
-  std::vector<Block> blocks;
-  for (const engine::Extent block : state_->table().live_blocks(*state_->heap())) {
-    blocks.push_back({reinterpret_cast<void*>(block.address), block.size});
-  }
-  return blocks;
+  return to_blocks(state_->table().live_blocks(*state_->heap()));
 }
 
 void GraphMemory::restore(const std::vector<Block>& blocks) const {
@@ -97,13 +113,13 @@ Capture::Capture(const Queue& origin, const GraphMemory& memory) : Capture(origi
 }
 
 Capture::~Capture() {
-  detail::logging_failure("ending a capture's announcement", [&] {
-    if (route_) {
-      const detail::GraphMemoryState& state = *Access::state(route_->memory);
-      state.table().withdraw(state.heap(), Access::state(route_->origin)->handle());
-    }
-    Access::state(device_)->family().withdraw_capture();
+  constexpr std::string_view kDoing = "ending a capture's announcement";
+  detail::logging_failure(kDoing, [&] {
+    if (!route_) return;
+    const detail::GraphMemoryState& state = *Access::state(route_->memory);
+    state.table().withdraw(state.heap(), Access::state(route_->origin)->handle());
   });
+  detail::logging_failure(kDoing, [&] { Access::state(device_)->family().withdraw_capture(); });
 }
 
 }  // namespace streampool

@@ -11,8 +11,14 @@ namespace streampool::engine {
 
 void GraphHeap::add_chunk(Extent chunk, Address region) {
   chunks_.emplace(chunk.address, Chunk{chunk, region});
-  reserved_bytes_ += chunk.size;
   free_.add({.extent = chunk, .region = region});
+}
+
+std::vector<Extent> GraphHeap::chunks() const {
+  std::vector<Extent> extents;
+  extents.reserve(chunks_.size());
+  for (const auto& [address, chunk] : chunks_) extents.push_back(chunk.extent);
+  return extents;
 }
 
 std::vector<Extent> GraphHeap::take_empty_chunks(Extent extent) {
@@ -27,7 +33,6 @@ std::vector<Extent> GraphHeap::take_empty_chunks(Extent extent) {
       continue;
     }
     empty.push_back(chunk);
-    reserved_bytes_ -= chunk.size;
     next = chunks_.erase(next);
   }
   return empty;

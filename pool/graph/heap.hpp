@@ -45,7 +45,7 @@ class GraphHeap {
   void add_work(Stamp stamp) { work_.add(stamp); }
   /// Covers all work outside captures on the free memory.
   [[nodiscard]] const StampSet& work() const { return work_; }
-  [[nodiscard]] std::size_t reserved_bytes() const { return reserved_bytes_; }
+  [[nodiscard]] std::vector<Extent> chunks() const;
 
   /// The handles and graphs that keep its chunks from going back.
   std::size_t holders = 0;
@@ -75,7 +75,6 @@ class GraphHeap {
   static Hazard cover(const Block& block, const Position& position);
 
   std::map<Address, Chunk> chunks_;
-  std::size_t reserved_bytes_ = 0;
   FreeRanges free_;
   std::map<Address, Block> live_;
   StampSet work_;

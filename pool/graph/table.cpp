@@ -38,10 +38,13 @@ void GraphTable::announce(const Heap& heap, QueueHandle origin, CaptureProvider&
 
 void GraphTable::withdraw(const Heap& heap, QueueHandle origin) {
   const std::lock_guard lock(mutex_);
-  announcements_.erase(std::ranges::find_if(announcements_, [&](const Announcement& known) {
+  const auto found = std::ranges::find_if(announcements_, [&](const Announcement& known) {
     return known.heap == heap && known.origin == origin;
-  }));
-  if (--heap->announcements == 0) heap->forget_captures();
+  });
+  CaptureProvider& captures = *found->captures;
+  announcements_.erase(found);
+  // An announcement may lie within a longer capture, whose order must then still be heeded.
+  if (--heap->announcements == 0 && !captures.point_of(origin)) heap->forget_captures();
 }
 
 std::optional<GraphTable::Place> GraphTable::find_place(CapturingQueue queue) {
@@ -166,9 +169,9 @@ void GraphTable::restore(GraphHeap& heap, std::vector<Extent> blocks) {
   heap.add_work(device_.timelines().whole_device().now());
 }
 
-std::size_t GraphTable::reserved_bytes(const GraphHeap& heap) {
+std::vector<Extent> GraphTable::chunks(const GraphHeap& heap) {
   const std::lock_guard lock(mutex_);
-  return heap.reserved_bytes();
+  return heap.chunks();
 }
 
 }  // namespace streampool::engine

@@ -54,7 +54,7 @@ class GraphTable {
 
   std::vector<Extent> live_blocks(const GraphHeap& heap);
   void restore(GraphHeap& heap, std::vector<Extent> blocks);
-  std::size_t reserved_bytes(const GraphHeap& heap);
+  std::vector<Extent> chunks(const GraphHeap& heap);
 
  private:
   struct Graph {

@@ -36,7 +36,9 @@ class STREAMPOOL_API GraphMemory {
   GraphMemory& operator=(const GraphMemory&) = default;
 
   [[nodiscard]] Pool pool() const;
-  /// What it holds of the pool's, which counts that as allocated.
+  /// The blocks that it holds of the pool, which counts them as allocated. By address.
+  [[nodiscard]] std::vector<Block> parts() const;
+  /// Their sum.
   [[nodiscard]] std::size_t reserved_bytes() const;
 
   /// As Pool::allocate, on any queue, capturing or not. The pool frees the block.
@@ -49,7 +51,10 @@ class STREAMPOOL_API GraphMemory {
   /// the graphs up to then brings about. Not while a Capture names this memory.
   void restore(const std::vector<Block>& blocks) const;
 
-  friend bool operator==(const GraphMemory&, const GraphMemory&) = default;
+  friend bool operator==(const GraphMemory& a, const GraphMemory& b) {
+    return a.state_ == b.state_;
+  }
+  friend bool operator!=(const GraphMemory& a, const GraphMemory& b) { return !(a == b); }
 
  private:
   friend detail::Access;
