@@ -1,0 +1,388 @@
+// PyTorch's CUDAAllocator on the devices' default pools. install() compiles it against the PyTorch
+// in use, since that class changes with each release. Calls that only some releases have lack
+// `override`.
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "segments.hpp"
+#include "streampool/sharing.hpp"
+#include "tensors.hpp"
+
+namespace streampool::pytorch {
+namespace {
+
+using c10::DeviceIndex;
+using c10::MempoolId_t;
+using c10::CachingAllocator::Stat;
+
+/// Starts the handles of shared tensors. PyTorch's own allocator refuses it as a later version.
+constexpr std::string_view kHandlePrefix = "\x7fstreampool";
+
+// A forked child can use no CUDA memory, and a lock may have been held at the fork.
+constinit std::atomic<bool> is_forked_child = false;
+
+struct Checkpoint final : caching::AllocatorState {
+  MempoolId_t pool;
+  std::vector<std::pair<void*, Block>> blocks;
+};
+
+class Allocator final : public caching::CUDAAllocator {
+ public:
+  explicit Allocator(caching::CUDAAllocator& native) : state_(native), native_(native) {}
+
+  static inline Allocator* installed = nullptr;
+
+  std::string name() override { return "streampool"; }
+  void init(int device_count) override {
+    native_.init(device_count);
+    state_.device_count = device_count;
+  }
+  bool initialized() override { return state_.device_count != 0; }
+  void enable(bool value) override { native_.enable(value); }
+  [[nodiscard]] bool isEnabled() const override { return native_.isEnabled(); }
+
+  // Blocks
+
+  c10::DataPtr allocate(std::size_t size) override {
+    if (!isEnabled()) return native_.allocate(size);
+    const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream();
+    return own(tensors_.allocate(size, stream), stream.device_index());
+  }
+  void* raw_alloc(std::size_t size) override {
+    return tensors_.allocate(size, c10::cuda::getCurrentCUDAStream());
+  }
+  void* raw_alloc_with_stream(std::size_t size, cudaStream_t stream) override {
+    const c10::cuda::CUDAStream current = c10::cuda::getCurrentCUDAStream();
+    return tensors_.allocate(
+        size, stream == current.stream()
+                  ? current
+                  : c10::cuda::getStreamFromExternal(stream, current.device_index()));
+  }
+  void raw_delete(void* address) override {
+    if (!is_forked_child) tensors_.deallocate(address);
+  }
+  [[nodiscard]] c10::DeleterFnPtr raw_deleter() const override { return &delete_block; }
+  using caching::CUDAAllocator::recordStream;
+  void recordStream(const c10::DataPtr& block, c10::cuda::CUDAStream stream) override {
+    // Others, such as tensors from another process, are not this allocator's to free.
+    if (block.get() != nullptr && block.get_deleter() == raw_deleter()) {
+      tensors_.record_use(block.get(), stream);
+    }
+  }
+  void* getBaseAllocation(void* address, std::size_t* size) override {
+    const Block block = block_at(address);
+    if (block.is_native) return native_.getBaseAllocation(address, size);
+    if (size != nullptr) *size = rounded(block.requested);
+    return address;
+  }
+  void copy_data(void* to, const void* from, std::size_t size) const override {
+    native_.copy_data(to, from, size);
+  }
+
+  // The cache and its limit
+
+  void emptyCache(MempoolId_t pool) override {
+    for (DeviceIndex device = 0; device < state_.device_count; ++device) empty_cache(device);
+    if (has_native_pools_) native_.emptyCache(pool);
+  }
+  double getMemoryFraction(DeviceIndex device) override {
+    const Gpu& gpu = open(device);
+    return std::min(1.0, static_cast<double>(gpu.pool().limit()) / total_bytes(gpu));
+  }
+  void setMemoryFraction(double fraction, DeviceIndex device) override {
+    TORCH_CHECK(fraction >= 0 && fraction <= 1, "the memory fraction, ", fraction,
+                ", is not from 0 to 1");
+    const Gpu& gpu = open(device);
+    const auto bytes = static_cast<std::size_t>(fraction * total_bytes(gpu));
+    gpu.pool().set_limit(std::min(gpu.first_limit(), fraction < 1 ? bytes : no_limit));
+  }
+  void cacheInfo(DeviceIndex device, std::size_t* largest_block) override {
+    const Gpu& gpu = open(device);
+    const PoolStats stats = gpu.pool().stats();
+    const std::size_t ceiling =
+        std::min(gpu.pool().limit(), stats.reserved_bytes + gpu.device().memory_info().free_bytes);
+    *largest_block = std::max(*largest_block, ceiling - std::min(ceiling, stats.allocated_bytes));
+  }
+  std::vector<caching::StreamSegmentSize> getExpandableSegmentSizes(DeviceIndex) override {
+    return {};
+  }
+
+  // Statistics and history
+
+  caching::DeviceStats getDeviceStats(DeviceIndex device) override {
+    const caching::DeviceStats native = native_.getDeviceStats(device);
+    const std::lock_guard lock(state_.mutex);
+    caching::DeviceStats stats = state_.ledger.stats(device);
+    stats.active = stats.allocation;
+    stats.active_bytes = stats.allocated_bytes;
+    stats.reserved_bytes = native.reserved_bytes;
+    stats.max_split_size = -1;
+    if (const Gpu* const gpu = state_.open_gpu(device)) {
+      const PoolStats pool = gpu->pool().stats();
+      using Type = c10::CachingAllocator::StatType;
+      for (const Type type : {Type::AGGREGATE, Type::LARGE_POOL}) {
+        Stat& reserved = stats.reserved_bytes[static_cast<std::size_t>(type)];
+        reserved.current += static_cast<std::int64_t>(pool.reserved_bytes);
+        reserved.peak += static_cast<std::int64_t>(pool.peak_reserved_bytes);
+      }
+    }
+    return stats;
+  }
+  void resetAccumulatedStats(DeviceIndex device) override {
+    native_.resetAccumulatedStats(device);
+    const std::lock_guard lock(state_.mutex);
+    state_.ledger.reset(device, &Stat::reset_accumulated);
+    state_.ledger.stats(device).num_alloc_retries = state_.ledger.stats(device).num_ooms = 0;
+  }
+  void resetPeakStats(DeviceIndex device) override {
+    native_.resetPeakStats(device);
+    const std::lock_guard lock(state_.mutex);
+    state_.ledger.reset(device, &Stat::reset_peak);
+    if (const Gpu* const gpu = state_.open_gpu(device)) gpu->pool().reset_peaks();
+  }
+  caching::SnapshotInfo snapshot(MempoolId_t pool, bool include_traces) override {
+    caching::SnapshotInfo snapshot = native_.snapshot(pool, false);
+    snapshot.device_traces.assign(state_.device_count, {});
+    const std::lock_guard lock(state_.mutex);
+    for (const auto& [device, gpu] : state_.gpus) {
+      const Segments segments(device, gpu, state_.ledger);
+      for (const caching::SegmentInfo& segment : segments.all()) {
+        if (pool == kNoPool || pool == segment.owner_private_pool_id) {
+          snapshot.segments.push_back(segment);
+        }
+      }
+    }
+    if (include_traces) state_.history.copy_to(snapshot);
+    return snapshot;
+  }
+  bool isHistoryEnabled() override { return state_.history.is_enabled(); }
+  void recordHistory(bool is_enabled, caching::CreateContextFn gatherer, std::size_t capacity,
+                     caching::RecordContext when, bool clear,
+                     const std::vector<std::string>& skipped) override {
+    const std::lock_guard lock(state_.mutex);
+    state_.history.configure(is_enabled, gatherer, capacity, when, clear, skipped);
+  }
+  void recordAnnotation(const std::vector<std::pair<std::string, std::string>>& fields) override {
+    const DeviceIndex device = c10::cuda::current_device();
+    const std::lock_guard lock(state_.mutex);
+    state_.history.annotate(device, fields);
+  }
+  void pushCompileContext(std::string& context) override {
+    History::compile_contexts.push_back(context);
+  }
+  void popCompileContext() override {
+    if (!History::compile_contexts.empty()) History::compile_contexts.pop_back();
+  }
+  bool supportsUserMetadata() { return true; }
+  void setUserMetadata(const std::string& metadata) override { History::metadata = metadata; }
+  std::string getUserMetadata() override { return History::metadata; }
+  void attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) override {
+    native_.attachOutOfMemoryObserver(observer);
+    const std::lock_guard lock(state_.mutex);
+    state_.observers.push_back(std::move(observer));
+  }
+  /// For a policy of PyTorch's own allocator, which this one lacks: there is never anything to
+  /// tell.
+  void attachOomRejectionObserver(caching::OutOfMemoryObserver /*observer*/) {}
+  void attachAllocatorTraceTracker(caching::AllocatorTraceTracker tracker) override {
+    native_.attachAllocatorTraceTracker(tracker);
+    const std::lock_guard lock(state_.mutex);
+    state_.history.add_tracker(std::move(tracker));
+  }
+
+  // Private pools
+
+  void createOrIncrefPool(DeviceIndex device, MempoolId_t id,
+                          std::shared_ptr<caching::CUDAAllocator> source) override {
+    const std::lock_guard lock(state_.mutex);
+    if (state_.gpu(device).use(id, source != nullptr).memory) return;
+    has_native_pools_ = true;
+    native_.createOrIncrefPool(device, id, std::move(source));
+  }
+  void beginAllocateToPool(DeviceIndex device, MempoolId_t id,
+                           std::function<bool(cudaStream_t)> filter) override {
+    {
+      const std::lock_guard lock(state_.mutex);
+      state_.gpu(device).begin(id, filter);
+    }
+    if (is_native(device, id)) native_.beginAllocateToPool(device, id, std::move(filter));
+  }
+  void endAllocateToPool(DeviceIndex device, MempoolId_t id) override {
+    if (is_native(device, id)) native_.endAllocateToPool(device, id);
+    const std::lock_guard lock(state_.mutex);
+    state_.gpu(device).end(id);
+  }
+  void releasePool(DeviceIndex device, MempoolId_t id) override {
+    if (is_forked_child) return;
+    if (is_native(device, id)) native_.releasePool(device, id);
+    const std::lock_guard lock(state_.mutex);
+    state_.gpu(device).release(id);
+  }
+  int getPoolUseCount(DeviceIndex device, MempoolId_t id) override {
+    const std::lock_guard lock(state_.mutex);
+    return state_.gpu(device).private_pool(id).use_count;
+  }
+  void setUseOnOOM(DeviceIndex device, MempoolId_t id, bool use_on_oom) override {
+    const std::lock_guard lock(state_.mutex);
+    state_.gpu(device).private_pool(id).helps_when_out_of_memory = use_on_oom;
+  }
+  void setNoSplit(DeviceIndex device, MempoolId_t id) override {
+    if (is_native(device, id)) native_.setNoSplit(device, id);
+  }
+  void markCaptureBegin(DeviceIndex device) {
+    [&](auto& native) {
+      if constexpr (requires { native.markCaptureBegin(device); }) native.markCaptureBegin(device);
+    }(native_);
+  }
+  void markCaptureEnd(DeviceIndex device) {
+    [&](auto& native) {
+      if constexpr (requires { native.markCaptureEnd(device); }) native.markCaptureEnd(device);
+    }(native_);
+  }
+
+  bool checkPoolLiveAllocations(DeviceIndex /*device*/, MempoolId_t id,
+                                const std::unordered_set<void*>& expected) override {
+    const std::lock_guard lock(state_.mutex);
+    const auto blocks = state_.ledger.blocks_of(id);
+    return blocks.size() == expected.size() &&
+           std::ranges::all_of(blocks, [&](const auto& at) { return expected.contains(at.first); });
+  }
+  std::shared_ptr<caching::AllocatorState> getCheckpointState(DeviceIndex device,
+                                                              MempoolId_t id) override {
+    TORCH_CHECK(!is_native(device, id),
+                "streampool cannot checkpoint a MemPool that has an allocator of its own");
+    auto checkpoint = std::make_shared<Checkpoint>();
+    checkpoint->pool = id;
+    const std::lock_guard lock(state_.mutex);
+    checkpoint->blocks = state_.ledger.blocks_of(id);
+    return checkpoint;
+  }
+  caching::CheckpointDelta setCheckpointPoolState(
+      DeviceIndex device, std::shared_ptr<caching::AllocatorState> state) override {
+    const auto& checkpoint = dynamic_cast<const Checkpoint&>(*state);
+    std::vector<GraphMemory::Block> live;
+    for (const auto& [address, block] : checkpoint.blocks) {
+      live.push_back({address, rounded(block.requested)});
+    }
+    caching::CheckpointDelta delta;
+    const std::lock_guard lock(state_.mutex);
+    state_.gpu(device).private_pool(checkpoint.pool).memory->restore(live);
+    for (const auto& [address, block] : state_.ledger.blocks_of(checkpoint.pool)) {
+      state_.ledger.remove(address);
+      delta.ptrs_freed.push_back(address);
+    }
+    for (const auto& [address, block] : checkpoint.blocks) {
+      state_.ledger.add(address, block);
+      delta.dataptrs_allocd.push_back(own(address, device));
+    }
+    return delta;
+  }
+
+  // Other processes and devices
+
+  caching::ShareableHandle shareIpcHandle(void* address) override {
+    if (block_at(address).is_native) return native_.shareIpcHandle(address);
+    return {0, std::string(kHandlePrefix) + export_block(address)};
+  }
+  std::shared_ptr<void> getIpcDevPtr(std::string handle) override {
+    if (!handle.starts_with(kHandlePrefix)) return native_.getIpcDevPtr(std::move(handle));
+    auto block = std::make_shared<ImportedBlock>(handle.substr(kHandlePrefix.size()));
+    return {block->data(), [this, block](void* /*address*/) { close(*block); }};
+  }
+  void enablePeerAccess(DeviceIndex device, DeviceIndex owner) override {
+    open(device).device().enable_peer_access(open(owner).device());
+    native_.enablePeerAccess(device, owner);
+  }
+  cudaError_t memcpyAsync(void* to, int to_device, const void* from, int from_device,
+                          std::size_t size, cudaStream_t stream, bool has_peer_access) override {
+    // Without peer access, the plain copy does not reach another device's mapped memory.
+    return has_peer_access || to_device == from_device
+               ? cudaMemcpyAsync(to, from, size, cudaMemcpyDeviceToDevice, stream)
+               : cudaMemcpyPeerAsync(to, to_device, from, from_device, size, stream);
+  }
+
+ private:
+  static void delete_block(void* address) { installed->raw_delete(address); }
+  static c10::DataPtr own(void* address, DeviceIndex device) {
+    return {address, address, &delete_block, {c10::kCUDA, device}};
+  }
+  static double total_bytes(const Gpu& gpu) {
+    return static_cast<double>(gpu.device().memory_info().total_bytes);
+  }
+
+  const Gpu& open(DeviceIndex device) {
+    const std::lock_guard lock(state_.mutex);
+    return state_.gpu(device);
+  }
+  Block block_at(void* address) {
+    const std::lock_guard lock(state_.mutex);
+    const Block* const block = state_.ledger.find(address);
+    TORCH_CHECK(block != nullptr, "invalid device pointer: ", address);
+    return *block;
+  }
+  bool is_native(DeviceIndex device, MempoolId_t id) {
+    const std::lock_guard lock(state_.mutex);
+    return !state_.gpu(device).private_pool(id).memory;
+  }
+
+  // As with PyTorch's own, it waits for the device's work.
+  void empty_cache(DeviceIndex device) {
+    std::unique_lock lock(state_.mutex);
+    Gpu* const gpu = state_.open_gpu(device);
+    if (gpu == nullptr) return;
+    gpu->end_abandoned_captures();
+    const bool may_wait = !gpu->may_be_capturing();
+    const bool has_released_pool = may_wait && std::exchange(gpu->has_released_pool, false);
+    const std::vector<Queue> queues = may_wait ? gpu->lasting_queues() : std::vector<Queue>();
+    lock.unlock();
+    for (const Queue& queue : queues) queue.synchronize();
+    gpu->pool().trim();
+    if (!has_released_pool) return;
+    // The driver tells of a graph's end a moment later, on a thread of its own.
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    gpu->pool().trim();
+  }
+
+  // PyTorch closes a shared tensor first, and waits for its stream afterwards.
+  void close(ImportedBlock& block) {
+    if (is_forked_child) return;
+    try {
+      const auto device = static_cast<DeviceIndex>(block.device().ordinal());
+      const std::lock_guard lock(state_.mutex);
+      Gpu& gpu = state_.gpu(device);
+      block.record_use(gpu.queue(c10::cuda::getCurrentCUDAStream(device)));
+      for (const Queue& queue : gpu.lasting_queues()) block.record_use(queue);
+    } catch (const std::exception& error) {
+      TORCH_WARN_ONCE("streampool could not wait for a shared tensor's work: ", error.what());
+    }
+    block.reset();
+  }
+
+  State state_;
+  Tensors tensors_{state_};
+  caching::CUDAAllocator& native_;
+  std::atomic<bool> has_native_pools_{false};
+};
+
+}  // namespace
+}  // namespace streampool::pytorch
+
+/// False if PyTorch has begun to use its own allocator.
+extern "C" STREAMPOOL_API bool streampool_torch_install() {
+  using streampool::pytorch::Allocator;
+  namespace caching = c10::cuda::CUDACachingAllocator;
+  if (Allocator::installed != nullptr) return true;
+  if (caching::get()->initialized()) return false;
+  // Never destroyed: tensors outlive everything.
+  Allocator::installed = new Allocator(*caching::get());
+  caching::allocator.store(Allocator::installed);
+  c10::SetAllocator(c10::kCUDA, Allocator::installed);
+  pthread_atfork(nullptr, nullptr, [] { streampool::pytorch::is_forked_child = true; });
+  return true;
+}

@@ -1,0 +1,229 @@
+// Allocation, frees and uses on other streams.
+#pragma once
+
+#include <c10/core/impl/GPUTrace.h>
+#include <c10/util/ScopeExit.h>
+
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "gpu.hpp"
+#include "history.hpp"
+#include "ledger.hpp"
+#include "streampool/error.hpp"
+
+namespace streampool::pytorch {
+
+/// What the allocator's calls share. The lock is not held while a pool allocates or frees.
+struct State {
+  explicit State(caching::CUDAAllocator& native) : native(native) {}
+
+  /// Opens it, which creates its context. Needs the lock.
+  Gpu& gpu(c10::DeviceIndex device) {
+    if (const auto found = gpus.find(device); found != gpus.end()) return found->second;
+    TORCH_CHECK(device >= 0 && device < device_count, "streampool has no CUDA device ", int{device},
+                ": is it a valid index, and has PyTorch initialized CUDA?");
+    return gpus.try_emplace(device, device).first->second;
+  }
+  /// Null if it is not open. Needs the lock.
+  Gpu* open_gpu(c10::DeviceIndex device) {
+    const auto found = gpus.find(device);
+    return found != gpus.end() ? &found->second : nullptr;
+  }
+
+  /// The allocator that PyTorch started with.
+  caching::CUDAAllocator& native;
+  std::atomic<int> device_count{0};
+
+  std::mutex mutex;
+  std::map<c10::DeviceIndex, Gpu> gpus;
+  Ledger ledger;
+  History history;
+  std::vector<caching::OutOfMemoryObserver> observers;
+};
+
+class Tensors {
+ public:
+  explicit Tensors(State& state) : state_(state) {}
+
+  void* allocate(std::size_t size, c10::cuda::CUDAStream stream) {
+    if (size == 0) return nullptr;
+    Block block{.requested = size,
+                .device = stream.device_index(),
+                .stream = stream.stream(),
+                .context = state_.history.gather(caching::RecordContext::STATE)};
+    std::unique_lock lock(state_.mutex);
+    Gpu& gpu = state_.gpu(block.device);
+    block.queue = gpu.lasting_queue(stream);
+    block.private_pool = gpu.route(block.stream);
+    std::optional<GraphMemory> memory;
+    if (block.private_pool != kNoPool) {
+      memory = gpu.private_pool(block.private_pool).memory;
+      block.is_native = !memory;
+    }
+    lock.unlock();
+
+    void* address = nullptr;
+    try {
+      address = take(gpu, memory, block);
+    } catch (const OutOfMemory&) {
+      address = take_again(gpu, memory, block);
+    }
+    lock.lock();
+    state_.history.record(History::Action::ALLOC, address, block, block.context);
+    state_.ledger.add(address, std::move(block));
+    lock.unlock();
+    tell_profilers(gpu, address, static_cast<std::int64_t>(rounded(size)));
+    return address;
+  }
+
+  void deallocate(void* address) {
+    if (address == nullptr) return;
+    const Context stack = state_.history.gather(caching::RecordContext::ALL);
+    std::unique_lock lock(state_.mutex);
+    TORCH_CHECK(state_.ledger.find(address) != nullptr, "invalid device pointer: ", address);
+    const Block block = state_.ledger.remove(address);
+    for (const auto action : {History::Action::FREE_REQUESTED, History::Action::FREE_COMPLETED}) {
+      state_.history.record(action, address, block, stack ? stack : block.context);
+    }
+    const Gpu& gpu = state_.gpu(block.device);
+    lock.unlock();
+    try {
+      give_back(gpu, address, block);
+    } catch (const Error& error) {
+      // Tensors are freed in destructors, and also after the driver has failed or gone.
+      TORCH_WARN_ONCE("streampool could not free a tensor: ", error.what());
+    }
+    tell_profilers(gpu, address, -static_cast<std::int64_t>(rounded(block.requested)));
+  }
+
+  void record_use(void* address, c10::cuda::CUDAStream stream) {
+    std::unique_lock lock(state_.mutex);
+    Block* const block = state_.ledger.find(address);
+    TORCH_CHECK(block != nullptr, "invalid device pointer: ", address);
+    if (block->is_native) {
+      lock.unlock();
+      c10::DataPtr borrowed(address, address, state_.native.raw_deleter(), stream.device());
+      const auto giving_back = c10::make_scope_exit([&] { borrowed.release_context(); });
+      return state_.native.recordStream(borrowed, stream);
+    }
+    if (stream.device_index() != block->device) {
+      if (std::ranges::count(block->remote_users, stream) == 0) {
+        block->remote_users.push_back(stream);
+      }
+    } else if (stream.stream() != block->stream) {
+      Gpu& gpu = state_.gpu(block->device);
+      const Queue queue = gpu.queue(stream);
+      lock.unlock();
+      gpu.pool().record_use(address, queue);
+    }
+  }
+
+ private:
+  void* take(const Gpu& gpu, const std::optional<GraphMemory>& memory, const Block& block) {
+    if (block.is_native) return state_.native.raw_alloc_with_stream(block.requested, block.stream);
+    const auto allocate = [&](const Queue& queue) {
+      const std::size_t size = rounded(block.requested);
+      return memory ? memory->allocate(size, queue) : gpu.pool().allocate(size, queue);
+    };
+    if (block.queue != nullptr) return allocate(*block.queue);
+    const Queue external = Queue::wrap(gpu.device(), block.stream);
+    void* const address = allocate(external);
+    // So that the free awaits this stream even if it has been destroyed by then.
+    gpu.pool().record_use(address, external);
+    return address;
+  }
+
+  void* take_again(Gpu& gpu, const std::optional<GraphMemory>& memory, Block& block) {
+    // These free the tensors that other processes have finished with.
+    for (const std::string& name : c10::FreeCudaMemoryCallbacksRegistry()->Keys()) {
+      c10::FreeCudaMemoryCallbacksRegistry()->Create(name)->Execute();
+    }
+    std::vector<std::pair<c10::MempoolId_t, GraphMemory>> helpers;
+    {
+      const std::lock_guard lock(state_.mutex);
+      ++state_.ledger.stats(block.device).num_alloc_retries;
+      gpu.end_abandoned_captures();
+      for (const auto& [id, pool] : gpu.private_pools()) {
+        if (pool.helps_when_out_of_memory && pool.memory && !memory) {
+          helpers.emplace_back(id, *pool.memory);
+        }
+      }
+    }
+    for (const auto& [id, helper] : helpers) {
+      try {
+        void* const address = take(gpu, helper, block);
+        block.private_pool = id;
+        return address;
+      } catch (const OutOfMemory&) {
+        continue;
+      }
+    }
+    try {
+      return take(gpu, memory, block);
+    } catch (const OutOfMemory& report) {
+      fail(gpu, block, report);
+    }
+  }
+
+  [[noreturn]] void fail(const Gpu& gpu, const Block& block, const OutOfMemory& report) {
+    const auto [free_bytes, total_bytes] = gpu.device().memory_info();
+    const PoolStats stats = gpu.pool().stats();
+    std::unique_lock lock(state_.mutex);
+    ++state_.ledger.stats(block.device).num_ooms;
+    // This entry has the free bytes in place of an address.
+    state_.history.record(History::Action::OOM, reinterpret_cast<void*>(free_bytes), block,
+                          block.context);
+    const std::vector<caching::OutOfMemoryObserver> observers = state_.observers;
+    lock.unlock();
+    c10::reportOutOfMemoryToProfiler(static_cast<std::int64_t>(block.requested),
+                                     stats.allocated_bytes, stats.reserved_bytes,
+                                     {c10::kCUDA, block.device});
+    for (const caching::OutOfMemoryObserver& observer : observers) {
+      observer(block.device, block.requested, std::min(total_bytes, gpu.pool().limit()),
+               free_bytes);
+    }
+    // Other libraries look for the first sentence.
+    C10_THROW_ERROR(OutOfMemoryError,
+                    c10::str("CUDA out of memory. Tried to allocate ",
+                             c10::CachingAllocator::format_size(block.requested), " on GPU ",
+                             int{block.device}, ". streampool reports ", report.what()));
+  }
+
+  void give_back(const Gpu& gpu, void* address, const Block& block) {
+    if (block.is_native) return state_.native.raw_delete(address);
+    // The pool cannot know another device's queues without peer access.
+    for (const c10::cuda::CUDAStream& user : block.remote_users) {
+      const Queue remote = Queue::wrap(Device(Backend::cuda, user.device_index()), user.stream());
+      block.queue != nullptr ? block.queue->wait(remote) : remote.synchronize();
+    }
+    if (block.queue != nullptr) return gpu.pool().deallocate(address, *block.queue);
+    if (c10::cuda::getCurrentCUDAStream(block.device).stream() == block.stream) {
+      return gpu.pool().deallocate(address, Queue::wrap(gpu.device(), block.stream));
+    }
+    gpu.pool().deallocate_sync(address);
+  }
+
+  void tell_profilers(const Gpu& gpu, void* address, std::int64_t change) {
+    if (const c10::impl::PyInterpreter* const tracer = c10::impl::GPUTrace::get_trace()) {
+      const auto number = reinterpret_cast<std::uintptr_t>(address);
+      change > 0 ? (*tracer)->trace_gpu_memory_allocation(c10::kCUDA, number)
+                 : (*tracer)->trace_gpu_memory_deallocation(c10::kCUDA, number);
+    }
+    if (!c10::memoryProfilingEnabled()) return;
+    const auto device = static_cast<c10::DeviceIndex>(gpu.device().ordinal());
+    std::unique_lock lock(state_.mutex);
+    const std::int64_t allocated = state_.ledger.stats(device).allocated_bytes[0].current;
+    lock.unlock();
+    c10::reportMemoryUsageToProfiler(address, change, allocated, gpu.pool().stats().reserved_bytes,
+                                     {c10::kCUDA, device});
+  }
+
+  State& state_;
+};
+
+}  // namespace streampool::pytorch

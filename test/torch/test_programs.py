@@ -1,0 +1,45 @@
+"""Whole programs, unchanged, under `python -m streampool run`."""
+
+from pathlib import Path
+
+import pytest
+from support import on_gpu, python
+
+_, pytestmark = on_gpu("torch")
+
+PROGRAMS = Path(__file__).parent / "programs"
+RUN = ("-m", "streampool", "run")
+
+
+@pytest.mark.parametrize("knobs", ["", "mapping=off"])
+def test_tensors_pass_between_processes(knobs):
+    result = python(*RUN, PROGRAMS / "send_tensors.py", STREAMPOOL_CONF=knobs)
+    assert "shared" in result.stdout
+
+
+def test_data_loader_workers():
+    assert "loaded" in python(*RUN, PROGRAMS / "load_data.py").stdout
+
+
+def test_an_abandoned_capture_gives_its_memory_back():
+    assert "emptied" in python(*RUN, PROGRAMS / "abandon_capture.py").stdout
+
+
+def test_cupy_takes_what_pytorch_has_freed():
+    pytest.importorskip("cupy")
+    result = python(*RUN, PROGRAMS / "hand_over.py", STREAMPOOL_CONF="limit=32G")
+    assert "handed over" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "backend", "ranks"), [("ddp", "nccl", 1), ("fsdp", "nccl", 1), ("ddp", "gloo", 2)]
+)
+def test_distributed_training_matches_one_process(wrapper, backend, ranks):
+    torchrun = ("-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}")
+    result = python(*torchrun, *RUN, PROGRAMS / "train_distributed.py", wrapper, backend)
+    assert result.stdout.count("trained") == ranks
+
+
+def test_installing_after_the_first_tensor_is_refused():
+    program = "import torch, streampool.torch as t; torch.ones(1).cuda(); t.install()"
+    assert "too late" in python("-c", program, expect=1).stderr
