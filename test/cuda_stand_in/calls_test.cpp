@@ -1,10 +1,16 @@
-// Looking functions up, contexts, streams, events and captures.
+// Looking functions up, contexts, streams, events, captures and graphs.
+#include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdlib>
+#include <memory>
+#include <set>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "test/cuda_stand_in/fixture.hpp"
+#include "test/support/eventually.hpp"
 #include "test/support/gate.hpp"
 
 namespace streampool::test {
@@ -154,6 +160,140 @@ TEST_F(Captures, AreVoidedByAConflictInAnyMode) {
     must(cu().event_record(event, stream));
     return cu().event_query(event);
   });
+}
+
+class Graphs : public DriverTest {
+ protected:
+  using Nodes = std::set<CUgraphNode>;
+  using Flag = std::shared_ptr<std::atomic<bool>>;
+
+  struct Info {
+    CUstreamCaptureStatus status{};
+    cuuint64_t id = 0;
+    CUgraph graph = nullptr;
+    Nodes frontier;
+  };
+
+  static Info info_of(CUstream of) {
+    Info info;
+    const CUgraphNode* nodes = nullptr;
+    std::size_t count = 0;
+    must(CUDA(cuStreamGetCaptureInfo, 11030)(of, &info.status, &info.id, &info.graph, &nodes,
+                                             &count));
+    info.frontier = {nodes, nodes + count};
+    return info;
+  }
+
+  void begin() { must(CUDA(cuStreamBeginCapture, 10010)(stream, CU_STREAM_CAPTURE_MODE_GLOBAL)); }
+
+  /// Keeps only the executable.
+  CUgraphExec end() {
+    CUgraph graph = nullptr;
+    must(CUDA(cuStreamEndCapture, 10000)(stream, &graph));
+    CUgraphExec executable = nullptr;
+    must(CUDA(cuGraphInstantiateWithFlags, 11040)(&executable, graph, 0));
+    must(CUDA(cuGraphDestroy, 10000)(graph));
+    return executable;
+  }
+
+  static void wait(CUstream waiting, CUstream awaited) {
+    CUevent event = make_event();
+    must(cu().event_record(event, awaited));
+    must(cu().stream_wait_event(waiting, event, 0));
+  }
+
+  /// Gives the capture's graph a user object, whose destructor sets the flag.
+  Flag watch_graph() {
+    Flag is_gone = std::make_shared<std::atomic<bool>>(false);
+    const auto set = [](void* flag) { **std::unique_ptr<Flag>(static_cast<Flag*>(flag)) = true; };
+    CUuserObject object = nullptr;
+    must(CUDA(cuUserObjectCreate, 11030)(&object, new Flag(is_gone), set, 2,
+                                         CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+    must(CUDA(cuGraphRetainUserObject, 11030)(info_of(stream).graph, object, 1,
+                                              CU_GRAPH_USER_OBJECT_MOVE));
+    must(CUDA(cuUserObjectRelease, 11030)(object, 1));
+    return is_gone;
+  }
+};
+
+TEST_F(Graphs, ShowTheFrontiersAndEdgesOfAForkAndAJoin) {
+  const CUdeviceptr memory = allocate();
+  CUstream side = make_stream();
+  const auto add_node = [&](CUstream to) {
+    must(cu().memset_d8_async(memory, 0, 1, to));
+    return *info_of(to).frontier.begin();
+  };
+  begin();
+  const Info first = info_of(stream);
+  EXPECT_TRUE(first.frontier.empty());
+  EXPECT_EQ(info_of(side).status, CU_STREAM_CAPTURE_STATUS_NONE);
+  CUgraphNode root = add_node(stream);
+  wait(side, stream);
+  EXPECT_EQ(info_of(side).id, first.id);
+  EXPECT_EQ(info_of(side).frontier, Nodes{root});
+  const Nodes branches{add_node(stream), add_node(side)};
+  wait(stream, side);
+  EXPECT_EQ(info_of(stream).frontier, branches);
+
+  std::array<CUgraphNode, 3> found{root, root, root};
+  std::size_t count = found.size();
+  must(CUDA(cuGraphNodeGetDependencies, 10000)(add_node(stream), found.data(), &count));
+  EXPECT_EQ(count, 2U);
+  EXPECT_EQ((Nodes{found[0], found[1]}), branches);
+  EXPECT_EQ(found[2], nullptr);
+  must(CUDA(cuGraphExecDestroy, 10000)(end()));
+
+  begin();
+  EXPECT_NE(info_of(stream).id, first.id);
+  wait(side, stream);
+  add_node(side);
+  CUgraph graph = nullptr;
+  EXPECT_EQ(CUDA(cuStreamEndCapture, 10000)(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+}
+
+TEST_F(Graphs, RunAtEachLaunchAndReadPageableMemoryOnlyThen) {
+  const CUdeviceptr memory = allocate();
+  auto* const result = static_cast<char*>(allocate_pinned());
+  char source = 0;
+  begin();
+  must(cu().memcpy_async(memory, address_of(&source), 1, stream));
+  must(cu().memcpy_async(address_of(result), memory, 1, stream));
+  CUgraphExec executable = end();
+  for (source = 'a'; source != 'c'; ++source) {
+    must(CUDA(cuGraphLaunch, 10000)(executable, stream));
+    must(cu().stream_synchronize(stream));
+    EXPECT_EQ(*result, source);
+  }
+  must(CUDA(cuGraphExecDestroy, 10000)(executable));
+}
+
+TEST_F(Graphs, KeepTheirUserObjectsThroughLaunchesThatFollowEachOther) {
+  const CUdeviceptr memory = allocate();
+  CUstream side = make_stream();
+  begin();
+  const Flag is_gone = watch_graph();
+  must(cu().memset_d8_async(memory, 0, 1, stream));
+  CUgraphExec executable = end();
+  Gate gate;
+  submit(stream, gate.task());
+  for (CUstream to : {stream, side}) must(CUDA(cuGraphLaunch, 10000)(executable, to));
+  must(CUDA(cuGraphExecDestroy, 10000)(executable));
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  EXPECT_EQ(cu().stream_query(side), CUDA_ERROR_NOT_READY);
+  EXPECT_FALSE(*is_gone);
+  gate.open();
+  must(cu().stream_synchronize(side));
+  EXPECT_TRUE(eventually([&] { return is_gone->load(); }));
+}
+
+TEST_F(Graphs, DropTheirUserObjectsIfTheCaptureIsVoided) {
+  begin();
+  const Flag is_gone = watch_graph();
+  EXPECT_EQ(cu().stream_synchronize(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  EXPECT_EQ(info_of(stream).status, CU_STREAM_CAPTURE_STATUS_INVALIDATED);
+  CUgraph graph = nullptr;
+  EXPECT_EQ(CUDA(cuStreamEndCapture, 10000)(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  EXPECT_TRUE(eventually([&] { return is_gone->load(); }));
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+load("//test/cuda_stand_in:rules.bzl", "cuda_stand_in_test")
 load("//toolchain:rules.bzl", "streampool_test")
 
 streampool_test(
@@ -15,4 +16,11 @@ streampool_test(
         "//test/support:current_context",
         "//test/support:public_api",
     ],
+)
+
+cuda_stand_in_test(
+    name = "graph_on_stand_in",
+    # Without cuCtxRecordEvent the announcement's end blocks until the test's stall gives up.
+    leave_out_by_version = {"12.1": ["*.SurviveAQueueThatIsDroppedInTheCapture/*"]},
+    program = ":graph_test",
 )

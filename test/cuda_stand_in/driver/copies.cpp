@@ -34,7 +34,7 @@ void write(const Use& use, Address to, const std::byte* from, std::size_t size) 
 }
 
 Task make_copy(const Use& writing, Address to, Side to_side, const Use& reading, Address from,
-               Side from_side, std::size_t size) {
+               Side from_side, std::size_t size, bool is_captured) {
   const auto deliver = [=](const std::byte* bytes, std::size_t offset, std::size_t length) {
     if (to_side != Side::kPageable) return write(writing, to + offset, bytes, length);
     std::memmove(reinterpret_cast<void*>(to + offset), bytes, length);
@@ -47,8 +47,10 @@ Task make_copy(const Use& writing, Address to, Side to_side, const Use& reading,
     };
   }
   const auto* const source = reinterpret_cast<const std::byte*>(from);
-  if (to_side != Side::kDevice || size > kLargestStaged) return [=] { deliver(source, 0, size); };
-  // The driver has read pageable memory by the time that the call returns.
+  if (is_captured || to_side != Side::kDevice || size > kLargestStaged) {
+    return [=] { deliver(source, 0, size); };
+  }
+  // Outside a capture the driver has read pageable memory by the time that the call returns.
   return [=, staged = std::vector(source, source + size)] { deliver(staged.data(), 0, size); };
 }
 
@@ -68,8 +70,8 @@ void copy(Call call, Address to, Address from, std::size_t size, CUstream handle
   const Use reading{.context = stream->context, .is_copy = true};
   const Side to_side = check_side(writing, to, size);
   const Side from_side = check_side(reading, from, size);
-  const WorkPointer work =
-      enqueue(*stream, make_copy(writing, to, to_side, reading, from, from_side, size));
+  const WorkPointer work = enqueue(*stream, make_copy(writing, to, to_side, reading, from,
+                                                      from_side, size, stream->capture != nullptr));
   if (waits(call, to_side, from_side, size)) await({work});
   usable(*stream->context);
 }

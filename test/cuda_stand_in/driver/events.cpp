@@ -12,7 +12,7 @@ struct Event {
   WorkPointer work;
   /// These two stand in for `work` if the last record was made in a capture.
   std::shared_ptr<Capture> capture;
-  CapturedWork captured;
+  NodeSet frontier;
 };
 
 using Events = Handles<CUevent, Event>;
@@ -44,7 +44,9 @@ void record(CUevent handle, CUstream stream_handle) {
   require(event->context == stream->context, CUDA_ERROR_INVALID_HANDLE);
   event->work = enqueue(*stream, {});
   event->capture = stream->capture;
-  if (stream->capture != nullptr) event->captured = stream->capture->ahead.at(stream.get());
+  if (stream->capture != nullptr) {
+    event->frontier = stream->capture->members.at(stream.get()).frontier;
+  }
 }
 
 void record_context(CUcontext context_handle, CUevent handle) {
@@ -82,7 +84,7 @@ void wait(CUstream stream_handle, CUevent handle, unsigned flags) {
   if (flags == CU_EVENT_WAIT_EXTERNAL) {
     require(stream->capture != nullptr, CUDA_ERROR_ILLEGAL_STATE);
   } else if (event->capture != nullptr) {
-    return join_capture(*stream, event->capture, event->captured);
+    return join_capture(*stream, event->capture, event->frontier);
   } else if (stream->capture != nullptr && event->work != nullptr) {
     violate(*stream->capture, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
   }

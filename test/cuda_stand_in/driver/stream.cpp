@@ -117,7 +117,7 @@ std::shared_ptr<Stream> find_stream(CUstream handle) {
 
 WorkPointer enqueue(Stream& stream, Task task, const WorkPointer& other) {
   if (stream.capture != nullptr) {
-    add_to_capture(stream, /*is_work=*/task != nullptr);
+    add_to_capture(stream, std::move(task));
     return nullptr;
   }
   forbid_implicit_dependency(stream);

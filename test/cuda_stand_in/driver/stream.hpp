@@ -26,7 +26,7 @@ struct Stream {
 /// A default stream is that of the current context. Any other needs no context to be current.
 std::shared_ptr<Stream> find_stream(CUstream handle);
 
-/// The new work also follows `other`. A capturing stream drops it, and gives null.
+/// The new work also follows `other`. A capturing stream makes a node of it, and gives null.
 WorkPointer enqueue(Stream& stream, Task task, const WorkPointer& other = nullptr);
 
 }  // namespace streampool::stand_in

@@ -32,7 +32,8 @@ using WorkPointer = std::shared_ptr<Work>;
 
 inline bool is_finished(const WorkPointer& work) { return work == nullptr || work->is_finished; }
 
-/// The task runs without the lock, and not at all once the context has faulted.
+/// The task runs without the lock, and not at all once the context has faulted. It is destroyed
+/// with the lock.
 WorkPointer start_after(const std::vector<WorkPointer>& earlier, Context& context, Task task = {});
 /// Lets go of the lock meanwhile.
 void await(const std::vector<WorkPointer>& works);
