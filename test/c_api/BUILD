@@ -17,6 +17,7 @@ streampool_test(
     deps = [
         "//backends/cuda:driver",
         "//src:streampool",
+        "//test/support",
         "//test/support:current_context",
         "//test/support:public_api",
     ],

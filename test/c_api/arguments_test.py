@@ -89,6 +89,10 @@ def make(name, *arguments):
     return handle
 
 
+def make_device(backend):
+    return make("device_create", ENUMS["streampool_backend_t"]["STREAMPOOL_BACKEND_" + backend], 0)
+
+
 def words(*first):
     """Memory for any result, struct or short array."""
     return (ctypes.c_size_t * 128)(*first)
@@ -100,9 +104,7 @@ class Samples:
     SIZE = 2 << 20
 
     def __init__(self):
-        self.device = make(
-            "device_create", ENUMS["streampool_backend_t"]["STREAMPOOL_BACKEND_HOST"], 0
-        )
+        self.device = make_device("HOST")
         self.queue = make("queue_create", self.device)
         self.event = make("queue_record", self.queue)
         self.out_of_order_queue = make("out_of_order_queue_create", self.device)
@@ -125,6 +127,9 @@ class Samples:
         self.exported = words()
         self.export_size = make("export_block", self.block, self.exported, 256).value
         self.imported_block = make("imported_block_create", None, self.exported, self.export_size)
+        self.graph_memory = make("graph_memory_create", self.pool)
+        # The host has no graphs.
+        self.capture = make("capture_create", make_device("SIM"))
         self.callback = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 0)
 
     def handle(self, name):

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <thread>
@@ -284,7 +285,7 @@ TEST_P(CApi, ASnapshotHasAllThatTheCppOneHas) {
   EXPECT_EQ(to_json(rebuilt), to_json(wanted));
   EXPECT_EQ(take(get(streampool_to_json, snapshot)), to_json(wanted));
   EXPECT_EQ(take(get(streampool_to_leak_list, snapshot)), to_leak_list(wanted));
-  EXPECT_EQ(take(get(streampool_to_prometheus, &snapshot, 1)), to_prometheus({&wanted, 1}));
+  EXPECT_EQ(take(get(streampool_to_prometheus, &snapshot, 1)), to_prometheus({wanted}));
 
   streampool_block_info_t beyond{.struct_size = sizeof beyond};
   EXPECT_EQ(streampool_snapshot_block(snapshot, info.block_count, &beyond),
@@ -375,6 +376,43 @@ TEST_P(CApi, AGrowableBufferKeepsItsAddressAndBytes) {
   EXPECT_LE(get(streampool_growable_buffer_capacity, buffer), 32 * kMebibyte);
   EXPECT_EQ(get(streampool_growable_buffer_size, buffer), 2U);
   EXPECT_EQ(read(data, 2), "gg");
+}
+
+TEST_P(CApi, GraphMemoryListsAndRestoresItsBlocks) {
+  using Block = streampool_graph_memory_block_t;
+  auto* const memory = own(streampool_graph_memory_create, pool);
+  EXPECT_TRUE(get(streampool_pool_equal, own(streampool_graph_memory_pool, memory), pool));
+  EXPECT_FALSE(
+      get(streampool_graph_memory_equal, own(streampool_graph_memory_create, pool), memory));
+  void* const first = get(streampool_graph_memory_allocate, memory, 1000, queue, kAlignment);
+  void* const second = get(streampool_graph_memory_allocate, memory, 2000, queue, 4096);
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(second) % 4096, 0U);
+  ASSERT_LT(first, second);
+
+  Block part{.struct_size = sizeof part};
+  EXPECT_EQ(get(streampool_graph_memory_parts, memory, &part, 1), 1U);
+  EXPECT_EQ(part.size, stats().allocated_bytes);
+  EXPECT_EQ(part.size, get(streampool_graph_memory_reserved_bytes, memory));
+
+  std::array<Block, 2> saved{{{.struct_size = sizeof(Block)}}};
+  EXPECT_EQ(get(streampool_graph_memory_live_blocks, memory, saved.data(), 1), 2U);
+  EXPECT_EQ(saved[1].address, nullptr);
+  EXPECT_EQ(get(streampool_graph_memory_live_blocks, memory, saved.data(), 2), 2U);
+  EXPECT_EQ(std::tie(saved[0].address, saved[0].size), std::tuple(first, 1000U));
+  EXPECT_EQ(std::tie(saved[1].address, saved[1].size), std::tuple(second, 2000U));
+
+  // As a program would see them whose struct ends before `size`.
+  constexpr std::size_t kOlderSize = offsetof(Block, size);
+  std::array<std::uintptr_t, 6> older{kOlderSize};
+  get(streampool_graph_memory_live_blocks, memory, reinterpret_cast<Block*>(older.data()), 2);
+  EXPECT_THAT(older,
+              testing::ElementsAre(kOlderSize, reinterpret_cast<std::uintptr_t>(first), kOlderSize,
+                                   reinterpret_cast<std::uintptr_t>(second), 0, 0));
+
+  must(streampool_graph_memory_restore(memory, nullptr, 0));
+  EXPECT_EQ(get(streampool_graph_memory_live_blocks, memory, nullptr, 0), 0U);
+  must(streampool_graph_memory_restore(memory, saved.data(), saved.size()));
+  for (void* block : {first, second}) must(streampool_pool_deallocate(pool, block, queue));
 }
 
 INSTANTIATE_TEST_SUITE_P(, CApi, backends_with_bytes(), OnBackend::name);

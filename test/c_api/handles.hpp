@@ -38,7 +38,8 @@ class Handles {
   Handle* keep(Handle* handle) {
     const auto all = std::make_tuple(
         streampool_address_range_release, streampool_budget_release, streampool_device_release,
-        streampool_event_release, streampool_growable_buffer_release, streampool_mapping_release,
+        streampool_event_release, streampool_graph_memory_release,
+        streampool_growable_buffer_release, streampool_mapping_release,
         streampool_out_of_order_queue_release, streampool_physical_memory_release,
         streampool_pool_release, streampool_queue_release, streampool_snapshot_release);
     releases_.emplace_back(

@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cstdlib>
+#include <functional>
 #include <memory>
 #include <thread>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "streampool/streampool.hpp"
 #include "test/c_api/handles.hpp"
 #include "test/support/current_context.hpp"
+#include "test/support/eventually.hpp"
 #include "test/support/on_backend.hpp"
 #include "test/support/stall.hpp"
 
@@ -20,6 +22,7 @@ namespace {
 
 using testing::HasSubstr;
 using OwnedContext = std::unique_ptr<CUctx_st, PFN_cuCtxDestroy_v4000>;
+using OwnedGraph = std::unique_ptr<CUgraphExec_st, PFN_cuGraphExecDestroy_v10000>;
 using OwnedStream = std::unique_ptr<CUstream_st, PFN_cuStreamDestroy_v4000>;
 
 constexpr int kInvalidValue = 1;
@@ -56,6 +59,41 @@ void* allocate(std::size_t size, CUstream stream, CUmemoryPool pool = nullptr) {
   return block;
 }
 
+/// Captures what `enqueue` gives the stream, in global mode. It throws unless that stays valid.
+OwnedGraph capture(CUstream stream, const std::function<void()>& enqueue) {
+  check(STREAMPOOL_CUDA_FUNCTION(driver(), cuStreamBeginCapture, 10010)(
+      stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  EXPECT_NO_THROW(enqueue());
+  CUgraph graph = nullptr;
+  check(STREAMPOOL_CUDA_FUNCTION(driver(), cuStreamEndCapture, 10000)(stream, &graph));
+  CUgraphExec executable = nullptr;
+  check(STREAMPOOL_CUDA_FUNCTION(driver(), cuGraphInstantiateWithFlags, 11040)(&executable, graph,
+                                                                               0));
+  check(STREAMPOOL_CUDA_FUNCTION(driver(), cuGraphDestroy, 10000)(graph));
+  return {executable, STREAMPOOL_CUDA_FUNCTION(driver(), cuGraphExecDestroy, 10000)};
+}
+
+void launch(const OwnedGraph& graph, CUstream stream) {
+  check(STREAMPOOL_CUDA_FUNCTION(driver(), cuGraphLaunch, 10000)(graph.get(), stream));
+}
+
+// These three are for a block's first byte.
+void set(void* block, unsigned char value, CUstream stream) {
+  check(driver().memset_d8_async(std::bit_cast<CUdeviceptr>(block), value, 1, stream));
+}
+
+void copy(void* to, void* from, CUstream stream) {
+  check(driver().memcpy_async(std::bit_cast<CUdeviceptr>(to), std::bit_cast<CUdeviceptr>(from), 1,
+                              stream));
+}
+
+int read(void* block, CUstream stream) {
+  unsigned char value = 0;
+  copy(&value, block, stream);
+  check(driver().stream_synchronize(stream));
+  return value;
+}
+
 bool is_in(const Pool& pool, void* block) {
   const auto info = pointer_info(block);
   return info && info->pool == pool;
@@ -68,6 +106,7 @@ class LookAlikes : public OnBackend, public Handles {
     if (IsSkipped()) return;
     owned = create_stream(device().native());
     stream = owned.get();
+    allocated_before = pool().stats().allocated_bytes;
   }
   void TearDown() override {
     if (owned != nullptr) must(streampool_cuda_stream_withdraw(stream));
@@ -83,6 +122,11 @@ class LookAlikes : public OnBackend, public Handles {
     SCOPED_TRACE("promised");
     must(streampool_cuda_stream_promise(stream));
     test();
+  }
+
+  /// A graph's memory comes back a moment after the graph has gone.
+  [[nodiscard]] bool gets_all_back() const {
+    return eventually([&] { return pool().stats().allocated_bytes == allocated_before; });
   }
 
   /// A pool that holds one such block at a time.
@@ -112,6 +156,7 @@ class LookAlikes : public OnBackend, public Handles {
 
   OwnedStream owned{nullptr, nullptr};
   CUstream stream = nullptr;
+  std::size_t allocated_before = 0;
 };
 
 TEST_P(LookAlikes, ReuseTheDefaultPoolOnEveryKindOfStreamWithNoContextCurrent) {
@@ -283,7 +328,6 @@ TEST_P(LookAlikes, AWithdrawnStreamMayBeDestroyedWithItsFreePending) {
 }
 
 TEST_P(LookAlikes, ThreadsPromiseAndWithdrawSideBySide) {
-  const std::size_t before = pool().stats().allocated_bytes;
   std::vector<std::jthread> threads(4);
   for (std::jthread& thread : threads) {
     thread = std::jthread([] {
@@ -299,25 +343,87 @@ TEST_P(LookAlikes, ThreadsPromiseAndWithdrawSideBySide) {
     });
   }
   threads.clear();
-  EXPECT_EQ(pool().stats().allocated_bytes, before);
+  EXPECT_EQ(pool().stats().allocated_bytes, allocated_before);
 }
 
 TEST_P(LookAlikes, LeaveACaptureValid) {
   const CurrentContext current(device().native());
   const OwnedStream beside = create_stream(device().native());
+  auto* const gpu = own(streampool_device_create, STREAMPOOL_BACKEND_CUDA, 0);
   CUmemoryPool mem_pool = drivers_pool(0);
-  check(STREAMPOOL_CUDA_FUNCTION(driver(), cuStreamBeginCapture, 10010)(
-      stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-  must(streampool_cuda_free_async(allocate(40 * kMebibyte, beside.get(), mem_pool), beside.get()));
-  // Whether a capturing stream is served is not this test's matter.
-  void* block = nullptr;
-  (void)streampool_cuda_malloc_async(&block, 1000, stream);
-  must(streampool_cuda_free_async(block, stream));
-  must(streampool_cuda_stream_withdraw(stream));
-  CUgraph graph = nullptr;
-  ASSERT_EQ(STREAMPOOL_CUDA_FUNCTION(driver(), cuStreamEndCapture, 10000)(stream, &graph),
-            CUDA_SUCCESS);
-  check(STREAMPOOL_CUDA_FUNCTION(driver(), cuGraphDestroy, 10000)(graph));
+  for (const bool is_promised : {false, true}) {
+    SCOPED_TRACE(is_promised ? "promised" : "not promised");
+    if (is_promised) must(streampool_cuda_stream_promise(stream));
+    void* const older = allocate(1000, stream);
+    set(older, 1, stream);
+    void* scratch = nullptr;
+    void* output = nullptr;
+    auto* const announcement = is_promised ? get(streampool_capture_create, gpu) : nullptr;
+    OwnedGraph graph = capture(stream, [&] {
+      must(streampool_cuda_free_async(allocate(40 * kMebibyte, beside.get(), mem_pool),
+                                      beside.get()));
+      scratch = allocate(1000, stream);
+      output = allocate(1000, stream, mem_pool);
+      copy(scratch, older, stream);
+      must(streampool_cuda_free_async(older, stream));
+      copy(output, scratch, stream);
+      must(streampool_cuda_free_async(scratch, stream));
+      EXPECT_EQ(streampool_cuda_alloc(1000, 0, stream), scratch);
+      streampool_cuda_free(scratch, 1000, 0, stream);
+    });
+    if (is_promised) must(streampool_capture_release(announcement));
+    EXPECT_TRUE(is_in(pool(), output));
+    EXPECT_FALSE(pointer_info(scratch));
+
+    void* const later = allocate(1000, stream);
+    EXPECT_THAT(later, testing::Not(testing::AnyOf(older, scratch)));
+    set(later, 2, stream);
+    launch(graph, stream);
+    EXPECT_EQ(read(output, stream), 1);
+    EXPECT_EQ(read(later, stream), 2);
+    for (void* block : {output, later}) must(streampool_cuda_free_async(block, stream));
+    graph.reset();
+    EXPECT_TRUE(gets_all_back());
+  }
+}
+
+TEST_P(LookAlikes, APromiseMayBeWithdrawnInACapture) {
+  const CurrentContext current(device().native());
+  must(streampool_cuda_stream_promise(stream));
+  const Capture announcement(device());
+  capture(stream, [&] {
+    void* const block = allocate(1000, stream);
+    must(streampool_cuda_stream_withdraw(stream));
+    must(streampool_cuda_free_async(block, stream));
+    EXPECT_FALSE(pointer_info(block));
+  });
+  EXPECT_TRUE(gets_all_back());
+}
+
+TEST_P(LookAlikes, ServeTwoGraphsFromTheMemoryThatIsAnnounced) {
+  const CurrentContext current(device().native());
+  auto* const gpu = own(streampool_device_create, STREAMPOOL_BACKEND_CUDA, 0);
+  auto* const memory = get(streampool_graph_memory_create,
+                           own(streampool_device_default_pool, gpu, STREAMPOOL_MEMORY_KIND_DEVICE));
+  auto* const queue = get(streampool_queue_wrap, gpu, stream);
+  std::vector<void*> scratches;
+  std::vector<OwnedGraph> graphs;
+  for (const unsigned char value : {1, 2}) {
+    auto* const announcement = get(streampool_capture_create_with_memory, queue, memory);
+    graphs.push_back(capture(stream, [&] {
+      set(scratches.emplace_back(allocate(kWhole, stream)), value, stream);
+      must(streampool_cuda_free_async(scratches.back(), stream));
+    }));
+    must(streampool_capture_release(announcement));
+  }
+  must(streampool_queue_release(queue));
+  EXPECT_EQ(scratches.at(0), scratches.at(1));
+  EXPECT_EQ(get(streampool_graph_memory_reserved_bytes, memory), kWhole);
+  for (const OwnedGraph& graph : graphs) launch(graph, stream);
+  EXPECT_EQ(read(scratches[0], stream), 2);
+  must(streampool_graph_memory_release(memory));
+  graphs.clear();
+  EXPECT_TRUE(gets_all_back());
 }
 
 INSTANTIATE_TEST_SUITE_P(, LookAlikes, testing::Values(Backend::cuda), OnBackend::name);

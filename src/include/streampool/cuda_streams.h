@@ -46,7 +46,8 @@ STREAMPOOL_API int streampool_cuda_mem_pool(struct CUmemPoolHandle_st** mem_pool
                                             streampool_pool_t* pool);
 
 /* Makes the promises of streampool_queue_wrap, so that this header's warm calls on `stream` make no
- * driver call. Promising twice is as promising once. */
+ * driver call. Promising twice is as promising once. A capture that involves the stream then needs
+ * a streampool_capture_t. */
 STREAMPOOL_API int streampool_cuda_stream_promise(struct CUstream_st* stream);
 /* Withdraws them, if they were made: call it before destroying the stream, while no other thread
  * allocates or frees on it. Work may still be pending. */

@@ -4,6 +4,7 @@
 #include "streampool/backend.h"
 #include "streampool/cuda_streams.h"
 #include "streampool/device.h"
+#include "streampool/graph.h"
 #include "streampool/out_of_order_queue.h"
 #include "streampool/pool.h"
 #include "streampool/queue.h"
