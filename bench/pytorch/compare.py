@@ -16,7 +16,6 @@ from multiprocessing.connection import Connection
 
 MIB = 2**20
 WARM_ROUNDS = 2
-TRIAL_ROUNDS = 1
 
 
 class Worker:
@@ -65,8 +64,7 @@ class Worker:
         self.workload.batch = batch
         self.workload.random.seed(0)
         try:
-            for _ in range(TRIAL_ROUNDS):
-                self.run_round()
+            self.run_round()
         except self.torch.OutOfMemoryError:
             return False
         return True
@@ -85,7 +83,10 @@ class Worker:
 def serve(allocator: str, connection: Connection) -> None:
     worker = Worker(allocator)
     while True:
-        method, *arguments = connection.recv()
+        try:
+            method, *arguments = connection.recv()
+        except EOFError:
+            return
         connection.send(getattr(worker, method)(*arguments))
 
 
@@ -125,10 +126,11 @@ def main() -> None:
     options = parser.parse_args()
 
     context = multiprocessing.get_context("spawn")
-    workers = []
+    workers, processes = [], []
     for allocator in options.allocators:
         ours, theirs = context.Pipe()
-        context.Process(target=serve, args=(allocator, theirs), daemon=True).start()
+        processes.append(context.Process(target=serve, args=(allocator, theirs), daemon=True))
+        processes[-1].start()
         theirs.close()
         workers.append(ours)
     for model in options.models:
@@ -140,6 +142,9 @@ def main() -> None:
         batches = ask(workers, "largest_batch", options.cap * 2**30)
         for allocator, batch in zip(options.allocators, batches, strict=True):
             print(f"  {allocator:28} {batch}", flush=True)
+    for worker, process in zip(workers, processes, strict=True):
+        worker.close()
+        process.join()
 
 
 if __name__ == "__main__":

@@ -109,7 +109,8 @@ def test_a_tensor_may_outlive_its_external_stream():
     torch.cuda.synchronize()
     with stalled(handle.value):
         with torch.cuda.stream(torch.cuda.ExternalStream(handle.value)):
-            assert block(8 * MIB).data_ptr() == block(8 * MIB).data_ptr()
+            addresses = {block(8 * MIB).data_ptr() for _ in range(3)}
+            assert len(addresses) == 1
             source = block(16 * MIB).fill_(1)
             copy.copy_(source)
         cuda("cuStreamDestroy", handle.value)
