@@ -16,6 +16,9 @@ constexpr std::size_t kMaxPage = 32 * kMiB;
 constexpr std::size_t kMinPagesPerHeap = 256;
 constexpr std::size_t kPagesPerHole = 7;
 constexpr std::size_t kPagesPerHeapInHaste = 32;
+/// Once holes that no window can use are more than this share of the heap, new pages are finer.
+constexpr std::size_t kWasteShare = 64;
+constexpr std::size_t kFinerPages = 4;
 /// Plain slabs never merge, so they are larger than pages: several blocks then share one.
 constexpr std::size_t kSlabsPerHeap = 16;
 
@@ -31,9 +34,12 @@ Grower::Step Grower::plan(const Request& request, const Claim& claim, Aim aim) c
   const Heap& heap = central_.heap(step.zone);
   step.in_place = heap.plan_growth(step.shape, claim);
 
+  std::size_t waste = 0;
   if (aim == Aim::kLeastMemory && backing_.can_stitch() && step.shape.size > kMinPage) {
     Stitcher::Plan stitch = stitcher_.plan(step.shape.size, claim);
     if (stitch.missing_bytes == 0) return {.pieces = std::move(stitch.pieces)};
+    waste = less_or_zero(heap.free_bytes(), central_.pending_bytes(&claim.queue()) +
+                                                step.shape.size - stitch.missing_bytes);
     // Grow only by what the free pages lack, and stitch after that.
     if (step.in_place) {
       step.in_place->bytes = std::min(step.in_place->bytes, stitch.missing_bytes);
@@ -53,7 +59,11 @@ Grower::Step Grower::plan(const Request& request, const Claim& claim, Aim aim) c
   if (step.zone == Zone::kMain) {
     step.least_bytes = std::min(slab_size_, round_down(quota_.headroom(), kMinPage));
   }
-  step.largest_page = std::min(std::max(size / pages, step.least_bytes), kMaxPage);
+  // Not where much is stitched, since each window maps every one of its pages again.
+  const bool is_wasteful =
+      waste > size / kWasteShare && central_.windows().address_bytes() < size / 2;
+  const std::size_t page = std::min(size / pages, kMaxPage) / (is_wasteful ? kFinerPages : 1);
+  step.largest_page = std::min(std::max(page, step.least_bytes), kMaxPage);
   return step;
 }
 

@@ -67,6 +67,18 @@ TEST_F(Placement, ThePoolGrowsOnlyByWhatTheFreePagesLack) {
   EXPECT_EQ(rig.reserved(), 72 * kMiB);
 }
 
+TEST_F(Placement, PagesGetFinerWhereHolesAreTooSmallToStitch) {
+  rig.allocate(4 * kGiB, queue);
+  for (std::size_t layer = 0; layer < 120; ++layer) {
+    // Each leaves a hole that is too small for the later ones.
+    const Address temporary = rig.allocate((6 * kMiB) + (layer * 16 * kKiB), queue);
+    rig.allocate(40 * kMiB, queue);
+    rig.free(temporary, queue);
+  }
+  const Stats stats = rig.pool.stats();
+  EXPECT_LT(stats.reserved_bytes, stats.allocated_bytes / 100 * 103);
+}
+
 TEST_F(Placement, TrimTakesTheUnusedEndOfALiveWindow) {
   make_holes(rig, queue, 4 * kMiB, 64 * kMiB);
   const Address window = rig.cycle(32 * kMiB, queue);
