@@ -34,6 +34,8 @@ std::size_t default_max_pending(std::size_t peak_in_use, std::size_t request) {
 Supply::Supply(const Surroundings& surroundings, const Settings& settings, Central& central,
                const CacheTable& caches, Reclaimer& reclaimer)
     : event_allowance_(kNoEvents),
+      max_pending_(settings.max_pending.value_or(0)),
+      has_max_pending_(settings.max_pending.has_value()),
       queues_(surroundings.device.backend().queues()),
       device_(surroundings.device),
       rivals_(device_.rivals(surroundings.kind)),
@@ -90,7 +92,7 @@ Supply::Means Supply::choose_means(const Request& request, const Timeline& queue
   const std::size_t pending =
       central_.pending_bytes(&queue) +
       (request.is_small() ? central_.slabs().free_bytes(request.bucket()) : 0);
-  if (pending > settings_.max_pending.value_or(default_max_pending(peak_in_use_, size))) {
+  if (pending > max_pending().value_or(default_max_pending(peak_in_use_, size))) {
     return {.wait = true};
   }
   // Where other queues hold back much, holes come and go: a window would seldom serve twice, and
@@ -214,7 +216,7 @@ Supply::Outcome Supply::try_every_source(Errand& errand) {
   // Only a free can help then, and the pool is best left as it is.
   if (less_or_zero(missing, unpooled) > idle.headroom_under_limit) return {};
 
-  const Means by_waiting{.effort = Effort::kAnyZone, .wait = settings_.max_pending != kUnlimited};
+  const Means by_waiting{.effort = Effort::kAnyZone, .wait = max_pending() != kUnlimited};
   if (Block* const block = take(errand, {.effort = Effort::kAnyZone})) return {block};
   if (Block* const block = take(errand, by_waiting)) return {block};
   if (Block* const block = extend(errand, by_waiting)) return {block};
@@ -322,6 +324,12 @@ void Supply::set_limit(std::size_t limit) {
   trim_to(limit);
 }
 
+void Supply::set_max_pending(std::size_t bytes) {
+  max_pending_ = bytes;
+  has_max_pending_ = true;
+  review_event_allowance();
+}
+
 bool Supply::take_initial_size() {
   const std::size_t size = settings_.initial_size;
   if (size > quota_.capacity()) return false;
@@ -351,8 +359,7 @@ void Supply::review_headroom(std::size_t next_growth) {
 }
 
 void Supply::review_event_allowance() {
-  const std::size_t bytes =
-      std::min(kBytesBetweenEvents, settings_.max_pending.value_or(kUnlimited));
+  const std::size_t bytes = std::min(kBytesBetweenEvents, max_pending().value_or(kUnlimited));
   if ((is_near_limit_ || bytes == 0) &&
       std::max(device_.timelines().count(), caches_.count()) > 1) {
     event_allowance_ = kEventAtEveryFree;

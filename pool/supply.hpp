@@ -63,6 +63,12 @@ class Supply final : public Group::Member {
   /// What is reserved above a lower limit goes back as far as it is idle.
   void set_limit(std::size_t limit);
 
+  /// As in Settings.
+  [[nodiscard]] std::optional<std::size_t> max_pending() const {
+    return has_max_pending_ ? std::optional(max_pending_.load()) : std::nullopt;
+  }
+  void set_max_pending(std::size_t bytes);
+
   /// How many bytes a queue may free before it records an event for others to wait on.
   [[nodiscard]] std::int64_t event_allowance() const {
     return event_allowance_.load(std::memory_order_relaxed);
@@ -117,6 +123,8 @@ class Supply final : public Group::Member {
   void review_headroom(std::size_t next_growth);
 
   std::atomic<std::int64_t> event_allowance_;
+  std::atomic<std::size_t> max_pending_;
+  std::atomic<bool> has_max_pending_;
   std::atomic<bool> is_near_limit_{false};
   std::atomic<std::uint64_t> waits_{0};
   /// As seen at misses, and never above what is reserved. Under Central's lock.

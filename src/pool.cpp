@@ -141,6 +141,14 @@ void Pool::set_release_threshold(std::size_t threshold) const {
   state_->engine().set_release_threshold(threshold);
 }
 
+std::optional<std::size_t> Pool::max_pending() const noexcept {
+  return state_->engine().supply().max_pending();
+}
+
+void Pool::set_max_pending(std::size_t bytes) const {
+  state_->engine().supply().set_max_pending(bytes);
+}
+
 void Pool::on_out_of_memory(std::function<bool(std::size_t)> handler) const {
   state_->engine().set_out_of_memory_handler(std::move(handler));
 }

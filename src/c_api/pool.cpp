@@ -154,6 +154,19 @@ streampool_status_t streampool_pool_set_release_threshold(streampool_pool_t* poo
   return guarded([&] { use(pool).set_release_threshold(threshold); });
 }
 
+streampool_status_t streampool_pool_max_pending(streampool_pool_t* pool, size_t* bytes,
+                                                bool* is_set) {
+  return returning(bytes, [&] {
+    const std::optional<std::size_t> max_pending = use(pool).max_pending();
+    streampool::c_api::result(is_set) = max_pending.has_value();
+    return max_pending.value_or(0);
+  });
+}
+
+streampool_status_t streampool_pool_set_max_pending(streampool_pool_t* pool, size_t bytes) {
+  return guarded([&] { use(pool).set_max_pending(bytes); });
+}
+
 streampool_status_t streampool_pool_on_out_of_memory(streampool_pool_t* pool,
                                                      streampool_out_of_memory_handler_t handler,
                                                      void* context) {

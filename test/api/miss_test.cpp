@@ -45,6 +45,17 @@ TEST_P(AMiss, MakesTheQueueWaitWhenToldNotToGrowOrAtTheLimit) {
   }
 }
 
+TEST_P(AMiss, WaitsInsteadOfGrowingOnceMaxPendingIsLowered) {
+  const Pool pool = make_pool();
+  EXPECT_EQ(pool.max_pending(), std::nullopt);
+  pool.set_max_pending(0);
+  EXPECT_EQ(pool.max_pending(), 0U);
+  const Stall stall(a());
+  void* const pending = use_and_free(pool, kSize, a());
+  EXPECT_EQ(use_and_free(pool, kSize, b()), pending);
+  EXPECT_EQ(pool.stats().waits, 1U);
+}
+
 TEST_P(AMiss, TakesABlockThatOnlyAwaitsAnotherUserAtTheFirstTry) {
   const std::size_t size = scaled(128 * kMebibyte);
   const Pool pool = make_pool(knob("limit", 2 * size));

@@ -126,6 +126,12 @@ STREAMPOOL_API streampool_status_t streampool_pool_release_threshold(streampool_
 STREAMPOOL_API streampool_status_t streampool_pool_set_release_threshold(streampool_pool_t* pool,
                                                                          size_t threshold);
 
+/* As the knob. While that is `auto`, `is_set` is false and `bytes` is 0. */
+STREAMPOOL_API streampool_status_t streampool_pool_max_pending(streampool_pool_t* pool,
+                                                               size_t* bytes, bool* is_set);
+STREAMPOOL_API streampool_status_t streampool_pool_set_max_pending(streampool_pool_t* pool,
+                                                                   size_t bytes);
+
 /* `handler` is called by an allocation that is about to fail. Null removes the last, though a call
  * that has begun may outlast that. */
 STREAMPOOL_API streampool_status_t streampool_pool_on_out_of_memory(

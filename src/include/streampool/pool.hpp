@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -91,6 +92,11 @@ class STREAMPOOL_API Pool {
   /// Idle memory above so many reserved bytes goes back at each Queue::synchronize.
   [[nodiscard]] std::size_t release_threshold() const noexcept;
   void set_release_threshold(std::size_t threshold) const;
+
+  /// As the knob: once more freed memory than this awaits other queues, a queue waits for some of
+  /// it before the pool grows. Empty for `auto`.
+  [[nodiscard]] std::optional<std::size_t> max_pending() const noexcept;
+  void set_max_pending(std::size_t bytes) const;
 
   /// `handler` is called, with the size asked for, by an allocation that is about to fail. It may
   /// free blocks, and returns true for another try. An empty one removes the last.
