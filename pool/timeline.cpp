@@ -17,6 +17,7 @@ Timeline::~Timeline() {
 void Timeline::attach(QueueHandle queue, Tie tie) {
   const std::lock_guard lock(lock_);
   queue_ = queue;
+  owes_last_event_ = false;
   tie_ = tie;
   is_eager_ = tie == Tie::kPromised ? queues_.needs_event_at_free(queue) : tie != Tie::kHost;
   if (tie == Tie::kHost) finished_ = std::numeric_limits<Epoch>::max();
@@ -50,6 +51,13 @@ std::optional<CapturePoint> Timeline::capture_point() {
   const std::lock_guard lock(lock_);
   if (tie_ != Tie::kPromised || !family_.is_capture_announced()) return std::nullopt;
   return backend_.captures()->point_of(queue_);
+}
+
+bool Timeline::has_seen_end_of(std::uint64_t capture) {
+  const std::lock_guard lock(lock_);
+  if (tie_ != Tie::kPromised) return false;
+  const std::optional<CapturePoint> point = backend_.captures()->point_of(queue_);
+  return !point || point->capture != capture;
 }
 
 std::optional<QueueHandle> Timeline::last_queue() {

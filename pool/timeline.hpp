@@ -80,6 +80,8 @@ class alignas(64) Timeline {
   void catch_up_after_capture();
   /// Empty unless the queue is promised and capturing.
   std::optional<CapturePoint> capture_point();
+  /// For a capture that the queue took part in. False unless it is known to be over.
+  bool has_seen_end_of(std::uint64_t capture);
 
   /// Blocks until the queue's work is done, which finishes its every stamp so far and all that it
   /// follows. For a call that passed this queue.

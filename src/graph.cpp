@@ -93,7 +93,7 @@ void GraphMemory::restore(const std::vector<Block>& blocks) const {
   for (const Block& block : blocks) {
     extents.push_back(detail::checked_extent("a block", block.address, block.size));
   }
-  publicly([&] { state_->table().restore(*state_->heap(), std::move(extents)); });
+  publicly([&] { state_->table().restore(state_->heap(), std::move(extents)); });
 }
 
 Capture::Capture(const Device& device) : device_(device) {
@@ -108,7 +108,10 @@ Capture::Capture(const Queue& origin, const GraphMemory& memory) : Capture(origi
   const detail::GraphMemoryState& state = *Access::state(memory);
   const detail::QueueState& queue = *Access::state(origin);
   state.engine().check_serves(*queue.device());
-  state.table().announce(state.heap(), queue.handle(), *queue.device()->backend().captures());
+  engine::Timeline& whole_device = queue.device()->engine().timelines().whole_device();
+  state.table().announce(
+      state.heap(),
+      {queue.handle(), queue.timeline() != nullptr ? *queue.timeline() : whole_device});
   route_ = {origin, memory};
 }
 

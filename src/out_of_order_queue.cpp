@@ -25,6 +25,9 @@ class Lanes {
   Event run(const std::vector<Event>& after, const std::function<void(const Queue&)>& enqueue) {
     for (const Event& event : after) {
       publicly([&] { check_can_wait(*Access::state(device_), *Access::state(event)); });
+      if (Access::state(event)->is_captured()) {
+        throw Error(ErrorCode::unsupported, "an out-of-order queue cannot join a graph capture");
+      }
     }
     const auto lane = take(after);
     std::optional<Event> end;

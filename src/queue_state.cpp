@@ -34,10 +34,11 @@ QueueState::~QueueState() {
 // Pools wait only on events that frees recorded, so this is one of its own.
 EventState::EventState(const QueueState& queue)
     : device_(queue.device()),
-      history_(queue.with_timeline(
-          [](engine::Timeline& timeline) { return timeline.history(); },
-          // In a capture it marks a place in the graph, and says nothing of the queue's own work.
-          [](engine::CapturingQueue /*queue*/) { return engine::StampSet(); })),
+      history_(queue.with_timeline([](engine::Timeline& timeline) { return timeline.history(); },
+                                   [this](engine::CapturingQueue /*queue*/) {
+                                     is_captured_ = true;
+                                     return engine::StampSet();
+                                   })),
       handle_(device_->queues().record(queue.handle(), engine::EventHandle::kNone)) {}
 
 EventState::EventState(std::shared_ptr<DeviceState> device, void* native)

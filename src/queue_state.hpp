@@ -61,12 +61,15 @@ class EventState {
   [[nodiscard]] const std::shared_ptr<DeviceState>& device() const { return device_; }
   [[nodiscard]] engine::EventHandle handle() const { return handle_; }
   [[nodiscard]] void* native() const;
+  /// Whether it marks a place in a graph, and so can never be asked about.
+  [[nodiscard]] bool is_captured() const { return is_captured_; }
   /// The frees that it is known to cover.
   [[nodiscard]] const engine::StampSet& history() const { return history_; }
 
  private:
   const std::shared_ptr<DeviceState> device_;
   void* const borrowed_ = nullptr;
+  bool is_captured_ = false;
   const engine::StampSet history_;
   const engine::EventHandle handle_;
 };

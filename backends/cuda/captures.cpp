@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <memory>
-#include <span>
 #include <thread>
 #include <tuple>
 #include <utility>
@@ -16,12 +15,8 @@ namespace {
 using engine::GraphNode;
 using Task = std::function<void()>;
 
-std::vector<GraphNode> to_nodes(std::span<const CUgraphNode> handles) {
-  std::vector<GraphNode> nodes;
-  nodes.reserve(handles.size());
-  for (CUgraphNode handle : handles) nodes.push_back(std::bit_cast<GraphNode>(handle));
-  return nodes;
-}
+/// CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER: the edge awaits only the earlier kernel's start.
+constexpr std::uint8_t kLaunchOrderPort = 2;
 
 // The driver's own thread may not call the driver, as the task and its destructor do.
 void CUDA_CB start_task(void* task) noexcept {
@@ -55,7 +50,13 @@ std::optional<Captures::Info> Captures::info_of(engine::QueueHandle queue) {
   driver_.check(result, "cuStreamGetCaptureInfo");
   if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) return std::nullopt;
   // Nothing says that the driver's ids are never 0.
-  return Info{graph, {id + 1, to_nodes({frontier, count})}};
+  Info info{graph, {.capture = id + 1}};
+  for (std::size_t index = 0; index < count; ++index) {
+    // After a wait for a kernel's programmatic event, the next work may run beside that kernel.
+    if (edges != nullptr && edges[index].from_port != 0) continue;
+    info.point.frontier.push_back(std::bit_cast<GraphNode>(frontier[index]));
+  }
+  return info;
 }
 
 std::optional<engine::CapturePoint> Captures::point_of(engine::QueueHandle queue) {
@@ -80,7 +81,14 @@ std::vector<GraphNode> Captures::predecessors(GraphNode node) {
   std::vector<CUgraphNode> nodes(count);
   std::vector<EdgeData> edges(count);
   if (count != 0) ask(nodes.data(), edges.data());
-  return to_nodes(nodes);
+  std::vector<GraphNode> earlier;
+  for (std::size_t index = 0; index < count; ++index) {
+    // A programmatic edge counts: as in a stream, the later kernel awaits the earlier within
+    // itself.
+    if (edges[index].from_port == kLaunchOrderPort) continue;
+    earlier.push_back(std::bit_cast<GraphNode>(nodes[index]));
+  }
+  return earlier;
 }
 
 void Captures::on_drop(engine::QueueHandle queue, Task task) {

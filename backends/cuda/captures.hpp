@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -33,8 +34,12 @@ class Captures final : public engine::CaptureProvider {
   const Driver& driver_;
 
   // From CUDA 12.3 edges may carry data, and the older calls then fail. The oldest headers lack
-  // these typedefs, and that of the data: eight bytes.
-  using EdgeData = std::uint64_t;
+  // these typedefs, and that of the data.
+  struct EdgeData {
+    /// 0 where the edge awaits all the earlier node's work.
+    std::uint8_t from_port = 0;
+    std::array<std::uint8_t, 7> rest{};
+  };
   using GetCaptureInfo = CUresult(CUDAAPI*)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
                                             const CUgraphNode**, const EdgeData**, std::size_t*);
   using GetDependencies = CUresult(CUDAAPI*)(CUgraphNode, CUgraphNode*, EdgeData*, std::size_t*);

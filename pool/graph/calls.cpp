@@ -9,15 +9,6 @@
 #include "pool/undo.hpp"
 
 namespace streampool::engine {
-namespace {
-
-/// Keeps whole-device events from voiding a capture that nobody announced, as far as one call can.
-auto note_capturing_call(Family& family) {
-  family.count_capturing_calls(1);
-  return Undo([&family] { family.count_capturing_calls(-1); });
-}
-
-}  // namespace
 
 Address GraphTable::allocate(const Heap& heap, std::size_t size, std::size_t alignment,
                              Timeline& queue) {
@@ -37,14 +28,15 @@ Address GraphTable::allocate(const Heap& heap, std::size_t size, std::size_t ali
 
 Address GraphTable::allocate(Heap heap, std::size_t size, std::size_t alignment,
                              CapturingQueue queue) {
-  const auto call = note_capturing_call(device_.family());
+  const Caution caution(device_.family());
   const auto take = [&] {
     const Place place = require_place(queue);
+    if (heap == nullptr) heap = announced_heap(place.position.capture());
     if (heap == nullptr) {
-      if (place.graph.own == nullptr) place.graph.own = heap_for(place.position.capture());
+      if (place.graph.own == nullptr) place.graph.own = std::make_shared<GraphHeap>();
       heap = place.graph.own;
     }
-    hold(place.graph, heap);
+    hold(place, heap);
     return heap->allocate(size, alignment, place.position);
   };
   std::unique_lock lock(mutex_);
@@ -64,24 +56,20 @@ Address GraphTable::allocate(Heap heap, std::size_t size, std::size_t alignment,
 }
 
 void GraphTable::deallocate(Address address, CapturingQueue queue) {
-  const auto call = note_capturing_call(device_.family());
+  const Caution caution(device_.family());
   Returns returns;
   std::unique_lock lock(mutex_);
   const std::optional<Place> place = find_place(queue);
-  if (const Heap heap = heap_of(address)) {
-    if (!heap->was_allocated_in_capture(address)) heap->add_work(queue.earlier.now());
-    if (place) hold(place->graph, heap);
-    deallocate_in(*heap, address, place ? place->position : Position(device_.timelines().host()),
-                  returns);
+  // Each launch may use a block from elsewhere again, whatever the free says.
+  const Heap heap = place ? heap_within(*place, address) : heap_of(address);
+  if (defer_free(address, [&] { return queue.earlier.now(); })) return;
+  if (heap != nullptr) {
+    const Position position = place ? place->position : Position(device_.timelines().host());
+    heap->note_earlier_work(address, queue.earlier.now(), position.capture());
+    deallocate_in(*heap, address, position, returns);
   } else {
-    // Each launch may use it again, whatever the free says.
-    if (place) keep(place->graph, address);
-    if (!defer_free(address, [&] { return queue.earlier.now(); })) {
-      StampSet work;
-      work.add(queue.earlier.now());
-      pool_.add_work(address, work);
-      returns.try_emplace(address);
-    }
+    add_work(address, queue.earlier.now());
+    returns.try_emplace(address);
   }
   lock.unlock();
   give_back(returns);
@@ -90,8 +78,9 @@ void GraphTable::deallocate(Address address, CapturingQueue queue) {
 bool GraphTable::deallocate_locking(Address address, Timeline& queue) {
   Returns returns;
   std::unique_lock lock(mutex_);
+  if (defer_free(address, [&] { return queue.cover(); })) return true;
   const Heap heap = heap_of(address);
-  if (heap == nullptr) return defer_free(address, [&] { return queue.cover(); });
+  if (heap == nullptr) return false;
   deallocate_in(*heap, address, Position(queue), returns);
   lock.unlock();
   give_back(returns);
@@ -111,22 +100,27 @@ bool GraphTable::defer_free(Address address, const std::function<Stamp()>& cover
     throw Failure(Failure::Cause::kInvalidPointer,
                   fmt::format("pointer {:#x} is already free: a double free", address));
   }
-  StampSet work;
-  work.add(cover());
-  pool_.add_work(address, work);
+  add_work(address, cover());
   kept->second.is_freed = true;
   return true;
+}
+
+void GraphTable::add_work(Address address, Stamp stamp) {
+  if (const Heap heap = heap_of(address))
+    return heap->note_earlier_work(address, stamp, kNoCapture);
+  StampSet work;
+  work.add(stamp);
+  pool_.add_work(address, work);
 }
 
 void GraphTable::record_use(Address address, CapturingQueue queue) {
   const std::lock_guard lock(mutex_);
   const std::optional<Place> place = find_place(queue);
+  const bool is_within = place && heap_within(*place, address) != nullptr;
   if (const Heap heap = heap_of(address)) {
-    heap->record_use(address, queue.earlier, place ? place->position.capture() : kNoCapture);
-    if (place) hold(place->graph, heap);
+    heap->record_use(address, queue.earlier, is_within ? place->position.capture() : kNoCapture);
   } else {
     pool_.add_user(address, queue.earlier);
-    if (place) keep(place->graph, address);
   }
 }
 

@@ -84,8 +84,8 @@ FreeRanges::Range FreeRanges::cut(Range range, Extent part) {
   return range;
 }
 
-void FreeRanges::forget_nodes() {
-  for (auto& [address, range] : by_address_) range.hazard.nodes.clear();
+void FreeRanges::forget(CaptureId capture) {
+  for (auto& [address, range] : by_address_) range.hazard.forget(capture);
 }
 
 }  // namespace streampool::engine

@@ -30,7 +30,7 @@ class FreeRanges {
   std::optional<Range> take(std::size_t size, std::size_t alignment, const Position& position);
   /// All of `extent` is free.
   Range take_at(Extent extent);
-  void forget_nodes();
+  void forget(CaptureId capture);
 
  private:
   using Ranges = std::map<Address, Range>;

@@ -39,6 +39,7 @@ std::vector<Extent> GraphHeap::take_empty_chunks(Extent extent) {
 }
 
 Address GraphHeap::allocate(std::size_t size, std::size_t alignment, const Position& position) {
+  forget_ended_captures(position.capture());
   const std::size_t rounded = round_up(size, kMinAlignment);
   std::optional<FreeRanges::Range> range = free_.take(rounded, alignment, position);
   if (!range) {
@@ -96,12 +97,16 @@ Hazard GraphHeap::cover(const Block& block, const Position& position) {
 
 Extent GraphHeap::deallocate(Address address, const Position& position) {
   const Block& block = block_at(address);
-  FreeRanges::Range range{block.range.extent, block.range.region, cover(block, position)};
-  const Extent extent = range.extent;
-  for (const Stamp stamp : range.hazard.stamps) work_.add(stamp);
+  const Extent extent = block.range.extent;
+  add_free({extent, block.range.region, cover(block, position)}, position);
   live_.erase(address);
-  free_.add_and_merge(std::move(range), position);
   return extent;
+}
+
+void GraphHeap::add_free(FreeRanges::Range range, const Position& position) {
+  for (const Stamp stamp : range.hazard.stamps) work_.add(stamp);
+  for (const Stamp stamp : range.hazard.before_capture) work_.add(stamp);
+  free_.add_and_merge(std::move(range), position);
 }
 
 void GraphHeap::record_use(Address address, Timeline& queue, CaptureId capture) {
@@ -116,8 +121,11 @@ void GraphHeap::note_work_at(Address address, const Position& position) {
   position.summarize(block_at(address).range.hazard);
 }
 
-bool GraphHeap::was_allocated_in_capture(Address address) {
-  return block_at(address).origin.capture != kNoCapture;
+void GraphHeap::note_earlier_work(Address address, Stamp stamp, CaptureId present) {
+  Block& block = block_at(address);
+  if (present == kNoCapture || present != block.origin.capture) {
+    block.range.hazard.before_capture.add(stamp);
+  }
 }
 
 std::shared_ptr<const void> GraphHeap::lifetime_of(Address address) {
@@ -162,10 +170,10 @@ void GraphHeap::check_restorable(std::span<const Extent> blocks) const {
   }
 }
 
-void GraphHeap::restore(std::vector<Extent> blocks) {
+void GraphHeap::restore(std::vector<Extent> blocks, Timeline& host) {
   std::ranges::sort(blocks, {}, &Extent::address);
   check_restorable(blocks);
-  for (auto& [address, block] : std::exchange(live_, {})) free_.add(std::move(block.range));
+  while (!live_.empty()) deallocate(live_.begin()->first, Position(host));
   for (const Extent block : blocks) {
     live_.emplace(
         block.address,
@@ -174,12 +182,32 @@ void GraphHeap::restore(std::vector<Extent> blocks) {
   }
 }
 
-void GraphHeap::forget_captures() {
-  free_.forget_nodes();
+void GraphHeap::add_witness(CaptureId capture, Timeline& queue) {
+  std::vector<TimelineTable::Pin>& known = witnesses_[capture];
+  if (std::ranges::find(known, &queue, &TimelineTable::Pin::get) == known.end()) {
+    known.push_back(TimelineTable::pin(queue));
+  }
+}
+
+void GraphHeap::forget_ended_captures(CaptureId present) {
+  for (auto next = witnesses_.begin(); next != witnesses_.end();) {
+    const CaptureId capture = next->first;
+    const auto has_seen_end = [&](const auto& queue) { return queue->has_seen_end_of(capture); };
+    const bool has_ended = capture != present && std::ranges::any_of(next->second, has_seen_end);
+    ++next;
+    if (has_ended) forget_capture(capture);
+  }
+}
+
+void GraphHeap::forget_capture(CaptureId capture) {
+  if (witnesses_.erase(capture) == 0) return;
+  free_.forget(capture);
   for (auto& [address, block] : live_) {
-    block.range.hazard.nodes.clear();
-    block.origin.capture = kNoCapture;
-    for (User& user : block.users) user.capture = kNoCapture;
+    block.range.hazard.forget(capture);
+    if (block.origin.capture == capture) block.origin.capture = kNoCapture;
+    for (User& user : block.users) {
+      if (user.capture == capture) user.capture = kNoCapture;
+    }
   }
 }
 

@@ -30,19 +30,21 @@ class GraphHeap {
   void record_use(Address address, Timeline& queue, CaptureId capture);
   /// Wherever the block is freed, its memory awaits what `position`, in a capture, follows.
   void note_work_at(Address address, const Position& position);
-  bool was_allocated_in_capture(Address address);
+  /// Work outside captures that may be on the block, unless `present` allocated it.
+  void note_earlier_work(Address address, Stamp stamp, CaptureId present);
   std::shared_ptr<const void> lifetime_of(Address address);
 
   /// The one that holds `address`, with the size that was asked for.
   [[nodiscard]] std::optional<Extent> find_block(Address address) const;
   [[nodiscard]] std::vector<Extent> live_blocks() const;
   /// Makes these the only live blocks.
-  void restore(std::vector<Extent> blocks);
+  void restore(std::vector<Extent> blocks, Timeline& host);
 
-  /// The captures so far have ended. Their graphs do not run at the same time as later work here.
-  void forget_captures();
-  /// Work outside captures that no free has told of.
-  void add_work(Stamp stamp) { work_.add(stamp); }
+  /// `queue` takes part in the capture, and so can tell when it is over.
+  void add_witness(CaptureId capture, Timeline& queue);
+  /// Their graphs do not run at the same time as later work here, so their order no longer counts.
+  void forget_ended_captures(CaptureId present);
+  void forget_capture(CaptureId capture);
   /// Covers all work outside captures on the free memory.
   [[nodiscard]] const StampSet& work() const { return work_; }
   [[nodiscard]] std::vector<Extent> chunks() const;
@@ -50,6 +52,8 @@ class GraphHeap {
   /// The handles and graphs that keep its chunks from going back.
   std::size_t holders = 0;
   std::size_t announcements = 0;
+  /// Whether the program asked for it. If so its chunks go back behind all the device's work.
+  bool is_private = false;
 
  private:
   struct User {
@@ -71,6 +75,7 @@ class GraphHeap {
   };
 
   Block& block_at(Address address);
+  void add_free(FreeRanges::Range range, const Position& position);
   void check_restorable(std::span<const Extent> blocks) const;
   static Hazard cover(const Block& block, const Position& position);
 
@@ -78,6 +83,7 @@ class GraphHeap {
   FreeRanges free_;
   std::map<Address, Block> live_;
   StampSet work_;
+  std::map<CaptureId, std::vector<TimelineTable::Pin>> witnesses_;
 };
 
 /// The entry, of a map by start address, that starts last at or before `address`; or the end.

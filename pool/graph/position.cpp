@@ -17,7 +17,12 @@ void Hazard::add(const CapturePoint& point) {
 
 void Hazard::add(const Hazard& other) {
   for (const Stamp stamp : other.stamps) stamps.add(stamp);
+  for (const Stamp stamp : other.before_capture) before_capture.add(stamp);
   for (const Node node : other.nodes) add(node);
+}
+
+void Hazard::forget(CaptureId capture) {
+  std::erase_if(nodes, [&](Node node) { return node.capture == capture; });
 }
 
 void Lineage::advance(CapturePoint point, CaptureProvider& captures) {
@@ -49,9 +54,11 @@ bool Lineage::extend_to(const CapturePoint& point, CaptureProvider& captures) {
 
 bool Position::follows(const Hazard& hazard) const {
   if (lineage_ == nullptr) {
-    return hazard.nodes.empty() && std::ranges::all_of(hazard.stamps, [&](Stamp stamp) {
-             return stamp.precedes(*queue_) || queue_->follows(stamp);
-           });
+    const auto is_earlier = [&](Stamp stamp) {
+      return stamp.precedes(*queue_) || queue_->follows(stamp);
+    };
+    return hazard.nodes.empty() && std::ranges::all_of(hazard.stamps, is_earlier) &&
+           std::ranges::all_of(hazard.before_capture, is_earlier);
   }
   return std::ranges::all_of(hazard.stamps, &Stamp::is_finished) &&
          std::ranges::all_of(hazard.nodes,
@@ -60,6 +67,7 @@ bool Position::follows(const Hazard& hazard) const {
 
 void Position::summarize(Hazard& hazard) const {
   hazard.stamps.drop_finished();
+  hazard.before_capture.drop_finished();
   if (lineage_ == nullptr) return;
   std::erase_if(hazard.nodes, [&](Hazard::Node node) { return lineage_->contains(node); });
   hazard.add(lineage_->point());

@@ -28,8 +28,11 @@ struct Hazard {
   void add(Node node);
   void add(const CapturePoint& point);
   void add(const Hazard& other);
+  void forget(CaptureId capture);
 
   StampSet stamps;
+  /// From before a capture that freed the memory. The program orders launches after such work.
+  StampSet before_capture;
   std::vector<Node> nodes;
 };
 

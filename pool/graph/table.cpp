@@ -2,6 +2,7 @@
 #include "pool/graph/table.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "pool/failure.hpp"
@@ -18,6 +19,7 @@ constexpr Extent kEverywhere{0, kUnlimited};
 GraphTable::Heap GraphTable::open() {
   Heap heap = std::make_shared<GraphHeap>();
   heap->holders = 1;
+  heap->is_private = true;
   return heap;
 }
 
@@ -30,9 +32,9 @@ void GraphTable::let_go(const Heap& heap) {
   give_back(returns);
 }
 
-void GraphTable::announce(const Heap& heap, QueueHandle origin, CaptureProvider& captures) {
+void GraphTable::announce(const Heap& heap, CapturingQueue origin) {
   const std::lock_guard lock(mutex_);
-  announcements_.push_back({heap, origin, &captures});
+  announcements_.push_back({heap, origin.handle, &origin.earlier});
   ++heap->announcements;
 }
 
@@ -41,10 +43,9 @@ void GraphTable::withdraw(const Heap& heap, QueueHandle origin) {
   const auto found = std::ranges::find_if(announcements_, [&](const Announcement& known) {
     return known.heap == heap && known.origin == origin;
   });
-  CaptureProvider& captures = *found->captures;
   announcements_.erase(found);
-  // An announcement may lie within a longer capture, whose order must then still be heeded.
-  if (--heap->announcements == 0 && !captures.point_of(origin)) heap->forget_captures();
+  --heap->announcements;
+  heap->forget_ended_captures(kNoCapture);
 }
 
 std::optional<GraphTable::Place> GraphTable::find_place(CapturingQueue queue) {
@@ -63,7 +64,7 @@ std::optional<GraphTable::Place> GraphTable::find_place(CapturingQueue queue) {
   Graph& graph = graphs_[capture];
   Lineage& lineage = graph.lineages[queue.handle];
   lineage.advance(std::move(*point), *captures);
-  return Place{graph, Position(lineage)};
+  return Place{graph, Position(lineage), queue.earlier};
 }
 
 GraphTable::Place GraphTable::require_place(CapturingQueue queue) {
@@ -76,24 +77,36 @@ GraphTable::Place GraphTable::require_place(CapturingQueue queue) {
   return *place;
 }
 
-// The latest announcement wins.
-GraphTable::Heap GraphTable::heap_for(CaptureId capture) const {
-  for (auto known = announcements_.rbegin(); known != announcements_.rend(); ++known) {
-    const std::optional<CapturePoint> point = known->captures->point_of(known->origin);
-    if (point && point->capture == capture) return known->heap;
+// The latest announcement wins. Null if there is none.
+GraphTable::Heap GraphTable::announced_heap(CaptureId capture) {
+  for (const auto& [heap, origin, timeline] : std::views::reverse(announcements_)) {
+    const std::optional<CapturePoint> point = timeline->backend().captures()->point_of(origin);
+    if (point && point->capture == capture) {
+      heap->add_witness(capture, *timeline);
+      return heap;
+    }
   }
-  return std::make_shared<GraphHeap>();
+  return nullptr;
 }
 
-void GraphTable::hold(Graph& graph, const Heap& heap) {
-  if (graph.heaps.insert(heap).second) ++heap->holders;
+void GraphTable::hold(const Place& place, const Heap& heap) {
+  heap->add_witness(place.position.capture(), place.queue);
+  if (place.graph.heaps.insert(heap).second) ++heap->holders;
 }
 
-void GraphTable::keep(Graph& graph, Address block) {
-  // It checks the address, and the note brings the block's free this way.
-  pool_.add_work(block, {});
-  if (graph.kept_blocks.insert(block).second) ++kept_[block].graph_count;
+// The heap of a block, if the capture may allocate there. For another it keeps only the block.
+GraphTable::Heap GraphTable::heap_within(const Place& place, Address address) {
+  Heap heap = heap_of(address);
+  if (heap != nullptr &&
+      (place.graph.heaps.contains(heap) || heap == announced_heap(place.position.capture()))) {
+    hold(place, heap);
+    return heap;
+  }
+  // It checks the address, and gives a pool's block a note that brings its free this way.
+  add_work(address, {});
+  if (place.graph.kept_blocks.insert(address).second) ++kept_[address].graph_count;
   is_in_use_ = true;
+  return nullptr;
 }
 
 Address GraphTable::grow(const Heap& heap, std::size_t size, std::size_t alignment,
@@ -117,6 +130,7 @@ Address GraphTable::grow(const Heap& heap, std::size_t size, std::size_t alignme
 }
 
 void GraphTable::drop(CaptureId capture) {
+  const Caution caution(device_.family());
   Returns returns;
   std::unique_lock lock(mutex_);
   const Graph graph = std::move(graphs_[capture]);
@@ -129,6 +143,7 @@ void GraphTable::drop(CaptureId capture) {
   }
   for (const Heap& heap : graph.heaps) {
     --heap->holders;
+    heap->forget_capture(capture);
     shed_chunks(*heap, kEverywhere, returns);
   }
   is_in_use_ = !chunks_.empty() || !kept_.empty();
@@ -139,7 +154,8 @@ void GraphTable::drop(CaptureId capture) {
 void GraphTable::shed_chunks(GraphHeap& heap, Extent within, Returns& returns) {
   if (heap.holders != 0) return;
   for (const Extent chunk : heap.take_empty_chunks(within)) {
-    returns.emplace(chunk.address, heap.work());
+    StampSet& work = returns.emplace(chunk.address, heap.work()).first->second;
+    if (heap.is_private) work.add(device_.timelines().whole_device().now());
     chunks_.erase(chunk.address);
   }
   is_in_use_ = !chunks_.empty() || !kept_.empty();
@@ -148,7 +164,7 @@ void GraphTable::shed_chunks(GraphHeap& heap, Extent within, Returns& returns) {
 void GraphTable::give_back(const Returns& returns) {
   for (const auto& block : returns) {
     logging_failure("giving back a graph's memory", [&] {
-      pool_.add_work(block.first, block.second);
+      if (!block.second.empty()) pool_.add_work(block.first, block.second);
       pool_.deallocate_on_host(block.first);
     });
   }
@@ -159,14 +175,21 @@ std::vector<Extent> GraphTable::live_blocks(const GraphHeap& heap) {
   return heap.live_blocks();
 }
 
-void GraphTable::restore(GraphHeap& heap, std::vector<Extent> blocks) {
+void GraphTable::restore(const Heap& heap, std::vector<Extent> blocks) {
   const std::lock_guard lock(mutex_);
-  if (heap.announcements != 0) {
+  if (heap->announcements != 0) {
     throw Failure(Failure::Cause::kInvalidArgument,
                   "graph memory cannot be restored while a capture is announced for it");
   }
-  heap.restore(std::move(blocks));
-  heap.add_work(device_.timelines().whole_device().now());
+  heap->restore(std::move(blocks), device_.timelines().host());
+  // Blocks that other graphs keep may have gone, so those graphs keep all of it instead.
+  const auto is_here = [&](Address block) { return heap_of(block) == heap; };
+  for (auto& [capture, graph] : graphs_) {
+    if (std::erase_if(graph.kept_blocks, is_here) != 0 && graph.heaps.insert(heap).second) {
+      ++heap->holders;
+    }
+  }
+  std::erase_if(kept_, [&](const auto& kept) { return is_here(kept.first); });
 }
 
 std::vector<Extent> GraphTable::chunks(const GraphHeap& heap) {

@@ -17,7 +17,7 @@ namespace streampool::engine {
 
 class Pool;
 
-/// What one pool keeps for graphs: their heaps, and the pool's own blocks that they use. A graph
+/// What one pool keeps for graphs: their heaps, and blocks from elsewhere that they use. A graph
 /// holds all the memory that its capture was told of, and the pool too, until the driver says that
 /// it has gone. Every call is thread-safe.
 class GraphTable {
@@ -30,7 +30,7 @@ class GraphTable {
   static Heap open();
   void let_go(const Heap& heap);
   /// Until `withdraw`, the capture that `origin` takes part in allocates from `heap`.
-  void announce(const Heap& heap, QueueHandle origin, CaptureProvider& captures);
+  void announce(const Heap& heap, CapturingQueue origin);
   void withdraw(const Heap& heap, QueueHandle origin);
 
   // These two are as Pool::allocate.
@@ -53,7 +53,7 @@ class GraphTable {
   std::optional<Extent> find_block(Address address);
 
   std::vector<Extent> live_blocks(const GraphHeap& heap);
-  void restore(GraphHeap& heap, std::vector<Extent> blocks);
+  void restore(const Heap& heap, std::vector<Extent> blocks);
   std::vector<Extent> chunks(const GraphHeap& heap);
 
  private:
@@ -75,12 +75,24 @@ class GraphTable {
   struct Announcement {
     Heap heap;
     QueueHandle origin{};
-    CaptureProvider* captures = nullptr;
+    Timeline* timeline = nullptr;
   };
   /// A call's place in a valid capture.
   struct Place {
     Graph& graph;
     Position position;
+    Timeline& queue;
+  };
+  /// Keeps events for a whole device from voiding a capture that nobody has announced.
+  class Caution {
+   public:
+    explicit Caution(Family& family) : family_(family) { family_.count_capturing_calls(1); }
+    Caution(const Caution&) = delete;
+    Caution& operator=(const Caution&) = delete;
+    ~Caution() { family_.count_capturing_calls(-1); }
+
+   private:
+    Family& family_;
   };
   /// Blocks for the pool to take back once the lock has gone, and the work that they await.
   using Returns = std::map<Address, StampSet>;
@@ -95,10 +107,11 @@ class GraphTable {
   std::optional<Place> find_place(CapturingQueue queue);
   Place require_place(CapturingQueue queue);
   Heap heap_of(Address address) const;
-  Heap heap_for(CaptureId capture) const;
-  static void hold(Graph& graph, const Heap& heap);
-  void keep(Graph& graph, Address block);
+  Heap announced_heap(CaptureId capture);
+  static void hold(const Place& place, const Heap& heap);
+  Heap heap_within(const Place& place, Address address);
   bool defer_free(Address address, const std::function<Stamp()>& cover);
+  void add_work(Address address, Stamp stamp);
   void deallocate_in(GraphHeap& heap, Address address, const Position& position, Returns& returns);
   void shed_chunks(GraphHeap& heap, Extent within, Returns& returns);
 

@@ -275,11 +275,11 @@ TEST_P(Graphs, ShareMemoryOnlyOnRequest) {
 
   capture.emplace(b(), *memory);
   Recording second(b());
+  EXPECT_EQ(use_and_free(pool, b()), scratch);
+  ASSERT_TRUE(second.end());
   Recording apart(c());
   EXPECT_NE(use_and_free(pool, c()), scratch);
-  EXPECT_EQ(use_and_free(pool, b()), scratch);
   ASSERT_TRUE(apart.end());
-  ASSERT_TRUE(second.end());
   capture.reset();
   EXPECT_EQ(memory->reserved_bytes(), kSize);
 
@@ -299,9 +299,78 @@ TEST_P(Graphs, HeedOrderAcrossAnnouncementsWithinOneCapture) {
   b().wait(a());
   std::optional<Capture> part(std::in_place, a(), memory);
   void* const on_a = use_and_free(pool, a());
+  part.emplace(c(), memory);
   part.emplace(b(), memory);
   EXPECT_NE(use_and_free(pool, b()), on_a);
+  part.reset();
   a().wait(b());
+  ASSERT_TRUE(graph.end());
+
+  Recording next(c());
+  pool.deallocate(memory.allocate(kSize, c()), c());
+  EXPECT_EQ(memory.reserved_bytes(), 2 * kSize);
+  EXPECT_TRUE(next.end());
+}
+
+TEST_P(Graphs, KeepOnlyTheBlockThatTheyFreeOfAnotherGraph) {
+  const Pool pool(device());
+  std::optional<Capture> capture(device());
+  Recording first(a());
+  void* const output = use(pool, a());
+  use_and_free(pool, a(), 4 * kSize);
+  ASSERT_TRUE(first.end());
+  Stall stall(a());
+  a().memset(output, 0, kSize);
+  Recording second(a());
+  pool.deallocate(output, a());
+  ASSERT_TRUE(second.end());
+  capture.reset();
+
+  first.drop();
+  EXPECT_TRUE(eventually([&] { return pool.stats().allocated_bytes == kSize; }));
+  second.drop();
+  EXPECT_TRUE(eventually([&] { return pool.stats().allocated_bytes == 0; }));
+  EXPECT_GE(pool.stats().pending_bytes, kSize);
+}
+
+TEST_P(Graphs, MemoryHeedsWorkFromBeforeTheCaptureThatFreedIt) {
+  const Pool pool(device());
+  const GraphMemory memory(pool);
+  Stall stall(a());
+  void* const freed = memory.allocate(kSize, a());
+  {
+    const Capture capture(a(), memory);
+    Recording graph(a());
+    pool.deallocate(freed, a());
+    EXPECT_TRUE(graph.end());
+  }
+  void* const dropped = memory.allocate(2 * kSize, a());
+  memory.restore({});
+  for (const std::size_t size : {2 * kSize, kSize}) {
+    void* const block = memory.allocate(size, b());
+    EXPECT_NE(block, freed);
+    EXPECT_NE(block, dropped);
+  }
+  memory.restore({});
+}
+
+TEST_P(Graphs, MemoryGoesBackBehindAllTheDevicesWork) {
+  const Pool pool(device());
+  std::optional<GraphMemory> memory(pool);
+  void* const block = memory->allocate(kSize, a());
+  Stall unrecorded_reader(b());
+  pool.deallocate(block, a());
+  a().synchronize();
+  memory.reset();
+  EXPECT_NE(use_and_free(pool, a()), block);
+}
+
+TEST_P(Graphs, StayValidWhenAnOutOfOrderQueueRefusesToJoin) {
+  const OutOfOrderQueue queue(device());
+  const Capture capture(device());
+  Recording graph(a());
+  EXPECT_TRUE(is_refused(ErrorCode::unsupported, "cannot join",
+                         [&] { queue.submit({a().record()}, [](const Queue&) {}); }));
   EXPECT_TRUE(graph.end());
 }
 
@@ -378,24 +447,31 @@ TEST_P(Graphs, TakeAFillOfAnyPatternAndRefuseASynchronize) {
 }
 
 TEST_P(Graphs, SurviveAQueueThatIsDroppedInTheCapture) {
-  const Pool pool(device());
-  engine::QueueProvider& queues = detail::Access::state(device())->queues();
-  const engine::QueueHandle handle = queues.create_queue();
-  void* const stream = std::bit_cast<void*>(handle);
-  std::optional queue(Queue::wrap(device(), stream));
-  std::optional<Capture> capture(device());
-  Stall stall(*queue);
-  void* const pending = use_and_free(pool, *queue);
-  Recording graph(device(), stream);
-  queue.reset();
-  ASSERT_TRUE(graph.end());
-  capture.reset();
-  EXPECT_NE(use_and_free(pool, b()), pending);
-  stall.end();
-  queues.synchronize(handle);
-  queues.destroy_queue(handle);
-  b().synchronize();
-  EXPECT_TRUE(empties(pool));
+  for (const bool is_wrapped_again : {false, true}) {
+    const Pool pool(device());
+    engine::QueueProvider& queues = detail::Access::state(device())->queues();
+    const engine::QueueHandle handle = queues.create_queue();
+    void* const stream = std::bit_cast<void*>(handle);
+    std::optional queue(Queue::wrap(device(), stream));
+    std::optional<Capture> capture(device());
+    Stall stall(*queue);
+    void* const pending = use_and_free(pool, *queue);
+    Recording graph(device(), stream);
+    queue.reset();
+    ASSERT_TRUE(graph.end());
+    if (is_wrapped_again) {
+      Recording other(a());
+      Queue::wrap(device(), stream);
+      EXPECT_TRUE(other.end());
+    }
+    capture.reset();
+    EXPECT_NE(use_and_free(pool, b()), pending);
+    stall.end();
+    queues.synchronize(handle);
+    queues.destroy_queue(handle);
+    b().synchronize();
+    EXPECT_TRUE(empties(pool));
+  }
 }
 
 TEST_P(Graphs, NeedNoAnnouncementOnARawStream) {

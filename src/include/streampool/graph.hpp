@@ -22,7 +22,8 @@ class GraphMemoryState;
 
 /// A shared handle to memory that several graphs use in turn. What one capture has freed serves the
 /// next, so the caller orders each launch after all earlier work on this memory. It goes back to
-/// the pool after the last handle and the last graph. Every call is thread-safe.
+/// the pool after the last handle, the last graph and the work that the device holds by then. Every
+/// call is thread-safe.
 class STREAMPOOL_API GraphMemory {
  public:
   struct Block {
