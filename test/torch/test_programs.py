@@ -21,6 +21,19 @@ def test_data_loader_workers():
     assert "loaded" in python(*RUN, PROGRAMS / "load_data.py").stdout
 
 
+def test_a_child_forked_before_cuda_starts_frees_its_tensors():
+    program = """
+import os, torch, streampool.torch
+streampool.torch.install()
+if os.fork() == 0:
+    torch.ones(2**20, device="cuda")
+    os._exit(torch.cuda.memory_allocated() != 0)
+assert os.wait()[1] == 0
+print("freed")
+"""
+    assert "freed" in python("-c", program).stdout
+
+
 def test_an_abandoned_capture_gives_its_memory_back():
     assert "emptied" in python(*RUN, PROGRAMS / "abandon_capture.py").stdout
 

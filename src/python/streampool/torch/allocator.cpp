@@ -24,7 +24,9 @@ using c10::CachingAllocator::Stat;
 /// Starts the handles of shared tensors. PyTorch's own allocator refuses it as a later version.
 constexpr std::string_view kHandlePrefix = "\x7fstreampool";
 
-// A forked child can use no CUDA memory, and a lock may have been held at the fork.
+constexpr int kMaxTrims = 10;
+
+// Forked after CUDA had started: it can use none of that, and a lock may have been held.
 constinit std::atomic<bool> is_forked_child = false;
 
 struct Checkpoint final : caching::AllocatorState {
@@ -207,11 +209,10 @@ class Allocator final : public caching::CUDAAllocator {
   }
   void beginAllocateToPool(DeviceIndex device, MempoolId_t id,
                            std::function<bool(cudaStream_t)> filter) override {
-    {
-      const std::lock_guard lock(state_.mutex);
-      state_.gpu(device).begin(id, filter);
-    }
-    if (is_native(device, id)) native_.beginAllocateToPool(device, id, std::move(filter));
+    if (is_native(device, id)) native_.beginAllocateToPool(device, id, filter);
+    const std::lock_guard lock(state_.mutex);
+    std::shared_ptr<void>* const companion = state_.gpu(device).begin(id, std::move(filter));
+    if (companion != nullptr && has_native_pools_) *companion = warn_native_of_capture(device);
   }
   void endAllocateToPool(DeviceIndex device, MempoolId_t id) override {
     if (is_native(device, id)) native_.endAllocateToPool(device, id);
@@ -236,11 +237,13 @@ class Allocator final : public caching::CUDAAllocator {
     if (is_native(device, id)) native_.setNoSplit(device, id);
   }
   void markCaptureBegin(DeviceIndex device) {
+    mark_capture(device, true);
     [&](auto& native) {
       if constexpr (requires { native.markCaptureBegin(device); }) native.markCaptureBegin(device);
     }(native_);
   }
   void markCaptureEnd(DeviceIndex device) {
+    mark_capture(device, false);
     [&](auto& native) {
       if constexpr (requires { native.markCaptureEnd(device); }) native.markCaptureEnd(device);
     }(native_);
@@ -328,7 +331,21 @@ class Allocator final : public caching::CUDAAllocator {
   }
   bool is_native(DeviceIndex device, MempoolId_t id) {
     const std::lock_guard lock(state_.mutex);
-    return !state_.gpu(device).private_pool(id).memory;
+    return state_.gpu(device).has_own_allocator(id);
+  }
+
+  void mark_capture(DeviceIndex device, bool has_begun) {
+    const std::lock_guard lock(state_.mutex);
+    state_.gpu(device).mark_capture(has_begun);
+  }
+  // While any pool is being allocated to, it records no event for the blocks that it serves.
+  std::shared_ptr<void> warn_native_of_capture(DeviceIndex device) {
+    const MempoolId_t unused{~c10::CaptureId_t{0}, ++warning_count_};
+    native_.beginAllocateToPool(device, unused, [](cudaStream_t) { return false; });
+    return {nullptr, [this, device, unused](void* /*nothing*/) {
+              native_.endAllocateToPool(device, unused);
+              native_.releasePool(device, unused);
+            }};
   }
 
   // As with PyTorch's own, it waits for the device's work.
@@ -342,11 +359,14 @@ class Allocator final : public caching::CUDAAllocator {
     const std::vector<Queue> queues = may_wait ? gpu->lasting_queues() : std::vector<Queue>();
     lock.unlock();
     for (const Queue& queue : queues) queue.synchronize();
-    gpu->pool().trim();
-    if (!has_released_pool) return;
-    // The driver tells of a graph's end a moment later, on a thread of its own.
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    gpu->pool().trim();
+    // The driver tells of a graph's end a moment later, and the events for its memory take another.
+    const int least_tries = has_released_pool ? 3 : 1;
+    for (int tries = 1;; ++tries) {
+      gpu->pool().trim();
+      const bool is_done = tries >= least_tries && gpu->pool().stats().pending_bytes == 0;
+      if (is_done || !may_wait || tries == kMaxTrims) return;
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
   }
 
   // PyTorch closes a shared tensor first, and waits for its stream afterwards.
@@ -368,6 +388,7 @@ class Allocator final : public caching::CUDAAllocator {
   Tensors tensors_{state_};
   caching::CUDAAllocator& native_;
   std::atomic<bool> has_native_pools_{false};
+  c10::CaptureId_t warning_count_ = 0;
 };
 
 }  // namespace
@@ -383,6 +404,8 @@ extern "C" STREAMPOOL_API bool streampool_torch_install() {
   Allocator::installed = new Allocator(*caching::get());
   caching::allocator.store(Allocator::installed);
   c10::SetAllocator(c10::kCUDA, Allocator::installed);
-  pthread_atfork(nullptr, nullptr, [] { streampool::pytorch::is_forked_child = true; });
+  pthread_atfork(nullptr, nullptr, [] {
+    streampool::pytorch::is_forked_child = Allocator::installed->initialized();
+  });
   return true;
 }

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <c10/cuda/CUDAGuard.h>
+#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 #include <functional>
 #include <list>
 #include <map>
+#include <memory>
 #include <optional>
+#include <set>
 #include <thread>
 #include <unordered_map>
 #include <utility>
@@ -17,6 +20,12 @@
 #include "streampool/graph.hpp"
 
 namespace streampool::pytorch {
+
+inline bool is_capturing(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  C10_CUDA_CHECK(cudaStreamIsCapturing(stream, &status));
+  return status != cudaStreamCaptureStatusNone;
+}
 
 struct PrivatePool {
   /// Empty for one with an allocator of its own.
@@ -68,9 +77,12 @@ class Gpu {
                 id.second, ") on this device");
     return found->second;
   }
-  PrivatePool& use(c10::MempoolId_t id, bool has_own_allocator) {
+  [[nodiscard]] bool has_own_allocator(c10::MempoolId_t id) const {
+    return private_pools_.contains(id) && !private_pools_.at(id).memory;
+  }
+  PrivatePool& use(c10::MempoolId_t id, bool is_native) {
     const auto [found, is_new] = private_pools_.try_emplace(id);
-    if (is_new && !has_own_allocator) found->second.memory.emplace(pool_);
+    if (is_new && !is_native) found->second.memory.emplace(pool_);
     ++found->second.use_count;
     return found->second;
   }
@@ -80,38 +92,72 @@ class Gpu {
     has_released_pool = true;
   }
 
-  /// Until `end`, the pool serves the streams that `filter` accepts.
-  void begin(c10::MempoolId_t id, std::function<bool(cudaStream_t)> filter) {
+  /// Until `end`, the pool serves the streams that `filter` accepts. For a capture it gives a place
+  /// for what is to last as long, and otherwise null.
+  std::shared_ptr<void>* begin(c10::MempoolId_t id, std::function<bool(cudaStream_t)> filter) {
     end_abandoned_captures();
     const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream(index_);
-    const Queue origin = queue(stream);
+    std::list<Scope> added(1);
+    Scope& scope = added.front();
+    scope.id = id;
+    scope.origin = stream.stream();
     // A graph's filter accepts nothing until its capture has begun.
-    const bool is_for_graph = !filter(stream.stream());
+    scope.is_for_graph = !filter(scope.origin);
+    scope.filter = std::move(filter);
     const PrivatePool& pool = use(id, false);
-    Scope& scope = scopes_.emplace_front(id, std::move(filter), stream.stream(), is_for_graph);
-    try {
-      pool.memory ? scope.capture.emplace(origin, *pool.memory) : scope.capture.emplace(device_);
-    } catch (...) {
-      scopes_.pop_front();
-      release(id);
-      throw;
+    auto using_pool = c10::make_scope_exit([&] { release(id); });
+    if (scope.is_for_graph) {
+      pool.memory ? scope.capture.emplace(queue(stream), *pool.memory)
+                  : scope.capture.emplace(device_);
     }
+    using_pool.release();
+    scopes_.splice(scopes_.begin(), added);
+    return scope.is_for_graph ? &scope.companion : nullptr;
   }
   void end(c10::MempoolId_t id) {
-    const auto found = std::ranges::find(scopes_, id, &Scope::id);
-    TORCH_CHECK(found != scopes_.end(), "endAllocateToPool: not currently recording to mempool_id");
-    scopes_.erase(found);
+    auto found = std::ranges::find_if(scopes_, [&](const Scope& scope) {
+      return scope.id == id && scope.thread == std::this_thread::get_id();
+    });
+    if (found == scopes_.end()) found = std::ranges::find(scopes_, id, &Scope::id);
+    if (found != scopes_.end()) {
+      scopes_.erase(found);
+      return;
+    }
+    TORCH_CHECK(abandoned_.erase(id) != 0, "endAllocateToPool: not recording to that pool");
+    use(id, false);  // This release of PyTorch cleans up after all, and will release it next.
   }
   /// When a capture fails, PyTorch may call neither `end` nor `release`.
   void end_abandoned_captures() {
     scopes_.remove_if([&](const Scope& scope) {
-      const bool is_abandoned = scope.is_for_graph && scope.thread == std::this_thread::get_id() &&
-                                !is_capturing(scope.origin);
-      if (is_abandoned) release(scope.id);
-      return is_abandoned;
+      if (!scope.is_for_graph || scope.thread != std::this_thread::get_id() ||
+          is_capturing(scope.origin)) {
+        return false;
+      }
+      abandoned_.insert(scope.id);
+      release(scope.id);
+      return true;
     });
   }
-  [[nodiscard]] bool may_be_capturing() const { return !scopes_.empty(); }
+  /// Newer releases end a capture's scope around the body of a conditional node, and mark the
+  /// whole.
+  void mark_capture(bool has_begun) {
+    if (has_begun) marked_captures_.emplace_back(device_);
+    if (!has_begun && !marked_captures_.empty()) marked_captures_.pop_back();
+  }
+  [[nodiscard]] bool may_be_capturing() const {
+    return !marked_captures_.empty() || std::ranges::any_of(scopes_, &Scope::is_for_graph);
+  }
+
+  /// A footprint near the live bytes needs streams to wait for each other's frees sooner than
+  /// `auto` has them do.
+  void follow_peak(std::size_t peak_bytes) {
+    constexpr std::size_t kLeast = std::size_t{64} << 20;
+    const std::size_t allowed = std::max(kLeast, peak_bytes / 16);
+    if (is_max_pending_ours_ && allowed > pool_.max_pending().value_or(0)) {
+      pool_.set_max_pending(allowed);
+    }
+  }
+
   /// The private pool that serves the stream now.
   [[nodiscard]] c10::MempoolId_t route(cudaStream_t stream) const {
     for (const Scope& scope : scopes_) {
@@ -125,35 +171,26 @@ class Gpu {
 
  private:
   struct Scope {
-    Scope(c10::MempoolId_t id, std::function<bool(cudaStream_t)> filter, cudaStream_t origin,
-          bool is_for_graph)
-        : id(std::move(id)),
-          filter(std::move(filter)),
-          origin(origin),
-          is_for_graph(is_for_graph) {}
-
     c10::MempoolId_t id;
     std::function<bool(cudaStream_t)> filter;
-    cudaStream_t origin;
-    bool is_for_graph;
+    cudaStream_t origin = nullptr;
+    bool is_for_graph = false;
     std::thread::id thread = std::this_thread::get_id();
     std::optional<Capture> capture;
+    std::shared_ptr<void> companion;
   };
-
-  static bool is_capturing(cudaStream_t stream) {
-    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-    C10_CUDA_CHECK(cudaStreamIsCapturing(stream, &status));
-    return status != cudaStreamCaptureStatusNone;
-  }
 
   const c10::DeviceIndex index_;
   const Device device_;
   const Pool pool_ = device_.default_pool();
   const std::size_t first_limit_ = pool_.limit();
+  const bool is_max_pending_ours_ = !pool_.max_pending();
   std::unordered_map<cudaStream_t, Queue> queues_;
   std::map<c10::MempoolId_t, PrivatePool> private_pools_;
   /// Innermost first.
   std::list<Scope> scopes_;
+  std::set<c10::MempoolId_t> abandoned_;
+  std::list<Capture> marked_captures_;
 };
 
 }  // namespace streampool::pytorch

@@ -76,6 +76,7 @@ class Tensors {
     lock.lock();
     state_.history.record(History::Action::ALLOC, address, block, block.context);
     state_.ledger.add(address, std::move(block));
+    gpu.follow_peak(state_.ledger.stats(stream.device_index()).allocated_bytes[0].peak);
     lock.unlock();
     tell_profilers(gpu, address, static_cast<std::int64_t>(rounded(size)));
     return address;
@@ -134,7 +135,7 @@ class Tensors {
     const Queue external = Queue::wrap(gpu.device(), block.stream);
     void* const address = allocate(external);
     // So that the free awaits this stream even if it has been destroyed by then.
-    gpu.pool().record_use(address, external);
+    if (!is_capturing(block.stream)) gpu.pool().record_use(address, external);
     return address;
   }
 
