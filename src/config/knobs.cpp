@@ -89,7 +89,7 @@ constexpr std::array kKnobs{
         "record", "A file to write the pool's trace to. `%p` stands for the process id"),
     knob<&Config::streams_outlive_pool, Flag>(
         "streams_outlive_pool",
-        "The C functions take every stream to be neither destroyed nor captured. They read it at "
+        "The C functions take every stream to make the promises of a Queue. They read it at "
         "their first use of a device; in code it has no effect"),
 };
 

@@ -10,7 +10,7 @@ namespace streampool {
 
 enum class ErrorCode {
   invalid_argument,  ///< A bad alignment, knob or ordinal, or a queue of another device.
-  invalid_pointer,   ///< A double, interior or foreign free.
+  invalid_pointer,   ///< A double, interior or foreign free, or a stale export.
   unavailable,       ///< No driver or no device.
   unsupported,       ///< The device cannot do this.
   driver,            ///< A driver call failed.

@@ -70,7 +70,7 @@ STREAMPOOL_API streampool_status_t streampool_graph_memory_restore(
 STREAMPOOL_API streampool_status_t streampool_capture_create(streampool_device_t* device,
                                                              streampool_capture_t** capture);
 /* The capture that `origin` takes part in also gets its blocks of that memory's pool from
- * `memory`. What it frees serves another capture only after this handle is released. */
+ * `memory`. */
 STREAMPOOL_API streampool_status_t streampool_capture_create_with_memory(
     streampool_queue_t* origin, streampool_graph_memory_t* memory, streampool_capture_t** capture);
 STREAMPOOL_API streampool_status_t streampool_capture_release(streampool_capture_t* capture);
