@@ -17,7 +17,7 @@ using Effort = Central::Effort;
 
 constexpr std::int64_t kNoEvents = std::numeric_limits<std::int64_t>::max();
 constexpr std::int64_t kEventAtEveryFree = std::numeric_limits<std::int64_t>::min();
-constexpr std::size_t kBytesBetweenEvents = 32 * kMiB;
+constexpr std::int64_t kBytesBetweenEvents = 32 * kMiB;
 
 /// Room made under one bound can bring up the next, and other threads move memory meanwhile.
 constexpr int kMinRounds = 4;
@@ -358,14 +358,15 @@ void Supply::review_headroom(std::size_t next_growth) {
   central_.allow_side_zones_to_grow(headroom >= kMinHeadroomForSideZones);
 }
 
+// A hole has the newest stamp of its parts, so one free with no event keeps others from waiting for
+// any of it. A bound that the program has set would not hold then.
 void Supply::review_event_allowance() {
-  const std::size_t bytes = std::min(kBytesBetweenEvents, max_pending().value_or(kUnlimited));
-  if ((is_near_limit_ || bytes == 0) &&
-      std::max(device_.timelines().count(), caches_.count()) > 1) {
-    event_allowance_ = kEventAtEveryFree;
-  } else {
-    event_allowance_ = caches_.count() > 1 ? static_cast<std::int64_t>(bytes) : kNoEvents;
-  }
+  const std::size_t bound = max_pending().value_or(kUnlimited);
+  const std::size_t queues = is_near_limit_ || bound == 0
+                                 ? std::max(device_.timelines().count(), caches_.count())
+                                 : caches_.count();
+  const bool is_tight = is_near_limit_ || bound != kUnlimited;
+  event_allowance_ = queues <= 1 ? kNoEvents : is_tight ? kEventAtEveryFree : kBytesBetweenEvents;
 }
 
 void Supply::reset_peak() {

@@ -15,7 +15,7 @@ import time
 from multiprocessing.connection import Connection
 
 MIB = 2**20
-WARM_ROUNDS = 2
+WARM_ROUNDS = 3
 
 
 class Worker:
@@ -99,12 +99,16 @@ def ask(workers: list[Connection], *request: object) -> list:
 def compare_steps(names: list[str], workers: list[Connection], rounds: int) -> None:
     for _ in range(WARM_ROUNDS):
         ask(workers, "run_round")
-    times = [[ask([worker], "run_round")[0] for worker in workers] for _ in range(rounds)]
+    times = [[0.0] * len(workers) for _ in range(rounds)]
+    for turn, row in enumerate(times):
+        for place in range(len(workers)):
+            index = (turn + place) % len(workers)  # So that none always comes after the same one.
+            row[index] = ask([workers[index]], "run_round")[0]
     for index, (digest, allocated, reserved) in enumerate(ask(workers, "outcome")):
-        ratios = sorted(row[index] / row[0] for row in times)
+        low, ratio, high = statistics.quantiles(row[index] / row[0] for row in times)
         print(
             f"  {names[index]:28} {1000 * statistics.median(row[index] for row in times):7.1f} ms"
-            f"  time {statistics.median(ratios):.3f} ({ratios[0]:.3f}-{ratios[-1]:.3f})"
+            f"  time {ratio:.3f} (quartiles {low:.3f}, {high:.3f})"
             f"  allocated {allocated / MIB:6.0f} MiB  reserved {reserved / allocated:.3f}"
             f"  results {digest}",
             flush=True,
@@ -121,7 +125,7 @@ def main() -> None:
         default=["default", "expandable", "streampool"],
         help="times are over the first's; streampool:KNOBS sets knobs",
     )
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--cap", type=float, default=16, help="in GiB")
     options = parser.parse_args()
 

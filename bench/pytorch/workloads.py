@@ -34,7 +34,7 @@ class Workload:
 class Gpt2(Workload):
     """GPT-2 (124M) training on 1024 tokens, with AdamW and bfloat16 autocast."""
 
-    batch, steps_a_round = 8, 5
+    batch, steps_a_round = 8, 3
 
     def __init__(self) -> None:
         super().__init__()
@@ -51,7 +51,7 @@ class Gpt2(Workload):
 class FineTuning(Workload):
     """LoRA on a Llama of 1.1B parameters in bfloat16. Each step has 128 to 1024 tokens a row."""
 
-    batch, steps_a_round = 4, 4
+    batch, steps_a_round = 4, 2
 
     def __init__(self) -> None:
         super().__init__()
@@ -76,7 +76,7 @@ class FineTuning(Workload):
 class ResNet(Workload):
     """ResNet-50 training in bfloat16 autocast, while another stream uploads the next batch."""
 
-    batch, steps_a_round = 128, 6
+    batch, steps_a_round = 128, 5
 
     def __init__(self) -> None:
         super().__init__()
@@ -112,7 +112,7 @@ class Serving(Workload):
     A request has from a quarter of the batch to all of it, and 64 to 512 tokens a row.
     """
 
-    batch, steps_a_round = 64, 4
+    batch, steps_a_round = 64, 2
 
     def __init__(self) -> None:
         super().__init__()

@@ -56,6 +56,17 @@ TEST_P(AMiss, WaitsInsteadOfGrowingOnceMaxPendingIsLowered) {
   EXPECT_EQ(pool.stats().waits, 1U);
 }
 
+TEST_P(AMiss, WaitsForAHoleWhoseLastFreeWasSmall) {
+  const Pool pool = make_pool("max_pending=8M");
+  use_and_free(pool, 256, b());
+  const Stall stall(a());
+  void* const large = pool.allocate(kSize, a());
+  void* const last = pool.allocate(kMebibyte, a());
+  pool.deallocate(large, a());
+  pool.deallocate(last, a());
+  EXPECT_EQ(use_and_free(pool, kSize, b()), large);
+}
+
 TEST_P(AMiss, TakesABlockThatOnlyAwaitsAnotherUserAtTheFirstTry) {
   const std::size_t size = scaled(128 * kMebibyte);
   const Pool pool = make_pool(knob("limit", 2 * size));

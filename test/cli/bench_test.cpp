@@ -67,7 +67,7 @@ TEST(Bench, EveryHostBenchmarkRuns) {
 
 TEST(Bench, SimulatedFiguresAreLabelled) {
   const json runs = run_briefly("sim");
-  EXPECT_EQ(runs.size(), 18U);
+  EXPECT_EQ(runs.size(), 20U);
   for (const json& run : runs) {
     EXPECT_EQ(run.at("label"), "simulated");
   }

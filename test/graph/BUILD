@@ -20,7 +20,11 @@ streampool_test(
 
 cuda_stand_in_test(
     name = "graph_on_stand_in",
-    # Without cuCtxRecordEvent the announcement's end blocks until the test's stall gives up.
-    leave_out_by_version = {"12.1": ["*.SurviveAQueueThatIsDroppedInTheCapture/*"]},
+    # Without cuCtxRecordEvent these wait for the whole context, and so for their own stalls.
+    leave_out_by_version = {"12.1": [
+        "*.MemoryGoesBackBehindAllTheDevicesWork/*",
+        "*.MemoryIsStreamOrderedOutsideCaptures/*",
+        "*.SurviveAQueueThatIsDroppedInTheCapture/*",
+    ]},
     program = ":graph_test",
 )
