@@ -39,7 +39,8 @@ Queue Queue::wrap(const Device& device, void* native_queue) {
   return Queue(publicly([&] {
     state->queues().check_queue(handle);
     // A capture that is under way may not have been announced.
-    const bool is_capturing = !state->queues().identify(handle);
+    const bool is_capturing =
+        state->backend().captures() != nullptr && !state->queues().identify(handle);
     const auto make = [&](QueueState::Tie tie) {
       return std::make_shared<QueueState>(state, handle, tie);
     };

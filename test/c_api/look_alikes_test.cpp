@@ -295,6 +295,8 @@ TEST_P(LookAlikes, APromiseMakesTheStreamAQueueUntilItIsWithdrawn) {
   // A stream's own cache has what it freed last, and a Queue's is not the raw stream's.
   const Queue queue = Queue::wrap(device(), stream);
   const Pool shared = pool();
+  // Or a miss could drain that cache, depending on what earlier tests have left.
+  must(streampool_cuda_free_async(allocate(1000, stream), stream));
   void* const cached = shared.allocate(1000, queue);
   shared.deallocate(cached, queue);
   const auto is_the_queues = [&](void* block) {

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <set>
 #include <system_error>
 #include <utility>
 
@@ -15,11 +16,12 @@ namespace {
 /// The host's free memory moves with every other process, but its pages all lie in memory files.
 std::size_t bytes_in_memory_files() {
   std::size_t bytes = 0;
+  std::set<ino_t> seen;  // Sharing opens a file again for a moment.
   for (const auto& descriptor : std::filesystem::directory_iterator("/proc/self/fd")) {
     std::error_code error;
     struct stat status {};
     if (read_symlink(descriptor.path(), error).string().starts_with("/memfd:streampool") &&
-        stat(descriptor.path().c_str(), &status) == 0) {
+        stat(descriptor.path().c_str(), &status) == 0 && seen.insert(status.st_ino).second) {
       bytes += static_cast<std::size_t>(status.st_blocks) * S_BLKSIZE;
     }
   }
