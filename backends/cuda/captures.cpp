@@ -38,14 +38,14 @@ std::optional<Captures::Info> Captures::info_of(engine::QueueHandle queue) {
   const CUgraphNode* frontier = nullptr;
   const EdgeData* edges = nullptr;
   std::size_t count = 0;
-  const auto older = get_capture_info_ == nullptr
-                         ? STREAMPOOL_CUDA_FUNCTION(driver_, cuStreamGetCaptureInfo, 11030)
-                         : nullptr;
-  const CUresult result = context_.run([&] {
-    return older != nullptr
-               ? older(stream, &status, &id, &graph, &frontier, &count)
-               : get_capture_info_(stream, &status, &id, &graph, &frontier, &edges, &count);
-  });
+  CUresult result = CUDA_SUCCESS;
+  if (get_capture_info_ != nullptr) {
+    result = context_.run(
+        [&] { return get_capture_info_(stream, &status, &id, &graph, &frontier, &edges, &count); });
+  } else {
+    const auto older = STREAMPOOL_CUDA_FUNCTION(driver_, cuStreamGetCaptureInfo, 11030);
+    result = context_.run([&] { return older(stream, &status, &id, &graph, &frontier, &count); });
+  }
   if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return std::nullopt;
   driver_.check(result, "cuStreamGetCaptureInfo");
   if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) return std::nullopt;
@@ -66,16 +66,16 @@ std::optional<engine::CapturePoint> Captures::point_of(engine::QueueHandle queue
 
 std::vector<GraphNode> Captures::predecessors(GraphNode node) {
   auto* const handle = std::bit_cast<CUgraphNode>(node);
-  const auto older = get_dependencies_ == nullptr
-                         ? STREAMPOOL_CUDA_FUNCTION(driver_, cuGraphNodeGetDependencies, 10000)
-                         : nullptr;
   std::size_t count = 0;
   const auto ask = [&](CUgraphNode* nodes, EdgeData* edges) {
-    driver_.check(context_.run([&] {
-      return older != nullptr ? older(handle, nodes, &count)
-                              : get_dependencies_(handle, nodes, edges, &count);
-    }),
-                  "cuGraphNodeGetDependencies");
+    CUresult result = CUDA_SUCCESS;
+    if (get_dependencies_ != nullptr) {
+      result = context_.run([&] { return get_dependencies_(handle, nodes, edges, &count); });
+    } else {
+      const auto older = STREAMPOOL_CUDA_FUNCTION(driver_, cuGraphNodeGetDependencies, 10000);
+      result = context_.run([&] { return older(handle, nodes, &count); });
+    }
+    driver_.check(result, "cuGraphNodeGetDependencies");
   };
   ask(nullptr, nullptr);
   std::vector<CUgraphNode> nodes(count);

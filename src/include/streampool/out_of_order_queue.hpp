@@ -51,7 +51,9 @@ class STREAMPOOL_API OutOfOrderQueue {
   /// Blocks until all commands so far are done.
   void synchronize() const;
 
-  friend bool operator==(const OutOfOrderQueue& a, const OutOfOrderQueue& b) { return a.lanes_ == b.lanes_; }
+  friend bool operator==(const OutOfOrderQueue& a, const OutOfOrderQueue& b) {
+    return a.lanes_ == b.lanes_;
+  }
   friend bool operator!=(const OutOfOrderQueue& a, const OutOfOrderQueue& b) { return !(a == b); }
 
  private:

@@ -66,7 +66,8 @@ class STREAMPOOL_API Queue {
   void fill(void* to, const void* pattern, std::size_t pattern_size, std::size_t size) const;
   /// `count` copies of `value`.
   template <typename T>
-  void fill(T* to, const std::enable_if_t<std::is_trivially_copyable_v<T>, T>& value, std::size_t count) const {
+  void fill(T* to, const std::enable_if_t<std::is_trivially_copyable_v<T>, T>& value,
+            std::size_t count) const {
     fill(to, &value, sizeof(T), count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T));
   }
   /// Starts to move shared memory.

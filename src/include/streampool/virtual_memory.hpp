@@ -45,7 +45,9 @@ class STREAMPOOL_API AddressRange {
   }
   [[nodiscard]] std::size_t size() const noexcept;
 
-  friend bool operator==(const AddressRange& a, const AddressRange& b) { return a.state_ == b.state_; }
+  friend bool operator==(const AddressRange& a, const AddressRange& b) {
+    return a.state_ == b.state_;
+  }
   friend bool operator!=(const AddressRange& a, const AddressRange& b) { return !(a == b); }
 
  private:
@@ -69,7 +71,9 @@ class STREAMPOOL_API PhysicalMemory {
   [[nodiscard]] Device device() const;
   [[nodiscard]] std::size_t size() const noexcept;
 
-  friend bool operator==(const PhysicalMemory& a, const PhysicalMemory& b) { return a.state_ == b.state_; }
+  friend bool operator==(const PhysicalMemory& a, const PhysicalMemory& b) {
+    return a.state_ == b.state_;
+  }
   friend bool operator!=(const PhysicalMemory& a, const PhysicalMemory& b) { return !(a == b); }
 
  private:

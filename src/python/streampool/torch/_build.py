@@ -51,8 +51,8 @@ def _compile(output: Path) -> None:
     compiler = shlex.split(os.environ.get("CXX") or "c++")
     if shutil.which(compiler[0]) is None:
         raise RuntimeError(
-            f"streampool compiles its PyTorch allocator on first use, and finds no {compiler[0]!r}. "
-            "Install g++ 11 or newer, or set CXX to a C++20 compiler."
+            "streampool compiles its PyTorch allocator on first use, and finds no "
+            f"{compiler[0]!r}. Install g++ 11 or newer, or set CXX to a C++20 compiler."
         )
     command = [*compiler, "-std=c++20", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-pthread"]
     command += ["-fvisibility=hidden", "-I", str(include_dir())]
