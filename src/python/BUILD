@@ -1,4 +1,4 @@
-load("//toolchain:rules.bzl", "streampool_binary")
+load("//toolchain:rules.bzl", "streampool_binary", "streampool_library")
 load("//toolchain/python:package.bzl", "python_package")
 
 streampool_binary(
@@ -21,3 +21,20 @@ python_package(
     library = "//src:libstreampool.so",
     visibility = ["//test:__subpackages__"],
 )
+
+# install() compiles it on the user's machine. These show that it will.
+[
+    streampool_library(
+        name = "allocator_on_%s_pytorch" % release,
+        testonly = True,
+        srcs = glob(["streampool/torch/*pp"]),
+        deps = [
+            "//src:streampool",
+            "//toolchain/pytorch:" + release,
+        ],
+    )
+    for release in [
+        "oldest",
+        "newest",
+    ]
+]

@@ -1,6 +1,5 @@
 // PyTorch's CUDAAllocator on the devices' default pools. install() compiles it against the PyTorch
-// in use, since that class changes with each release. Calls that only some releases have lack
-// `override`.
+// in use, since that class changes with each release.
 #include <pthread.h>
 
 #include <atomic>
@@ -90,7 +89,9 @@ class Allocator final : public caching::CUDAAllocator {
   // The cache and its limit
 
   void emptyCache(MempoolId_t pool) override {
-    for (DeviceIndex device = 0; device < state_.device_count; ++device) empty_cache(device);
+    for (int device = 0; device < state_.device_count; ++device) {
+      empty_cache(static_cast<DeviceIndex>(device));
+    }
     if (has_native_pools_) native_.emptyCache(pool);
   }
   double getMemoryFraction(DeviceIndex device) override {
@@ -181,7 +182,6 @@ class Allocator final : public caching::CUDAAllocator {
   void popCompileContext() override {
     if (!History::compile_contexts.empty()) History::compile_contexts.pop_back();
   }
-  bool supportsUserMetadata() { return true; }
   void setUserMetadata(const std::string& metadata) override { History::metadata = metadata; }
   std::string getUserMetadata() override { return History::metadata; }
   void attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) override {
@@ -189,9 +189,6 @@ class Allocator final : public caching::CUDAAllocator {
     const std::lock_guard lock(state_.mutex);
     state_.observers.push_back(std::move(observer));
   }
-  /// For a policy of PyTorch's own allocator, which this one lacks: there is never anything to
-  /// tell.
-  void attachOomRejectionObserver(caching::OutOfMemoryObserver /*observer*/) {}
   void attachAllocatorTraceTracker(caching::AllocatorTraceTracker tracker) override {
     native_.attachAllocatorTraceTracker(tracker);
     const std::lock_guard lock(state_.mutex);
@@ -236,18 +233,6 @@ class Allocator final : public caching::CUDAAllocator {
   void setNoSplit(DeviceIndex device, MempoolId_t id) override {
     if (is_native(device, id)) native_.setNoSplit(device, id);
   }
-  void markCaptureBegin(DeviceIndex device) {
-    mark_capture(device, true);
-    [&](auto& native) {
-      if constexpr (requires { native.markCaptureBegin(device); }) native.markCaptureBegin(device);
-    }(native_);
-  }
-  void markCaptureEnd(DeviceIndex device) {
-    mark_capture(device, false);
-    [&](auto& native) {
-      if constexpr (requires { native.markCaptureEnd(device); }) native.markCaptureEnd(device);
-    }(native_);
-  }
 
   bool checkPoolLiveAllocations(DeviceIndex /*device*/, MempoolId_t id,
                                 const std::unordered_set<void*>& expected) override {
@@ -270,6 +255,7 @@ class Allocator final : public caching::CUDAAllocator {
       DeviceIndex device, std::shared_ptr<caching::AllocatorState> state) override {
     const auto& checkpoint = dynamic_cast<const Checkpoint&>(*state);
     std::vector<GraphMemory::Block> live;
+    live.reserve(checkpoint.blocks.size());
     for (const auto& [address, block] : checkpoint.blocks) {
       live.push_back({address, rounded(block.requested)});
     }
@@ -309,6 +295,26 @@ class Allocator final : public caching::CUDAAllocator {
                ? cudaMemcpyAsync(to, from, size, cudaMemcpyDeviceToDevice, stream)
                : cudaMemcpyPeerAsync(to, to_device, from, from_device, size, stream);
   }
+
+  // NOLINTBEGIN(modernize-use-override): only later releases have these.
+
+  bool supportsUserMetadata() { return true; }
+  /// For a policy of PyTorch's own allocator, which this one lacks: there is nothing to tell.
+  void attachOomRejectionObserver(caching::OutOfMemoryObserver /*observer*/) {}
+  void markCaptureBegin(DeviceIndex device) {
+    mark_capture(device, true);
+    [&](auto& native) {
+      if constexpr (requires { native.markCaptureBegin(device); }) native.markCaptureBegin(device);
+    }(native_);
+  }
+  void markCaptureEnd(DeviceIndex device) {
+    mark_capture(device, false);
+    [&](auto& native) {
+      if constexpr (requires { native.markCaptureEnd(device); }) native.markCaptureEnd(device);
+    }(native_);
+  }
+
+  // NOLINTEND(modernize-use-override)
 
  private:
   static void delete_block(void* address) { installed->raw_delete(address); }
