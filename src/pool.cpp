@@ -12,6 +12,7 @@
 #include "src/errors.hpp"
 #include "src/pool_manager.hpp"
 #include "src/queue_calls.hpp"
+#include "src/warm_calls.hpp"
 
 namespace streampool {
 namespace {
@@ -19,7 +20,6 @@ namespace {
 using detail::Access;
 using detail::PoolState;
 using detail::publicly;
-using detail::QueueState;
 
 std::shared_ptr<PoolState> open(const Device& device, const detail::PoolRequest& request) {
   return publicly(
@@ -55,16 +55,7 @@ Device Pool::device() const { return Access::handle<Device>(state_->device()); }
 
 [[gnu::flatten]] void* Pool::allocate(std::size_t size, const Queue& queue,
                                       std::size_t alignment) const {
-  if (!detail::needs_memory(size, alignment)) return nullptr;
-  const QueueState& user = *Access::state(queue);
-  engine::Pool& pool = state_->engine();
-  engine::QueueCache* const cache = pool.find_cache(user.slot());
-  if (user.device().get() != state_->plain_device() || cache == nullptr ||
-      engine::Family::is_any_capture_announced()) [[unlikely]] {
-    return detail::allocate_on(state_->engine(), size, user, alignment);
-  }
-  return detail::block_or_throw(
-      publicly([&] { return pool.allocate_plain(size, alignment, *cache); }), pool, size);
+  return detail::allocate_warm(*this, size, queue, alignment);
 }
 
 void* Pool::try_allocate(std::size_t size, const Queue& queue,
@@ -88,14 +79,7 @@ void* Pool::allocate_sync(std::size_t size, std::size_t alignment) const {
 }
 
 [[gnu::flatten]] void Pool::deallocate(void* block, const Queue& queue) const {
-  if (block == nullptr) return;
-  const auto address = std::bit_cast<engine::Address>(block);
-  const QueueState& user = *Access::state(queue);
-  if (user.device().get() != state_->plain_device() || user.timeline() == nullptr ||
-      engine::Family::is_any_capture_announced()) [[unlikely]] {
-    return detail::deallocate_on(state_->engine(), address, user);
-  }
-  publicly([&] { state_->engine().deallocate_plain(address, *user.timeline()); });
+  detail::deallocate_warm(*this, block, queue);
 }
 
 void Pool::deallocate_sync(void* block) const {

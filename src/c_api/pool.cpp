@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "src/c_api/handles.hpp"
+#include "src/warm_calls.hpp"
 
 using streampool::Budget;
 using streampool::Pool;
@@ -15,6 +16,8 @@ using streampool::c_api::returning;
 using streampool::c_api::to_c;
 using streampool::c_api::to_cpp;
 using streampool::c_api::use;
+using streampool::detail::allocate_warm;
+using streampool::detail::deallocate_warm;
 
 STREAMPOOL_HANDLE(budget, Budget, "the budget");
 
@@ -99,10 +102,10 @@ streampool_status_t streampool_pool_is_read_only(streampool_pool_t* pool, bool* 
   return returning(is_read_only, [&] { return use(pool).is_read_only(); });
 }
 
-streampool_status_t streampool_pool_allocate(streampool_pool_t* pool, size_t size,
-                                             streampool_queue_t* queue, size_t alignment,
-                                             void** block) {
-  return returning(block, [&] { return use(pool).allocate(size, use(queue), alignment); });
+[[gnu::flatten]] streampool_status_t streampool_pool_allocate(streampool_pool_t* pool, size_t size,
+                                                              streampool_queue_t* queue,
+                                                              size_t alignment, void** block) {
+  return returning(block, [&] { return allocate_warm(use(pool), size, use(queue), alignment); });
 }
 
 streampool_status_t streampool_pool_allocate_sync(streampool_pool_t* pool, size_t size,
@@ -110,9 +113,10 @@ streampool_status_t streampool_pool_allocate_sync(streampool_pool_t* pool, size_
   return returning(block, [&] { return use(pool).allocate_sync(size, alignment); });
 }
 
-streampool_status_t streampool_pool_deallocate(streampool_pool_t* pool, void* block,
-                                               streampool_queue_t* queue) {
-  return guarded([&] { use(pool).deallocate(block, use(queue)); });
+[[gnu::flatten]] streampool_status_t streampool_pool_deallocate(streampool_pool_t* pool,
+                                                                void* block,
+                                                                streampool_queue_t* queue) {
+  return guarded([&] { deallocate_warm(use(pool), block, use(queue)); });
 }
 
 streampool_status_t streampool_pool_deallocate_sync(streampool_pool_t* pool, void* block) {
