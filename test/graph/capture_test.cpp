@@ -202,6 +202,26 @@ TEST_P(Graphs, StayValidWhileThePoolStartsReclaimsAndIsTrimmed) {
   }
 }
 
+TEST_P(Graphs, StayValidWhenOthersWantMemoryThatAwaitsTheCapturingQueue) {
+  const Pool pool(device());
+  std::optional<Capture> capture(device());
+  Stall stall(a());
+  void* const used = use(pool, b());
+  pool.record_use(used, a());
+  void* const freed = use_and_free(pool, a());
+  Recording graph(a());
+  pool.deallocate(used, b());
+  b().synchronize();
+  void* const other = use_and_free(pool, c());
+  EXPECT_NE(other, used);
+  EXPECT_NE(other, freed);
+  pool.trim();
+  EXPECT_TRUE(graph.end());
+  capture.reset();
+  stall.end();
+  EXPECT_TRUE(empties(pool));
+}
+
 // Scenario 15.
 TEST_P(Graphs, GiveTheirMemoryBackWhenTheCaptureIsAbandoned) {
   const Pool pool(device());
