@@ -52,7 +52,7 @@ def _compile(output: Path) -> None:
     if shutil.which(compiler[0]) is None:
         raise RuntimeError(
             "streampool compiles its PyTorch allocator on first use, and finds no "
-            f"{compiler[0]!r}. Install g++ 11 or newer, or set CXX to a C++20 compiler."
+            f"{compiler[0]!r}. Install g++ 12 or newer, or set CXX to a C++20 compiler."
         )
     command = [*compiler, "-std=c++20", "-O2", "-DNDEBUG", "-shared", "-fPIC", "-pthread"]
     command += ["-fvisibility=hidden", "-I", str(include_dir())]
@@ -65,7 +65,7 @@ def _compile(output: Path) -> None:
     if result.returncode != 0:
         raise RuntimeError(
             f"streampool's allocator does not compile against PyTorch {torch.__version__}. Set CXX "
-            "to g++ 11 or newer, and use a released PyTorch. The command was:\n"
+            "to g++ 12 or newer, and use a released PyTorch. The command was:\n"
             f"{shlex.join(command)}\n{result.stderr[:4000]}"
         )
 
