@@ -129,7 +129,6 @@ TEST_P(Graphs, ReuseAcrossForkedStreamsOnlyAfterAJoin) {
   EXPECT_TRUE(graph.end());
 }
 
-// Scenario 14.
 TEST_P(Graphs, ReuseABlockThatASecondStreamHasUsed) {
   const Pool pool(device());
   const Capture capture(device());
@@ -163,7 +162,6 @@ TEST_P(Graphs, HoldBackABlockUntilItsOtherStreamHasJoined) {
   EXPECT_TRUE(graph.end());
 }
 
-// Scenario 13.
 TEST_P(Graphs, StayValidWhileThePoolStartsReclaimsAndIsTrimmed) {
   for (const char* knobs : {"limit=96M", "limit=96M,mapping=off"}) {
     SCOPED_TRACE(knobs);
@@ -222,7 +220,6 @@ TEST_P(Graphs, StayValidWhenOthersWantMemoryThatAwaitsTheCapturingQueue) {
   EXPECT_TRUE(empties(pool));
 }
 
-// Scenario 15.
 TEST_P(Graphs, GiveTheirMemoryBackWhenTheCaptureIsAbandoned) {
   const Pool pool(device());
   void* const older = use(pool, a());

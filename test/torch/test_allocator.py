@@ -85,7 +85,6 @@ def test_record_stream_protects_a_block():
 
 
 def test_a_host_far_ahead_does_not_inflate_the_peak():
-    """Scenario 5."""
     main, side = torch.cuda.current_stream(), torch.cuda.Stream()
     before = torch.cuda.memory_reserved()
     seen = torch.zeros(200, 2, dtype=torch.uint8, device="cuda")
