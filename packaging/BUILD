@@ -1,5 +1,7 @@
 load("//toolchain:rules.bzl", "streampool_library")
 
+exports_files(["notices.sh"])
+
 # For the shared library alone: see the file.
 streampool_library(
     name = "older_runtime",

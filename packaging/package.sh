@@ -3,21 +3,10 @@
 
 : "${root:?this file is sourced by ./dev}"
 
-# Debian's packages of the code that is compiled in, and of the libraries that the tarball bundles.
-readonly code_in_library=(libfmt-dev libze-dev nlohmann-json3-dev)
-readonly code_in_command=(libcli11-dev libcsv-dev)
-readonly code_bundled=(libbenchmark-dev libjemalloc-dev)
+# shellcheck source=packaging/notices.sh
+source "$root/packaging/notices.sh"
 
 last_commit() { git -C "$root" log -1 --format="$1"; }
-
-# Usage: print_notices WHERE PACKAGE...
-print_notices() {
-  local package
-  for package in "${@:2}"; do
-    printf '\n==== %s, in %s ====\n\n' "$(dpkg-query -W -f '${source:Package} ${Version}' "$package")" "$1"
-    cat "/usr/share/doc/$package/copyright"
-  done
-}
 
 # What both packages hold.
 stage_products() {
@@ -27,25 +16,17 @@ stage_products() {
   strip --strip-debug --remove-section=.comment "$prefix/lib/libstreampool.a"
   install -D -m 644 -t "$docs" "$root/README.md"
   install -D -m 644 -t "$docs/docs" "$root"/docs/*.*
-  {
-    echo "streampool holds code of the projects below, under their own terms."
-    print_notices "the library and the command" "${code_in_library[@]}"
-    print_notices "the command" "${code_in_command[@]}"
-  } >"$docs/copyright"
+  write_notices "$docs"
 }
 
 # Usage: make_tarball WORK_FOLDER DESTINATION
 make_tarball() {
-  local name docs license
+  local name docs
   name=streampool-$(print_version)
   docs=$1/$name/share/doc/streampool
   stage_products "$1/$name"
   bundle_command_libraries "$1/$name"
-  print_notices lib/streampool "${code_bundled[@]}" >>"$docs/copyright"
-  # The notices point at these texts, which only Debian's family has in place.
-  for license in Apache-2.0 LGPL-2.1; do
-    install -D -m 644 -t "$docs/common-licenses" "/usr/share/common-licenses/$license"
-  done
+  add_bundled_notices "$docs"
   tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" \
     --directory "$1" --file "$2/$name-linux-$(uname -m).tar.gz" "$name"
 }

@@ -25,6 +25,7 @@ pytest_test(
     data = [
         "//:python_project",
         "//bench:traces",
+        "//packaging:notices.sh",
         "//src:public_headers",
         "//toolchain:setup.sh",
         "//toolchain/python:wheel_scripts",

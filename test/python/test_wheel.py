@@ -54,6 +54,8 @@ def test_it_is_for_every_python_and_names_its_platform(wheel):
     with zipfile.ZipFile(wheel) as archive:
         metadata = archive.read(f"streampool-{streampool.__version__}.dist-info/METADATA").decode()
         names = set(archive.namelist())
+        notices = archive.read("streampool/notices/copyright").decode()
+    assert all(f"==== {name} " in notices for name in ("fmtlib", "libcsv", "jemalloc"))
     assert "Requires-Python: >=3.10" in metadata
     assert "Requires-Dist" not in metadata
     assert {str(path.relative_to(SITE)) for path in SITE.rglob("*") if path.is_file()} <= names

@@ -14,6 +14,10 @@ chmod -R u+w "$STREAMPOOL_BUILT_SITE"
 # As in an installation. auditwheel would rename them, and the host backend opens jemalloc by name.
 ldd "$package/bin/streampool" | awk '$1 ~ /^lib(benchmark|jemalloc)\./ { print $3 }' |
   xargs --no-run-if-empty install -D -m 644 -t "$package/lib/streampool"
+# shellcheck source=packaging/notices.sh
+source packaging/notices.sh
+write_notices "$package/notices"
+add_bundled_notices "$package/notices"
 
 # auditwheel tags the wheel with the oldest system that it suits.
 {
