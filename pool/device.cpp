@@ -4,22 +4,33 @@
 #include <array>
 #include <utility>
 
+#include "pool/debug/asan_view.hpp"
+#include "pool/debug/side_queue.hpp"
 #include "pool/failure.hpp"
 #include "pool/undo.hpp"
 
 namespace streampool::engine {
 
-void fill_with_zeros(Backend& backend, QueueHandle queue, Extent memory) {
+void fill_with(std::byte value, Backend& backend, QueueHandle queue, Extent memory) {
   // Drivers fill faster by the word.
-  static constexpr std::array<std::byte, 4> kZeros{};
+  const std::array word{value, value, value, value};
   CommandProvider& commands = commands_of(backend);
+  const std::size_t width = (memory.address | memory.size) % word.size() == 0 ? word.size() : 1;
   commands.fill(queue, memory,
-                std::span(kZeros).first(std::min(kZeros.size(), commands.largest_fill_pattern())));
+                std::span(word).first(std::min(width, commands.largest_fill_pattern())));
+}
+
+void fill_with_zeros(Backend& backend, QueueHandle queue, Extent memory) {
+  fill_with(std::byte{0}, backend, queue, memory);
 }
 
 Device::Device(std::unique_ptr<Backend> backend, Family& family)
     : backend_(std::move(backend)), family_(family), timelines_(*backend_, family) {
   if (PageProvider* const pages = backend_->pages()) pages_.emplace(*pages);
+  if (AsanView::is_available()) {
+    const bool has_threads = contents_of(MemoryKind::kDevice) == Contents::kOrdinary;
+    asan_view_ = std::make_shared<AsanView>(family, has_threads ? &backend_->queues() : nullptr);
+  }
 }
 
 Device::~Device() {
@@ -28,15 +39,34 @@ Device::~Device() {
   });
 }
 
-Stamp Device::clear(Extent memory, Timeline& queue) {
-  if (queue.is_host()) {
-    const QueueHandle own = own_queue();
-    fill_with_zeros(*backend_, own, memory);
-    backend_->queues().synchronize(own);
-  } else {
-    fill_with_zeros(queue.backend(), queue.queue(), memory);
+Contents Device::contents_of(MemoryKind kind) const {
+  if (backend_->commands() == nullptr) return Contents::kOutOfReach;
+  // Only the host backend and simulated devices have no driver.
+  if (backend_->native_context() == nullptr) {
+    return backend_->name() == "host" ? Contents::kOrdinary : Contents::kOutOfReach;
   }
-  return queue.cover();
+  if (kind == MemoryKind::kDevice) return Contents::kOnDevice;
+  return is_host(kind) ? Contents::kPinned : Contents::kManaged;
+}
+
+AsanView* Device::asan_view(MemoryKind kind) const {
+  if (asan_view_ == nullptr) return nullptr;
+  const Contents contents = contents_of(kind);
+  return contents == Contents::kOutOfReach || contents == Contents::kOnDevice ? nullptr
+                                                                              : asan_view_.get();
+}
+
+void Device::fill(Extent memory, std::byte value, Timeline& queue) {
+  if (!queue.is_host()) return fill_with(value, queue.backend(), queue.queue(), memory);
+  const QueueHandle own = own_queue();
+  fill_with(value, *backend_, own, memory);
+  backend_->queues().synchronize(own);
+}
+
+SideQueue& Device::side_queue() {
+  const std::lock_guard lock(mutex_);
+  if (side_queue_ == nullptr) side_queue_ = std::make_unique<SideQueue>(*backend_, timelines_);
+  return *side_queue_;
 }
 
 QueueHandle Device::own_queue() {

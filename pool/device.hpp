@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -12,6 +14,18 @@
 #include "pool/timeline_table.hpp"
 
 namespace streampool::engine {
+
+class AsanView;
+class SideQueue;
+
+/// How memory's contents can be got at.
+enum class Contents : std::uint8_t {
+  kOutOfReach,  ///< A simulated device has none, and a custom one has no commands.
+  kOnDevice,
+  kManaged,
+  kPinned,
+  kOrdinary,  ///< The host backend's, whose queues are threads of the process.
+};
 
 /// What a device's pools share: its backend, its timelines and its peers. Every call is
 /// thread-safe. It outlives the pools of its whole family.
@@ -30,9 +44,14 @@ class Device {
   /// The pools that draw on the same memory as one of this kind.
   Group& rivals(MemoryKind kind) { return is_host(kind) ? family_.host_pools() : pools_; }
 
-  /// Writes zeros in `queue`'s order, and gives a stamp for that. For the host's timeline it blocks
-  /// until they are written.
-  Stamp clear(Extent memory, Timeline& queue);
+  [[nodiscard]] Contents contents_of(MemoryKind kind) const;
+  /// Null unless the process has AddressSanitizer, and the host can touch memory of this kind.
+  [[nodiscard]] AsanView* asan_view(MemoryKind kind) const;
+
+  /// In `queue`'s order. For the host's timeline it blocks until the bytes are written.
+  void fill(Extent memory, std::byte value, Timeline& queue);
+  /// For a device that has commands.
+  SideQueue& side_queue();
 
   /// Lets `peer` reach all this device's memory. False if the driver has no memory for its tables.
   bool add_peer(Device& peer);
@@ -47,14 +66,18 @@ class Device {
   TimelineTable timelines_;
   std::optional<PeerPages> pages_;
   Group pools_;
+  /// Shared with the tasks that it gives to queues.
+  std::shared_ptr<AsanView> asan_view_;
 
   std::mutex mutex_;
   std::optional<QueueHandle> own_queue_;
+  std::unique_ptr<SideQueue> side_queue_;
   std::vector<const Device*> peers_;
 };
 
 /// Throws kUnsupported where the backend has none.
 CommandProvider& commands_of(Backend& backend);
+void fill_with(std::byte value, Backend& backend, QueueHandle queue, Extent memory);
 void fill_with_zeros(Backend& backend, QueueHandle queue, Extent memory);
 
 }  // namespace streampool::engine

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "pool/debug/debugger.hpp"
 #include "pool/graph/table.hpp"
 #include "pool/undo.hpp"
 
@@ -12,7 +13,8 @@ namespace {
 bool needs_no_extras(const Surroundings& surroundings, const Settings& settings) {
   return !surroundings.loan && surroundings.observer == nullptr && !settings.zero_init &&
          settings.max_poolable_size == kUnlimited && settings.max_idle == kUnlimited &&
-         settings.min_bucket_size <= kMinAlignment && settings.capacity != 0;
+         settings.min_bucket_size <= kMinAlignment && settings.capacity != 0 && !settings.debug &&
+         SlabSource::asan_view(surroundings, settings.mapping) == nullptr;
 }
 
 }  // namespace
@@ -22,6 +24,8 @@ Pool::Pool(const Surroundings& surroundings, const Settings& settings)
       settings_(settings),
       device_(surroundings.device),
       observer_(surroundings.observer),
+      asan_(SlabSource::asan_view(surroundings, settings.mapping)),
+      debugger_(settings.debug ? make_debugger(surroundings) : nullptr),
       central_(*this, std::max<std::size_t>(settings.capacity.value_or(kUnlimited), 1)),
       supply_(surroundings, settings, central_, caches_, reclaimer_),
       graphs_(std::make_unique<GraphTable>(*this, device_)) {
@@ -82,13 +86,14 @@ Address Pool::allocate_uncached(std::size_t size, std::size_t alignment, QueueCa
   if (block == nullptr) {
     central_lock.unlock();
     lock.unlock();
+    int failures = 0;
     while ((block = supply_.obtain(errand)) == nullptr) {
       if (loan_ && errand.request.is_small()) {
         // A loan may have no room for a slab, and yet for the least large block.
         errand.request = {kMaxSmallSize + 1, alignment};
         continue;
       }
-      if (!ask_program_for_memory(requested)) return 0;
+      if (!make_room(requested, failures)) return 0;
       reclaimer_.reclaim(Reclaimer::Drain::kAllBlocks, nullptr);
     }
     lock.lock();
@@ -139,12 +144,18 @@ void Pool::deallocate_unusual(Address address, Timeline& queue) {
   if (!graphs_->deallocate(address, queue)) deallocate_pooled(any_block(address), queue);
 }
 
+// Whether `queue`'s later work comes after all work on the block.
+bool Pool::is_last_user(const Block& block, Timeline& queue) {
+  const auto is_this_queue = [&](const TimelineTable::Pin& user) { return user.get() == &queue; };
+  return (block.stamp.precedes(queue) || queue.follows(block.stamp)) &&
+         std::ranges::all_of(notes_.users_of(block), is_this_queue) &&
+         notes_.work_on(block).empty();
+}
+
 void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
   // A tag, a use on this very queue, or a wait that the program has made, is no reason for an
   // event.
-  const auto is_this_queue = [&](const TimelineTable::Pin& user) { return user.get() == &queue; };
-  if ((block.stamp.precedes(queue) || queue.follows(block.stamp)) &&
-      std::ranges::all_of(notes_.users_of(block), is_this_queue) && notes_.work_on(block).empty()) {
+  if (is_last_user(block, queue)) {
     notes_.forget(block);
     return deallocate_alone(block, queue, cache);
   }
@@ -183,9 +194,9 @@ void Pool::deallocate_on_host(Address address) {
   Timeline& host = device_.timelines().host();
   if (graphs_->deallocate(address, host)) return;
   Block& block = any_block(address);
-  if (observer_ != nullptr) tell_of_free(block, host);
+  if (observer_ != nullptr) tell_of_free(address, block, host);
   if (!block.stamp.timeline->is_host()) restamp(block, block.stamp.timeline->cover_from_outside());
-  deallocate_any(block, host);
+  deallocate_watched(address, block, host);
 }
 
 // An inventory reads live blocks' stamps.
@@ -228,6 +239,7 @@ void Pool::set_tag(Address address, std::string_view tag) {
   // Snapshots show a graph's memory, and not the blocks in it.
   if (graphs_->lifetime_of(address) != nullptr) return;
   notes_.set_tag(any_block(address), tag);
+  if (debugger_ != nullptr) debugger_->set_tag(address, tag);
   if (observer_ != nullptr) observer_->on_tagged(address, tag);
 }
 

@@ -27,6 +27,7 @@
 
 namespace streampool::engine {
 
+class Debugger;
 class GraphTable;
 
 /// The engine's front: an allocation goes to the queue's cache, then to Central, then to Supply.
@@ -88,6 +89,11 @@ class Pool : public Owner {
 
   void set_out_of_memory_handler(OutOfMemoryHandler handler);
 
+  /// For after a synchronize: checks and poisons the freed blocks whose work has finished.
+  void catch_up_with_frees();
+  /// For when the program drops the pool. With the debug knob it reports damage and leaks.
+  void report_on_drop();
+
   /// For calls on capturing queues. The pool's own calls serve graphs' blocks on other queues.
   GraphTable& graphs() { return *graphs_; }
   Supply& supply() { return supply_; }
@@ -130,16 +136,31 @@ class Pool : public Owner {
   // For pools that are not plain.
   Address allocate_with_extras(std::size_t size, std::size_t alignment, Timeline& queue);
   void deallocate_with_extras(Address address, Timeline& queue);
-  Block* allocate_unpooled(std::size_t size, std::size_t alignment, Timeline& queue);
+  Block* allocate_any(std::size_t size, std::size_t alignment, Timeline& queue);
+  Block* allocate_unpooled(std::size_t size, std::size_t alignment, Timeline& queue,
+                           std::size_t requested);
+  Address prepare_contents(Block& block, std::size_t alignment, Timeline& queue);
+  void deallocate_watched(Address address, Block& block, Timeline& queue);
   void deallocate_unpooled(Block& block, Timeline& queue);
   void deallocate_any(Block& block, Timeline& queue);
-  void tell_of_free(const Block& block, Timeline& queue);
+  void tell_of_free(Address address, const Block& block, Timeline& queue);
   void limit_what_is_kept(std::size_t freed_bytes, Timeline& queue);
+  [[nodiscard]] bool is_unpooled(std::size_t requested) const {
+    return requested > settings_.max_poolable_size;
+  }
   Block& any_block(Address address);
+  std::optional<Extent> find_own_block(Address address);
+  std::optional<Extent> find_with_guards(Address address);
   [[nodiscard]] Address to_program(Address address) const {
     return loan_ ? loan_->from_shadow(address) : address;
   }
   void restamp(Block& block, Stamp stamp);
+
+  // For the debug knob.
+  std::unique_ptr<Debugger> make_debugger(const Surroundings& surroundings);
+  void quarantine(Address address, Block& block, Timeline& queue);
+  void release_held(Block& block, const StampSet& work);
+  std::unique_lock<Debugger> lock_debugger();
 
   void count(QueueCache& cache, Stats& stats);
   void count_the_rest(Stats& stats);
@@ -156,6 +177,8 @@ class Pool : public Owner {
   Block* take_quickly(const Request& request, Timeline& queue, std::unique_lock<QueueCache>& lock,
                       std::unique_lock<Central>& central_lock);
   StampSet close_users(const Block& block, Timeline& queue);
+  bool is_last_user(const Block& block, Timeline& queue);
+  bool make_room(std::size_t size, int& failures);
   bool ask_program_for_memory(std::size_t size);
   void deallocate_shared(Block& block, Timeline& queue, QueueCache& cache);
   void deallocate_alone(Block& block, Timeline& queue, QueueCache& cache);
@@ -168,7 +191,11 @@ class Pool : public Owner {
   const Settings settings_;
   Device& device_;
   Observer* const observer_;
+  /// Null unless AddressSanitizer sees the pool's memory.
+  AsanView* const asan_;
   std::optional<Loan> loan_;
+  /// Null without the debug knob. It outlives the supply, through which other pools reach it.
+  const std::unique_ptr<Debugger> debugger_;
   alignas(128) Central central_;
   Reclaimer reclaimer_{central_, caches_};
   alignas(128) Supply supply_;

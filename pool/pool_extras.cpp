@@ -1,10 +1,12 @@
-// The way of a pool that is not plain: one with a loan, an observer, or a knob that every call must
-// heed.
+// The way of a pool that is not plain: one with a loan, an observer, a knob that every call must
+// heed, or memory that AddressSanitizer sees.
 #include <algorithm>
 #include <mutex>
 #include <utility>
 #include <vector>
 
+#include "pool/debug/asan_view.hpp"
+#include "pool/debug/debugger.hpp"
 #include "pool/graph/table.hpp"
 #include "pool/pool.hpp"
 #include "pool/undo.hpp"
@@ -12,24 +14,17 @@
 namespace streampool::engine {
 
 Address Pool::allocate_with_extras(std::size_t size, std::size_t alignment, Timeline& queue) {
+  if (debugger_ != nullptr) catch_up_with_frees();
   if (observer_ != nullptr) observer_->before_allocation();
   const std::uint64_t driver_calls = supply_.driver_calls();
-  const std::size_t rounded = std::max(size, settings_.min_bucket_size);
-  Block* const block =
-      size > settings_.max_poolable_size
-          ? allocate_unpooled(size, alignment, queue)
-          : BlockMap::find(allocate_pooled(rounded, alignment, cache_of(queue), size));
+  Block* const block = allocate_any(size, alignment, queue);
   if (block == nullptr) {
     if (observer_ != nullptr) observer_->after_slow_call();
     return 0;
   }
-  const Address address = to_program(block->address);
-  if (settings_.zero_init) {
-    Undo allocating([&] { deallocate_any(*block, queue); });
-    // The new stamp keeps the memory from a queue that frees the block unused.
-    restamp(*block, device_.clear({address, round_up(size, kMinAlignment)}, queue));
-    allocating.keep();
-  }
+  Undo allocating([&] { deallocate_any(*block, queue); });
+  const Address address = prepare_contents(*block, alignment, queue);
+  allocating.keep();
   if (observer_ != nullptr) {
     observer_->on_allocated({address, size}, alignment, block->stamp);
     if (supply_.driver_calls() != driver_calls) observer_->after_slow_call();
@@ -37,25 +32,71 @@ Address Pool::allocate_with_extras(std::size_t size, std::size_t alignment, Time
   return address;
 }
 
+Block* Pool::allocate_any(std::size_t size, std::size_t alignment, Timeline& queue) {
+  const std::size_t needed = debugger_ != nullptr ? Debugger::with_guards(size, alignment) : size;
+  if (needed > kMaxRequest) return nullptr;
+  if (is_unpooled(size)) return allocate_unpooled(needed, alignment, queue, size);
+  const std::size_t rounded = std::max(needed, settings_.min_bucket_size);
+  return BlockMap::find(allocate_pooled(rounded, alignment, cache_of(queue), size));
+}
+
+// Gives the program's address. A new stamp keeps what is written from a queue that frees the block
+// unused.
+Address Pool::prepare_contents(Block& block, std::size_t alignment, Timeline& queue) {
+  const Address start = to_program(block.address);
+  const std::size_t size = block.requested;
+  if (debugger_ != nullptr) {
+    const Address address = start + Debugger::front_guard(alignment);
+    restamp(block, debugger_->admit(block, start, {address, size}, queue));
+    return address;
+  }
+  if (asan_ != nullptr) asan_->open({start, size});
+  if (settings_.zero_init) {
+    const std::size_t cleared = asan_ != nullptr ? size : round_up(size, kMinAlignment);
+    device_.fill({start, cleared}, std::byte{0}, queue);
+    restamp(block, queue.cover());
+  }
+  return start;
+}
+
+// After an allocation has failed. True if it is worth trying again.
+bool Pool::make_room(std::size_t size, int& failures) {
+  if (debugger_ != nullptr && debugger_->give_way(++failures)) return true;
+  failures = 0;
+  return ask_program_for_memory(size);
+}
+
 void Pool::deallocate_with_extras(Address address, Timeline& queue) {
   if (graphs_->deallocate(address, queue)) return;
   Block& block = any_block(address);
-  if (observer_ != nullptr) tell_of_free(block, queue);
-  deallocate_any(block, queue);
+  if (observer_ != nullptr) tell_of_free(address, block, queue);
+  deallocate_watched(address, block, queue);
 }
 
-void Pool::tell_of_free(const Block& block, Timeline& queue) {
+void Pool::deallocate_watched(Address address, Block& block, Timeline& queue) {
+  if (debugger_ != nullptr) return quarantine(address, block, queue);
+  if (asan_ == nullptr) return deallocate_any(block, queue);
+  // First, since another thread may have the memory as soon as it is free.
+  const Extent extent{address, block.requested};
+  is_last_user(block, queue) ? asan_->close_behind(extent, queue)
+                             : asan_->close(extent, close_users(block, queue));
+  Undo closing([&] { asan_->open(extent); });
+  deallocate_any(block, queue);
+  closing.keep();
+}
+
+void Pool::tell_of_free(Address address, const Block& block, Timeline& queue) {
   std::vector<Timeline*> users;
   for (const TimelineTable::Pin& user : notes_.users_of(block)) {
     if (user.get() != &queue) users.push_back(user->is_raw() ? &user->whole_device() : user.get());
   }
   Timeline* const origin = block.stamp.timeline;
   if (queue.is_host() && !origin->is_eager() && origin != &queue) users.push_back(origin);
-  observer_->on_free({to_program(block.address), block.requested}, queue, users);
+  observer_->on_free({address, block.requested}, queue, users);
 }
 
 void Pool::deallocate_any(Block& block, Timeline& queue) {
-  if (block.requested > settings_.max_poolable_size) return deallocate_unpooled(block, queue);
+  if (is_unpooled(block.requested)) return deallocate_unpooled(block, queue);
   const std::size_t size = block.size;
   deallocate_pooled(block, queue);
   logging_failure("giving back idle memory", [&] { limit_what_is_kept(size, queue); });
@@ -82,18 +123,20 @@ std::size_t Pool::excess_idle_bytes() {
                       settings_.max_idle);
 }
 
-Block* Pool::allocate_unpooled(std::size_t size, std::size_t alignment, Timeline& queue) {
+Block* Pool::allocate_unpooled(std::size_t size, std::size_t alignment, Timeline& queue,
+                               std::size_t requested) {
   QueueCache& cache = cache_of(queue);
   const Shape shape{round_up(size, kMinAlignment), std::max(alignment, kMinAlignment)};
   Block* block = nullptr;
   Misses cost{.count = 1};
+  int failures = 0;
   while ((block = supply_.obtain_unpooled(shape, cost)) == nullptr) {
-    if (!ask_program_for_memory(size)) return nullptr;
+    if (!make_room(requested, failures)) return nullptr;
   }
   block->stamp = {&queue, 0};
   const std::lock_guard cache_lock(cache);
   const std::lock_guard central_lock(central_);
-  hand_out(*block, size, cache);
+  hand_out(*block, requested, cache);
   cache.count_miss(*block, cost);
   cache.report(central_);
   return block;

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "pool/debug/debugger.hpp"
 #include "pool/pool.hpp"
 
 namespace streampool::engine {
@@ -36,7 +37,7 @@ void Pool::count(QueueCache& cache, Stats& stats) {
   });
 }
 
-// Under Central's lock, after all caches.
+// Under the debugger's lock and Central's, after all caches.
 void Pool::count_the_rest(Stats& stats) {
   const auto count_free = [&](Extent extent, Stamp stamp, const Block* /*block*/ = nullptr) {
     if (!stamp.is_finished()) stats.pending_bytes += extent.size;
@@ -45,6 +46,14 @@ void Pool::count_the_rest(Stats& stats) {
   supply_.unpooled().for_each_retired(count_free);
   stats.requested_bytes = central_.usage().requested();
   stats.allocated_bytes = central_.usage().bytes();
+  if (debugger_ != nullptr) {
+    debugger_->for_each_held([&](const Block& block, Stamp stamp) {
+      count_free({block.address, block.size}, stamp);
+    });
+    // Like the padding that aligns an unpooled block, a front guard is no part of its block.
+    stats.allocated_bytes =
+        less_or_zero(stats.allocated_bytes, debugger_->live_front_guard_bytes());
+  }
   stats.peak_allocated_bytes = central_.usage().peak();
   stats.reserved_bytes = supply_.quota().reserved();
   stats.peak_reserved_bytes = supply_.quota().peak();
@@ -60,6 +69,7 @@ Stats Pool::stats() {
     const std::lock_guard central_lock(central_);
     count(cache, stats);
   });
+  const std::unique_lock debugger_lock = lock_debugger();
   const std::lock_guard lock(central_);
   count_the_rest(stats);
   return stats;
@@ -95,6 +105,7 @@ std::map<std::string, std::size_t> Pool::bytes_by_tag() {
 
 Inventory Pool::inventory() {
   Inventory all;
+  const std::unique_lock debugger_lock = lock_debugger();
   std::unique_lock caches_lock(caches_);
   std::unique_lock central_lock(central_);
   caches_.for_each([&](QueueCache& cache) {
@@ -117,7 +128,9 @@ Inventory Pool::inventory() {
   notes_.for_each_tag([&](const Block& block, const std::string& tag) { tags[&block] = tag; });
   const auto add_live = [&](const Block& block) {
     const auto tag = tags.find(&block);
-    all.items.push_back({{block.address, block.size},
+    const std::size_t guard = debugger_ ? debugger_->front_guard_at(to_program(block.address)) : 0;
+    add_free({block.address, guard});
+    all.items.push_back({{block.address + guard, block.size - guard},
                          Inventory::State::kLive,
                          block.requested,
                          block.stamp.timeline,
@@ -133,6 +146,13 @@ Inventory Pool::inventory() {
     add_live(block);
     add_free({end, allocation.end() - end});
   });
+  if (debugger_ != nullptr) {
+    debugger_->for_each_held([&](const Block& block, Stamp stamp) {
+      const std::optional<RegionMap::Region> allocation =
+          is_unpooled(block.requested) ? RegionMap::find(block.address) : std::nullopt;
+      add_free(allocation ? allocation->extent : Extent{block.address, block.size}, stamp, &block);
+    });
+  }
   central_lock.unlock();
   caches_lock.unlock();
 

@@ -5,12 +5,15 @@
 #include <optional>
 #include <string>
 
+#include "pool/debug/debugger.hpp"
 #include "pool/failure.hpp"
 #include "pool/graph/table.hpp"
 #include "pool/pool.hpp"
 
 namespace streampool::engine {
 namespace {
+
+constexpr const char* kAlreadyFree = "is already free: a double free, or a use after free";
 
 /// The address by which a pool knows one of the program's.
 Address to_engine(const Loan* loan, Address address) {
@@ -20,6 +23,11 @@ Address to_engine(const Loan* loan, Address address) {
 }  // namespace
 
 Block& Pool::any_block(Address address) {
+  if (debugger_ != nullptr) {
+    Block* const guarded = debugger_->find_live(address);
+    if (guarded == nullptr) reject_pointer(address);
+    return *guarded;
+  }
   const Address known = to_engine(loan(), address);
   Block* block = BlockMap::find(known);
   if (!is_live_at(block, known)) block = supply_.unpooled().find(known);
@@ -28,7 +36,15 @@ Block& Pool::any_block(Address address) {
 }
 
 std::optional<Extent> Pool::find_block(Address address) {
-  if (graphs_->holds(address)) return graphs_->find_block(address);
+  return graphs_->holds(address) ? graphs_->find_block(address) : find_own_block(address);
+}
+
+std::optional<Extent> Pool::find_own_block(Address address) {
+  const std::optional<Extent> block = find_with_guards(address);
+  return block && debugger_ != nullptr ? debugger_->inside(block->address) : block;
+}
+
+std::optional<Extent> Pool::find_with_guards(Address address) {
   const Address known = to_engine(loan(), address);
   const std::optional<RegionMap::Region> region = RegionMap::find(known);
   if (!region || region->owner != this) return std::nullopt;
@@ -50,16 +66,31 @@ std::optional<Extent> Pool::find_block(Address address) {
   return describe(supply_.unpooled().find(known));
 }
 
+// It leaves graphs alone: the caller has asked them, and may hold their lock.
 void Pool::reject_pointer(Address address) {
   const std::optional<RegionMap::Region> region = RegionMap::find(to_engine(loan(), address));
-  std::string cause = "is already free: a double free, or a use after free";
+  std::string cause = kAlreadyFree;
+  Address named = address;
   if (!region) {
     cause = "is foreign: it does not come from this pool, or has long been freed";
   } else if (region->owner != this) {
     cause = "is foreign: it belongs to another pool";
-  } else if (const std::optional<Extent> block = find_block(address)) {
-    cause = fmt::format("is an interior pointer, {} bytes into the block at {:#x}",
-                        address - block->address, block->address);
+  } else if (const std::optional<Extent> block = find_own_block(address)) {
+    named = block->address;
+    cause = address < named
+                ? fmt::format("is {} bytes before the block at {:#x}", named - address, named)
+                : fmt::format("is an interior pointer, {} bytes into the block at {:#x}",
+                              address - named, named);
+  }
+  if (debugger_ != nullptr) {
+    // Even if its memory has gone back since, or has become part of another block.
+    const std::optional<Biography> freed = debugger_->biography_of(address);
+    if (freed && freed->free != nullptr && (!region || region->owner == this)) {
+      cause = kAlreadyFree + describe_stacks(*freed);
+    } else if (const auto outer =
+                   named != address ? debugger_->biography_of(named) : std::nullopt) {
+      cause += describe_stacks(*outer);
+    }
   }
   throw Failure(Failure::Cause::kInvalidPointer, fmt::format("pointer {:#x} {}", address, cause));
 }

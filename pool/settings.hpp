@@ -40,6 +40,10 @@ struct Settings {
   /// Once more than this is free, a free gives back what it can of the excess.
   std::size_t max_idle = kUnlimited;
   bool zero_init = false;
+  /// Guards, poison, a quarantine and call stacks, for finding the program's own bugs.
+  bool debug = false;
+  /// With `debug`, how much freed memory is kept from reuse after its work has finished.
+  std::size_t quarantine = 64 * kMiB;
 };
 
 }  // namespace streampool::engine

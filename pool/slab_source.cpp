@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "pool/backing.hpp"
+#include "pool/debug/asan_view.hpp"
 #include "pool/failure.hpp"
 #include "pool/sharing.hpp"
 #include "pool/undo.hpp"
@@ -29,10 +31,27 @@ SlabSource::SlabSource(const Surroundings& surroundings, Mapping mapping)
       sharing_(choose_sharing(surroundings, mapping)),
       mapper_(surroundings.device.pages()),
       granule_(sharing_ != nullptr ? std::max(sharing_->registrable_granularity(), kMinPage)
-                                   : kMinAlignment) {}
+                                   : kMinAlignment),
+      asan_(asan_view(surroundings, mapping)) {}
+
+SlabSource::~SlabSource() {
+  if (asan_ != nullptr) asan_->remove_slabs_of(this);
+}
+
+AsanView* SlabSource::asan_view(const Surroundings& surroundings, Mapping mapping) {
+  AsanView* const view = surroundings.device.asan_view(surroundings.kind);
+  if (view == nullptr || surroundings.loan) return nullptr;
+  return Backing::choose_mapper(surroundings, mapping) == nullptr ? view : nullptr;
+}
 
 std::optional<Address> SlabSource::allocate(std::size_t size) {
-  if (sharing_ == nullptr) return plain_.allocate(size);
+  const std::optional<Address> address =
+      sharing_ == nullptr ? plain_.allocate(size) : allocate_page(size);
+  if (address && asan_ != nullptr) asan_->add_slab({*address, size}, this);
+  return address;
+}
+
+std::optional<Address> SlabSource::allocate_page(std::size_t size) {
   const std::optional<PageHandle> page = sharing_->create_registrable(size);
   if (!page) return std::nullopt;
   Undo creating([&] { mapper_->destroy(*page); });
@@ -51,6 +70,7 @@ std::optional<Address> SlabSource::allocate(std::size_t size) {
 }
 
 void SlabSource::deallocate(Extent memory) {
+  if (asan_ != nullptr) asan_->remove_slab(memory.address);
   if (sharing_ == nullptr) return plain_.deallocate(memory);
   mapper_->unmap(memory);
   mapper_->destroy(pages_.extract(memory.address).mapped());

@@ -17,6 +17,11 @@ class SlabSource {
   SlabSource(const Surroundings& surroundings, Mapping mapping);
   SlabSource(const SlabSource&) = delete;
   SlabSource& operator=(const SlabSource&) = delete;
+  ~SlabSource();
+
+  /// Null unless AddressSanitizer sees such a pool's memory. It is not told of mapped pages, or of
+  /// a loan, which its owner may touch in whole.
+  static AsanView* asan_view(const Surroundings& surroundings, Mapping mapping);
 
   /// A power of two, of which every address and size is a multiple.
   [[nodiscard]] std::size_t granule() const { return granule_; }
@@ -33,11 +38,14 @@ class SlabSource {
   }
 
  private:
+  std::optional<Address> allocate_page(std::size_t size);
+
   MemoryProvider& plain_;
   /// Null unless each allocation is a page.
   SharingProvider* const sharing_;
   PageProvider* const mapper_;
   const std::size_t granule_;
+  AsanView* const asan_;
   std::map<Address, PageHandle> pages_;
 };
 

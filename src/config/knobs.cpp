@@ -82,6 +82,13 @@ constexpr std::array kKnobs{
         "Smaller requests are rounded up to this. At most `2M`; no block is under 256 bytes"),
     knob<&Settings::zero_init, Flag>("zero_init",
                                      "Every block starts as zeros, a reused one included"),
+    knob<&Settings::debug, Flag>(
+        "debug",
+        "Finds the program's overruns, writes after free, double frees and leaks, and reports them "
+        "with call stacks"),
+    knob<&Settings::quarantine, Size>(
+        "quarantine",
+        "With `debug`, how much freed memory is kept from reuse, so that a write to it shows"),
     knob<&Config::read_only, Flag>(
         "read_only",
         "A promise that kernels never write the pool's memory. In code only, and with no scope"),

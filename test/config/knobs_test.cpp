@@ -33,7 +33,8 @@ TEST_F(Knobs, EachSetTheirOwnField) {
       resolved(
           "limit=9G,initial_size=8M,max_idle=7M,release_threshold=6M,release_after=5ms,mapping=off,"
           "max_pending=4M,max_wait=3ms,max_poolable_size=1M,capacity=3,slab_size=16M,"
-          "min_bucket_size=1K,zero_init=on,read_only=yes,record=A.csv,streams_outlive_pool=1")
+          "min_bucket_size=1K,zero_init=on,read_only=yes,record=A.csv,streams_outlive_pool=1,"
+          "debug=1,quarantine=5M")
           .config;
   EXPECT_EQ(config.pool.limit, 9 * kGibibyte);
   EXPECT_EQ(config.pool.initial_size, 8 * kMebibyte);
@@ -48,6 +49,8 @@ TEST_F(Knobs, EachSetTheirOwnField) {
   EXPECT_EQ(config.pool.slab_size, 16 * kMebibyte);
   EXPECT_EQ(config.pool.min_bucket_size, kKibibyte);
   EXPECT_EQ(config.record, "A.csv");
+  EXPECT_TRUE(config.pool.debug);
+  EXPECT_EQ(config.pool.quarantine, 5 * kMebibyte);
   EXPECT_TRUE(config.pool.zero_init && config.read_only && config.streams_outlive_pool);
 }
 
