@@ -184,7 +184,7 @@ void OwnFormat::add_wait(Fields row) {
 void OwnFormat::add_done(Fields row) {
   const std::string_view detail = columns_.text(row, kDetail);
   if (!detail.empty() && !same_word(detail, "polled")) {
-    throw TraceError(fmt::format("the detail of done is polled or empty, not \"{}\"", detail));
+    throw TraceError("the detail of done is polled or empty, not " + quote(detail));
   }
   builder_.add_done(columns_.number(row, kId), detail.empty() ? Action::done : Action::polled);
 }

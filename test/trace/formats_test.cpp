@@ -151,6 +151,7 @@ TEST(Recording, NamesWhatIsWrongWithARow) {
       {"mark,5,,1", "mark 5 is made again before it is done"},
       {"wait,1,,1", "wait of unknown mark 1"},
       {"done,5,,,seen", "the detail of done is polled or empty"},
+      {"done,5,,,\x1B[2J", R"(the detail of done is polled or empty, not "\x1B[2J")"},
       {"done,6", "done of unknown mark 6"},
       {"trim", "the row \"trim\" has no value for bytes"},
       {"limit,4096", "the row \"limit,4096\" has a value for id, which limit does not take"},
