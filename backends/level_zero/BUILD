@@ -20,6 +20,7 @@ _PARTS = [
     "driver",
     "event_pool",
     "hardware",
+    "health",
     "imports",
     "ledger",
     "list",
@@ -36,7 +37,10 @@ _PARTS = [
 
 streampool_library(
     name = "level_zero",
-    srcs = ["level_zero_backend.cpp"] + [part + end for part in _PARTS for end in [
+    srcs = [
+        "level_zero_backend.cpp",
+        "page_table.hpp",
+    ] + [part + end for part in _PARTS for end in [
         ".cpp",
         ".hpp",
     ]],

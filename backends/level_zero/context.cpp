@@ -6,16 +6,22 @@
 #include "pool/failure.hpp"
 
 namespace streampool::level_zero {
+namespace {
 
-Context::Native::Native(const Driver* creator, ze_context_handle_t borrowed)
-    : creator(creator), handle(borrowed) {
-  if (creator == nullptr) return;
+ze_context_handle_t create(const Driver& driver) {
   const ze_context_desc_t wanted{.stype = ZE_STRUCTURE_TYPE_CONTEXT_DESC};
-  ze().create_context(creator->handle(), &wanted, &handle);
+  ze_context_handle_t handle = nullptr;
+  ze().create_context(driver.handle(), &wanted, &handle);
+  return handle;
 }
 
+}  // namespace
+
+Context::Native::Native(const Driver* creator, ze_context_handle_t borrowed)
+    : creator(creator), handle(creator != nullptr ? create(*creator) : borrowed) {}
+
 Context::Native::~Native() {
-  if (creator != nullptr) ze().destroy_context.attempt(handle);
+  if (creator != nullptr && !health.has_abandoned_list()) ze().destroy_context.release(handle);
 }
 
 std::shared_ptr<Context> Context::find_or_make(const Driver* creator,
@@ -42,12 +48,13 @@ std::shared_ptr<Context> Context::open(const Driver& driver) {
 }
 
 std::shared_ptr<Context> Context::wrap(ze_context_handle_t handle) {
-  if (const ze_result_t status = ze().get_context_status.attempt(handle);
-      status != ZE_RESULT_SUCCESS && status != ZE_RESULT_ERROR_UNSUPPORTED_FEATURE) {
+  const ze_result_t status = ze().get_context_status.attempt(handle);
+  if (status == ZE_RESULT_ERROR_INVALID_ARGUMENT || status == ZE_RESULT_ERROR_INVALID_NULL_HANDLE) {
     throw engine::Failure(
         engine::Failure::Cause::kInvalidArgument,
         "the Level Zero context is not usable: " + describe(status, "zeContextGetStatus"));
   }
+  if (!means_missing(status)) ze().get_context_status.check(status);
   return find_or_make(nullptr, handle);
 }
 

@@ -4,8 +4,11 @@
 
 #include "backends/level_zero/driver.hpp"
 #include "backends/level_zero/event_pool.hpp"
+#include "backends/level_zero/health.hpp"
+#include "backends/level_zero/ledger.hpp"
 #include "backends/level_zero/list_table.hpp"
 #include "backends/level_zero/mappings.hpp"
+#include "backends/level_zero/page_table.hpp"
 #include "backends/level_zero/residency.hpp"
 
 namespace streampool::level_zero {
@@ -20,6 +23,9 @@ class Context {
   [[nodiscard]] ze_context_handle_t handle() const { return native_.handle; }
   [[nodiscard]] bool is_owned() const { return native_.creator != nullptr; }
 
+  Health& health() { return native_.health; }
+  Charges& charges() { return charges_; }
+  PageTable& pages() { return pages_; }
   EventPool& events() { return events_; }
   ListTable& lists() { return lists_; }
   Residency& residency() { return residency_; }
@@ -35,13 +41,16 @@ class Context {
 
     const Driver* creator;
     ze_context_handle_t handle;
+    Health health{handle};
   };
 
   Context(const Driver* creator, ze_context_handle_t borrowed) : native_(creator, borrowed) {}
   static std::shared_ptr<Context> find_or_make(const Driver* creator, ze_context_handle_t borrowed);
 
+  Charges charges_;
   Native native_;
-  EventPool events_{native_.handle};
+  PageTable pages_;
+  EventPool events_{native_.handle, native_.health};
   ListTable lists_;
   Residency residency_{native_.handle};
   Mappings mappings_{native_.handle};

@@ -15,7 +15,7 @@ template <typename Answer>
 std::optional<Answer> ask(const char* name, ze_command_list_handle_t list) {
   Answer answer{};
   const auto query = ze().find<ze_result_t(ze_command_list_handle_t, Answer*)>(name);
-  return query.attempt(list, &answer) == ZE_RESULT_SUCCESS ? std::optional(answer) : std::nullopt;
+  return query.is_granted(list, &answer) ? std::optional(answer) : std::nullopt;
 }
 
 /// A loader may pass on the driver's own handle as the answer.

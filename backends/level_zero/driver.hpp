@@ -35,8 +35,8 @@ class Driver {
   template <typename Signature>
   [[nodiscard]] Function<Signature> find_extension(const char* name) const {
     void* address = nullptr;
-    const ze_result_t result = ze().get_extension_function.attempt(handle_, name, &address);
-    return {name, result == ZE_RESULT_SUCCESS ? address : nullptr};
+    const bool is_found = ze().get_extension_function.is_granted(handle_, name, &address);
+    return {name, is_found ? address : nullptr};
   }
 
   /// The driver's own handle for one of the loader's.

@@ -6,15 +6,20 @@ namespace streampool::level_zero {
 namespace {
 
 constexpr std::uint32_t kEventsPerPool = 256;
-/// A wait comes back this often, in nanoseconds, to let the process exit.
-constexpr std::uint64_t kWaitSlice = 20'000'000;
+// A wait comes back after so many nanoseconds, to let the process exit and to look for a lost
+// device. Intel's driver looks for a hang only once a single wait has lasted 500 ms.
+constexpr std::uint64_t kFirstWaitSlice = 20'000'000;
+constexpr std::uint64_t kLaterWaitSlice = 600'000'000;
 
 }  // namespace
 
 EventPool::~EventPool() {
   const std::lock_guard lock(mutex_);
-  for (ze_event_handle_t event : unused_) ze().destroy_event.attempt(event);
-  for (ze_event_pool_handle_t pool : pools_) ze().destroy_event_pool.attempt(pool);
+  std::size_t left = created_;
+  for (ze_event_handle_t event : unused_) left -= ze().destroy_event.release(event) ? 1 : 0;
+  // A pool must outlast its events, and an abandoned list keeps some.
+  if (left != 0) return;
+  for (ze_event_pool_handle_t pool : pools_) ze().destroy_event_pool.release(pool);
 }
 
 Event EventPool::take() {
@@ -63,7 +68,23 @@ void EventPool::signal(ze_event_handle_t event) noexcept {
   const ExitDelay delay;
   if (has_exited()) return;
   const std::lock_guard lock(mutex_);
-  ze().signal_event.attempt(event);
+  health_.insist("ending a queue's task", [&] { ze().signal_event.unless_exited(event); });
+}
+
+void EventPool::await(ze_event_handle_t event) {
+  const ExitDelay delay;
+  for (std::uint64_t slice = kFirstWaitSlice;; slice = kLaterWaitSlice) {
+    const ze_result_t result = ze().await_event.attempt(event, slice);
+    if (has_exited()) return;
+    if (result != ZE_RESULT_NOT_READY) return health_.check(result, ze().await_event.name());
+    health_.examine();
+  }
+}
+
+bool EventPool::poll(ze_event_handle_t event) {
+  if (is_signalled(event)) return true;
+  health_.examine_if_due();
+  return false;
 }
 
 bool is_signalled(ze_event_handle_t event) {
@@ -71,13 +92,6 @@ bool is_signalled(ze_event_handle_t event) {
   if (result == ZE_RESULT_NOT_READY) return false;
   if (!has_exited()) ze().query_event.check(result);
   return true;
-}
-
-void await_signal(ze_event_handle_t event) {
-  const ExitDelay delay;
-  ze_result_t result = ZE_RESULT_NOT_READY;
-  while (result == ZE_RESULT_NOT_READY) result = ze().await_event.attempt(event, kWaitSlice);
-  if (!has_exited()) ze().await_event.check(result);
 }
 
 }  // namespace streampool::level_zero

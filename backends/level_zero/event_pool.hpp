@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "backends/level_zero/health.hpp"
 #include "backends/level_zero/loader.hpp"
 
 namespace streampool::level_zero {
@@ -16,7 +17,7 @@ using Event = std::shared_ptr<std::remove_pointer_t<ze_event_handle_t>>;
 /// Events that the host and every device of a context see. It grows, and never shrinks.
 class EventPool {
  public:
-  explicit EventPool(ze_context_handle_t context) : context_(context) {}
+  EventPool(ze_context_handle_t context, Health& health) : context_(context), health_(health) {}
   EventPool(const EventPool&) = delete;
   EventPool& operator=(const EventPool&) = delete;
   ~EventPool();
@@ -25,12 +26,19 @@ class EventPool {
   Event take();
   /// From the host. The event is not reset or destroyed before the driver's call has returned.
   void signal(ze_event_handle_t event) noexcept;
+  /// Blocks until the event is signalled, and throws once that can no longer happen.
+  void await(ze_event_handle_t event);
+  /// Like `is_signalled`, for a caller who will ask until it is so.
+  [[nodiscard]] bool poll(ze_event_handle_t event);
+
+  [[nodiscard]] Health& health() const { return health_; }
 
  private:
   ze_event_handle_t reuse_or_create();
   ze_event_handle_t create();
 
   ze_context_handle_t context_;
+  Health& health_;
   std::mutex mutex_;
   std::vector<ze_event_pool_handle_t> pools_;
   std::size_t created_ = 0;
@@ -39,6 +47,5 @@ class EventPool {
 };
 
 bool is_signalled(ze_event_handle_t event);
-void await_signal(ze_event_handle_t event);
 
 }  // namespace streampool::level_zero

@@ -36,8 +36,7 @@ bool Imports::is_known(ze_driver_handle_t driver, void* address) const {
   ze_memory_allocation_properties_t found{.stype = ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES};
   ze().get_allocation(context_, address, &found, nullptr);
   void* base = nullptr;
-  return found.type != ZE_MEMORY_TYPE_UNKNOWN ||
-         get_base_.attempt(driver, address, &base) == ZE_RESULT_SUCCESS;
+  return found.type != ZE_MEMORY_TYPE_UNKNOWN || get_base_.is_granted(driver, address, &base);
 }
 
 bool Imports::import_range(Extent range) {

@@ -47,4 +47,22 @@ engine::MemoryInfo Ledger::info() const {
   return {.free_bytes = free_bytes(), .total_bytes = total_};
 }
 
+Charges::~Charges() {
+  for (const auto& [ledger, size] : by_ledger_) ledger->refund(size);
+}
+
+bool Charges::try_charge(Ledger& ledger, std::size_t size) {
+  const std::lock_guard lock(mutex_);
+  std::size_t& charged = by_ledger_[&ledger];
+  if (!ledger.try_charge(size)) return false;
+  charged += size;
+  return true;
+}
+
+void Charges::refund(Ledger& ledger, std::size_t size) noexcept {
+  const std::lock_guard lock(mutex_);
+  by_ledger_.find(&ledger)->second -= size;
+  ledger.refund(size);
+}
+
 }  // namespace streampool::level_zero

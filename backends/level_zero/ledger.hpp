@@ -1,13 +1,15 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
+#include <mutex>
 
 #include "pool/backend.hpp"
 
 namespace streampool::level_zero {
 
-/// Counts what the process has taken of one memory. Level Zero cannot say how much is free, and a
-/// driver may grant more than there is, only to lose the device when work touches it.
+/// Counts what the process has taken of one memory. The core of Level Zero cannot say how much is
+/// free, and a driver may grant more than there is, only to lose the device when work touches it.
 class Ledger {
  public:
   /// `whole` is the ledger of the device that this one is one of `parts` equal parts of.
@@ -29,6 +31,23 @@ class Ledger {
   std::size_t parts_;
   std::size_t charged_here_ = 0;
   std::size_t charged_to_parts_ = 0;
+};
+
+/// One context's part of the ledgers. What is never given back, as after a lost device, goes with
+/// the context, and so stops counting then.
+class Charges {
+ public:
+  Charges() = default;
+  Charges(const Charges&) = delete;
+  Charges& operator=(const Charges&) = delete;
+  ~Charges();
+
+  [[nodiscard]] bool try_charge(Ledger& ledger, std::size_t size);
+  void refund(Ledger& ledger, std::size_t size) noexcept;
+
+ private:
+  std::mutex mutex_;
+  std::map<Ledger*, std::size_t> by_ledger_;
 };
 
 }  // namespace streampool::level_zero

@@ -58,7 +58,9 @@ class LevelZeroBackend final : public engine::Backend {
       : context_(std::move(context)), device_(usable(device)), engine_(engine) {}
 
   ~LevelZeroBackend() override {
-    for (const Device* owner : owners_) context_->residency().remove_peer(*owner, device_);
+    // The queues may still hold work.
+    for (const Device* owner : owners_)
+      context_->residency().remove_peer(*owner, device_, /*may_evict=*/false);
   }
 
   std::string name() override {
@@ -135,7 +137,7 @@ class LevelZeroBackend final : public engine::Backend {
       context_->residency().add_peer(owning, device_);
       adding.keep();
     } else if (owners_.extract(&owning)) {
-      context_->residency().remove_peer(owning, device_);
+      context_->residency().remove_peer(owning, device_, /*may_evict=*/true);
     }
   }
 

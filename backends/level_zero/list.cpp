@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "pool/failure.hpp"
+#include "pool/log.hpp"
 #include "pool/undo.hpp"
 
 namespace streampool::level_zero {
@@ -29,6 +30,7 @@ std::uint64_t List::new_id() {
 List::List(EventPool& events, const Device& device, ze_context_handle_t context,
            std::optional<std::uint32_t> engine)
     : events_(events), device_(device), is_owned_(true) {
+  events.health().watch(device.handle);
   ze_command_queue_desc_t plain{.stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
                                 .ordinal = device.compute->ordinal,
                                 .index = engine.value_or(0),
@@ -39,17 +41,39 @@ List::List(EventPool& events, const Device& device, ze_context_handle_t context,
   if (device.driver.has_version(1, 7)) {
     ze_command_queue_desc_t in_order = plain;
     in_order.flags |= kInOrder;
-    is_in_order_ = ze().create_immediate_list.attempt(context, device.handle, &in_order,
-                                                      &handle_) == ZE_RESULT_SUCCESS;
+    is_in_order_ =
+        ze().create_immediate_list.is_granted(context, device.handle, &in_order, &handle_);
   }
   if (!is_in_order_) ze().create_immediate_list(context, device.handle, &plain, &handle_);
 }
 
 List::List(EventPool& events, const Device& device, ze_command_list_handle_t borrowed)
-    : events_(events), device_(device), is_owned_(false), handle_(borrowed) {}
+    : events_(events), device_(device), is_owned_(false), handle_(borrowed) {
+  events.health().watch(device.handle);
+}
 
 List::~List() {
-  if (is_owned_) ze().destroy_list.attempt(handle_);
+  const bool is_idle = finish();
+  tasks_.reset();
+  if (is_idle) {
+    if (is_owned_) ze().destroy_list.release(handle_);
+    return;
+  }
+  events_.health().note_abandoned_list();
+  static std::atomic<Backlog*> abandoned = nullptr;
+  Backlog* const backlog = backlog_.release();
+  backlog->next_abandoned = abandoned.exchange(backlog);
+}
+
+bool List::finish() noexcept {
+  Health& health = events_.health();
+  if (health.has_failed() && is_lost(device_.handle)) return true;
+  const auto await_end = [&] {
+    const std::lock_guard lock(mutex_);
+    if (is_owned_ && has_unmarked_work_) last_mark();
+    if (!backlog_->steps.empty()) events_.await(backlog_->steps.back().signal.get());
+  };
+  return health.insist("closing a queue", await_end) || is_lost(device_.handle);
 }
 
 bool List::is_capturing() {
@@ -60,6 +84,7 @@ bool List::is_capturing() {
 std::unique_lock<std::recursive_mutex> List::lock_to_append() {
   std::unique_lock lock(mutex_);
   if (is_capturing()) refuse_capture();
+  events_.health().check();
   return lock;
 }
 
@@ -72,32 +97,44 @@ void List::fence() {
 Event List::append_step(Event awaited, std::shared_ptr<const void> argument) {
   drop_finished_steps();
   ze_event_handle_t waits = awaited.get();
-  const Step& step =
-      steps_.emplace_back(Step{events_.take(), std::move(awaited), std::move(argument)});
-  engine::Undo adding([&] { steps_.pop_back(); });
   const bool has_wait = waits != nullptr;
+  Step& step = backlog_->steps.emplace_back(Step{events_.take(), std::move(awaited)});
+  engine::Undo adding([&] { backlog_->steps.pop_back(); });
+  if (argument) step.arguments.push_back(std::move(argument));
   ze().append_barrier.unless_exited(handle_, step.signal.get(), has_wait ? 1 : 0,
                                     has_wait ? &waits : nullptr);
   adding.keep();
+  if (!has_wait) {
+    step.arguments.swap(backlog_->loose);
+    has_unmarked_work_ = false;
+  }
   return step.signal;
 }
 
 void List::drop_finished_steps() {
-  while (!steps_.empty() && is_signalled(steps_.front().signal.get())) steps_.pop_front();
+  std::deque<Step>& steps = backlog_->steps;
+  while (!steps.empty() && is_signalled(steps.front().signal.get())) steps.pop_front();
 }
 
 void List::enqueue(const std::function<void()>& append, std::shared_ptr<const void> argument) {
   const auto lock = lock_to_append();
   fence();
+  const bool has_argument = argument != nullptr;
+  if (has_argument) backlog_->loose.push_back(std::move(argument));
+  has_unmarked_work_ = true;
   // `append` may throw after it has appended something.
   engine::Undo appending([&] { fence(); });
   append();
   appending.keep();
-  if (argument) {
-    append_step(nullptr, std::move(argument));
-  } else {
-    fence();
+  // To throw now would tell the caller that the commands will not run.
+  bool is_fenced = false;
+  if (has_argument) {
+    engine::logging_failure("marking a queue's commands", [&] {
+      append_step(nullptr, nullptr);
+      is_fenced = true;
+    });
   }
+  if (!is_fenced) events_.health().insist("ordering a queue's commands", [&] { fence(); });
 }
 
 Event List::mark() {
@@ -107,8 +144,9 @@ Event List::mark() {
 
 Event List::last_mark() {
   const std::lock_guard lock(mutex_);
-  if (!is_capturing()) return append_step(nullptr, nullptr);
-  return steps_.empty() ? nullptr : steps_.back().signal;
+  if (is_capturing()) return backlog_->steps.empty() ? nullptr : backlog_->steps.back().signal;
+  has_unmarked_work_ = true;  // The owner's own, should this fail.
+  return append_step(nullptr, nullptr);
 }
 
 void List::wait(Event event, std::shared_ptr<const void> argument) {
@@ -116,10 +154,13 @@ void List::wait(Event event, std::shared_ptr<const void> argument) {
   append_step(std::move(event), std::move(argument));
 }
 
-void List::copy(engine::Address to, engine::Address from, std::size_t size) {
-  enqueue([&] {
-    ze().append_copy(handle_, to_pointer(to), to_pointer(from), size, nullptr, 0, nullptr);
-  });
+void List::copy(engine::Address to, engine::Address from, std::size_t size,
+                std::shared_ptr<const void> argument) {
+  enqueue(
+      [&] {
+        ze().append_copy(handle_, to_pointer(to), to_pointer(from), size, nullptr, 0, nullptr);
+      },
+      std::move(argument));
 }
 
 void List::submit(std::function<void()> task) {
@@ -135,7 +176,7 @@ void List::submit(std::function<void()> task) {
 
 void List::synchronize() {
   const Event end = mark();
-  await_signal(end.get());
+  events_.await(end.get());
   const std::lock_guard lock(mutex_);
   drop_finished_steps();
 }

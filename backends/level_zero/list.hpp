@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "backends/level_zero/event_pool.hpp"
 #include "backends/level_zero/hardware.hpp"
@@ -13,7 +14,7 @@
 
 namespace streampool::level_zero {
 
-/// An immediate command list, made thread-safe and in order. It must be idle when it is destroyed.
+/// An immediate command list, made thread-safe and in order.
 class List {
  public:
   /// Creates one. Without an `engine` of the compute group, the driver chooses.
@@ -23,6 +24,8 @@ class List {
   List(EventPool& events, const Device& device, ze_command_list_handle_t borrowed);
   List(const List&) = delete;
   List& operator=(const List&) = delete;
+  /// Blocks like `finish`. If work may still run after that, the list and what it uses stay for
+  /// good.
   ~List();
 
   /// A number that no list has had.
@@ -31,6 +34,7 @@ class List {
   [[nodiscard]] ze_command_list_handle_t handle() const { return handle_; }
   [[nodiscard]] const Device& device() const { return device_; }
   [[nodiscard]] std::uint64_t id() const { return id_; }
+  [[nodiscard]] bool is_owned() const { return is_owned_; }
   [[nodiscard]] bool is_in_order() const { return is_in_order_; }
   [[nodiscard]] bool is_capturing();
 
@@ -43,19 +47,33 @@ class List {
   Event last_mark();
   /// Keeps `argument` until the wait is over.
   void wait(Event event, std::shared_ptr<const void> argument = nullptr);
-  void copy(engine::Address to, engine::Address from, std::size_t size);
+  void copy(engine::Address to, engine::Address from, std::size_t size,
+            std::shared_ptr<const void> argument = nullptr);
   void submit(std::function<void()> task);
   void synchronize();
+  /// Blocks until the work is done, or has gone with its device. False if some may still run. It
+  /// does not touch a borrowed list, whose work counts up to the last event.
+  [[nodiscard]] bool finish() noexcept;
 
  private:
+  using Arguments = std::vector<std::shared_ptr<const void>>;
+
   /// A barrier, with what must last until it has run.
   struct Step {
     Event signal;
     Event awaited;
-    std::shared_ptr<const void> argument;
+    Arguments arguments;
   };
 
-  /// Throws if what is appended would go into a graph.
+  /// What the work that may not have run yet uses.
+  struct Backlog {
+    std::deque<Step> steps;
+    /// Of commands that no step follows yet.
+    Arguments loose;
+    Backlog* next_abandoned = nullptr;
+  };
+
+  /// Throws if what is appended would go into a graph, or never run.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> lock_to_append();
   void fence();
   Event append_step(Event awaited, std::shared_ptr<const void> argument);
@@ -69,7 +87,9 @@ class List {
   bool is_in_order_ = false;
 
   std::recursive_mutex mutex_;
-  std::deque<Step> steps_;
+  std::unique_ptr<Backlog> backlog_ = std::make_unique<Backlog>();
+  /// Whether the last step may finish before some of the work.
+  bool has_unmarked_work_ = false;
   std::optional<TaskThread> tasks_;
 };
 

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <string>
 
+#include "pool/log.hpp"
+
 /// A function of the header that `Loader` lacks: STREAMPOOL_ZE_FUNCTION(zeCommandListClose).
 #define STREAMPOOL_ZE_FUNCTION(name) ::streampool::level_zero::ze().require<decltype(name)>(#name)
 
@@ -30,6 +32,20 @@ std::string describe(ze_result_t result, const char* call);
 /// Throws kDriver.
 [[noreturn]] void fail(ze_result_t result, const char* call);
 
+constexpr bool means_no_room(ze_result_t result) {
+  return result == ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY ||
+         result == ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY;
+}
+
+/// For a function that the driver leaves out, some loaders give the second.
+constexpr bool means_missing(ze_result_t result) {
+  return result == ZE_RESULT_ERROR_UNSUPPORTED_FEATURE || result == ZE_RESULT_ERROR_UNINITIALIZED;
+}
+
+constexpr bool means_loss(ze_result_t result) {
+  return result == ZE_RESULT_ERROR_DEVICE_LOST || result == ZE_RESULT_ERROR_DEVICE_REQUIRES_RESET;
+}
+
 template <typename Signature>
 class Function;
 
@@ -41,6 +57,7 @@ class Function<ze_result_t(Arguments...)> {
   Function(const char* name, void* address)
       : name_(name), address_(reinterpret_cast<ze_result_t (*)(Arguments...)>(address)) {}
 
+  [[nodiscard]] const char* name() const { return name_; }
   [[nodiscard]] bool exists() const { return address_ != nullptr; }
 
   ze_result_t attempt(Arguments... arguments) const noexcept {
@@ -62,15 +79,30 @@ class Function<ze_result_t(Arguments...)> {
     if (!has_exited()) check(result);
   }
 
+  /// For destructors. False, with the cause logged, if the driver keeps the object.
+  bool release(Arguments... arguments) const noexcept {
+    bool is_released = false;
+    engine::logging_failure("releasing a Level Zero object", [&] {
+      unless_exited(arguments...);
+      is_released = true;
+    });
+    return is_released;
+  }
+
   /// False when memory has run out.
   [[nodiscard]] bool if_room(Arguments... arguments) const {
     const ze_result_t result = attempt(arguments...);
-    if (result == ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY ||
-        result == ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY) {
-      return false;
-    }
+    if (means_no_room(result)) return false;
     check(result);
     return true;
+  }
+
+  /// False where the answer is no, which loaders and drivers give in many ways. It throws for a
+  /// result that says nothing about the question.
+  [[nodiscard]] bool is_granted(Arguments... arguments) const {
+    const ze_result_t result = attempt(arguments...);
+    if (means_no_room(result) || means_loss(result)) check(result);
+    return result == ZE_RESULT_SUCCESS;
   }
 
  private:
@@ -123,6 +155,7 @@ struct Loader : Library {
   STREAMPOOL_ZE_MEMBER(get_memories, zeDeviceGetMemoryProperties);
   STREAMPOOL_ZE_MEMBER(get_memory_access, zeDeviceGetMemoryAccessProperties);
   STREAMPOOL_ZE_MEMBER(can_access_peer, zeDeviceCanAccessPeer);
+  STREAMPOOL_ZE_MEMBER(get_device_status, zeDeviceGetStatus);
 
   STREAMPOOL_ZE_MEMBER(create_context, zeContextCreate);
   STREAMPOOL_ZE_MEMBER(destroy_context, zeContextDestroy);

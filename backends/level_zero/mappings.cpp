@@ -30,6 +30,17 @@ ze_memory_access_attribute_t to_attribute(Access access) {
   return ZE_MEMORY_ACCESS_ATTRIBUTE_NONE;
 }
 
+/// The devices that have any access.
+auto users_in(const std::map<const Device*, Access>& access) {
+  return access |
+         std::views::filter([](const auto& entry) { return entry.second != Access::kNone; }) |
+         std::views::keys;
+}
+
+Access most_in(const std::map<const Device*, Access>& access) {
+  return access.empty() ? Access::kNone : std::ranges::max(std::views::values(access));
+}
+
 }  // namespace
 
 std::optional<Address> reserve_addresses(ze_context_handle_t context, std::size_t size,
@@ -41,12 +52,22 @@ std::optional<Address> reserve_addresses(ze_context_handle_t context, std::size_
     constexpr Address kAnyHint = Address{1} << 45;
     result = ze().reserve.attempt(context, to_pointer(kAnyHint), size, &start);
   }
-  if (result == ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY ||
-      result == ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY || result == ZE_RESULT_ERROR_UNSUPPORTED_SIZE) {
-    return std::nullopt;
-  }
+  if (means_no_room(result) || result == ZE_RESULT_ERROR_UNSUPPORTED_SIZE) return std::nullopt;
   ze().reserve.check(result);
   return reinterpret_cast<Address>(start);
+}
+
+ze_result_t try_map(ze_context_handle_t context, Address address, const Piece& piece,
+                    ze_memory_access_attribute_t access) {
+  void* const start = to_pointer(address);
+  const ze_result_t result =
+      ze().map.attempt(context, start, piece.size, piece.physical, piece.offset, access);
+  // Intel's driver maps, then makes the memory resident, and keeps the mapping if that fails.
+  void* base = nullptr;
+  if (means_no_room(result) && ze().get_address_range.is_granted(context, start, &base, nullptr)) {
+    ze().unmap(context, start, piece.size);
+  }
+  return result;
 }
 
 bool Mappings::map(const Device& owner, Extent where, const std::vector<Piece>& pieces) {
@@ -64,11 +85,10 @@ bool Mappings::map(const Device& owner, Extent where, const std::vector<Piece>& 
   for (const Piece& piece : pieces) {
     // Made first, so that nothing can throw once the part is mapped.
     std::multiset<ze_physical_mem_handle_t> use{piece.physical};
-    if (!ze().map.if_room(context_, to_pointer(next), piece.size, piece.physical, piece.offset,
-                          ZE_MEMORY_ACCESS_ATTRIBUTE_NONE)) {
-      return false;
-    }
-    mapping.parts.push_back({{next, piece.size}, piece.physical});
+    const ze_result_t result = try_map(context_, next, piece, ZE_MEMORY_ACCESS_ATTRIBUTE_NONE);
+    if (means_no_room(result)) return false;
+    ze().map.check(result);
+    mapping.parts.push_back({{next, piece.size}, piece.physical, piece.offset});
     mapped_.merge(use);
     next += piece.size;
   }
@@ -105,22 +125,49 @@ void Mappings::unmap_parts(Mapping& mapping) {
   }
 }
 
+void Mappings::map_again(const Mapping& mapping, const Part& part) {
+  void* const start = to_pointer(part.address);
+  ze().map(context_, start, part.size, part.physical, part.offset,
+           to_attribute(most_in(mapping.access)));
+  for (const Device* user : users_in(mapping.access)) {
+    ze().make_resident(context_, user->handle, start, part.size);
+  }
+}
+
 void Mappings::unmap(Extent span) {
   const std::lock_guard lock(mutex_);
-  for (auto [next, last] = covering(span); next != last; next = mappings_.erase(next)) {
-    unmap_parts(next->second);
-  }
+  const auto doomed = covering(span);
+  const auto for_each_part = [&](const auto& visit) {
+    for (const Mapping& mapping : std::views::values(doomed)) {
+      for (const Part& part : mapping.parts) visit(mapping, part);
+    }
+  };
+  Address reached = span.address;
+  engine::Undo unmapping([&] {
+    for_each_part([&](const Mapping& mapping, const Part& part) {
+      if (part.address < reached) map_again(mapping, part);
+    });
+  });
+  for_each_part([&](const Mapping& /*mapping*/, const Part& part) {
+    ze().unmap.unless_exited(context_, to_pointer(part.address), part.size);
+    reached = part.end();
+  });
+  unmapping.keep();
+  for_each_part([&](const Mapping& /*mapping*/, const Part& part) {
+    mapped_.erase(mapped_.find(part.physical));
+  });
+  mappings_.erase(doomed.begin(), doomed.end());
 }
 
 bool Mappings::apply(Mapping& mapping, const Device& device, Access access) {
   const Access before = std::exchange(mapping.access[&device], access);
   if (before == access) return true;
-  const Access most = std::ranges::max(std::views::values(mapping.access));
+  const ze_memory_access_attribute_t attribute = to_attribute(most_in(mapping.access));
   for (const Part& part : mapping.parts) {
     void* const start = to_pointer(part.address);
-    ze().set_access(context_, start, part.size, to_attribute(most));
+    if (!ze().set_access.if_room(context_, start, part.size, attribute)) return false;
     if (access == Access::kNone) {
-      evict_from_peer(context_, *mapping.owner, device, {part.address, part.size});
+      evict_from_peer(context_, *mapping.owner, users_in(mapping.access), device, part);
     } else if (before == Access::kNone &&
                !ze().make_resident.if_room(context_, device.handle, start, part.size)) {
       return false;

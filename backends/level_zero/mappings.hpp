@@ -24,6 +24,10 @@ struct Piece {
 std::optional<engine::Address> reserve_addresses(ze_context_handle_t context, std::size_t size,
                                                  engine::Address hint);
 
+/// The result of zeVirtualMemMap, with nothing left mapped if memory has run out.
+[[nodiscard]] ze_result_t try_map(ze_context_handle_t context, engine::Address address,
+                                  const Piece& piece, ze_memory_access_attribute_t access);
+
 /// A context's mappings, and each device's access to them. Level Zero has one access attribute for
 /// all devices, which is kept at the most that any has. Residency is for each device.
 class Mappings {
@@ -35,6 +39,7 @@ class Mappings {
                          const std::vector<Piece>& pieces);
   /// Whether any part of the pieces' physical objects is mapped.
   [[nodiscard]] bool has_mapped(const std::vector<Piece>& pieces);
+  /// If it fails, what it had unmapped is mapped again.
   void unmap(engine::Extent span);
   [[nodiscard]] bool set_access(const Device& device, engine::Extent span, engine::Access access);
   [[nodiscard]] engine::Access access(const Device& device, engine::Address address);
@@ -44,6 +49,7 @@ class Mappings {
  private:
   struct Part : engine::Extent {
     ze_physical_mem_handle_t physical = nullptr;
+    std::size_t offset = 0;
   };
   struct Mapping {
     const Device* owner = nullptr;
@@ -59,6 +65,7 @@ class Mappings {
   /// Throws unless the span is whole, adjacent mappings.
   std::ranges::subrange<ByAddress::iterator> covering(engine::Extent span);
   void unmap_parts(Mapping& mapping);
+  void map_again(const Mapping& mapping, const Part& part);
   bool apply(Mapping& mapping, const Device& device, engine::Access access);
 
   ze_context_handle_t context_;

@@ -33,7 +33,9 @@ void* Memory::ask_driver(std::size_t size) {
                               "(maxMemAllocSize), and the driver lacks {}",
                               size, device_.allocation_cap, ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME));
   }
-  const void* const limits = relaxes && size >= device_.allocation_cap ? &kAnySize : nullptr;
+  // Intel's driver holds host memory to the cap of its first device, which may be lower.
+  const bool may_pass_cap = size >= device_.allocation_cap || engine::is_host(kind_);
+  const void* const limits = relaxes && may_pass_cap ? &kAnySize : nullptr;
   ze_device_mem_alloc_desc_t on_device{.stype = ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC,
                                        .pNext = limits};
   ze_host_mem_alloc_desc_t on_host{.stype = ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC};
@@ -46,39 +48,49 @@ void* Memory::ask_driver(std::size_t size) {
   constexpr std::size_t kAlignment = engine::kMinAlignment;
   ze_context_handle_t context = context_.handle();
   void* memory = nullptr;
-  bool fits = false;
+  const auto call = [&](const auto& allocate, auto... arguments) -> void* {
+    const ze_result_t result = allocate.attempt(context, arguments..., &memory);
+    // The size is not 0, so it is over some limit that the driver does not report.
+    if (means_no_room(result) || result == ZE_RESULT_ERROR_UNSUPPORTED_SIZE) return nullptr;
+    allocate.check(result);
+    return memory;
+  };
   if (kind_ == MemoryKind::kDevice) {
-    fits = ze().allocate_device.if_room(context, &on_device, size, kAlignment, device_.handle,
-                                        &memory);
-  } else if (engine::is_host(kind_)) {
-    on_host.pNext = limits;
-    fits = ze().allocate_host.if_room(context, &on_host, size, kAlignment, &memory);
-  } else {
-    fits = ze().allocate_shared.if_room(context, &on_device, &on_host, size, kAlignment,
-                                        device_.handle, &memory);
+    return call(ze().allocate_device, &on_device, size, kAlignment, device_.handle);
   }
-  return fits ? memory : nullptr;
+  if (engine::is_host(kind_)) {
+    on_host.pNext = limits;
+    return call(ze().allocate_host, &on_host, size, kAlignment);
+  }
+  return call(ze().allocate_shared, &on_device, &on_host, size, kAlignment, device_.handle);
+}
+
+bool Memory::register_block(engine::Extent block) {
+  if (kind_ == MemoryKind::kDevice) return context_.residency().add_block(device_, block);
+  if (!engine::is_host(kind_)) context_.residency().add_shared_block(device_, block);
+  return true;
 }
 
 std::optional<Address> Memory::allocate(std::size_t size) {
-  if (!ledger_.try_charge(size)) return std::nullopt;
-  engine::Undo charging([&] { ledger_.refund(size); });
+  if (!context_.charges().try_charge(ledger_, size)) return std::nullopt;
+  engine::Undo charging([&] { context_.charges().refund(ledger_, size); });
   void* const memory = ask_driver(size);
   if (memory == nullptr) return std::nullopt;
   engine::Undo allocating([&] { ze().free(context_.handle(), memory); });
   const auto address = reinterpret_cast<Address>(memory);
-  if (kind_ == MemoryKind::kDevice && !context_.residency().add_block(device_, {address, size})) {
-    return std::nullopt;
-  }
+  if (!register_block({address, size})) return std::nullopt;
   allocating.keep();
   charging.keep();
   return address;
 }
 
 void Memory::deallocate(engine::Extent memory) {
-  if (kind_ == MemoryKind::kDevice) context_.residency().remove_block(device_, memory.address);
+  // First, since the address may be another thread's as soon as it is free.
+  if (!engine::is_host(kind_)) context_.residency().remove_block(device_, memory.address);
+  engine::Undo removing([&] { register_block(memory); });
   ze().free.unless_exited(context_.handle(), to_pointer(memory.address));
-  ledger_.refund(memory.size);
+  removing.keep();
+  context_.charges().refund(ledger_, memory.size);
 }
 
 }  // namespace streampool::level_zero

@@ -22,6 +22,8 @@ class Memory final : public engine::MemoryProvider {
  private:
   /// Null when memory has run out.
   void* ask_driver(std::size_t size);
+  /// False when a device has no room to keep it resident.
+  bool register_block(engine::Extent block);
 
   Context& context_;
   const Device& device_;

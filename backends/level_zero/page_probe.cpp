@@ -1,6 +1,7 @@
 #include "backends/level_zero/page_probe.hpp"
 
 #include <cstdint>
+#include <memory>
 #include <utility>
 
 #include "pool/undo.hpp"
@@ -14,6 +15,7 @@ using Word = std::uint64_t;
 
 constexpr Word kFirstHalf = 0x1122'3344'5566'7788;
 constexpr Word kSecondHalf = ~kFirstHalf;
+constexpr ze_memory_access_attribute_t kAccess = ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE;
 
 /// Experiments on one physical object of two halves, in addresses with room for it twice.
 class Trial {
@@ -27,6 +29,7 @@ class Trial {
         half_(half),
         list_(context.events(), device, context_, std::nullopt) {}
 
+  /// Empty if the driver ran out of memory, which says nothing of what it can do.
   std::optional<MappingAbilities> run() {
     if (!map(base_, 2 * half_, 0)) return std::nullopt;
     MappingAbilities found;
@@ -36,18 +39,19 @@ class Trial {
       write(base_ + half_, kSecondHalf);
       found.maps_twice = maps_again();
     }
-    found.maps_parts = !is_confused_ && maps_second_half();
-    return found;
+    if (is_stuck_) return is_confused_ ? std::optional(found) : std::nullopt;
+    found.maps_parts = maps_second_half();
+    return lacked_room_ ? std::nullopt : std::optional(found);
   }
 
-  /// Whether the driver lost track of a mapping. To undo anything then may crash it.
-  [[nodiscard]] bool is_confused() const { return is_confused_; }
+  /// Whether something is still mapped, so that the memory and the addresses must stay.
+  [[nodiscard]] bool is_stuck() const { return is_stuck_; }
 
  private:
   bool maps_again() {
     const Address again = base_ + 2 * half_;
     const auto before = range_at(base_);
-    if (!map(again, 2 * half_, 0)) return false;
+    if (!map_if_able(again, 2 * half_, 0)) return false;
     const Undo mapping([&] { unmap(again, 2 * half_); });
     // A driver that keeps one address for each physical object has now moved it.
     is_confused_ = range_at(base_) != before;
@@ -55,44 +59,64 @@ class Trial {
   }
 
   bool maps_second_half() {
-    if (!map(base_, half_, half_)) return false;
+    if (!map_if_able(base_, half_, half_)) return false;
     const Undo mapping([&] { unmap(base_, half_); });
     return read(base_) == kSecondHalf;
   }
 
   bool map(Address address, std::size_t size, std::size_t offset) {
-    if (ze().map.attempt(context_, to_pointer(address), size, physical_, offset,
-                         ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE) != ZE_RESULT_SUCCESS) {
-      return false;
-    }
+    const ze_result_t result = try_map(context_, address, {physical_, offset, size}, kAccess);
+    if (means_no_room(result)) return false;
+    ze().map.check(result);
+    return make_resident(address, size);
+  }
+
+  /// For a mapping that a driver may refuse, with any error.
+  bool map_if_able(Address address, std::size_t size, std::size_t offset) {
+    const ze_result_t result = try_map(context_, address, {physical_, offset, size}, kAccess);
+    if (means_loss(result)) ze().map.check(result);
+    lacked_room_ |= means_no_room(result);
+    return result == ZE_RESULT_SUCCESS && make_resident(address, size);
+  }
+
+  /// If it fails, the mapping is gone.
+  bool make_resident(Address address, std::size_t size) {
     Undo mapping([&] { unmap(address, size); });
     if (!ze().make_resident.if_room(context_, device_.handle, to_pointer(address), size)) {
+      lacked_room_ = true;
       return false;
     }
     mapping.keep();
     return true;
   }
 
-  void unmap(Address address, std::size_t size) const {
-    if (!is_confused_) ze().unmap(context_, to_pointer(address), size);
+  void unmap(Address address, std::size_t size) {
+    // After a failure the list may still be busy.
+    if (is_confused_ || !list_.finish() ||
+        !ze().unmap.release(context_, to_pointer(address), size)) {
+      is_stuck_ = true;
+    }
   }
 
   [[nodiscard]] std::pair<void*, std::size_t> range_at(Address address) const {
     std::pair<void*, std::size_t> range;
-    ze().get_address_range.attempt(context_, to_pointer(address), &range.first, &range.second);
-    return range;
+    return ze().get_address_range.is_granted(context_, to_pointer(address), &range.first,
+                                             &range.second)
+               ? range
+               : decltype(range)();
   }
 
-  void write(Address address, const Word& word) {
-    list_.copy(address, reinterpret_cast<Address>(&word), sizeof(word));
+  void write(Address address, Word value) {
+    const auto word = std::make_shared<Word>(value);
+    list_.copy(address, reinterpret_cast<Address>(word.get()), sizeof(Word), word);
     list_.synchronize();
   }
 
   Word read(Address address) {
-    Word word = 0;
-    list_.copy(reinterpret_cast<Address>(&word), address, sizeof(word));
+    const auto word = std::make_shared<Word>();
+    list_.copy(reinterpret_cast<Address>(word.get()), address, sizeof(Word), word);
     list_.synchronize();
-    return word;
+    return *word;
   }
 
   ze_context_handle_t context_;
@@ -101,7 +125,10 @@ class Trial {
   Address base_;
   std::size_t half_;
   List list_;
+  /// The driver lost track of a mapping. To undo anything then may crash it.
   bool is_confused_ = false;
+  bool is_stuck_ = false;
+  bool lacked_room_ = false;
 };
 
 }  // namespace
@@ -111,8 +138,8 @@ std::optional<MappingAbilities> probe_mapping(Context& context, const Device& de
   std::size_t half = 0;
   ze().query_page_size(handle, device.handle, 1, &half);
 
-  if (!device.ledger.try_charge(2 * half)) return std::nullopt;
-  Undo charging([&] { device.ledger.refund(2 * half); });
+  if (!context.charges().try_charge(device.ledger, 2 * half)) return std::nullopt;
+  Undo charging([&] { context.charges().refund(device.ledger, 2 * half); });
   const std::optional<Address> base = reserve_addresses(handle, 4 * half, 0);
   if (!base) return std::nullopt;
   Undo reserving([&] { ze().unreserve(handle, to_pointer(*base), 4 * half); });
@@ -122,13 +149,13 @@ std::optional<MappingAbilities> probe_mapping(Context& context, const Device& de
   Undo creating([&] { ze().destroy_physical(handle, physical); });
 
   Trial trial(context, device, physical, *base, half);
-  const std::optional<MappingAbilities> found = trial.run();
-  if (trial.is_confused()) {
+  const Undo trying([&] {
+    if (!trial.is_stuck()) return;
     creating.keep();
     reserving.keep();
     charging.keep();
-  }
-  return found;
+  });
+  return trial.run();
 }
 
 }  // namespace streampool::level_zero

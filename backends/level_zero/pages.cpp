@@ -17,21 +17,6 @@ using engine::Extent;
 using engine::Failure;
 using engine::PageHandle;
 
-/// What a PageHandle points to.
-struct Page {
-  const Device& owner;
-  std::size_t size = 0;
-  std::vector<Piece> pieces;
-};
-
-Page* to_page(PageHandle page) { return std::bit_cast<Page*>(page); }
-
-void destroy_pieces(ze_context_handle_t context, std::vector<Piece>& pieces) {
-  for (; !pieces.empty(); pieces.pop_back()) {
-    ze().destroy_physical.unless_exited(context, pieces.back().physical);
-  }
-}
-
 std::vector<Piece> slice(const Page& page, std::size_t offset, std::size_t size) {
   std::vector<Piece> sliced;
   std::size_t start = 0;
@@ -50,10 +35,8 @@ std::unique_ptr<Pages> Pages::open(Context& context, const Device& device) {
   std::size_t page_size = 0;
   const ze_result_t result =
       ze().query_page_size.attempt(context.handle(), device.handle, engine::kMinPage, &page_size);
-  // For a function that the driver leaves out, some loaders give the second.
-  if (result == ZE_RESULT_ERROR_UNSUPPORTED_FEATURE || result == ZE_RESULT_ERROR_UNINITIALIZED) {
-    return nullptr;
-  }
+  if (means_missing(result)) return nullptr;
+  ze().query_page_size.check(result);
   return std::unique_ptr<Pages>(new Pages(context, device));
 }
 
@@ -125,56 +108,64 @@ void Pages::unreserve(Extent reservation) {
 }
 
 std::optional<PageHandle> Pages::create(std::size_t size) {
-  if (!device_.ledger.try_charge(size)) return std::nullopt;
-  engine::Undo charging([&] { device_.ledger.refund(size); });
-  auto page = std::make_unique<Page>(Page{device_, size});
-  page->pieces.reserve(size / largest_piece_ + 1);
-  engine::Undo creating([&] { destroy_pieces(context_.handle(), page->pieces); });
-  for (std::size_t made = 0; made < size; made += page->pieces.back().size) {
+  if (!context_.charges().try_charge(device_.ledger, size)) return std::nullopt;
+  engine::Undo charging([&] { context_.charges().refund(device_.ledger, size); });
+  const PageHandle page = context_.pages().add(device_, size);
+  charging.keep();
+  engine::Undo creating([&] { destroy(page); });
+  std::vector<Piece>& pieces = to_page(page).pieces;
+  pieces.reserve(size / largest_piece_ + 1);
+  for (std::size_t made = 0; made < size; made += pieces.back().size) {
     ze_physical_mem_desc_t wanted{.stype = ZE_STRUCTURE_TYPE_PHYSICAL_MEM_DESC,
                                   .size = std::min(size - made, largest_piece_)};
     ze_physical_mem_handle_t physical = nullptr;
     if (!ze().create_physical.if_room(context_.handle(), device_.handle, &wanted, &physical)) {
       return std::nullopt;
     }
-    page->pieces.push_back({physical, 0, wanted.size});
+    pieces.push_back({physical, 0, wanted.size});
   }
   creating.keep();
-  charging.keep();
-  return std::bit_cast<PageHandle>(page.release());
+  return page;
 }
 
 void Pages::destroy(PageHandle page) {
-  Page* const doomed = to_page(page);
-  destroy_pieces(context_.handle(), doomed->pieces);
-  doomed->owner.ledger.refund(doomed->size);
-  delete doomed;
+  Page& doomed = to_page(page);
+  for (; !doomed.pieces.empty(); doomed.pieces.pop_back()) {
+    ze().destroy_physical.unless_exited(context_.handle(), doomed.pieces.back().physical);
+  }
+  context_.charges().refund(doomed.owner.ledger, doomed.size);
+  context_.pages().remove(page);
 }
 
 bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
-  Page& source = *to_page(page);
+  const Page& source = to_page(page);
   if (offset > source.size || where.size > source.size - offset) {
     throw Failure(Failure::Cause::kInvalidArgument,
                   fmt::format("{} bytes at offset {} pass the end of a page of {}", where.size,
                               offset, source.size));
   }
-  if (where.size != source.size && !maps_parts()) {
-    throw Failure(Failure::Cause::kUnsupported, "the Level Zero driver maps a page only whole");
-  }
   const std::vector<Piece> pieces = slice(source, offset, where.size);
-  // A driver that cannot map twice may not say so.
-  if (context_.mappings().has_mapped(pieces) && !maps_twice()) {
-    throw Failure(Failure::Cause::kUnsupported,
-                  "the Level Zero driver maps a page at only one address at a time");
+  const bool is_part = where.size != source.size;
+  const bool is_second = context_.mappings().has_mapped(pieces);
+  // A driver that cannot do these may not say so.
+  if (is_part || is_second) {
+    const std::optional<MappingAbilities> can = abilities();
+    if (!can) return false;
+    if (is_part && !can->maps_parts) {
+      throw Failure(Failure::Cause::kUnsupported, "the Level Zero driver maps a page only whole");
+    }
+    if (is_second && !can->maps_twice) {
+      throw Failure(Failure::Cause::kUnsupported,
+                    "the Level Zero driver maps a page at only one address at a time");
+    }
   }
   return context_.mappings().map(source.owner, where, pieces);
 }
 
-MappingAbilities Pages::abilities() {
+std::optional<MappingAbilities> Pages::abilities() {
   const std::lock_guard lock(mutex_);
   if (!abilities_) abilities_ = probe_mapping(context_, device_);
-  // Without memory to try it, the answer is no for now.
-  return abilities_.value_or(MappingAbilities{});
+  return abilities_;
 }
 
 }  // namespace streampool::level_zero

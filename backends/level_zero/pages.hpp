@@ -29,8 +29,9 @@ class Pages final : public engine::PageProvider {
   std::optional<engine::PageHandle> create(std::size_t size) override;
   void destroy(engine::PageHandle page) override;
 
-  bool maps_parts() override { return abilities().maps_parts; }
-  bool maps_twice() override { return abilities().maps_twice; }
+  // Without memory to try it, the answer is no for now.
+  bool maps_parts() override { return abilities().value_or(MappingAbilities{}).maps_parts; }
+  bool maps_twice() override { return abilities().value_or(MappingAbilities{}).maps_twice; }
   bool map(engine::Extent where, engine::PageHandle page, std::size_t offset) override;
   void unmap(engine::Extent mappings) override { context_.mappings().unmap(mappings); }
   bool set_access(engine::Extent mappings, engine::Access access) override {
@@ -46,7 +47,8 @@ class Pages final : public engine::PageProvider {
   [[nodiscard]] std::size_t page_size_for(std::size_t size) const;
   std::optional<engine::Extent> reserve_at_least(std::size_t size, engine::Address hint);
   void give_back(engine::Extent reservation);
-  MappingAbilities abilities();
+  /// Empty while there is no memory to try them.
+  std::optional<MappingAbilities> abilities();
 
   Context& context_;
   const Device& device_;

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <exception>
 #include <thread>
 #include <utility>
 
 #include "pool/failure.hpp"
+#include "pool/log.hpp"
 
 namespace streampool::level_zero {
 namespace {
@@ -44,26 +44,29 @@ Queues::Queues(std::shared_ptr<Context> context, const Device& device,
     : context_(std::move(context)), device_(device), engine_(engine) {}
 
 Queues::~Queues() {
-  try {
-    drain();
-  } catch (const std::exception&) {
-    return;  // The device is lost, and its work with it.
-  }
+  engine::logging_failure("closing a device", [&] { drain(); });
 }
 
 void Queues::drain() {
-  for (const std::shared_ptr<List>& list : context_->lists().used_by(this)) retire(list);
-  drop_idle_retired();
+  for (const std::shared_ptr<List>& list : context_->lists().used_by(this)) {
+    engine::logging_failure("closing a device", [&] { retire(list); });
+  }
+  engine::logging_failure("closing a device", [&] { drop_idle_retired(); });
   if (retired_.empty()) return;
-  auto finish = [context = context_, retired = std::move(retired_)]() mutable noexcept {
+  // In this order, since the lists need their context to the end.
+  struct Rest {
+    std::shared_ptr<Context> context;
+    std::vector<Retired> retired;
+  };
+  auto finish = [rest = Rest{context_, std::move(retired_)}]() mutable noexcept {
     const ExitDelay delay;
-    try {
-      for (const Retired& entry : retired) await_signal(entry.end.get());
-    } catch (const Failure&) {  // NOLINT(bugprone-empty-catch)
-      // The device is lost, so nothing runs any more.
-    }
-    retired.clear();
-    context.reset();
+    rest.context->health().insist("closing a device", [&] {
+      for (const Retired& entry : rest.retired) {
+        if (entry.end && *entry.end) rest.context->events().await(entry.end->get());
+      }
+    });
+    rest.retired.clear();
+    rest.context.reset();
   };
   // A task that drops the last reference to its device would wait for itself.
   if (context_->is_owned() || TaskThread::runs_caller()) {
@@ -96,15 +99,29 @@ void Queues::retire(const std::shared_ptr<List>& list) {
   const std::lock_guard lock(retiring_);
   // Whatever fails, the handle is not to be used again.
   context_->lists().end_use(this, *list);
-  if (Event end = list->last_mark()) retired_.push_back({list, std::move(end)});
+  std::optional<Event>& end = retired_.emplace_back(Retired{list}).end;
+  // Our own list can be marked later, but this is the last chance with a borrowed one.
+  if (!list->is_owned()) {
+    context_->health().insist("returning a queue", [&] { end = list->last_mark(); });
+  }
   drop_idle_retired();
+}
+
+void Queues::mark_retired() {
+  for (Retired& entry : retired_) {
+    if (entry.end) continue;
+    if (!entry.list->is_owned()) context_->health().check();
+    entry.end = entry.list->last_mark();
+  }
 }
 
 void Queues::drop_idle_retired() {
   const std::lock_guard lock(retiring_);
+  mark_retired();
   // Partitioning only swaps, so a query that throws loses nothing.
-  const auto idle = std::ranges::partition(
-      retired_, [](const Retired& entry) { return !is_signalled(entry.end.get()); });
+  const auto idle = std::ranges::partition(retired_, [](const Retired& entry) {
+    return *entry.end != nullptr && !is_signalled(entry.end->get());
+  });
   retired_.erase(idle.begin(), idle.end());
 }
 
@@ -156,7 +173,7 @@ EventHandle Queues::record_all(EventHandle spare) {
   Mark mark;
   const std::lock_guard lock(retiring_);
   drop_idle_retired();
-  for (const Retired& entry : retired_) mark.push_back(entry.end);
+  for (const Retired& entry : retired_) mark.push_back(*entry.end);
   for (const std::shared_ptr<List>& list : context_->lists().used_by(this)) {
     mark.push_back(list->mark());
   }
@@ -166,11 +183,12 @@ EventHandle Queues::record_all(EventHandle spare) {
 void Queues::destroy_event(EventHandle event) noexcept { delete to_mark(event); }
 
 bool Queues::is_finished(EventHandle event) {
-  return std::ranges::all_of(*to_mark(event), is_signalled, &Event::get);
+  return std::ranges::all_of(
+      *to_mark(event), [&](const Event& part) { return context_->events().poll(part.get()); });
 }
 
 void Queues::await(EventHandle event) {
-  for (const Event& part : *to_mark(event)) await_signal(part.get());
+  for (const Event& part : *to_mark(event)) context_->events().await(part.get());
 }
 
 void* Queues::native_event(EventHandle event) {

@@ -52,10 +52,12 @@ class Queues final : public engine::QueueProvider {
   /// A list that is no longer a queue, but may still be busy.
   struct Retired {
     std::shared_ptr<List> list;
-    Event end;
+    /// Empty until the list has taken a last barrier.
+    std::optional<Event> end;
   };
 
   void retire(const std::shared_ptr<List>& list);
+  void mark_retired();
   void drop_idle_retired();
   void drain();
 

@@ -6,6 +6,7 @@
 
 #include "backends/level_zero/memory.hpp"
 #include "pool/failure.hpp"
+#include "pool/log.hpp"
 #include "pool/undo.hpp"
 
 namespace streampool::level_zero {
@@ -22,8 +23,9 @@ class PinnedBuffer {
       : pinned_(context, device, engine::MemoryKind::kHost) {
     const std::optional<Address> address = pinned_.allocate(size);
     if (!address) {
-      throw engine::Failure(engine::Failure::Cause::kDriver,
-                            "no pinned memory for a copy between devices without peer access");
+      throw engine::Failure(
+          engine::Failure::Cause::kDriver,
+          "zeMemAllocHost has no room for a copy between devices without peer access");
     }
     extent_ = {*address, size};
   }
@@ -31,14 +33,17 @@ class PinnedBuffer {
   PinnedBuffer& operator=(const PinnedBuffer&) = delete;
 
   ~PinnedBuffer() {
-    const engine::Undo allocating([&] { pinned_.deallocate(extent_); });
+    if (is_abandoned_) return;
+    engine::logging_failure("ending a copy", [&] { pinned_.deallocate(extent_); });
   }
 
+  void abandon() { is_abandoned_ = true; }
   [[nodiscard]] Extent extent() const { return extent_; }
 
  private:
   Memory pinned_;
   Extent extent_;
+  bool is_abandoned_ = false;
 };
 
 struct Relay {
@@ -47,6 +52,12 @@ struct Relay {
                std::min(engine::round_up(size, engine::kMinAlignment), kLargestBuffer)),
         reader(context.events(), from, context.handle(), std::nullopt),
         writer(context.events(), to, context.handle(), std::nullopt) {}
+  Relay(const Relay&) = delete;
+  Relay& operator=(const Relay&) = delete;
+
+  ~Relay() {
+    if (!reader.finish() || !writer.finish()) buffer.abandon();
+  }
 
   PinnedBuffer buffer;
   List reader;
@@ -58,9 +69,11 @@ struct Relay {
 void relay_through_host(Context& context, List& list, End to, End from, std::size_t size) {
   const auto relay = std::make_shared<Relay>(context, to.device, from.device, size);
   const Extent buffer = relay->buffer.extent();
+  // The parts that are under way must precede the list's later work all the same. If even this
+  // fails, the host waits for them as the relay goes.
   engine::Undo appending([&] {
-    relay->reader.synchronize();
-    relay->writer.synchronize();
+    list.wait(relay->reader.mark());
+    list.wait(relay->writer.mark(), relay);
   });
   Event turn = list.mark();
   for (std::size_t done = 0; done < size; done += buffer.size) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <ranges>
 
 #include "pool/undo.hpp"
 
@@ -9,12 +10,6 @@ namespace streampool::level_zero {
 
 using engine::Address;
 using engine::Extent;
-
-void evict_from_peer(ze_context_handle_t context, const Device& owner, const Device& peer,
-                     Extent memory) noexcept {
-  if (peer.ordinal == owner.ordinal) return;
-  ze().evict.attempt(context, peer.handle, to_pointer(memory.address), memory.size);
-}
 
 bool Residency::add_block(const Device& owner, Extent block) {
   const auto make_resident = [&](const Device* device) {
@@ -31,9 +26,16 @@ bool Residency::add_block(const Device& owner, Extent block) {
   return true;
 }
 
+void Residency::add_shared_block(const Device& owner, Extent block) {
+  const std::lock_guard lock(mutex_);
+  by_owner_[&owner].shared_blocks.emplace(block.address, block.size);
+}
+
 void Residency::remove_block(const Device& owner, Address block) {
   const std::lock_guard lock(mutex_);
-  by_owner_[&owner].blocks.erase(block);
+  Holdings& holdings = by_owner_[&owner];
+  holdings.blocks.erase(block);
+  holdings.shared_blocks.erase(block);
 }
 
 void Residency::add_peer(const Device& owner, const Device& peer) {
@@ -44,7 +46,8 @@ void Residency::add_peer(const Device& owner, const Device& peer) {
   engine::Undo adding([&] {
     holdings.peers.erase(&peer);
     std::for_each(holdings.blocks.begin(), next, [&](const auto& block) {
-      evict_from_peer(context_, owner, peer, {block.first, block.second});
+      evict_from_peer(context_, owner, std::views::keys(holdings.peers), peer,
+                      {block.first, block.second});
     });
   });
   for (; next != holdings.blocks.end(); ++next) {
@@ -53,24 +56,30 @@ void Residency::add_peer(const Device& owner, const Device& peer) {
   adding.keep();
 }
 
-void Residency::remove_peer(const Device& owner, const Device& peer) {
+void Residency::remove_peer(const Device& owner, const Device& peer, bool may_evict) {
   const std::lock_guard lock(mutex_);
   Holdings& holdings = by_owner_[&owner];
   const auto entry = holdings.peers.find(&peer);
   if (entry == holdings.peers.end() || --entry->second > 0) return;
   holdings.peers.erase(entry);
+  if (!may_evict) return;
   for (const auto& [address, size] : holdings.blocks) {
-    evict_from_peer(context_, owner, peer, {address, size});
+    evict_from_peer(context_, owner, std::views::keys(holdings.peers), peer, {address, size});
   }
 }
 
 const Device* Residency::owner_out_of_reach(const Device& user, Address address) {
+  const auto is_in = [&](const Blocks& blocks) {
+    const auto above = blocks.upper_bound(address);
+    return above != blocks.begin() && address - std::prev(above)->first < std::prev(above)->second;
+  };
+  const bool reaches_all_shared =
+      (user.access.sharedCrossDeviceAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_RW) != 0;
   const std::lock_guard lock(mutex_);
   for (const auto& [owner, holdings] : by_owner_) {
     if (owner == &user || holdings.peers.contains(&user)) continue;
-    const auto above = holdings.blocks.upper_bound(address);
-    if (above == holdings.blocks.begin()) continue;
-    if (const auto& [start, size] = *std::prev(above); address < start + size) return owner;
+    if (is_in(holdings.blocks) || (!reaches_all_shared && is_in(holdings.shared_blocks)))
+      return owner;
   }
   return nullptr;
 }

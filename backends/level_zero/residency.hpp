@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <mutex>
@@ -17,19 +18,24 @@ class Residency {
 
   /// False when a device has no room. The caller then frees the block, which evicts it.
   [[nodiscard]] bool add_block(const Device& owner, engine::Extent block);
+  /// It is not kept resident, but other devices may be unable to reach it.
+  void add_shared_block(const Device& owner, engine::Extent block);
   /// Comes before the block is freed.
   void remove_block(const Device& owner, engine::Address block);
 
   /// Calls nest, since several backends may stand for one device.
   void add_peer(const Device& owner, const Device& peer);
-  void remove_peer(const Device& owner, const Device& peer);
+  /// Memory must not be evicted while the peer has work that may use it.
+  void remove_peer(const Device& owner, const Device& peer, bool may_evict);
 
-  /// The owner of the block at `address`, if that is another device and `user` is not its peer.
+  /// The owner of the block at `address`, if that is another device and `user` cannot reach it.
   [[nodiscard]] const Device* owner_out_of_reach(const Device& user, engine::Address address);
 
  private:
+  using Blocks = std::map<engine::Address, std::size_t>;
   struct Holdings {
-    std::map<engine::Address, std::size_t> blocks;
+    Blocks blocks;
+    Blocks shared_blocks;
     std::map<const Device*, int> peers;
   };
 
@@ -38,9 +44,14 @@ class Residency {
   std::map<const Device*, Holdings> by_owner_;
 };
 
-/// Ends a peer's residency, if it can. Parts of one root device are left alone: a driver may keep
-/// one residency for them all.
-void evict_from_peer(ze_context_handle_t context, const Device& owner, const Device& peer,
-                     engine::Extent memory) noexcept;
+/// Ends a peer's residency, if it can. A driver may keep one residency for all parts of a root
+/// device, so it stays while the owner or one of the remaining `users` is of the peer's root.
+template <typename Devices>
+void evict_from_peer(ze_context_handle_t context, const Device& owner, Devices users,
+                     const Device& peer, engine::Extent memory) noexcept {
+  const auto is_kin = [&](const Device* device) { return device->ordinal == peer.ordinal; };
+  if (is_kin(&owner) || std::ranges::any_of(users, is_kin)) return;
+  ze().evict.attempt(context, peer.handle, to_pointer(memory.address), memory.size);
+}
 
 }  // namespace streampool::level_zero

@@ -7,11 +7,11 @@
 
 namespace streampool::level_zero {
 
-/// Runs one list's host tasks in order. Nobody joins the thread: it ends once this object is gone
-/// and its tasks have run.
+/// Runs one list's host tasks in order. Once the context has failed, it drops them instead, and the
+/// list goes no further.
 class TaskThread {
  public:
-  /// The list keeps both events, and their pool, until `done` is signalled.
+  /// The list keeps both events, and their pool, until `done` is signalled or this object is gone.
   struct Task {
     ze_event_handle_t ready = nullptr;
     std::function<void()> run;
@@ -21,6 +21,7 @@ class TaskThread {
   explicit TaskThread(EventPool& events);
   TaskThread(const TaskThread&) = delete;
   TaskThread& operator=(const TaskThread&) = delete;
+  /// Waits until each task has run or been dropped, unless the process exits.
   ~TaskThread();
 
   void submit(Task task);

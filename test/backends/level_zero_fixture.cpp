@@ -13,6 +13,7 @@ void LevelZero::SetUp() {
 }
 
 void LevelZero::TearDown() {
+  ze::set_fault({});
   backend.reset();
   EXPECT_TRUE(eventually([] { return counts().contexts == 0; }));
   const ze::Counts left = counts();

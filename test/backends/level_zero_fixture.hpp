@@ -11,6 +11,7 @@
 #include "pool/backend.hpp"
 #include "pool/failure.hpp"
 #include "test/level_zero/counts.hpp"
+#include "test/level_zero/fault.hpp"
 
 namespace streampool::test {
 

@@ -1,4 +1,5 @@
 #include <atomic>
+#include <cstdint>
 #include <cstdlib>
 #include <memory>
 #include <thread>
@@ -6,6 +7,7 @@
 #include "test/backends/level_zero_fixture.hpp"
 #include "test/level_zero/newer_api.hpp"
 #include "test/support/eventually.hpp"
+#include "test/support/fails_with.hpp"
 #include "test/support/gate.hpp"
 
 namespace streampool::test {
@@ -75,6 +77,21 @@ TEST_F(LevelZero, ABusyListOutlivesItsQueueAndItsDevice) {
   gate.open();
   EXPECT_TRUE(eventually([] { return counts().lists == 0; }));
   EXPECT_TRUE(has_run);
+}
+
+TEST_F(LevelZero, ABusyListThatTakesNoLastBarrierIsMarkedLater) {
+  Gate gate;
+  queues().submit(queue, gate.task());
+  ze::set_fault({ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY, "zeCommandListAppendBarrier", 0, SIZE_MAX});
+  EXPECT_TRUE(fails_with(Cause::kDriver, "Barrier", [&] { queues().destroy_queue(queue); }));
+  EXPECT_TRUE(
+      fails_with(Cause::kDriver, "Barrier", [&] { queues().record_all(EventHandle::kNone); }));
+  ze::set_fault({});
+  const EventHandle all = queues().record_all(EventHandle::kNone);
+  EXPECT_FALSE(queues().is_finished(all));
+  gate.open();
+  queues().await(all);
+  queues().destroy_event(all);
 }
 
 TEST_F(LevelZero, NativeWorkHoldsTheListAgainstOtherThreads) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "test/backends/level_zero_fixture.hpp"
+#include "test/support/eventually.hpp"
 #include "test/support/fails_with.hpp"
 #include "test/support/gate.hpp"
 
@@ -156,7 +157,129 @@ TEST_F(LevelZero, APeerKeepsItsAccessWhileAnyOfItsEnginesHasIt) {
   }
 }
 
-TEST_F(OnNewDriver, APageMapsTwice) { EXPECT_TRUE(pages().maps_twice()); }
+TEST_F(LevelZero, ATileKeepsItsAccessWhenItsSiblingGivesItUp) {
+  const auto other = level_zero::open(1);
+  const auto leaving = other->open_sub_device(0);
+  const auto staying = other->open_sub_device(1);
+  const Extent block = allocate(kMiB);
+  const Extent range{pages().reserve(2 * kMiB, 2 * kMiB, 0).value(), 2 * kMiB};
+  const PageHandle page = pages().create(range.size).value();
+  ASSERT_TRUE(pages().map(range, page, 0));
+  for (engine::Backend* tile : {leaving.get(), staying.get()}) {
+    tile->set_peer_access(*backend, true);
+    ASSERT_TRUE(tile->pages()->set_access(range, Access::kReadWrite));
+  }
+  leaving->set_peer_access(*backend, false);
+  ASSERT_TRUE(leaving->pages()->set_access(range, Access::kNone));
+  for (const Extent memory : {block, range}) {
+    store(*staying, memory, 6);
+    EXPECT_EQ(load(*staying, memory.address), 6);
+  }
+  pages().unmap(range);
+  pages().destroy(page);
+  pages().unreserve(range);
+  memory().deallocate(block);
+}
+
+TEST_F(LevelZero, APeerThatIsClosedKeepsItsAccessForItsPendingWork) {
+  auto other = level_zero::open(1);
+  const Extent block = allocate(kMiB);
+  other->set_peer_access(*backend, true);
+  const QueueHandle theirs = other->queues().create_queue();
+  const std::byte filler{4};
+  Gate gate;
+  other->queues().submit(theirs, gate.task());
+  other->commands()->fill(theirs, block, {&filler, 1});
+  const EventHandle filled = other->queues().record(theirs, EventHandle::kNone);
+  other.reset();
+  gate.open();
+  queues().await(filled);
+  queues().destroy_event(filled);
+  EXPECT_EQ(load(*backend, block.address), 4);
+  memory().deallocate(block);
+}
+
+TEST_F(LevelZero, ABlockThatFailsToBeFreedIsStillKnownToPeers) {
+  const Extent block = allocate(kMiB);
+  ze::set_fault({ZE_RESULT_ERROR_UNKNOWN, "zeMemFree"});
+  EXPECT_TRUE(fails_with(Cause::kDriver, "zeMemFree", [&] { memory().deallocate(block); }));
+  const auto other = level_zero::open(1);
+  other->set_peer_access(*backend, true);
+  store(*other, block, 2);
+  EXPECT_EQ(load(*backend, block.address), 2);
+  memory().deallocate(block);
+}
+
+TEST_F(LevelZero, ASizeThatTheDriverRefusesIsALackOfMemory) {
+  ze::set_fault({ZE_RESULT_ERROR_UNSUPPORTED_SIZE, "zeMemAllocDevice"});
+  EXPECT_FALSE(memory().allocate(kMiB));
+}
+
+TEST_F(LevelZero, WhatAClosedContextKeptStopsCounting) {
+  allocate(kGiB);
+  ASSERT_TRUE(pages().create(kGiB));
+  queues().synchronize(queue);
+  backend.reset();
+  ASSERT_TRUE(eventually([] { return counts().contexts == 0; }));
+  backend = level_zero::open(0);
+  EXPECT_TRUE(
+      eventually([&] { return memory().info().free_bytes == memory().info().total_bytes; }));
+}
+
+TEST_F(LevelZero, AFailedChangeOfMappingsLeavesThemAsTheyWere) {
+  const Extent range{pages().reserve(4 * kMiB, 2 * kMiB, 0).value(), 4 * kMiB};
+  const std::array halves{pages().create(2 * kMiB).value(), pages().create(2 * kMiB).value()};
+  ASSERT_TRUE(pages().map({range.address, 2 * kMiB}, halves[0], 0));
+  ASSERT_TRUE(pages().map({range.address + 2 * kMiB, 2 * kMiB}, halves[1], 0));
+  ASSERT_TRUE(pages().set_access(range, Access::kReadWrite));
+  ze::set_fault({ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, "zeVirtualMemSetAccessAttribute", 1});
+  EXPECT_FALSE(pages().set_access(range, Access::kRead));
+  store(*backend, range, 5);
+  ze::set_fault({ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, "zeVirtualMemUnmap", 1});
+  EXPECT_TRUE(fails_with(Cause::kDriver, "zeVirtualMemUnmap", [&] { pages().unmap(range); }));
+  EXPECT_EQ(load(*backend, range.address), 5);
+  pages().unmap(range);
+  for (const PageHandle half : halves) pages().destroy(half);
+  pages().unreserve(range);
+}
+
+TEST_F(OnOldDriver, AMappingThatFindsNoRoomIsNotLeftBehind) {
+  auto* const context = static_cast<ze_context_handle_t>(backend->native_context());
+  const ze_device_mem_alloc_desc_t wanted{.stype = ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC};
+  std::array<void*, 4> others{};
+  for (void*& block : others) {
+    level_zero::ze().allocate_device(context, &wanted, 4 * kGiB, 0, native_device(*backend),
+                                     &block);
+    level_zero::ze().make_resident(context, native_device(*backend), block, 4 * kGiB);
+  }
+  const Extent range{pages().reserve(2 * kMiB, 2 * kMiB, 0).value(), 2 * kMiB};
+  const PageHandle page = pages().create(range.size).value();
+  EXPECT_FALSE(pages().map(range, page, 0));
+  EXPECT_FALSE(pages().maps_parts());
+  EXPECT_EQ(counts().mappings, 0U);
+  for (void* block : others) level_zero::ze().free(context, block);
+  ASSERT_TRUE(pages().map(range, page, 0));
+  pages().unmap(range);
+  pages().destroy(page);
+  pages().unreserve(range);
+}
+
+TEST_F(OnNewDriver, APageMapsTwiceOnceThereIsRoomToTry) {
+  const Extent range{pages().reserve(4 * kMiB, 2 * kMiB, 0).value(), 4 * kMiB};
+  const Extent second{range.address + 2 * kMiB, 2 * kMiB};
+  const PageHandle page = pages().create(second.size).value();
+  ASSERT_TRUE(pages().map({range.address, second.size}, page, 0));
+  // The trial maps three times.
+  for (std::size_t passed = 0; passed < 3; ++passed) {
+    ze::set_fault({ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY, "zeVirtualMemMap", passed});
+    EXPECT_FALSE(pages().map(second, page, 0));
+  }
+  EXPECT_TRUE(pages().maps_twice() && pages().maps_parts());
+  ASSERT_TRUE(pages().map(second, page, 0));
+  pages().unmap(range);
+  pages().destroy(page);
+  pages().unreserve(range);
+}
 
 TEST_F(OnOldDriver, ASecondMappingIsRefusedAndTheFirstStays) {
   EXPECT_FALSE(pages().maps_twice());
@@ -194,6 +317,34 @@ TEST_F(OnBareDriver, ALargeCopyCrossesDevicesInOrderWithoutHoldingTheHost) {
   EXPECT_EQ(load(*other, theirs.end() - 2), 2);
   EXPECT_EQ(load(*other, theirs.end() - 1), 0);
   EXPECT_EQ(counts().host_bytes, 0U);
+  other->memory().deallocate(theirs);
+  memory().deallocate(mine);
+}
+
+TEST_F(OnBareDriver, ACopyReachesAnotherDevicesSharedMemory) {
+  const auto other = level_zero::open(1);
+  engine::MemoryProvider& shared = *other->memory_of(MemoryKind::kShared);
+  const Extent theirs{shared.allocate(kMiB).value(), kMiB};
+  store(*other, theirs, 3);
+  EXPECT_EQ(load(*backend, theirs.end() - 1), 3);
+  shared.deallocate(theirs);
+}
+
+TEST_F(OnBareDriver, ACopyAcrossDevicesThatFailsMidwayStaysInOrder) {
+  const auto other = level_zero::open(1);
+  const Extent mine = allocate(17 * kMiB);
+  const Extent theirs{other->memory().allocate(mine.size).value(), mine.size};
+  store(*backend, {mine.address, 1}, 1);
+  Gate gate;
+  queues().submit(queue, gate.task());
+  // Each part takes two copies.
+  ze::set_fault({ZE_RESULT_ERROR_UNKNOWN, "zeCommandListAppendMemoryCopy", 2});
+  EXPECT_TRUE(fails_with(Cause::kDriver, "zeCommandListAppendMemoryCopy",
+                         [&] { commands().copy(queue, theirs.address, mine.address, mine.size); }));
+  EXPECT_FALSE(queues().is_idle(queue));
+  gate.open();
+  queues().synchronize(queue);
+  // The driver aborts if the first part still uses either.
   other->memory().deallocate(theirs);
   memory().deallocate(mine);
 }

@@ -1,4 +1,5 @@
 load("//toolchain:rules.bzl", "streampool_binary", "streampool_library")
+load(":rules.bzl", "level_zero_test")
 
 package(
     default_testonly = True,
@@ -9,8 +10,14 @@ exports_files(["run_on_driver.sh"])
 
 streampool_library(
     name = "counts",
-    hdrs = ["counts.hpp"],
-    deps = ["//toolchain:dl"],
+    hdrs = [
+        "counts.hpp",
+        "fault.hpp",
+    ],
+    deps = [
+        "//toolchain:dl",
+        "//toolchain:level_zero_headers",
+    ],
 )
 
 streampool_library(
@@ -31,4 +38,32 @@ streampool_binary(
         "//toolchain:level_zero_headers",
         "//toolchain:threads",
     ],
+)
+
+streampool_binary(
+    name = "faults_program",
+    srcs = ["faults_test.cpp"],
+    deps = [
+        ":counts",
+        "//backends/level_zero:loader",
+        "//src:streampool",
+        "//test/support",
+        "//toolchain:gtest_main",
+    ],
+)
+
+level_zero_test(
+    name = "faults_on_new_driver_test",
+    # So that the loader lets in-order lists through.
+    env = {"ZE_ENABLE_PARAMETER_VALIDATION": "0"},
+    filter = "-*OnOld*:*/windows_no_room",
+    profile = "new,mixed_caps",
+    program = ":faults_program",
+)
+
+level_zero_test(
+    name = "faults_on_old_driver_test",
+    filter = "*OnOld*:*/commands_*:*/relays_*",
+    profile = "old,no_peer_access",
+    program = ":faults_program",
 )

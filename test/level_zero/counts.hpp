@@ -33,16 +33,23 @@ struct Counts {
   std::size_t violations = 0;
 };
 
-/// Empty unless the loader has loaded the test driver.
-inline std::optional<Counts> driver_counts() {
+/// Null unless the loader has loaded the test driver, which is never unloaded.
+template <typename Function>
+Function* driver_function(const char* name) {
   const char* path = std::getenv("ZE_ENABLE_ALT_DRIVERS");
   void* library = path == nullptr ? nullptr : dlopen(path, RTLD_LAZY | RTLD_NOLOAD);
-  if (library == nullptr) return std::nullopt;
-  std::optional<Counts> counts;
-  if (void* count = dlsym(library, "ze_test_driver_count")) {
-    reinterpret_cast<void (*)(Counts*)>(count)(&counts.emplace());
-  }
+  if (library == nullptr) return nullptr;
+  void* function = dlsym(library, name);
   dlclose(library);
+  return reinterpret_cast<Function*>(function);
+}
+
+/// Empty unless the loader has loaded the test driver.
+inline std::optional<Counts> driver_counts() {
+  std::optional<Counts> counts;
+  if (const auto count = driver_function<void(Counts*)>("ze_test_driver_count")) {
+    count(&counts.emplace());
+  }
   return counts;
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "test/level_zero/driver/devices.hpp"
 #include "test/level_zero/driver/engines.hpp"
 #include "test/level_zero/driver/entry.hpp"
 #include "test/level_zero/driver/memory.hpp"
@@ -58,7 +59,9 @@ void allocate(Region region, std::size_t size, std::size_t alignment, bool is_re
   require(size != 0, ZE_RESULT_ERROR_UNSUPPORTED_SIZE, "the size is 0");
   require((alignment & (alignment - 1)) == 0, ZE_RESULT_ERROR_UNSUPPORTED_ALIGNMENT,
           "the alignment is not a power of two");
-  if ((size > kLargestAllocation && !is_relaxed) ||
+  // As in Intel's driver, the first device's cap holds for host memory.
+  const std::size_t cap = largest_allocation(region.device == nullptr ? 0 : region.device->root);
+  if ((size > cap && !is_relaxed) ||
       (region.device != nullptr && size > region.device->total_bytes())) {
     refuse(ZE_RESULT_ERROR_UNSUPPORTED_SIZE, "the size is over the limit");
   }
@@ -175,11 +178,11 @@ void drop_allocations_of(const Context& context) {
 namespace ze = streampool::test::ze;
 
 ze_result_t zeGetMemProcAddrTable(ze_api_version_t, ze_mem_dditable_t* table) {
-  table->pfnAllocDevice = ze::kEntry<ze::allocate_device>;
-  table->pfnAllocHost = ze::kEntry<ze::allocate_host>;
-  table->pfnAllocShared = ze::kEntry<ze::allocate_shared>;
-  table->pfnFree = ze::kEntry<ze::free_memory>;
-  table->pfnGetAllocProperties = ze::kEntry<ze::get_properties>;
-  table->pfnGetAddressRange = ze::kEntry<ze::get_range>;
+  table->pfnAllocDevice = ze::kEntry<ze::allocate_device, "zeMemAllocDevice">;
+  table->pfnAllocHost = ze::kEntry<ze::allocate_host, "zeMemAllocHost">;
+  table->pfnAllocShared = ze::kEntry<ze::allocate_shared, "zeMemAllocShared">;
+  table->pfnFree = ze::kEntry<ze::free_memory, "zeMemFree">;
+  table->pfnGetAllocProperties = ze::kEntry<ze::get_properties, "zeMemGetAllocProperties">;
+  table->pfnGetAddressRange = ze::kEntry<ze::get_range, "zeMemGetAddressRange">;
   return ZE_RESULT_SUCCESS;
 }

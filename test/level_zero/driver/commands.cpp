@@ -122,14 +122,14 @@ void append_advice(ze_command_list_handle_t handle, ze_device_handle_t device, c
 }  // namespace
 
 void add_append_entries(ze_command_list_dditable_t& table) {
-  table.pfnAppendBarrier = kSoleEntry<append_barrier>;
-  table.pfnAppendSignalEvent = kSoleEntry<append_signal>;
-  table.pfnAppendWaitOnEvents = kSoleEntry<append_wait>;
-  table.pfnAppendEventReset = kSoleEntry<append_reset>;
-  table.pfnAppendMemoryCopy = kSoleEntry<append_copy>;
-  table.pfnAppendMemoryFill = kSoleEntry<append_fill>;
-  table.pfnAppendMemoryPrefetch = kSoleEntry<append_prefetch>;
-  table.pfnAppendMemAdvise = kSoleEntry<append_advice>;
+  table.pfnAppendBarrier = kSoleEntry<append_barrier, "zeCommandListAppendBarrier">;
+  table.pfnAppendSignalEvent = kSoleEntry<append_signal, "zeCommandListAppendSignalEvent">;
+  table.pfnAppendWaitOnEvents = kSoleEntry<append_wait, "zeCommandListAppendWaitOnEvents">;
+  table.pfnAppendEventReset = kSoleEntry<append_reset, "zeCommandListAppendEventReset">;
+  table.pfnAppendMemoryCopy = kSoleEntry<append_copy, "zeCommandListAppendMemoryCopy">;
+  table.pfnAppendMemoryFill = kSoleEntry<append_fill, "zeCommandListAppendMemoryFill">;
+  table.pfnAppendMemoryPrefetch = kSoleEntry<append_prefetch, "zeCommandListAppendMemoryPrefetch">;
+  table.pfnAppendMemAdvise = kSoleEntry<append_advice, "zeCommandListAppendMemAdvise">;
 }
 
 }  // namespace streampool::test::ze

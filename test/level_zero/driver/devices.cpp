@@ -50,7 +50,7 @@ void get_properties(ze_device_handle_t handle, ze_device_properties_t* result) {
       ++properties.subdeviceId;
     }
   }
-  properties.maxMemAllocSize = kLargestAllocation;
+  properties.maxMemAllocSize = largest_allocation(device.root);
   properties.uuid.id[0] = static_cast<std::uint8_t>(device.tiles.to_ulong());
   std::snprintf(properties.name, sizeof properties.name, "Level Zero test device %zu", device.root);
 }
@@ -104,7 +104,11 @@ void get_p2p(ze_device_handle_t device, ze_device_handle_t peer,
   }
 }
 
-void get_status(ze_device_handle_t device) { state().devices.get(device); }
+ze_result_t get_status(ze_device_handle_t handle) {
+  const Device& device = state().devices.get(handle);
+  if (!profile().device_status) return ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
+  return is_lost(device) ? ZE_RESULT_ERROR_DEVICE_LOST : ZE_RESULT_SUCCESS;
+}
 
 }  // namespace
 
@@ -120,6 +124,10 @@ QueueGroup queue_group(std::uint32_t ordinal) {
       .longest_pattern = profile().long_patterns ? std::numeric_limits<std::size_t>::max() : 16};
 }
 
+std::size_t largest_allocation(std::size_t root) {
+  return root == 0 && profile().mixed_caps ? kLargestAllocation / 16 : kLargestAllocation;
+}
+
 bool can_access(const Device& device, const Device& owner) {
   return device.root == owner.root || profile().peer_access;
 }
@@ -129,14 +137,16 @@ bool can_access(const Device& device, const Device& owner) {
 namespace ze = streampool::test::ze;
 
 ze_result_t zeGetDeviceProcAddrTable(ze_api_version_t, ze_device_dditable_t* table) {
-  table->pfnGet = ze::kEntry<ze::get_devices>;
-  table->pfnGetSubDevices = ze::kEntry<ze::get_sub_devices>;
-  table->pfnGetProperties = ze::kEntry<ze::get_properties>;
-  table->pfnGetCommandQueueGroupProperties = ze::kEntry<ze::get_queue_groups>;
-  table->pfnGetMemoryProperties = ze::kEntry<ze::get_memories>;
-  table->pfnGetMemoryAccessProperties = ze::kEntry<ze::get_memory_access>;
-  table->pfnCanAccessPeer = ze::kEntry<ze::can_access_peer>;
-  table->pfnGetP2PProperties = ze::kEntry<ze::get_p2p>;
-  table->pfnGetStatus = ze::kEntry<ze::get_status>;
+  table->pfnGet = ze::kEntry<ze::get_devices, "zeDeviceGet">;
+  table->pfnGetSubDevices = ze::kEntry<ze::get_sub_devices, "zeDeviceGetSubDevices">;
+  table->pfnGetProperties = ze::kEntry<ze::get_properties, "zeDeviceGetProperties">;
+  table->pfnGetCommandQueueGroupProperties =
+      ze::kEntry<ze::get_queue_groups, "zeDeviceGetCommandQueueGroupProperties">;
+  table->pfnGetMemoryProperties = ze::kEntry<ze::get_memories, "zeDeviceGetMemoryProperties">;
+  table->pfnGetMemoryAccessProperties =
+      ze::kEntry<ze::get_memory_access, "zeDeviceGetMemoryAccessProperties">;
+  table->pfnCanAccessPeer = ze::kEntry<ze::can_access_peer, "zeDeviceCanAccessPeer">;
+  table->pfnGetP2PProperties = ze::kEntry<ze::get_p2p, "zeDeviceGetP2PProperties">;
+  table->pfnGetStatus = ze::kEntry<ze::get_status, "zeDeviceGetStatus">;
   return ZE_RESULT_SUCCESS;
 }

@@ -16,6 +16,9 @@ struct QueueGroup {
 /// Every device has the same groups.
 QueueGroup queue_group(std::uint32_t ordinal);
 
+/// Its maxMemAllocSize.
+std::size_t largest_allocation(std::size_t root);
+
 bool can_access(const Device& device, const Device& owner);
 
 }  // namespace streampool::test::ze

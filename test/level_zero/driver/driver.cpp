@@ -96,25 +96,27 @@ void check_driver(ze_driver_handle_t driver) {
 namespace ze = streampool::test::ze;
 
 ze_result_t zeGetGlobalProcAddrTable(ze_api_version_t, ze_global_dditable_t* table) {
-  table->pfnInit = ze::kEntry<ze::init>;
+  table->pfnInit = ze::kEntry<ze::init, "zeInit">;
   return ZE_RESULT_SUCCESS;
 }
 
 ze_result_t zeGetDriverProcAddrTable(ze_api_version_t, ze_driver_dditable_t* table) {
-  table->pfnGet = ze::kEntry<ze::get_drivers>;
-  table->pfnGetApiVersion = ze::kEntry<ze::get_api_version>;
-  table->pfnGetProperties = ze::kEntry<ze::get_properties>;
-  table->pfnGetExtensionProperties = ze::kEntry<ze::get_extensions>;
-  table->pfnGetExtensionFunctionAddress = ze::kEntry<ze::get_function>;
+  table->pfnGet = ze::kEntry<ze::get_drivers, "zeDriverGet">;
+  table->pfnGetApiVersion = ze::kEntry<ze::get_api_version, "zeDriverGetApiVersion">;
+  table->pfnGetProperties = ze::kEntry<ze::get_properties, "zeDriverGetProperties">;
+  table->pfnGetExtensionProperties =
+      ze::kEntry<ze::get_extensions, "zeDriverGetExtensionProperties">;
+  table->pfnGetExtensionFunctionAddress =
+      ze::kEntry<ze::get_function, "zeDriverGetExtensionFunctionAddress">;
   return ZE_RESULT_SUCCESS;
 }
 
 ze_result_t zeGetContextProcAddrTable(ze_api_version_t, ze_context_dditable_t* table) {
-  table->pfnCreate = ze::kEntry<ze::create_context>;
-  table->pfnCreateEx = ze::kEntry<ze::create_context_for>;
-  table->pfnDestroy = ze::kEntry<ze::destroy_context>;
-  table->pfnGetStatus = ze::kEntry<ze::get_context_status>;
-  table->pfnMakeMemoryResident = ze::kEntry<ze::make_resident>;
-  table->pfnEvictMemory = ze::kEntry<ze::evict>;
+  table->pfnCreate = ze::kEntry<ze::create_context, "zeContextCreate">;
+  table->pfnCreateEx = ze::kEntry<ze::create_context_for, "zeContextCreateEx">;
+  table->pfnDestroy = ze::kEntry<ze::destroy_context, "zeContextDestroy">;
+  table->pfnGetStatus = ze::kEntry<ze::get_context_status, "zeContextGetStatus">;
+  table->pfnMakeMemoryResident = ze::kEntry<ze::make_resident, "zeContextMakeMemoryResident">;
+  table->pfnEvictMemory = ze::kEntry<ze::evict, "zeContextEvictMemory">;
   return ZE_RESULT_SUCCESS;
 }

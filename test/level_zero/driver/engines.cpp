@@ -5,6 +5,8 @@
 #include <optional>
 #include <thread>
 
+#include "test/level_zero/driver/faults.hpp"
+
 namespace streampool::test::ze {
 namespace {
 
@@ -59,7 +61,7 @@ std::optional<Position> pick_out_of_order(List& list, Clock::time_point& retry) 
 }
 
 std::optional<Position> pick(List& list, Clock::time_point& retry) {
-  if (list.is_running || list.pending.empty()) return std::nullopt;
+  if (list.is_running || list.pending.empty() || is_lost(*list.device)) return std::nullopt;
   if (!list.is_in_order) return pick_out_of_order(list, retry);
   if (!has_its_events(list.pending.front())) return std::nullopt;
   return list.pending.begin();
@@ -146,7 +148,28 @@ void submit(List& list, Command command) {
   if (command.reset != nullptr) ++command.reset->resetters;
   if (follows_all(command)) list.wanted_through = command.serial;
   list.pending.push_back(std::move(command));
+  if (is_lost(*list.device)) drop_lost_work();
   wake_engines();
+}
+
+void drop_lost_work() {
+  state().work_finished.wait(state().mutex, [] {
+    return std::ranges::none_of(state().lists, [](const auto& entry) {
+      return entry.second.is_running && is_lost(*entry.second.device);
+    });
+  });
+  for (auto& [handle, list] : state().lists) {
+    if (!is_lost(*list.device)) continue;
+    for (const Command& command : list.pending) {
+      for (Event* event : command.waits) --event->waiters;
+      if (command.reset != nullptr) --command.reset->resetters;
+      if (command.signal == nullptr) continue;
+      --command.signal->signalers;
+      command.signal->is_doomed = true;
+    }
+    list.pending.clear();
+  }
+  state().work_finished.notify_all();
 }
 
 void wake_engines() { state().work_arrived.notify_one(); }

@@ -10,6 +10,9 @@ namespace streampool::test::ze {
 
 void submit(List& list, Command command);
 
+/// The commands of lost devices never run. It may release the mutex for a moment.
+void drop_lost_work();
+
 /// Lets the engines look for work again.
 void wake_engines();
 

@@ -7,6 +7,7 @@
 #include <tuple>
 #include <type_traits>
 
+#include "test/level_zero/driver/faults.hpp"
 #include "test/level_zero/driver/state.hpp"
 
 namespace streampool::test::ze {
@@ -23,14 +24,24 @@ class SoleCaller {
   const void* handle_;
 };
 
-template <auto Function>
+/// The name of a function in the specification, as a template's argument.
+template <std::size_t Size>
+struct Name {
+  // NOLINTNEXTLINE(google-explicit-constructor): it stands for the literal.
+  constexpr Name(const char (&literal)[Size]) { std::copy_n(literal, Size, text); }
+
+  char text[Size]{};
+};
+
+template <auto Function, Name Call>
 struct Entry;
 
-template <typename Result, typename... Arguments, Result (*Function)(Arguments...)>
-struct Entry<Function> {
+template <typename Result, typename... Arguments, Result (*Function)(Arguments...), Name Call>
+struct Entry<Function, Call> {
   static ze_result_t call(Arguments... arguments) noexcept {
     const std::scoped_lock lock(state().mutex);
     try {
+      strike(Call.text);
       if constexpr (std::is_void_v<Result>) {
         Function(arguments...);
         return ZE_RESULT_SUCCESS;
@@ -49,11 +60,11 @@ struct Entry<Function> {
   }
 };
 
-template <auto Function>
-inline constexpr auto kEntry = &Entry<Function>::call;
+template <auto Function, Name Call>
+inline constexpr auto kEntry = &Entry<Function, Call>::call;
 /// For a function that threads must not call at once with the same first argument.
-template <auto Function>
-inline constexpr auto kSoleEntry = &Entry<Function>::call_alone;
+template <auto Function, Name Call>
+inline constexpr auto kSoleEntry = &Entry<Function, Call>::call_alone;
 
 /// Answers a query by count and array, calling `write(element, index)` for each element asked for.
 template <typename T, typename Write>

@@ -8,6 +8,8 @@ namespace streampool::test::ze {
 namespace {
 
 constexpr ze_result_t kBadEvent = ZE_RESULT_ERROR_INVALID_SYNCHRONIZATION_OBJECT;
+/// Intel's driver looks for a hang only once one wait has lasted so many nanoseconds.
+constexpr std::uint64_t kHangCheckPeriod = 500'000'000;
 
 void create_pool(ze_context_handle_t handle, const ze_event_pool_desc_t* description,
                  std::uint32_t count, ze_device_handle_t* devices, ze_event_pool_handle_t* result) {
@@ -69,9 +71,10 @@ ze_result_t synchronize(ze_event_handle_t handle, std::uint64_t timeout) {
   if (event.is_signaled) return ZE_RESULT_SUCCESS;
   if (!std::exchange(event.is_wanted, true)) wake_engines();
   ++event.waiters;
-  const ze_result_t result = wait_until(timeout, [&] { return event.is_signaled; });
+  const auto sees_loss = [&] { return event.is_doomed && timeout >= kHangCheckPeriod; };
+  const ze_result_t result = wait_until(timeout, [&] { return event.is_signaled || sees_loss(); });
   --event.waiters;
-  return result;
+  return !event.is_signaled && sees_loss() ? ZE_RESULT_ERROR_DEVICE_LOST : result;
 }
 
 ze_result_t query(ze_event_handle_t handle) { return synchronize(handle, 0); }
@@ -81,6 +84,7 @@ void host_reset(ze_event_handle_t handle) {
   require(event.waiters == 0, kBadEvent, "an event is reset before its waiters have run");
   require(event.signalers == 0, kBadEvent, "an event is reset while its signal is pending");
   event.is_signaled = false;
+  event.is_doomed = false;
 }
 
 }  // namespace
@@ -89,17 +93,17 @@ void host_reset(ze_event_handle_t handle) {
 namespace ze = streampool::test::ze;
 
 ze_result_t zeGetEventPoolProcAddrTable(ze_api_version_t, ze_event_pool_dditable_t* table) {
-  table->pfnCreate = ze::kEntry<ze::create_pool>;
-  table->pfnDestroy = ze::kSoleEntry<ze::destroy_pool>;
+  table->pfnCreate = ze::kEntry<ze::create_pool, "zeEventPoolCreate">;
+  table->pfnDestroy = ze::kSoleEntry<ze::destroy_pool, "zeEventPoolDestroy">;
   return ZE_RESULT_SUCCESS;
 }
 
 ze_result_t zeGetEventProcAddrTable(ze_api_version_t, ze_event_dditable_t* table) {
-  table->pfnCreate = ze::kSoleEntry<ze::create_event>;
-  table->pfnDestroy = ze::kEntry<ze::destroy_event>;
-  table->pfnHostSignal = ze::kEntry<ze::host_signal>;
-  table->pfnHostSynchronize = ze::kEntry<ze::synchronize>;
-  table->pfnQueryStatus = ze::kEntry<ze::query>;
-  table->pfnHostReset = ze::kEntry<ze::host_reset>;
+  table->pfnCreate = ze::kSoleEntry<ze::create_event, "zeEventCreate">;
+  table->pfnDestroy = ze::kEntry<ze::destroy_event, "zeEventDestroy">;
+  table->pfnHostSignal = ze::kEntry<ze::host_signal, "zeEventHostSignal">;
+  table->pfnHostSynchronize = ze::kEntry<ze::synchronize, "zeEventHostSynchronize">;
+  table->pfnQueryStatus = ze::kEntry<ze::query, "zeEventQueryStatus">;
+  table->pfnHostReset = ze::kEntry<ze::host_reset, "zeEventHostReset">;
   return ZE_RESULT_SUCCESS;
 }

@@ -48,13 +48,13 @@ void* find_import_function(const char* name) {
   if (!profile().import) return nullptr;
   const std::string_view wanted = name;
   if (wanted == "zexDriverImportExternalPointer") {
-    return reinterpret_cast<void*>(kEntry<import_range>);
+    return reinterpret_cast<void*>(kEntry<import_range, "zexDriverImportExternalPointer">);
   }
   if (wanted == "zexDriverReleaseImportedPointer") {
-    return reinterpret_cast<void*>(kEntry<release_range>);
+    return reinterpret_cast<void*>(kEntry<release_range, "zexDriverReleaseImportedPointer">);
   }
   if (wanted == "zexDriverGetHostPointerBaseAddress") {
-    return reinterpret_cast<void*>(kEntry<get_base>);
+    return reinterpret_cast<void*>(kEntry<get_base, "zexDriverGetHostPointerBaseAddress">);
   }
   return nullptr;
 }

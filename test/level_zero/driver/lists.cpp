@@ -116,9 +116,12 @@ void is_immediate(ze_command_list_handle_t list, ze_bool_t* result) {
 // The loader's table is only as long as its version makes it.
 void add_newer_entries(ze_api_version_t version, ze_command_list_dditable_t* table) {
   if (!profile().new_api || version < ZE_MAKE_VERSION(1, 6)) return;
-  const NewerListEntries entries = {kEntry<host_synchronize>, kEntry<get_device>,
-                                    kEntry<get_context>,      kEntry<get_ordinal>,
-                                    kEntry<get_index>,        kEntry<is_immediate>};
+  const NewerListEntries entries = {kEntry<host_synchronize, "zeCommandListHostSynchronize">,
+                                    kEntry<get_device, "zeCommandListGetDeviceHandle">,
+                                    kEntry<get_context, "zeCommandListGetContextHandle">,
+                                    kEntry<get_ordinal, "zeCommandListGetOrdinal">,
+                                    kEntry<get_index, "zeCommandListImmediateGetIndex">,
+                                    kEntry<is_immediate, "zeCommandListIsImmediate">};
   std::memcpy(reinterpret_cast<std::byte*>(table) + kNewerListEntriesOffset, &entries,
               version < ZE_MAKE_VERSION(1, 9) ? sizeof entries.host_synchronize : sizeof entries);
 }
@@ -130,11 +133,11 @@ namespace ze = streampool::test::ze;
 
 ze_result_t zeGetCommandListProcAddrTable(ze_api_version_t version,
                                           ze_command_list_dditable_t* table) {
-  table->pfnCreate = ze::kEntry<ze::create_regular>;
-  table->pfnCreateImmediate = ze::kEntry<ze::create_immediate>;
-  table->pfnDestroy = ze::kSoleEntry<ze::destroy>;
-  table->pfnClose = ze::kSoleEntry<ze::close_list>;
-  table->pfnReset = ze::kSoleEntry<ze::reset>;
+  table->pfnCreate = ze::kEntry<ze::create_regular, "zeCommandListCreate">;
+  table->pfnCreateImmediate = ze::kEntry<ze::create_immediate, "zeCommandListCreateImmediate">;
+  table->pfnDestroy = ze::kSoleEntry<ze::destroy, "zeCommandListDestroy">;
+  table->pfnClose = ze::kSoleEntry<ze::close_list, "zeCommandListClose">;
+  table->pfnReset = ze::kSoleEntry<ze::reset, "zeCommandListReset">;
   ze::add_append_entries(*table);
   ze::add_newer_entries(version, table);
   return ZE_RESULT_SUCCESS;

@@ -14,7 +14,8 @@ constexpr Profile kOld = {.new_api = false,
                           .import = false,
                           .relaxed_limits = false,
                           .double_mapping = false,
-                          .long_patterns = false};
+                          .long_patterns = false,
+                          .device_status = false};
 
 constexpr std::pair<const char*, bool Profile::*> kSwitches[] = {
     {"new_api", &Profile::new_api},
@@ -24,6 +25,8 @@ constexpr std::pair<const char*, bool Profile::*> kSwitches[] = {
     {"long_patterns", &Profile::long_patterns},
     {"virtual_memory", &Profile::virtual_memory},
     {"peer_access", &Profile::peer_access},
+    {"device_status", &Profile::device_status},
+    {"mixed_caps", &Profile::mixed_caps},
     {"implicit_residency", &Profile::implicit_residency},
     {"overcommit_pages", &Profile::overcommit_pages},
     {"reuse_list_handles", &Profile::reuse_list_handles},

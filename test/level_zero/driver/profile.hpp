@@ -11,6 +11,8 @@ struct Profile {
   bool long_patterns = true;
   bool virtual_memory = true;
   bool peer_access = true;
+  bool device_status = true;
+  bool mixed_caps = false;
   bool implicit_residency = false;
   bool overcommit_pages = false;
   bool reuse_list_handles = false;

@@ -86,6 +86,8 @@ struct Event {
   int resetters = 0;
   /// Someone has asked for the pending signal, so its command is held back no longer.
   bool is_wanted = false;
+  /// A lost device was to signal it.
+  bool is_doomed = false;
 };
 
 struct Command {
@@ -215,6 +217,7 @@ struct State {
   Ranges<Reservation> reservations;
   Ranges<Import> imports;
   std::array<std::size_t, kRoots * kTilesPerRoot> charged_by_tile{};
+  std::bitset<kRoots> lost_roots;
   /// Only the fields that count calls.
   Counts totals;
 };

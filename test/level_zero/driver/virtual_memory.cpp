@@ -151,8 +151,6 @@ void map(ze_context_handle_t context, const void* pointer, std::size_t size,
   if (!profile().double_mapping && physical.mappings > 0 && is_mapped(in_file)) {
     refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, "this driver maps no page twice");
   }
-  if (!physical.is_charged) charge(*physical.device, physical.in_file.size);
-  physical.is_charged = true;
   require(mmap(range.pointer(), size, protection, MAP_FIXED | MAP_SHARED, file(),
                static_cast<off_t>(in_file.begin)) != MAP_FAILED,
           "the process has too many mappings");
@@ -167,6 +165,9 @@ void map(ze_context_handle_t context, const void* pointer, std::size_t size,
                                   .physical = &physical,
                                   .in_file = in_file,
                                   .access_by_small_page = std::vector(size / kSmallPage, access)};
+  // As there too, the mapping stays if that fails.
+  if (!physical.is_charged) charge(*physical.device, physical.in_file.size);
+  physical.is_charged = true;
 }
 
 void unmap(ze_context_handle_t context, const void* pointer, std::size_t size) {
@@ -234,18 +235,18 @@ void drop_virtual_memory_of(const Context& context) {
 namespace ze = streampool::test::ze;
 
 ze_result_t zeGetVirtualMemProcAddrTable(ze_api_version_t, ze_virtual_mem_dditable_t* table) {
-  table->pfnQueryPageSize = ze::kEntry<ze::query_page_size>;
-  table->pfnReserve = ze::kEntry<ze::reserve>;
-  table->pfnFree = ze::kEntry<ze::unreserve>;
-  table->pfnMap = ze::kEntry<ze::map>;
-  table->pfnUnmap = ze::kEntry<ze::unmap>;
-  table->pfnSetAccessAttribute = ze::kEntry<ze::set_access>;
-  table->pfnGetAccessAttribute = ze::kEntry<ze::get_access>;
+  table->pfnQueryPageSize = ze::kEntry<ze::query_page_size, "zeVirtualMemQueryPageSize">;
+  table->pfnReserve = ze::kEntry<ze::reserve, "zeVirtualMemReserve">;
+  table->pfnFree = ze::kEntry<ze::unreserve, "zeVirtualMemFree">;
+  table->pfnMap = ze::kEntry<ze::map, "zeVirtualMemMap">;
+  table->pfnUnmap = ze::kEntry<ze::unmap, "zeVirtualMemUnmap">;
+  table->pfnSetAccessAttribute = ze::kEntry<ze::set_access, "zeVirtualMemSetAccessAttribute">;
+  table->pfnGetAccessAttribute = ze::kEntry<ze::get_access, "zeVirtualMemGetAccessAttribute">;
   return ZE_RESULT_SUCCESS;
 }
 
 ze_result_t zeGetPhysicalMemProcAddrTable(ze_api_version_t, ze_physical_mem_dditable_t* table) {
-  table->pfnCreate = ze::kEntry<ze::create_physical>;
-  table->pfnDestroy = ze::kEntry<ze::destroy_physical>;
+  table->pfnCreate = ze::kEntry<ze::create_physical, "zePhysicalMemCreate">;
+  table->pfnDestroy = ze::kEntry<ze::destroy_physical, "zePhysicalMemDestroy">;
   return ZE_RESULT_SUCCESS;
 }

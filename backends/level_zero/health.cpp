@@ -1,0 +1,80 @@
+#include "backends/level_zero/health.hpp"
+
+#include <cstdio>
+#include <string>
+#include <thread>
+
+#include "pool/failure.hpp"
+
+namespace streampool::level_zero {
+namespace {
+
+using engine::Failure;
+
+/// A device's status takes a system call for each of its engines.
+constexpr auto kExaminationPeriod = std::chrono::milliseconds(100);
+constexpr int kTries = 4;
+constexpr auto kPauseBetweenTries = std::chrono::milliseconds(1);
+
+}  // namespace
+
+void Health::watch(ze_device_handle_t device) {
+  const std::lock_guard lock(mutex_);
+  devices_.insert(device);
+}
+
+void Health::check() const {
+  if (has_failed_) [[unlikely]] {
+    throw Failure(Failure::Cause::kDriver,
+                  std::string("the Level Zero context can do no more work: ") + cause_.data());
+  }
+}
+
+void Health::check(ze_result_t result, const char* call) {
+  if (result == ZE_RESULT_SUCCESS) return;
+  if (means_loss(result)) fail(describe(result, call).c_str());
+  level_zero::fail(result, call);
+}
+
+void Health::examine() {
+  check();
+  const auto heed = [&](const auto& get_status, auto handle) {
+    const ze_result_t status = get_status.attempt(handle);
+    if (means_loss(status)) check(status, get_status.name());
+  };
+  heed(ze().get_context_status, context_);
+  std::unique_lock lock(mutex_);
+  const std::set<ze_device_handle_t> devices = devices_;
+  lock.unlock();
+  for (ze_device_handle_t device : devices) heed(ze().get_device_status, device);
+}
+
+void Health::examine_if_due() {
+  const Clock::time_point now = Clock::now();
+  if (now < next_examination_.load(std::memory_order_relaxed)) return check();
+  next_examination_.store(now + kExaminationPeriod, std::memory_order_relaxed);
+  examine();
+}
+
+void Health::fail(const char* cause) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (has_failed_) return;
+  std::snprintf(cause_.data(), cause_.size(), "%s", cause);
+  has_failed_ = true;
+}
+
+bool Health::may_try_again(const std::exception& failure, int tries) noexcept {
+  if (has_failed_) return false;
+  if (tries == kTries) {
+    fail(failure.what());
+    return false;
+  }
+  std::this_thread::sleep_for(kPauseBetweenTries);
+  return true;
+}
+
+bool is_lost(ze_device_handle_t device) noexcept {
+  return means_loss(ze().get_device_status.attempt(device));
+}
+
+}  // namespace streampool::level_zero
