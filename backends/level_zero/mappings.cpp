@@ -167,7 +167,8 @@ bool Mappings::apply(Mapping& mapping, const Device& device, Access access) {
     void* const start = to_pointer(part.address);
     if (!ze().set_access.if_room(context_, start, part.size, attribute)) return false;
     if (access == Access::kNone) {
-      evict_from_peer(context_, *mapping.owner, users_in(mapping.access), device, part);
+      evict_from_peer(context_, *mapping.owner, users_in(mapping.access), device,
+                      {part.address, part.size});
     } else if (before == Access::kNone &&
                !ze().make_resident.if_room(context_, device.handle, start, part.size)) {
       return false;

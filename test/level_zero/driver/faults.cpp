@@ -24,7 +24,8 @@ bool is_due(std::string_view function) {
 void strike(const char* function) {
   const bool loses = planned.result == ZE_RESULT_ERROR_DEVICE_LOST;
   if (loses && is_release(function)) return;
-  if (!(loses && struck != nullptr) && !is_due(function)) return;
+  const bool has_lost = loses && struck != nullptr;
+  if (!has_lost && !is_due(function)) return;
   const ze_result_t result = planned.result;
   if (struck == nullptr) struck = function;
   if (loses) {
