@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <memory>
+#include <mutex>
 #include <thread>
 #include <tuple>
 #include <utility>
@@ -17,6 +18,12 @@ using Task = std::function<void()>;
 
 /// CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER: the edge awaits only the earlier kernel's start.
 constexpr std::uint8_t kLaunchOrderPort = 2;
+constexpr std::size_t kUsualPredecessors = 8;
+
+/// The driver does not guard a graph, even against two readers, and its next call on a stream may
+/// free the arrays that it gave for the last. One for the process, since a capture can span
+/// devices.
+constinit std::mutex graphs_mutex;
 
 // The driver's own thread may not call the driver, as the task and its destructor do.
 void CUDA_CB start_task(void* task) noexcept {
@@ -60,6 +67,7 @@ std::optional<Captures::Info> Captures::info_of(engine::QueueHandle queue) {
 }
 
 std::optional<engine::CapturePoint> Captures::point_of(engine::QueueHandle queue) {
+  const std::lock_guard lock(graphs_mutex);
   std::optional<Info> info = info_of(queue);
   return info ? std::optional(std::move(info->point)) : std::nullopt;
 }
@@ -77,10 +85,16 @@ std::vector<GraphNode> Captures::predecessors(GraphNode node) {
     }
     driver_.check(result, "cuGraphNodeGetDependencies");
   };
-  ask(nullptr, nullptr);
-  std::vector<CUgraphNode> nodes(count);
-  std::vector<EdgeData> edges(count);
-  if (count != 0) ask(nodes.data(), edges.data());
+  // A call that only counts has no place for edge data, for which the driver may refuse it.
+  std::vector<CUgraphNode> nodes;
+  std::vector<EdgeData> edges;
+  const std::lock_guard lock(graphs_mutex);
+  do {
+    count = (2 * count) + kUsualPredecessors;
+    nodes.resize(count);
+    edges.resize(count);
+    ask(nodes.data(), edges.data());
+  } while (count >= nodes.size());
   std::vector<GraphNode> earlier;
   for (std::size_t index = 0; index < count; ++index) {
     // A programmatic edge counts: as in a stream, the later kernel awaits the earlier within
@@ -92,6 +106,7 @@ std::vector<GraphNode> Captures::predecessors(GraphNode node) {
 }
 
 void Captures::on_drop(engine::QueueHandle queue, Task task) {
+  const std::lock_guard lock(graphs_mutex);
   const std::optional<Info> info = info_of(queue);
   if (!info) {
     throw engine::Failure(engine::Failure::Cause::kInvalidArgument, "the capture has been voided");

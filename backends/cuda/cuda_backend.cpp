@@ -114,8 +114,7 @@ engine::Probe probe() {
   try {
     const Driver& driver = Driver::get();
     const int count = count_devices(driver);
-    int version = 0;
-    driver.check(driver.driver_get_version(&version), "cuDriverGetVersion");
+    const int version = driver.version();
     return {.device_count = count,
             .detail = fmt::format("driver for CUDA {}.{}{}", version / 1000, version % 1000 / 10,
                                   count == 0 ? ", which finds no device" : "")};

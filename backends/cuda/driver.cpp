@@ -28,10 +28,20 @@ Library::Library(const char* file) {
     throw Failure(Failure::Cause::kUnavailable,
                   fmt::format("{} is older than CUDA 12.0: it lacks cuGetProcAddress_v2", file));
   }
+  if (const CUresult result = STREAMPOOL_CUDA_FUNCTION(*this, cuDriverGetVersion, 2020)(&version_);
+      result != CUDA_SUCCESS) {
+    throw Failure(
+        Failure::Cause::kUnavailable,
+        fmt::format("cuDriverGetVersion failed: CUDA error {}", static_cast<int>(result)));
+  }
 }
 
 void* Library::find_address(const char* name, int version) const noexcept {
-  // A version above the driver's is an error, while an unknown name is a success and null.
+  // An older driver may answer with its own form of the function, which has other parameters.
+  if (version > version_) {
+    return nullptr;
+  }
+  // An unknown name is a success and null.
   void* address = nullptr;
   CUdriverProcAddressQueryResult status{};
   const CUresult result =
@@ -74,7 +84,11 @@ std::string Driver::describe(CUresult result, const char* call) const {
 CUresult Driver::take_last_failure() noexcept { return std::exchange(last_failure, CUDA_SUCCESS); }
 
 void Driver::fail(CUresult result, const char* call) const {
-  throw Failure(Failure::Cause::kDriver, describe(result, call));
+  const bool is_lacking = result == CUDA_ERROR_NOT_SUPPORTED ||
+                          result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED ||
+                          result == CUDA_ERROR_TOO_MANY_PEERS;
+  throw Failure(is_lacking ? Failure::Cause::kUnsupported : Failure::Cause::kDriver,
+                describe(result, call));
 }
 
 }  // namespace streampool::cuda

@@ -19,6 +19,9 @@ class Library {
   /// Throws kUnavailable if the file does not load, or is older than CUDA 12.0.
   explicit Library(const char* file);
 
+  /// The latest CUDA version that the driver serves, such as 12030 for 12.3.
+  [[nodiscard]] int version() const { return version_; }
+
   /// Null where the driver lacks the function. Stream 0 means the legacy default stream.
   template <typename Function>
   [[nodiscard]] Function find(const char* name, int version) const noexcept {
@@ -36,6 +39,7 @@ class Library {
   void* require_address(const char* name, int version) const;
 
   PFN_cuGetProcAddress_v12000 get_proc_address_ = nullptr;
+  int version_ = 12000;
 };
 
 #define STREAMPOOL_CUDA_MEMBER(member, name, version) \
@@ -52,7 +56,7 @@ struct Driver : Library {
   [[nodiscard]] std::string describe(CUresult result, const char* call) const;
   /// The result that this thread last described, which is then forgotten. If none, CUDA_SUCCESS.
   static CUresult take_last_failure() noexcept;
-  /// Throws kDriver.
+  /// Throws kUnsupported for what the device or the system lacks, and otherwise kDriver.
   [[noreturn]] void fail(CUresult result, const char* call) const;
 
   void check(CUresult result, const char* call) const {
@@ -70,7 +74,6 @@ struct Driver : Library {
   }
 
   STREAMPOOL_CUDA_MEMBER(init, cuInit, 2000);
-  STREAMPOOL_CUDA_MEMBER(driver_get_version, cuDriverGetVersion, 2020);
   STREAMPOOL_CUDA_MEMBER(get_error_name, cuGetErrorName, 6000);
   STREAMPOOL_CUDA_MEMBER(get_error_string, cuGetErrorString, 6000);
 

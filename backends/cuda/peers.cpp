@@ -1,10 +1,6 @@
 #include "backends/cuda/peers.hpp"
 
-#include "pool/failure.hpp"
-
 namespace streampool::cuda {
-
-using engine::Failure;
 
 bool Peers::can_access(int owner_ordinal) const {
   if (owner_ordinal == context_.ordinal()) {
@@ -25,9 +21,6 @@ void Peers::enable(CUcontext owner) {
       context_.run_relaxed([&] { return driver_.ctx_enable_peer_access(owner, 0); });
   if (result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) {
     return;
-  }
-  if (result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED || result == CUDA_ERROR_TOO_MANY_PEERS) {
-    throw Failure(Failure::Cause::kUnsupported, driver_.describe(result, "cuCtxEnablePeerAccess"));
   }
   driver_.check(result, "cuCtxEnablePeerAccess");
   enabled_here_.merge(entry);

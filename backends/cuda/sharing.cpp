@@ -9,7 +9,8 @@ namespace {
 using engine::Address;
 using engine::PageHandle;
 
-// Headers before CUDA 12.3 lack these two.
+// Before CUDA 12.3 the two numbers below have no published meaning.
+constexpr int kFabricVersion = 12030;
 constexpr auto kFabricSupported = static_cast<CUdevice_attribute>(128);
 constexpr unsigned kFabricHandle = 0x8;
 
@@ -72,8 +73,10 @@ void Sharing::close_plain(Address allocation) {
       "cuIpcCloseMemHandle");
 }
 
-// An older driver refuses the question.
 bool Sharing::supports_fabric() const {
+  if (driver_.version() < kFabricVersion) {
+    return false;
+  }
   int value = 0;
   const CUresult result = driver_.device_get_attribute(&value, kFabricSupported, context_.device());
   return result == CUDA_SUCCESS && value != 0;

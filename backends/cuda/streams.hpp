@@ -27,7 +27,8 @@ class Streams final : public engine::QueueProvider {
   void destroy_queue(engine::QueueHandle queue) override;
   void synchronize(engine::QueueHandle queue) override;
   bool is_idle(engine::QueueHandle queue) override;
-  /// The task must not throw or call CUDA, and may hold up the tasks of other streams.
+  /// The task must not throw or call CUDA, nor may its destructor, and it may hold up the tasks of
+  /// other streams. Once the context has faulted it is neither run nor destroyed.
   void submit(engine::QueueHandle queue, std::function<void()> task) override;
 
   engine::QueueHandle canonical(engine::QueueHandle queue) override;
