@@ -1,5 +1,7 @@
 #include "backends/cuda/captures.hpp"
 
+#include <pthread.h>
+
 #include <bit>
 #include <memory>
 #include <mutex>
@@ -29,6 +31,7 @@ constinit std::mutex graphs_mutex;
 void CUDA_CB start_task(void* task) noexcept {
   engine::logging_failure("dropping a graph", [&] {
     std::thread([task] {
+      pthread_setname_np(pthread_self(), "streampool-drop");
       const std::unique_ptr<Task> owned(static_cast<Task*>(task));
       engine::logging_failure("dropping a graph", [&] { (*owned)(); });
     }).detach();

@@ -38,6 +38,7 @@ streampool_test(
         "cuda_capture_test.cpp",
         "cuda_commands_test.cpp",
         "cuda_context_test.cpp",
+        "cuda_faults_test.cpp",
         "cuda_fixture.cpp",
         "cuda_fixture.hpp",
         "cuda_memory_test.cpp",
@@ -47,6 +48,8 @@ streampool_test(
         "//backends/cuda",
         "//backends/cuda:driver",
         "//backends/cuda:providers",
+        "//src:streampool",
+        "//test/cuda_stand_in/driver:control",
         "//test/support",
     ],
 )
@@ -143,5 +146,7 @@ cuda_stand_in_test(
 cuda_stand_in_test(
     name = "cuda_on_stand_in",
     cases = ["*"],
+    # Edges have data from CUDA 12.3.
+    leave_out_by_version = {"12.1": ["*.AKernelThatMayStartEarly*"]},
     program = ":cuda_test",
 )

@@ -1,8 +1,15 @@
 // The backend must never void a graph capture.
+#include <gmock/gmock.h>
+
+#include <array>
+#include <chrono>
 #include <functional>
 #include <future>
 #include <optional>
+#include <string_view>
+#include <vector>
 
+#include "backends/cuda/streams.hpp"
 #include "test/backends/cuda_fixture.hpp"
 #include "test/support/fails_with.hpp"
 
@@ -98,6 +105,90 @@ TEST_F(CudaCapture, AnotherThreadMayUseMemoryAndOtherStreams) {
     std::async(std::launch::async, [&] { use_everything(*backend, other); }).get();
   });
   queues().destroy_queue(other);
+}
+
+TEST_F(CudaCapture, ANodeMayHaveManyPredecessors) {
+  const CudaSlab slab(*backend, engine::MemoryKind::kDevice);
+  engine::CaptureProvider& captures = *backend->captures();
+  const auto add_node = [&](QueueHandle queue) {
+    commands().fill(queue, {slab.address(), 1}, std::array{std::byte{7}});
+    return captures.point_of(queue).value().frontier.at(0);
+  };
+  const auto follow = [&](QueueHandle later, QueueHandle earlier) {
+    const engine::EventHandle event = queues().record(earlier, engine::EventHandle::kNone);
+    queues().wait(later, event);
+    queues().destroy_event(event);
+  };
+  std::array<QueueHandle, 20> forks{};
+  for (QueueHandle& fork : forks) fork = queues().create_queue();
+  during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle origin) {
+    for (const QueueHandle fork : forks) follow(fork, origin);
+    std::vector<engine::GraphNode> roots;
+    for (const QueueHandle fork : forks) {
+      roots.push_back(add_node(fork));
+      follow(origin, fork);
+    }
+    EXPECT_THAT(captures.predecessors(roots[0]), testing::IsEmpty());
+    EXPECT_THAT(captures.predecessors(add_node(origin)), testing::UnorderedElementsAreArray(roots));
+  });
+  for (const QueueHandle fork : forks) queues().destroy_queue(fork);
+}
+
+TEST_F(CudaCapture, AKernelThatMayStartEarlyHasItsPredecessor) {
+  if (cuda::Context(driver(), 0).attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) < 9 ||
+      driver().find<void*>("cuGraphNodeGetDependencies", 12030) == nullptr) {
+    GTEST_SKIP() << "edge data needs compute capability 9 and CUDA 12.3";
+  }
+  const Current current(primary_context());
+  CUmodule module = nullptr;
+  check(STREAMPOOL_CUDA_FUNCTION(driver(), cuModuleLoadData, 2000)(
+      &module,
+      ".version 7.8\n.target sm_90\n.address_size 64\n"
+      ".visible .entry delay(.param .u64 unused) { ret; }\n"));
+  CUfunction kernel = nullptr;
+  check(STREAMPOOL_CUDA_FUNCTION(driver(), cuModuleGetFunction, 2000)(&kernel, module, "delay"));
+  during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle capturing) {
+    const auto launch = [&](int may_start_early) {
+      CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+      early.value.programmaticStreamSerializationAllowed = may_start_early;
+      const CUlaunchConfig config{1, 1, 1, 1, 1, 1, 0, cuda::to_stream(capturing), &early, 1};
+      std::uint64_t unused = 0;
+      void* argument = &unused;
+      check(STREAMPOOL_CUDA_FUNCTION(driver(), cuLaunchKernelEx, 11060)(&config, kernel, &argument,
+                                                                        nullptr));
+      return backend->captures()->point_of(capturing).value().frontier.at(0);
+    };
+    const engine::GraphNode first = launch(0);
+    EXPECT_EQ(backend->captures()->predecessors(launch(1)), std::vector{first});
+  });
+  check(STREAMPOOL_CUDA_FUNCTION(driver(), cuModuleUnload, 2000)(module));
+}
+
+TEST_F(CudaCapture, NoTwoThreadsLookIntoAGraphAtOnce) {
+  if (StandIn().intercept == nullptr) GTEST_SKIP() << "only the stand-in's calls can be held up";
+  static std::function<void()> meanwhile;
+  during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle capturing) {
+    engine::CaptureProvider& captures = *backend->captures();
+    const CudaSlab slab(*backend, engine::MemoryKind::kDevice);
+    commands().fill(capturing, {slab.address(), 1}, std::array{std::byte{7}});
+    const engine::GraphNode node = captures.point_of(capturing).value().frontier.at(0);
+
+    std::vector<std::future<void>> others;
+    meanwhile = [&] {
+      others.push_back(std::async(std::launch::async, [&] { captures.point_of(capturing); }));
+      EXPECT_EQ(others.back().wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
+    };
+    StandIn().intercept([](const char* call) {
+      const std::string_view name = call;
+      if (name == "cuStreamGetCaptureInfo" || name.starts_with("cuGraph")) meanwhile();
+      return CUDA_SUCCESS;
+    });
+    captures.point_of(capturing);
+    captures.predecessors(node);
+    captures.on_drop(capturing, [] {});
+    StandIn().intercept(nullptr);
+    EXPECT_GE(others.size(), 4U);
+  });
 }
 
 TEST_F(CudaCapture, TheThreadsCaptureModeIsLeftAsFound) {

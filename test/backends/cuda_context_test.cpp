@@ -8,6 +8,7 @@
 
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/pages.hpp"
+#include "backends/cuda/sharing.hpp"
 #include "backends/cuda/streams.hpp"
 #include "test/backends/cuda_fixture.hpp"
 #include "test/support/fails_with.hpp"
@@ -296,6 +297,31 @@ TEST_F(CudaPages, ArePlainWhereExportIsForbidden) {
   const engine::PageHandle page = pages.create(pages.granularity()).value();
   EXPECT_FALSE(exports(page));
   pages.destroy(page);
+}
+
+TEST_F(CudaPages, WhatTheDriverCannotShareIsUnsupported) {
+  cuda::Driver limited = driver();
+  limited.mem_import = [](CUmemGenericAllocationHandle*, void*, CUmemAllocationHandleType) {
+    return CUDA_ERROR_NOT_SUPPORTED;
+  };
+  limited.ipc_open_mem_handle = [](CUdeviceptr*, CUipcMemHandle, unsigned) {
+    return CUDA_ERROR_TOO_MANY_PEERS;
+  };
+  const cuda::Context context(limited, 0);
+  cuda::Sharing sharing(context, nullptr);
+  EXPECT_TRUE(fails_with(Cause::kUnsupported, "cuMemImportFromShareableHandle",
+                         [&] { sharing.import_page({}, 2 * engine::kMiB); }));
+  EXPECT_TRUE(
+      fails_with(Cause::kUnsupported, "cuIpcOpenMemHandle", [&] { sharing.import_plain({}); }));
+}
+
+// Before CUDA 12.3 the attribute's number is in no header, so its answer means nothing.
+TEST_F(CudaPages, AreRegistrableWhateverAnOlderDriverSaysOfFabrics) {
+  const cuda::Driver boastful = driver_with<CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED, 1>();
+  const cuda::Context context(boastful, 0);
+  cuda::Pages pages(context);
+  cuda::Sharing sharing(context, &pages);
+  pages.destroy(sharing.create_registrable(sharing.registrable_granularity()).value());
 }
 
 /// Gives back what it holds when static destructors run.

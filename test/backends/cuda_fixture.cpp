@@ -3,6 +3,12 @@
 #include <algorithm>
 #include <vector>
 
+void streampool::stand_in::PrintTo(const Objects& objects, std::ostream* stream) {
+  *stream << objects.streams << " streams, " << objects.events << " events, " << objects.pages
+          << " pages, " << objects.reservations << " reservations, " << objects.regions
+          << " regions, " << objects.user_objects << " user objects";
+}
+
 namespace streampool::test {
 namespace {
 
@@ -82,6 +88,19 @@ void CudaKindsTest::SetUp() {
       (std::ranges::any_of(kCudaKinds, is_lacking) || backend->imports() == nullptr ||
        !backend->capabilities(engine::Reach::kOwnShared).concurrent)) {
     GTEST_SKIP() << "the device lacks a kind of memory, imports or prefetching";
+  }
+}
+
+stand_in::Objects StandIn::objects() const {
+  stand_in::Objects objects;
+  EXPECT_EQ(count_objects(&objects), CUDA_SUCCESS);
+  return objects;
+}
+
+void CudaStandInTest::SetUp() {
+  CudaTest::SetUp();
+  if (backend != nullptr && StandIn().intercept == nullptr) {
+    GTEST_SKIP() << "only the stand-in's calls can be made to fail";
   }
 }
 

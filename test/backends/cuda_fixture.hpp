@@ -6,9 +6,17 @@
 #include <bit>
 #include <cstddef>
 #include <memory>
+#include <ostream>
 
 #include "backends/cuda/cuda_backend.hpp"
 #include "backends/cuda/driver.hpp"
+#include "test/cuda_stand_in/driver/control.hpp"
+
+namespace streampool::stand_in {
+
+void PrintTo(const Objects& objects, std::ostream* stream);
+
+}  // namespace streampool::stand_in
 
 namespace streampool::test {
 
@@ -124,6 +132,26 @@ class CudaKindsTest : public CudaTest {
   static constexpr engine::QueueHandle kQueue{};
 
   engine::CommandProvider& commands() { return *backend->commands(); }
+};
+
+/// The stand-in's own functions, which are null on a real driver.
+struct StandIn {
+  template <typename Function>
+  static Function find(const char* name) {
+    return cuda::Driver::get().find<Function>(name, stand_in::kControlVersion);
+  }
+
+  [[nodiscard]] stand_in::Objects objects() const;
+
+  stand_in::Intercept intercept = find<stand_in::Intercept>(stand_in::kIntercept);
+  stand_in::LoseContext lose_context = find<stand_in::LoseContext>(stand_in::kLoseContext);
+  stand_in::CountObjects count_objects = find<stand_in::CountObjects>(stand_in::kCountObjects);
+};
+
+/// Also skips the test on a real driver.
+class CudaStandInTest : public CudaTest {
+ protected:
+  void SetUp() override;
 };
 
 }  // namespace streampool::test

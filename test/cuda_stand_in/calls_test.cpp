@@ -20,11 +20,7 @@ class Lookup : public DriverTest {
  protected:
   static void* find(const char* name, int version) { return cu().find<void*>(name, version); }
 
-  static int driver_version() {
-    int version = 0;
-    must(cu().driver_get_version(&version));
-    return version;
-  }
+  static int driver_version() { return cu().version(); }
 };
 
 TEST_F(Lookup, FailsAboveTheDriversVersionButNotForAnUnknownName) {
@@ -37,8 +33,16 @@ TEST_F(Lookup, FailsAboveTheDriversVersionButNotForAnUnknownName) {
   EXPECT_EQ(look_up("cuStreamGetId", &function, 11080, 0, &status), CUDA_SUCCESS);
   EXPECT_EQ(function, nullptr);
   EXPECT_EQ(status, CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT);
-  EXPECT_EQ(look_up("cuInit", &function, driver_version() + 1000, 0, &status),
-            CUDA_ERROR_INVALID_VALUE);
+  // Older headers do not promise it.
+  if (driver_version() >= 13000) {
+    EXPECT_EQ(look_up("cuInit", &function, driver_version() + 1000, 0, &status),
+              CUDA_ERROR_INVALID_VALUE);
+  }
+}
+
+TEST_F(Lookup, TheBackendNeverTakesAnOlderFunctionForANewerOne) {
+  EXPECT_NE(find("cuStreamGetCaptureInfo", driver_version()), nullptr);
+  EXPECT_EQ(find("cuStreamGetCaptureInfo", driver_version() + 10), nullptr);
 }
 
 TEST_F(Lookup, GivesTheFunctionOfTheVersionAskedFor) {

@@ -1,4 +1,12 @@
-load("//toolchain:rules.bzl", "streampool_binary")
+load("//toolchain:rules.bzl", "streampool_binary", "streampool_library")
+
+streampool_library(
+    name = "control",
+    testonly = True,
+    hdrs = ["control.hpp"],
+    visibility = ["//test:__subpackages__"],
+    deps = ["//toolchain:cuda_headers"],
+)
 
 streampool_binary(
     name = "libcuda.so.1",

@@ -116,7 +116,7 @@ const Exports exports{
     STAND_IN_EXPORT(cuStreamIsCapturing, 10000, get_status),
     STAND_IN_EXPORT(cuStreamGetCaptureInfo, 11030, get_info),
     STAND_IN_EXPORT(cuStreamGetCaptureInfo, 12030, get_info_with_edges),
-    STAND_IN_EXPORT(cuThreadExchangeStreamCaptureMode, 10010, exchange_mode),
+    STAND_IN_EXPORT_OF_THREAD(cuThreadExchangeStreamCaptureMode, 10010, exchange_mode),
 };
 
 }  // namespace

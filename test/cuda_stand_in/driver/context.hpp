@@ -20,6 +20,8 @@ struct Context {
   bool is_destroyed = false;
   /// Once work has faulted, every call in the context fails with this.
   CUresult fault = CUDA_SUCCESS;
+  /// Then so do the calls that need no context, while this one is current.
+  bool is_lost = false;
   /// Those whose plain memory this context's work reaches.
   std::set<const Context*> peers;
 

@@ -1,11 +1,14 @@
 // Starting, shutting down, and looking functions up.
 #include "test/cuda_stand_in/driver/driver.hpp"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
 #include <map>
 #include <string_view>
+
+#include "test/cuda_stand_in/driver/context.hpp"
 
 namespace streampool::stand_in {
 namespace {
@@ -44,11 +47,13 @@ CUdriverProcAddressQueryResult find(std::string_view name, int version, const Ex
 
 void get_address(const char* name, void** function, int version, cuuint64_t flags,
                  CUdriverProcAddressQueryResult* status) {
-  require(name != nullptr && version <= posed_version());
+  // CUDA 12.1's header does not say that a version above the driver's is refused.
+  require(name != nullptr && (version <= posed_version() || posed_version() == 12010));
   require(flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
   out(function) = nullptr;
   const Export* found = nullptr;
-  const CUdriverProcAddressQueryResult outcome = find(name, version, found);
+  const CUdriverProcAddressQueryResult outcome =
+      find(name, std::min(version, posed_version()), found);
   if (status != nullptr) *status = outcome;
   if (found == nullptr) return;
   *function =
@@ -98,6 +103,10 @@ void begin_call(Needs needs, bool null_is_per_thread) {
   require(phase != Phase::kShutDown, CUDA_ERROR_DEINITIALIZED);
   // A host function must not call the driver.
   require(!this_thread().runs_work, CUDA_ERROR_NOT_PERMITTED);
+  if (needs == Needs::kDevice && !this_thread().contexts.empty()) {
+    const Context& current = *this_thread().contexts.back();
+    require(!current.is_lost, current.fault);
+  }
   this_thread().null_is_per_thread = null_is_per_thread;
 }
 

@@ -12,6 +12,8 @@
 
 /// An entry of the table. It compiles only if `function` has the signature of that version.
 #define STAND_IN_EXPORT(name, version, function) \
+  make_export<PFN_##name##_v##version, function, Needs::kDevice>(#name, version)
+#define STAND_IN_EXPORT_OF_THREAD(name, version, function) \
   make_export<PFN_##name##_v##version, function, Needs::kInit>(#name, version)
 #define STAND_IN_EXPORT_WITHOUT_INIT(name, version, function) \
   make_export<PFN_##name##_v##version, function, Needs::kNothing>(#name, version)
@@ -73,12 +75,23 @@ struct Thread {
 /// No two threads ever share one, even after the first has ended. Needs the lock.
 Thread& this_thread();
 
-enum class Needs { kNothing, kInit };
+/// A call that needs the device fails while the current context is lost.
+enum class Needs { kNothing, kInit, kDevice };
+
+/// What the thread's Interceptor says, if it has one.
+CUresult intercept(const char* call);
+template <auto Function>
+inline const char* exported_name = nullptr;
 
 void begin_call(Needs needs, bool null_is_per_thread);
 
 template <auto Function, Needs Needed, bool NullIsPerThread, typename... Arguments>
 CUresult entry_point(Arguments... arguments) {
+  if constexpr (Needed != Needs::kNothing) {
+    if (const CUresult given = intercept(exported_name<Function>); given != CUDA_SUCCESS) {
+      return given;
+    }
+  }
   const std::lock_guard lock(driver_mutex());
   try {
     begin_call(Needed, NullIsPerThread);
@@ -102,6 +115,7 @@ struct Export {
 
 template <typename Typedef, auto Function, Needs Needed>
 Export make_export(const char* name, int version) {
+  exported_name<Function> = name;
   return [&]<typename Result, typename... Arguments>(Result (*)(Arguments...)) {
     const Typedef legacy = &entry_point<Function, Needed, false, Arguments...>;
     const Typedef per_thread = &entry_point<Function, Needed, true, Arguments...>;

@@ -38,6 +38,7 @@ constexpr std::array kErrors{
     STAND_IN_ERROR(TOO_MANY_PEERS, "too many peers"),
     STAND_IN_ERROR(HOST_MEMORY_ALREADY_REGISTERED, "some of the range is registered already"),
     STAND_IN_ERROR(HOST_MEMORY_NOT_REGISTERED, "no registered range starts here"),
+    STAND_IN_ERROR(LAUNCH_FAILED, "a kernel raised an exception"),
     STAND_IN_ERROR(NOT_PERMITTED, "not permitted"),
     STAND_IN_ERROR(NOT_SUPPORTED, "not supported"),
     STAND_IN_ERROR(STREAM_CAPTURE_UNSUPPORTED, "not allowed during a capture"),
@@ -49,6 +50,7 @@ constexpr std::array kErrors{
     STAND_IN_ERROR(STREAM_CAPTURE_IMPLICIT, "the legacy stream would depend on a capture"),
     STAND_IN_ERROR(CAPTURED_EVENT, "the event was recorded in a capture"),
     STAND_IN_ERROR(STREAM_CAPTURE_WRONG_THREAD, "another thread began the capture"),
+    STAND_IN_ERROR(LOSSY_QUERY, "the answer would leave out edge data"),
     STAND_IN_ERROR(UNKNOWN, "unknown error"),
 };
 

@@ -30,18 +30,23 @@ void destroy(CUgraph handle) {
   destroy_graph(graph);
 }
 
-/// No edge has data, since no launch is a programmatic one.
 void get_edges(CUgraphNode handle, CUgraphNode* dependencies, CUgraphEdgeData* edges,
                std::size_t* count) {
   const auto [graph, place] = *Nodes::get(handle, CUDA_ERROR_INVALID_VALUE);
   require(count != nullptr && (dependencies != nullptr || edges == nullptr));
-  std::vector<CUgraphNode> found = graph->handles_of(graph->nodes[place].dependencies);
+  const Node& node = graph->nodes[place];
+  std::vector<CUgraphNode> found = graph->handles_of(node.dependencies);
+  // The header makes no exception for a call that only counts.
+  require(edges != nullptr || !node.is_programmatic || found.empty(), CUDA_ERROR_LOSSY_QUERY);
   const std::size_t room = std::exchange(*count, found.size());
   if (dependencies == nullptr) return;
   *count = std::min(*count, room);
   found.resize(room);
   std::ranges::copy(found, dependencies);
-  if (edges != nullptr) std::fill_n(edges, room, CUgraphEdgeData{});
+  if (edges == nullptr) return;
+  constexpr CUgraphEdgeData kProgrammatic{.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                          .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  std::fill_n(edges, *count, node.is_programmatic ? kProgrammatic : CUgraphEdgeData{});
 }
 
 void get_dependencies(CUgraphNode handle, CUgraphNode* dependencies, std::size_t* count) {

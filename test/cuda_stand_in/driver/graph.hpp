@@ -18,6 +18,8 @@ struct Node {
   Task task;
   /// All are earlier in the graph.
   NodeSet dependencies;
+  /// Whether its edges from those say that it may start early. It does not.
+  bool is_programmatic = false;
 };
 
 /// Each keeps a user object alive. Dropping one needs the lock.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -10,6 +11,9 @@
 #include "test/cuda_stand_in/driver/driver.hpp"
 
 namespace streampool::stand_in {
+
+template <typename Handle>
+inline std::size_t live_handles = 0;
 
 /// The live objects of one type. Like the driver, it hands out the value freed last first.
 template <typename Handle, typename Object>
@@ -23,6 +27,7 @@ class Handles {
     Handle handle = self().unused_.back();
     self().unused_.pop_back();
     self().objects_.emplace(handle, std::move(object));
+    ++live_handles<Handle>;
     return handle;
   }
 
@@ -35,6 +40,7 @@ class Handles {
 
   static void remove(Handle handle, CUresult if_unknown = CUDA_ERROR_INVALID_HANDLE) {
     require(self().objects_.erase(handle) == 1, if_unknown);
+    --live_handles<Handle>;
     self().unused_.push_back(handle);
   }
 

@@ -4,10 +4,12 @@
 #include <cstring>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <thread>
 
 #include "test/cuda_stand_in/driver/address_space.hpp"
+#include "test/cuda_stand_in/driver/capture.hpp"
 #include "test/cuda_stand_in/driver/handles.hpp"
 #include "test/cuda_stand_in/driver/pattern.hpp"
 #include "test/cuda_stand_in/driver/stream.hpp"
@@ -110,13 +112,20 @@ void launch(CUfunction handle, unsigned groups_x, unsigned groups_y, unsigned gr
   enqueue(*stream, function->bind(*stream->context, arguments));
 }
 
-/// Attributes are ignored, so a dependent launch does not start early.
+/// A dependent launch does not start early, and shows only in a graph's edges.
 void launch_with_config(const CUlaunchConfig* config, CUfunction handle, void** arguments,
                         void** extra) {
   require(config != nullptr);
   launch(handle, config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX,
          config->blockDimY, config->blockDimZ, config->sharedMemBytes, config->hStream, arguments,
          extra);
+  const std::shared_ptr<Capture> capture = find_stream(config->hStream)->capture;
+  if (capture == nullptr || posed_version() < 12030) return;
+  for (const CUlaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
+    if (attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) continue;
+    capture->graph->nodes.back().is_programmatic =
+        attribute.value.programmaticStreamSerializationAllowed != 0;
+  }
 }
 
 const Exports exports{
