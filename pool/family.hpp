@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "pool/fork.hpp"
 #include "pool/group.hpp"
 
 namespace streampool::engine {
@@ -12,6 +13,13 @@ namespace streampool::engine {
 /// of any queue of its family.
 class Family {
  public:
+  Family() { has_any_been_made_ = true; }
+
+  [[nodiscard]] bool is_inherited() const { return origin_.is_inherited(); }
+  static bool are_any_inherited() {
+    return (diversions_.load(std::memory_order_relaxed) & kSomeAreInherited) != 0;
+  }
+
   std::size_t take_slot() { return slot_count_++; }
   /// How many timelines the devices have.
   [[nodiscard]] std::size_t slot_count() const { return slot_count_; }
@@ -27,11 +35,11 @@ class Family {
   [[nodiscard]] bool is_capture_announced() const { return announced_captures_ != 0; }
   void count_announced_captures(int change) {
     announced_captures_ += change;
-    announced_anywhere_ += change;
+    diversions_ += change;
   }
-  /// In any family. It is all that a warm call has time to ask.
+  /// In any family.
   static bool is_any_capture_announced() {
-    return announced_anywhere_.load(std::memory_order_relaxed) != 0;
+    return (diversions_.load(std::memory_order_relaxed) & ~kSomeAreInherited) != 0;
   }
   /// Also true during a call on a capturing queue. An event for a whole device would void it.
   [[nodiscard]] bool is_capture_known() const {
@@ -39,13 +47,23 @@ class Family {
   }
   void count_capturing_calls(int change) { capturing_calls_ += change; }
 
+  /// Whether any family has a capture announced, or is inherited. It is all that a warm call has
+  /// time to ask.
+  static bool are_calls_diverted() { return diversions_.load(std::memory_order_relaxed) != 0; }
+  static void note_fork_in_child() { diversions_ = has_any_been_made_ ? kSomeAreInherited : 0; }
+
  private:
+  static constexpr int kSomeAreInherited = 1 << 30;
+
+  const Origin origin_;
   std::atomic<std::size_t> slot_count_{0};
   std::atomic<std::uint64_t> news_{0};
   Group host_pools_;
   std::atomic<int> announced_captures_{0};
   std::atomic<int> capturing_calls_{0};
-  alignas(128) static inline constinit std::atomic<int> announced_anywhere_{0};
+  static inline constinit std::atomic<bool> has_any_been_made_{false};
+  /// The count of announced captures, and kSomeAreInherited.
+  alignas(128) static inline constinit std::atomic<int> diversions_{0};
 };
 
 }  // namespace streampool::engine

@@ -1,5 +1,7 @@
 #include "pool/log.hpp"
 
+#include <pthread.h>
+
 #include <cstdio>
 #include <memory>
 #include <mutex>
@@ -9,20 +11,20 @@
 namespace streampool::engine {
 namespace {
 
-struct Log {
-  std::mutex mutex;
-  std::shared_ptr<const LogSink> sink;
-};
+constinit std::mutex sink_mutex;
+/// Never destroyed at exit: static objects' destructors may fail.
+constinit std::shared_ptr<const LogSink>* current_sink = nullptr;
 
-Log& the_log() {
-  static auto* const log = new Log;  // Never destroyed: static objects' destructors may fail.
-  return *log;
+// A forked child keeps the sink.
+[[gnu::constructor(101)]] void hold_across_forks() {
+  const auto unlock = [] { sink_mutex.unlock(); };
+  pthread_atfork([] { sink_mutex.lock(); }, unlock, unlock);
 }
 
 bool tell_sink(std::string_view doing, const std::exception& failure) noexcept {
   try {
-    std::unique_lock lock(the_log().mutex);
-    const std::shared_ptr<const LogSink> sink = the_log().sink;
+    std::unique_lock lock(sink_mutex);
+    const std::shared_ptr<const LogSink> sink = current_sink != nullptr ? *current_sink : nullptr;
     lock.unlock();
     if (sink != nullptr) (*sink)(std::string(doing) + ": " + failure.what());
     return sink != nullptr;
@@ -36,8 +38,9 @@ bool tell_sink(std::string_view doing, const std::exception& failure) noexcept {
 void set_log_sink(LogSink sink) {
   auto shared = sink ? std::make_shared<const LogSink>(std::move(sink)) : nullptr;
   // The old one goes after the lock does: what it holds may log as it goes.
-  const std::lock_guard lock(the_log().mutex);
-  the_log().sink.swap(shared);
+  const std::lock_guard lock(sink_mutex);
+  if (current_sink == nullptr) current_sink = new std::shared_ptr<const LogSink>;
+  current_sink->swap(shared);
 }
 
 void log_failure(std::string_view doing, const std::exception& failure) noexcept {

@@ -1,8 +1,7 @@
 #include "pool/ticker.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <cstdlib>
 #include <exception>
@@ -10,6 +9,7 @@
 #include <shared_mutex>
 #include <utility>
 
+#include "pool/fork.hpp"
 #include "pool/log.hpp"
 
 namespace streampool::engine {
@@ -21,17 +21,12 @@ constexpr std::chrono::nanoseconds kShortestInterval = std::chrono::milliseconds
 struct ExitGate {
   std::shared_mutex mutex;
   bool is_closed = false;
-  pid_t process = getpid();
 };
 
-ExitGate& exit_gate() {
-  static auto* const gate = new ExitGate;  // Never destroyed: default pools' tickers outlive exit.
-  return *gate;
-}
+ExitGate& exit_gate() { return one_per_process<ExitGate>(); }
 
 void close_exit_gate() {
   ExitGate& gate = exit_gate();
-  if (gate.process != getpid()) return;  // A forked child has no tickers, but may have their lock.
   const std::lock_guard lock(gate.mutex);
   gate.is_closed = true;
 }
@@ -48,9 +43,12 @@ void tick_unless_exiting(const std::function<void()>& tick, bool& is_failing) {
 
 }  // namespace
 
+void Ticker::stop_all_first_at_exit() { (void)std::atexit(close_exit_gate); }
+
 Ticker::Ticker(std::chrono::nanoseconds interval, std::function<void()> tick) {
-  // Registered after the driver's own handler, and so run before it.
-  [[maybe_unused]] static const int registered = (exit_gate(), std::atexit(close_exit_gate));
+  exit_gate();  // Made here, where a lack of memory can be reported.
+  static constinit std::atomic_flag has_any_been_made;
+  if (!has_any_been_made.test_and_set()) stop_all_first_at_exit();
   interval = std::max(interval, kShortestInterval);
   thread_ = std::jthread([interval, tick = std::move(tick)](const std::stop_token& stop) {
     std::mutex mutex;

@@ -12,6 +12,9 @@ class Ticker {
  public:
   Ticker(std::chrono::nanoseconds interval, std::function<void()> tick);
 
+  /// Ticks end before the exit handlers that are registered by now, such as a driver's, run.
+  static void stop_all_first_at_exit();
+
  private:
   std::jthread thread_;
 };

@@ -13,7 +13,7 @@ using c_api::Promises;
 using c_api::to_handle;
 
 const Promises::Promise* find_promise(const Pool& pool, CUstream stream) {
-  void* const context = Access::state(pool)->device()->backend().native_context();
+  void* const context = Access::state(pool)->device()->unchecked_backend().native_context();
   return Promises::find(Promises::key_of(stream, static_cast<CUcontext>(context)));
 }
 
@@ -38,6 +38,7 @@ void deallocate_on_stream(const Pool& pool, void* block, CUstream_st* stream) {
   if (const auto* const promise = find_promise(pool, stream)) {
     return pool.deallocate(block, promise->queue);
   }
+  if (Access::state(pool)->device()->is_inherited()) return;
   publicly([&] { raw_streams(pool).deallocate(block, to_handle(stream)); });
 }
 

@@ -10,6 +10,7 @@ Budget::Budget(std::size_t limit) : state_(std::make_shared<detail::BudgetState>
 std::size_t Budget::limit() const noexcept { return state_->limit(); }
 
 void Budget::set_limit(std::size_t limit) const {
+  state_->check_is_own();
   detail::publicly([&] { state_->set_limit(limit); });
 }
 

@@ -72,15 +72,15 @@ Device Device::custom(const streampool_backend_ops_t& ops, void* state) {
 
 Backend Device::backend() const noexcept { return state_->kind(); }
 
-int Device::ordinal() const { return state_->backend().ordinal(); }
+int Device::ordinal() const { return state_->unchecked_backend().ordinal(); }
 
 std::string Device::name() const {
   return publicly([&] { return state_->backend().name(); });
 }
 
-void* Device::native() const { return state_->backend().native_context(); }
+void* Device::native() const { return state_->unchecked_backend().native_context(); }
 
-void* Device::native_device() const { return state_->backend().native_device(); }
+void* Device::native_device() const { return state_->unchecked_backend().native_device(); }
 
 std::vector<Device> Device::sub_devices() const {
   std::vector<Device> devices;
@@ -108,7 +108,7 @@ MemoryCapabilities Device::capabilities(MemoryScope scope) const {
 
 Pool Device::default_pool(MemoryKind kind) const {
   return Access::handle<Pool>(
-      publicly([&] { return std::make_shared<detail::PoolState>(state_->default_pool(kind)); }));
+      publicly([&] { return detail::make_state<detail::PoolState>(state_->default_pool(kind)); }));
 }
 
 bool Device::can_access_peer(const Device& owner) const {

@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "backends/cuda/cuda_backend.hpp"
@@ -12,6 +13,7 @@
 #include "backends/host/host_backend.hpp"
 #include "backends/level_zero/level_zero_backend.hpp"
 #include "backends/sim/sim_backend.hpp"
+#include "pool/ticker.hpp"
 #include "src/errors.hpp"
 
 namespace streampool::detail {
@@ -48,17 +50,15 @@ Entrances entrances_of(Backend backend) {
 
 class Registry {
  public:
-  static Registry& instance() {
-    // Never destroyed: by then the driver may have gone, and other threads may still allocate.
-    static auto* const registry = new Registry;
-    return *registry;
-  }
+  static Registry& instance() { return engine::one_per_process<Registry>(); }
 
   std::shared_ptr<DeviceState> open(Backend backend, int ordinal) {
     const std::lock_guard lock(mutex_);
     const std::pair key(backend, ordinal);
     if (const auto known = lasting_.find(key); known != lasting_.end()) return known->second;
-    std::shared_ptr<DeviceState> device = add(backend, entrances_of(backend).open(ordinal));
+    const Entrances entrances = entrances_of(backend);
+    Drivers::claim(backend);
+    std::shared_ptr<DeviceState> device = add(backend, entrances.open(ordinal));
     return lasting_[key] = std::move(device);
   }
 
@@ -69,6 +69,8 @@ class Registry {
 
  private:
   std::shared_ptr<DeviceState> add(Backend backend, std::unique_ptr<engine::Backend> opened) {
+    // Its driver has registered its exit handlers by now, maybe after another backend's tickers.
+    if (opened_.insert(backend).second) engine::Ticker::stop_all_first_at_exit();
     std::erase_if(families_, [](const auto& entry) { return entry.second.expired(); });
     std::weak_ptr<FamilyState>& known = families_[opened->family()];
     std::shared_ptr<FamilyState> family = known.lock();
@@ -77,13 +79,22 @@ class Registry {
   }
 
   std::mutex mutex_;
+  std::set<Backend> opened_;
   std::map<std::pair<Backend, int>, std::shared_ptr<DeviceState>> lasting_;
   std::map<const void*, std::weak_ptr<FamilyState>> families_;
 };
 
 }  // namespace
 
-engine::Probe probe(Backend backend) { return entrances_of(backend).probe(); }
+engine::Probe probe(Backend backend) {
+  const Entrances entrances = entrances_of(backend);
+  try {
+    Drivers::claim(backend);
+  } catch (const Error& refusal) {
+    return {.detail = refusal.what()};
+  }
+  return entrances.probe();
+}
 
 std::shared_ptr<DeviceState> open_device(Backend backend, int ordinal) {
   return Registry::instance().open(backend, ordinal);
@@ -91,6 +102,7 @@ std::shared_ptr<DeviceState> open_device(Backend backend, int ordinal) {
 
 std::shared_ptr<DeviceState> wrap_device(Backend backend, void* context, void* device) {
   if (backend == Backend::level_zero) {
+    Drivers::claim(backend);
     return Registry::instance().wrap(backend, level_zero::wrap(context, device));
   }
   if (backend != Backend::cuda) {
@@ -98,6 +110,7 @@ std::shared_ptr<DeviceState> wrap_device(Backend backend, void* context, void* d
                 fmt::format("the {} backend has no contexts to wrap", to_string(backend)));
   }
   if (device != nullptr) reject_argument("a CUDA context has its own device: give none");
+  Drivers::claim(backend);
   const std::optional<int> ordinal =
       context != nullptr ? cuda::primary_ordinal(context) : std::nullopt;
   return ordinal ? open_device(backend, *ordinal)

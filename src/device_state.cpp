@@ -25,6 +25,7 @@ std::shared_ptr<DeviceState> DeviceState::share() {
 }
 
 const std::vector<DeviceState*>& DeviceState::sub_devices() {
+  check_is_own();
   const std::lock_guard lock(mutex_);
   for (auto index = static_cast<int>(sub_devices_.size()); index < backend().sub_device_count();
        ++index) {
@@ -59,6 +60,7 @@ std::shared_ptr<FamilyState> FamilyState::open(Backend kind) {
   FamilyState& family = *being;
   // It lets go by itself, since a deleter lasts as long as `in_use_` does.
   std::shared_ptr<FamilyState> in_use(&family, [being](FamilyState* ended) mutable {
+    if (ended->engine().is_inherited()) return;
     logging_failure("dropping a device", [&] { PoolManager::instance().close_all(*ended); });
     logging_failure("dropping a device's imports", [&] { ended->imports().release_all(); });
     being.reset();

@@ -12,6 +12,7 @@
 
 #include "pool/device.hpp"
 #include "src/import_table.hpp"
+#include "src/inherited.hpp"
 #include "src/memory_kind.hpp"
 #include "streampool/device.hpp"
 
@@ -30,8 +31,21 @@ class DeviceState {
   [[nodiscard]] FamilyState& family() const { return family_; }
   /// Of the devices that share its memory, the one that holds their pools, pages and peers.
   [[nodiscard]] DeviceState& memory_home() const { return memory_home_; }
-  engine::Device& engine() { return engine_; }
-  engine::Backend& backend() { return engine_.backend(); }
+
+  [[nodiscard]] bool is_inherited() const { return origin_.is_inherited(); }
+  void check_is_own() const {
+    if (is_inherited()) [[unlikely]] {
+      reject_inherited("the device, with its queues and pools,");
+    }
+  }
+  /// For its ordinal and native handles, which a forked child may read too.
+  [[nodiscard]] engine::Backend& unchecked_backend() const { return engine_.backend(); }
+  /// Every way to the driver leads through here, and so ends here in a forked child.
+  engine::Device& engine() {
+    check_is_own();
+    return engine_;
+  }
+  engine::Backend& backend() { return engine().backend(); }
   engine::QueueProvider& queues() { return backend().queues(); }
   /// For messages, such as "cuda device 1".
   std::string label();
@@ -58,6 +72,7 @@ class DeviceState {
 
  private:
   const Backend kind_;
+  const engine::Origin origin_;
   FamilyState& family_;
   DeviceState& memory_home_;
   std::array<std::atomic<ManagedPool*>, kKindCount> default_pools_{};

@@ -12,7 +12,7 @@ using detail::publicly;
 Event Event::wrap(const Device& device, void* native_event) {
   if (native_event == nullptr) detail::reject_argument("the event is null");
   return Event(publicly(
-      [&] { return std::make_shared<detail::EventState>(Access::state(device), native_event); }));
+      [&] { return detail::make_state<detail::EventState>(Access::state(device), native_event); }));
 }
 
 Device Event::device() const { return Access::handle<Device>(state_->device()); }

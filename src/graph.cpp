@@ -17,7 +17,9 @@ namespace detail {
 
 class GraphMemoryState {
  public:
-  explicit GraphMemoryState(const Pool& pool) : pool_(pool) {}
+  explicit GraphMemoryState(const Pool& pool) : pool_(pool) {
+    Access::state(pool)->device()->check_is_own();
+  }
   GraphMemoryState(const GraphMemoryState&) = delete;
   GraphMemoryState& operator=(const GraphMemoryState&) = delete;
   ~GraphMemoryState() {
@@ -53,7 +55,7 @@ std::vector<GraphMemory::Block> to_blocks(const std::vector<engine::Extent>& ext
 }  // namespace
 
 GraphMemory::GraphMemory(const Pool& pool)
-    : state_(std::make_shared<detail::GraphMemoryState>(pool)) {}
+    : state_(detail::make_state<detail::GraphMemoryState>(pool)) {}
 
 Pool GraphMemory::pool() const { return state_->pool(); }
 
@@ -116,6 +118,7 @@ Capture::Capture(const Queue& origin, const GraphMemory& memory) : Capture(origi
 }
 
 Capture::~Capture() {
+  if (Access::state(device_)->is_inherited()) return;
   constexpr std::string_view kDoing = "ending a capture's announcement";
   detail::logging_failure(kDoing, [&] {
     if (!route_) return;

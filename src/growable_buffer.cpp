@@ -84,6 +84,10 @@ void grow(State& state, std::size_t capacity) {
   }
 }
 
+detail::DeviceState& device_of(const State& state) {
+  return *detail::Access::state(state.range)->device();
+}
+
 bool has_spare_piece(const State& state) {
   return !state.pieces.empty() && state.capacity - state.pieces.back().size() >= state.size;
 }
@@ -126,6 +130,7 @@ void GrowableBuffer::resize(std::size_t size) {
                             state_ != nullptr ? "" : ": it was reset, moved from or never made"));
   }
   if (state_ == nullptr) return;
+  device_of(*state_).check_is_own();
   if (size > state_->capacity) grow(*state_, engine::round_up(size, state_->step));
   state_->size = size;
   detail::Access::state(state_->range)->set_block_size(size);
@@ -133,16 +138,18 @@ void GrowableBuffer::resize(std::size_t size) {
 
 void GrowableBuffer::shrink_to_fit() {
   if (state_ == nullptr || !has_spare_piece(*state_)) return;
+  device_of(*state_).check_is_own();
   state_->users.await();
   while (has_spare_piece(*state_)) drop_last_piece(*state_);
 }
 
 void GrowableBuffer::record_use(const Queue& queue) {
-  if (state_ != nullptr) state_->users.add(queue);
+  if (state_ != nullptr && !device_of(*state_).is_inherited()) state_->users.add(queue);
 }
 
 void GrowableBuffer::reset() noexcept {
   detail::logging_failure("freeing a growable buffer", [&] {
+    if (state_ == nullptr || device_of(*state_).is_inherited()) return;
     resize(0);
     shrink_to_fit();
     state_.reset();

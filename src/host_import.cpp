@@ -26,6 +26,7 @@ void check_is_on_host(engine::Address address) {
 }
 
 void release(const Device& device, const void* memory, std::optional<std::size_t> size) {
+  if (Access::state(device)->is_inherited()) return;
   const auto start = reinterpret_cast<engine::Address>(memory);
   if (!publicly([&] { return Access::state(device)->family().imports().remove(start, size); })) {
     throw Error(ErrorCode::invalid_pointer,

@@ -34,11 +34,16 @@ void with_pool_of(void* block, Call call) {
   if (block == nullptr) return;
   const auto address = reinterpret_cast<Address>(block);
   publicly([&] {
-    if (ManagedPool* const pool = lasting_pool_of(address)) return call(*pool, address);
+    if (ManagedPool* const pool = lasting_pool_of(address)) {
+      if (!pool->is_inherited()) call(*pool, address);
+      return;
+    }
     // Held for the whole call: with its last block, a dropped pool may go on another thread.
     const auto pool =
         std::dynamic_pointer_cast<ManagedPool>(PoolManager::instance().holder_of(address));
-    if (pool == nullptr) {
+    if (pool == nullptr || pool->is_inherited()) {
+      // A forked child does not know its parent's addresses, and takes any but its own for one.
+      if (engine::Family::are_any_inherited()) return;
       throw Error(ErrorCode::invalid_pointer,
                   fmt::format("pointer {:#x} is foreign: it comes from no pool, or has long been "
                               "freed",
@@ -89,7 +94,7 @@ std::optional<PointerInfo> pointer_info(const void* pointer) {
       .kind = home.kind, .base = reinterpret_cast<void*>(block->address), .size = block->size};
   if (!detail::is_host(home.kind)) info.device = Access::handle<Device>(home.device);
   if (auto* const pool = dynamic_cast<ManagedPool*>(holder.get())) {
-    info.pool = Access::handle<Pool>(std::make_shared<detail::PoolState>(*pool));
+    info.pool = Access::handle<Pool>(detail::make_state<detail::PoolState>(*pool));
   }
   return info;
 }

@@ -18,11 +18,12 @@ namespace detail {
 /// for nothing but its own events, so pools need know only in-order queues and their waits.
 class Lanes {
  public:
-  explicit Lanes(const Device& device) : device_(device) {}
+  explicit Lanes(const Device& device) : device_(device) { Access::state(device)->check_is_own(); }
 
   [[nodiscard]] const Device& device() const { return device_; }
 
   Event run(const std::vector<Event>& after, const std::function<void(const Queue&)>& enqueue) {
+    Access::state(device_)->check_is_own();
     for (const Event& event : after) {
       publicly([&] { check_can_wait(*Access::state(device_), *Access::state(event)); });
       if (Access::state(event)->is_captured()) {
@@ -44,6 +45,7 @@ class Lanes {
   }
 
   std::vector<Queue> queues() {
+    Access::state(device_)->check_is_own();
     std::vector<Queue> queues;
     const std::lock_guard lock(mutex_);
     for (const Lane& lane : lanes_) queues.push_back(lane.queue);
@@ -96,7 +98,7 @@ class Lanes {
 }  // namespace detail
 
 OutOfOrderQueue::OutOfOrderQueue(const Device& device)
-    : lanes_(std::make_shared<detail::Lanes>(device)) {}
+    : lanes_(detail::make_state<detail::Lanes>(device)) {}
 
 Device OutOfOrderQueue::device() const { return lanes_->device(); }
 

@@ -47,9 +47,11 @@ Pool Pool::over(const Device& device, MemoryKind kind, void* memory, std::size_t
   return Pool(open(device, {.kind = kind, .knobs = knobs, .loan = loan}));
 }
 
-MemoryKind Pool::kind() const noexcept { return state_->engine().kind(); }
+MemoryKind Pool::kind() const noexcept { return state_->unchecked_engine().kind(); }
 
-bool Pool::is_read_only() const noexcept { return state_->engine().descriptor().is_read_only; }
+bool Pool::is_read_only() const noexcept {
+  return state_->unchecked_engine().descriptor().is_read_only;
+}
 
 Device Pool::device() const { return Access::handle<Device>(state_->device()); }
 
@@ -83,13 +85,13 @@ void* Pool::allocate_sync(std::size_t size, std::size_t alignment) const {
 }
 
 void Pool::deallocate_sync(void* block) const {
-  if (block == nullptr) return;
+  if (block == nullptr || state_->device()->is_inherited()) return;
   publicly([&] { state_->engine().deallocate_on_host(std::bit_cast<engine::Address>(block)); });
 }
 
 void Pool::record_use(void* block, const Queue& queue) const {
   if (block == nullptr) return;
-  detail::record_use_on(state_->engine(), std::bit_cast<engine::Address>(block),
+  detail::record_use_on(state_->unchecked_engine(), std::bit_cast<engine::Address>(block),
                         *Access::state(queue));
 }
 
@@ -109,7 +111,9 @@ std::size_t Pool::trim_to(std::size_t reserved_bytes) const {
   return publicly([&] { return state_->engine().supply().trim_to(reserved_bytes); }).released_bytes;
 }
 
-std::size_t Pool::limit() const noexcept { return state_->engine().supply().quota().limit(); }
+std::size_t Pool::limit() const noexcept {
+  return state_->unchecked_engine().supply().quota().limit();
+}
 
 void Pool::set_limit(std::size_t limit) const {
   check_not_on_loan(*state_, "limit");
@@ -117,7 +121,7 @@ void Pool::set_limit(std::size_t limit) const {
 }
 
 std::size_t Pool::release_threshold() const noexcept {
-  return state_->engine().release_threshold();
+  return state_->unchecked_engine().release_threshold();
 }
 
 void Pool::set_release_threshold(std::size_t threshold) const {
@@ -126,7 +130,7 @@ void Pool::set_release_threshold(std::size_t threshold) const {
 }
 
 std::optional<std::size_t> Pool::max_pending() const noexcept {
-  return state_->engine().supply().max_pending();
+  return state_->unchecked_engine().supply().max_pending();
 }
 
 void Pool::set_max_pending(std::size_t bytes) const {
@@ -140,7 +144,7 @@ void Pool::on_out_of_memory(std::function<bool(std::size_t)> handler) const {
 void Pool::reset_peaks() const { state_->engine().reset_peaks(); }
 
 bool Pool::operator==(const Pool& other) const noexcept {
-  return &state_->engine() == &other.state_->engine();
+  return &state_->unchecked_engine() == &other.state_->unchecked_engine();
 }
 
 std::vector<Pool> all_pools() {

@@ -75,14 +75,11 @@ bool encloses(Extent outer, Extent inner) {
 
 }  // namespace
 
-PoolManager& PoolManager::instance() {
-  // Never destroyed: by then the driver may have gone, and other threads may still allocate.
-  static auto* const manager = new PoolManager;
-  return *manager;
-}
+PoolManager& PoolManager::instance() { return engine::one_per_process<PoolManager>(); }
 
 std::shared_ptr<PoolState> PoolManager::open(DeviceState& device, const PoolRequest& request) {
   const Config config = pool_config(device, request.kind, request.knobs);
+  if (request.budget != nullptr) request.budget->claim();
   const Owner owner{static_cast<std::uint64_t>(Owner::kFirstExplicit) + explicit_count_++};
   const PoolDescriptor descriptor = describe(owner, device, request.kind, config.read_only);
   for (const std::shared_ptr<ManagedPool>& pool : pools_of(device.family())) {
@@ -94,7 +91,7 @@ std::shared_ptr<PoolState> PoolManager::open(DeviceState& device, const PoolRequ
     check_loan(device, request.kind, *request.loan);
   }
   const std::shared_ptr<ManagedPool> pool = make(descriptor, device, config, request);
-  auto handle = std::make_shared<PoolState>(*pool);
+  auto handle = make_state<PoolState>(*pool);
   add(pool);
   return handle;
 }
@@ -210,8 +207,7 @@ std::vector<std::shared_ptr<PoolState>> PoolManager::handles_to_all() {
   // Under the lock, so that no dropped pool is forgotten as it gets a handle again.
   const std::shared_lock lock(mutex_);
   handles.reserve(pools_.size());
-  for (const auto& [descriptor, pool] : pools_)
-    handles.push_back(std::make_shared<PoolState>(*pool));
+  for (const auto& [descriptor, pool] : pools_) handles.push_back(make_state<PoolState>(*pool));
   std::ranges::sort(handles, {}, [](const auto& handle) { return handle->engine().number(); });
   return handles;
 }

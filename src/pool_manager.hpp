@@ -20,12 +20,13 @@ struct PoolRequest {
   MemoryKind kind = MemoryKind::device;
   /// They override STREAMPOOL_CONF.
   std::string_view knobs;
-  std::shared_ptr<engine::Budget> budget;
+  std::shared_ptr<BudgetState> budget;
   std::optional<engine::Extent> loan;
 };
 
 /// Every pool of the process, whether it caches or not, by descriptor and by address. Every call is
-/// thread-safe, and holds no lock of the table's across a driver call.
+/// thread-safe, and holds no lock of the table's across a driver call. A forked child starts with
+/// none.
 class PoolManager {
  public:
   static PoolManager& instance();

@@ -49,6 +49,7 @@ class ManagedPool final : private PoolSupports, public engine::Pool, public Hold
   [[nodiscard]] std::uint64_t number() const { return number_; }
   [[nodiscard]] MemoryKind kind() const { return descriptor_.kind; }
   [[nodiscard]] DeviceState& home() const { return home_; }
+  [[nodiscard]] bool is_inherited() const { return home_.is_inherited(); }
   /// Whether it stays for as long as its family is in use.
   [[nodiscard]] bool is_lasting() const {
     return descriptor_.owner < PoolDescriptor::Owner::kFirstExplicit;
@@ -108,7 +109,13 @@ class PoolState {
   ~PoolState();
 
   [[nodiscard]] const std::shared_ptr<DeviceState>& device() const { return device_; }
-  [[nodiscard]] ManagedPool& engine() const { return *pool_; }
+  /// Throws in a forked child.
+  [[nodiscard]] ManagedPool& engine() const {
+    device_->check_is_own();
+    return *pool_;
+  }
+  /// For what takes no lock, and for callers that see to a forked child themselves.
+  [[nodiscard]] ManagedPool& unchecked_engine() const { return *pool_; }
   /// The device, if the pool is plain. One comparison then clears a call for the shortest way.
   [[nodiscard]] const DeviceState* plain_device() const { return plain_device_; }
 
@@ -121,6 +128,17 @@ class PoolState {
 class BudgetState : public engine::Budget {
  public:
   using engine::Budget::Budget;
+
+  /// A forked child may use one that had no pool before the fork. Throws for any other.
+  void claim() {
+    if (!first_pool_.claim()) reject_inherited("the budget");
+  }
+  void check_is_own() const {
+    if (first_pool_.is_inherited()) reject_inherited("the budget");
+  }
+
+ private:
+  engine::FirstUse first_pool_;
 };
 
 }  // namespace streampool::detail

@@ -22,7 +22,7 @@ std::shared_ptr<QueueState> create(const std::shared_ptr<DeviceState>& device) {
   const engine::QueueHandle handle = device->queues().create_queue();
   engine::Undo creating([&] { device->queues().destroy_queue(handle); });
   std::shared_ptr<QueueState> state = device->share_queue(handle, [&] {
-    return std::make_shared<QueueState>(device, handle, QueueState::Tie::kOwned);
+    return detail::make_state<QueueState>(device, handle, QueueState::Tie::kOwned);
   });
   creating.keep();
   return state;
@@ -42,7 +42,7 @@ Queue Queue::wrap(const Device& device, void* native_queue) {
     const bool is_capturing =
         state->backend().captures() != nullptr && !state->queues().identify(handle);
     const auto make = [&](QueueState::Tie tie) {
-      return std::make_shared<QueueState>(state, handle, tie);
+      return detail::make_state<QueueState>(state, handle, tie);
     };
     return is_capturing && !state->family().engine().is_capture_announced()
                ? make(QueueState::Tie::kRaw)
@@ -68,7 +68,7 @@ void Queue::submit_native(const std::function<void(void*)>& enqueue) const {
 
 Event Queue::record() const {
   return Access::handle<Event>(
-      publicly([&] { return std::make_shared<detail::EventState>(*state_); }));
+      publicly([&] { return detail::make_state<detail::EventState>(*state_); }));
 }
 
 void Queue::wait(const Event& event) const {

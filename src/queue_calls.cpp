@@ -22,6 +22,7 @@ void* allocate_on(ManagedPool& pool, std::size_t size, const QueueState& queue,
 }
 
 void deallocate_on(ManagedPool& pool, engine::Address block, const QueueState& queue) {
+  if (pool.is_inherited()) return;
   publicly([&] {
     pool.check_serves(*queue.device());
     queue.with_timeline(
@@ -31,6 +32,7 @@ void deallocate_on(ManagedPool& pool, engine::Address block, const QueueState& q
 }
 
 void record_use_on(ManagedPool& pool, engine::Address block, const QueueState& queue) {
+  if (pool.is_inherited()) return;
   publicly([&] {
     pool.check_reached_by(*queue.device());
     queue.with_timeline(

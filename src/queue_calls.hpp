@@ -11,6 +11,7 @@ namespace streampool::detail {
 /// For a request that `needs_memory`.
 void* allocate_on(ManagedPool& pool, std::size_t size, const QueueState& queue,
                   std::size_t alignment);
+// These two do nothing in an inherited pool.
 void deallocate_on(ManagedPool& pool, engine::Address block, const QueueState& queue);
 void record_use_on(ManagedPool& pool, engine::Address block, const QueueState& queue);
 

@@ -7,6 +7,7 @@
 #include "pool/device.hpp"
 #include "src/allocation.hpp"
 #include "src/capturing_calls.hpp"
+#include "src/inherited.hpp"
 
 namespace streampool::detail {
 
@@ -24,7 +25,8 @@ class RawStreams {
  public:
   /// With `are_promised`, every handle is taken to have a Queue's promises for good.
   RawStreams(engine::Device& device, engine::Pool& pool, bool are_promised)
-      : queues_(device.backend().queues()),
+      : family_(device.family()),
+        queues_(device.backend().queues()),
         timelines_(device.timelines()),
         pool_(pool),
         are_promised_(are_promised) {}
@@ -39,7 +41,8 @@ class RawStreams {
         },
         [this, size, alignment](engine::CapturingQueue capturing) {
           return allocate_in_capture(pool_, size, alignment, capturing);
-        });
+        },
+        []() -> void* { reject_inherited("the pool"); });
   }
 
   void deallocate(void* block, engine::QueueHandle queue) const {
@@ -48,26 +51,31 @@ class RawStreams {
         queue, [this, address](engine::Timeline& timeline) { pool_.deallocate(address, timeline); },
         [this, address](engine::CapturingQueue capturing) {
           deallocate_in_capture(pool_, address, capturing);
-        });
+        },
+        [] {});
   }
 
  private:
-  template <typename Call, typename Captured>
+  template <typename Call, typename Captured, typename Inherited>
   std::invoke_result_t<Call, engine::Timeline&> with_timeline(engine::QueueHandle queue, Call call,
-                                                              Captured captured) const {
+                                                              Captured captured,
+                                                              Inherited inherited) const {
     engine::Timeline* timeline = are_promised_ ? timelines_.find_lasting(queue) : nullptr;
     if (timeline == nullptr) {
+      if (family_.is_inherited()) return inherited();
       queue = queues_.canonical(queue);
       if (!are_promised_ || queues_.is_per_thread(queue))
         return with_raw_timeline(timelines_, queue, call, captured);
       timeline = &timelines_.add_lasting(queue);
     }
-    if (timelines_.is_capturing(queue)) [[unlikely]] {
-      return captured({queue, *timeline});
+    if (engine::Family::are_calls_diverted()) [[unlikely]] {
+      if (family_.is_inherited()) return inherited();
+      if (timelines_.is_capturing(queue)) return captured({queue, *timeline});
     }
     return call(*timeline);
   }
 
+  const engine::Family& family_;
   engine::QueueProvider& queues_;
   engine::TimelineTable& timelines_;
   engine::Pool& pool_;

@@ -1,9 +1,9 @@
 #include "src/recorder.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <iterator>
 #include <mutex>
@@ -27,20 +27,13 @@ constexpr std::size_t kMarksBetweenPolls = 1024;
 struct OpenRecorders {
   std::mutex mutex;
   std::set<Recorder*> all;
-  pid_t process = getpid();
 };
 
-OpenRecorders& open_recorders() {
-  static OpenRecorders* const recorders = [] {
-    (void)std::atexit([] {
-      OpenRecorders& open = open_recorders();
-      if (open.process != getpid()) return;  // A forked child may have their locks.
-      const std::lock_guard lock(open.mutex);
-      for (Recorder* recorder : open.all) recorder->end();
-    });
-    return new OpenRecorders;
-  }();
-  return *recorders;
+OpenRecorders& open_recorders() { return engine::one_per_process<OpenRecorders>(); }
+
+void end_open_recorders() {
+  const std::lock_guard lock(open_recorders().mutex);
+  for (Recorder* recorder : open_recorders().all) recorder->end();
 }
 
 /// Those that decide where blocks go. What gives memory back shows in `trim` rows instead.
@@ -72,6 +65,8 @@ Recorder::Recorder(std::string path, const engine::Settings& settings, const eng
   file_.add_row("version,,,,2");
   file_.add_row("knobs,,,,\"", placement_knobs(settings), "\"");
   file_.flush();
+  static constinit std::atomic_flag has_any_been_made;
+  if (!has_any_been_made.test_and_set()) (void)std::atexit(end_open_recorders);
   const std::lock_guard lock(open_recorders().mutex);
   open_recorders().all.insert(this);
 }

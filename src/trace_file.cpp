@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <pthread.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -18,11 +19,19 @@
 namespace streampool::detail {
 namespace {
 
+constinit std::mutex counting;
+
+// A forked child counts on, or it would overwrite the traces that its parent has finished.
+[[gnu::constructor(101)]] void hold_across_forks() {
+  const auto unlock = [] { counting.unlock(); };
+  pthread_atfork([] { counting.lock(); }, unlock, unlock);
+}
+
 /// From 1, for each path.
 int next_number(const std::string& path) {
-  static auto* const counts = new std::pair<std::mutex, std::map<std::string, int>>;
-  const std::lock_guard lock(counts->first);
-  return ++counts->second[path];
+  const std::lock_guard lock(counting);
+  static auto* const counts = new std::map<std::string, int>;
+  return ++(*counts)[path];
 }
 
 std::string numbered(std::filesystem::path path, int number) {
@@ -77,7 +86,10 @@ void TraceFile::flush() noexcept {
 
 void TraceFile::close() noexcept {
   flush();
-  if (descriptor_ >= 0) ::close(std::exchange(descriptor_, -1));
+  if (descriptor_ < 0) return;
+  // Or a forked child's copy of the descriptor would keep the lock.
+  if (getpid() == process_) flock(descriptor_, LOCK_UN);
+  ::close(std::exchange(descriptor_, -1));
 }
 
 }  // namespace streampool::detail

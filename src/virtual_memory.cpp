@@ -21,8 +21,8 @@ VirtualMemoryInfo virtual_memory_info(const Device& device) {
 
 AddressRange::AddressRange(const Device& device, std::size_t size, void* hint)
     : state_(detail::publicly([&] {
-        return std::make_shared<detail::AddressRangeState>(detail::Access::state(device), size,
-                                                           std::bit_cast<engine::Address>(hint));
+        return detail::make_state<detail::AddressRangeState>(detail::Access::state(device), size,
+                                                             std::bit_cast<engine::Address>(hint));
       })) {}
 
 Device AddressRange::device() const { return detail::Access::handle<Device>(state_->device()); }
@@ -35,7 +35,7 @@ std::size_t AddressRange::size() const noexcept { return state_->extent().size; 
 
 PhysicalMemory::PhysicalMemory(const Device& device, std::size_t size)
     : state_(detail::publicly([&] {
-        return std::make_shared<detail::PhysicalMemoryState>(detail::Access::state(device), size);
+        return detail::make_state<detail::PhysicalMemoryState>(detail::Access::state(device), size);
       })) {}
 
 Device PhysicalMemory::device() const { return detail::Access::handle<Device>(state_->device()); }

@@ -78,6 +78,7 @@ void check_inside(std::string_view whole, std::size_t whole_size, std::size_t st
 /// The addresses that a mapping would take. Throws unless they and the memory fit together.
 engine::Extent place(const AddressRange& range, std::size_t position, const PhysicalMemory& memory,
                      std::size_t offset, std::size_t size) {
+  Access::state(range)->device()->check_is_own();
   detail::check_backend("the physical memory", memory.device().backend(), range.device().backend());
   const VirtualMemoryInfo info = virtual_memory_info(memory.device());
   detail::check_size("the mapping's size", size);
@@ -183,9 +184,12 @@ void Mapping::set_access(AccessMode mode, const Device& device) {
   });
 }
 
-void Mapping::record_use(const Queue& queue) { mapped(state_).users().add(queue); }
+void Mapping::record_use(const Queue& queue) {
+  if (!mapped(state_).device()->is_inherited()) state_->users().add(queue);
+}
 
 void Mapping::unmap() {
+  if (state_ != nullptr && state_->device()->is_inherited()) std::ignore = state_.release();
   if (state_ == nullptr) return;
   state_->users().await();
   publicly([&] { pages_of(*state_->device()).unmap(state_->extent()); });

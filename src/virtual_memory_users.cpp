@@ -9,6 +9,7 @@
 namespace streampool::detail {
 
 void MappingUsers::add(const Queue& queue) {
+  Access::state(queue)->device()->check_is_own();
   check_backend("the queue", queue.device().backend(), backend_);
   if (std::ranges::find(queues_, queue) == queues_.end()) queues_.push_back(queue);
 }

@@ -17,11 +17,11 @@ inline void* allocate_warm(const Pool& handle, std::size_t size, const Queue& qu
   if (!needs_memory(size, alignment)) return nullptr;
   const PoolState& state = *Access::state(handle);
   const QueueState& user = *Access::state(queue);
-  engine::Pool& pool = state.engine();
+  engine::Pool& pool = state.unchecked_engine();
   engine::QueueCache* const cache = pool.find_cache(user.slot());
   if (user.device().get() != state.plain_device() || cache == nullptr ||
-      engine::Family::is_any_capture_announced()) [[unlikely]] {
-    return allocate_on(state.engine(), size, user, alignment);
+      engine::Family::are_calls_diverted()) [[unlikely]] {
+    return allocate_on(state.unchecked_engine(), size, user, alignment);
   }
   return block_or_throw(publicly([&] { return pool.allocate_plain(size, alignment, *cache); }),
                         pool, size);
@@ -33,10 +33,10 @@ inline void deallocate_warm(const Pool& handle, void* block, const Queue& queue)
   const PoolState& state = *Access::state(handle);
   const QueueState& user = *Access::state(queue);
   if (user.device().get() != state.plain_device() || user.timeline() == nullptr ||
-      engine::Family::is_any_capture_announced()) [[unlikely]] {
-    return deallocate_on(state.engine(), address, user);
+      engine::Family::are_calls_diverted()) [[unlikely]] {
+    return deallocate_on(state.unchecked_engine(), address, user);
   }
-  publicly([&] { state.engine().deallocate_plain(address, *user.timeline()); });
+  publicly([&] { state.unchecked_engine().deallocate_plain(address, *user.timeline()); });
 }
 
 }  // namespace streampool::detail

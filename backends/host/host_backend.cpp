@@ -1,5 +1,7 @@
 #include "backends/host/host_backend.hpp"
 
+#include <atomic>
+#include <memory>
 #include <string>
 
 #include "backends/host/commands.hpp"
@@ -15,8 +17,12 @@ namespace {
 /// One for the process, since jemalloc has few arenas to give. Never destroyed, so that a pool in
 /// a static object can still return its slabs.
 Slabs& shared_slabs() {
-  static auto* const slabs = new Slabs("libjemalloc.so.2");
-  return *slabs;
+  // Not a static with a guard, which a fork could leave locked.
+  static constinit std::atomic<Slabs*> slabs{nullptr};
+  Slabs* known = slabs;
+  if (known != nullptr) return *known;
+  auto made = std::make_unique<Slabs>("libjemalloc.so.2");
+  return slabs.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
 }
 
 /// Ordinary memory is as quick to copy as any other.

@@ -52,7 +52,7 @@ CUmemoryPool CudaDevice::drivers_pool() const {
   CUmemoryPool pool = drivers_pool_.load(std::memory_order_relaxed);
   if (pool != nullptr) return pool;
 
-  const cuda::Driver& driver = cuda::Driver::get();
+  const cuda::Driver& driver = own_driver();
   const auto get_pool = STREAMPOOL_CUDA_FUNCTION(driver, cuDeviceGetDefaultMemPool, 11020);
   CUdevice device = 0;
   driver.check(driver.device_get(&device, device_.ordinal()), "cuDeviceGet");

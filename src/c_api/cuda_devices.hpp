@@ -7,6 +7,7 @@
 #include <cstddef>
 
 #include "backends/cuda/driver.hpp"
+#include "src/inherited.hpp"
 #include "src/raw_streams.hpp"
 #include "streampool/pool.hpp"
 
@@ -19,10 +20,13 @@ inline engine::QueueHandle to_handle(CUstream stream) {
 /// Never destroyed, like the device that it points to.
 class CudaDevice {
  public:
-  static const CudaDevice& at(int ordinal) {
+  /// Null until `at` has opened it.
+  static const CudaDevice* find(int ordinal) {
     const auto index = static_cast<std::size_t>(ordinal);
-    const CudaDevice* const known =
-        index < kMaxDevices ? opened[index].load(std::memory_order_acquire) : nullptr;
+    return index < kMaxDevices ? opened[index].load(std::memory_order_acquire) : nullptr;
+  }
+  static const CudaDevice& at(int ordinal) {
+    const CudaDevice* const known = find(ordinal);
     return known != nullptr ? *known : open(ordinal);
   }
   /// Null unless the context is a primary one.
@@ -58,10 +62,19 @@ class CudaDevice {
   mutable std::atomic<CUmemoryPool> drivers_pool_{nullptr};
 };
 
+/// Whether this is a forked child of a process that had started CUDA.
+inline bool is_cuda_inherited() { return detail::Drivers::is_inherited(Backend::cuda); }
+
+/// Throws in such a child.
+inline const cuda::Driver& own_driver() {
+  detail::Drivers::claim(Backend::cuda);
+  return cuda::Driver::get();
+}
+
 /// Makes a driver call as the runtime would: on device 0, if the thread has no current context.
 template <typename Call>
 void call_driver(const char* name, Call call) {
-  const cuda::Driver& driver = cuda::Driver::get();
+  const cuda::Driver& driver = own_driver();
   CUresult result = call();
   CUcontext current = nullptr;
   if (result == CUDA_ERROR_INVALID_CONTEXT && driver.ctx_get_current(&current) == CUDA_SUCCESS &&

@@ -33,6 +33,7 @@ int to_cuda_error(streampool_status_t status) {
     case STREAMPOOL_ERROR_UNSUPPORTED:
       return CUDA_ERROR_NOT_SUPPORTED;
     case STREAMPOOL_ERROR_UNAVAILABLE:
+      if (is_cuda_inherited()) return CUDA_ERROR_NOT_INITIALIZED;
       return cause != CUDA_SUCCESS ? cause : kCudaErrorInsufficientDriver;
     case STREAMPOOL_ERROR_DRIVER:
       return cause != CUDA_SUCCESS ? cause : CUDA_ERROR_UNKNOWN;
@@ -51,7 +52,7 @@ int as_cuda(Call call, const char* function = __builtin_FUNCTION()) noexcept {
 struct Stream {
   CUstream handle;
   CUcontext context;
-  /// Null unless the context is a primary one.
+  /// Null unless the context is a primary one, and the driver can be asked.
   const CudaDevice* device;
   /// Null unless the stream is promised.
   const Queue* queue;
@@ -59,6 +60,7 @@ struct Stream {
   static Stream find(CUstream handle) {
     const Promises::Promise* promise = Promises::find(handle);
     if (promise == nullptr) {
+      if (is_cuda_inherited()) return {handle};
       CUcontext context = context_of(handle);
       promise = Promises::find(Promises::key_of(handle, context));
       if (promise == nullptr) return {handle, context, CudaDevice::of(context), nullptr};
@@ -67,6 +69,7 @@ struct Stream {
   }
 
   [[nodiscard]] const CudaDevice& primary_device() const {
+    detail::Drivers::claim(Backend::cuda);
     if (device == nullptr) {
       throw Error(ErrorCode::unsupported, "the stream is not of a device's primary context");
     }
@@ -86,8 +89,7 @@ struct Stream {
 };
 
 [[gnu::noinline]] void* allocate_in_driver(std::size_t size, CUstream stream) {
-  static const auto allocate =
-      STREAMPOOL_CUDA_FUNCTION(cuda::Driver::get(), cuMemAllocAsync, 11020);
+  static const auto allocate = STREAMPOOL_CUDA_FUNCTION(own_driver(), cuMemAllocAsync, 11020);
   CUdeviceptr address = 0;
   call_driver("cuMemAllocAsync", [&] { return allocate(&address, size, stream); });
   return std::bit_cast<void*>(address);
@@ -95,14 +97,14 @@ struct Stream {
 
 [[gnu::noinline]] void* allocate_in_driver(std::size_t size, CUmemoryPool pool, CUstream stream) {
   static const auto allocate =
-      STREAMPOOL_CUDA_FUNCTION(cuda::Driver::get(), cuMemAllocFromPoolAsync, 11020);
+      STREAMPOOL_CUDA_FUNCTION(own_driver(), cuMemAllocFromPoolAsync, 11020);
   CUdeviceptr address = 0;
   call_driver("cuMemAllocFromPoolAsync", [&] { return allocate(&address, size, pool, stream); });
   return std::bit_cast<void*>(address);
 }
 
 void free_in_driver(void* pointer, CUstream stream) {
-  static const auto free = STREAMPOOL_CUDA_FUNCTION(cuda::Driver::get(), cuMemFreeAsync, 11020);
+  static const auto free = STREAMPOOL_CUDA_FUNCTION(own_driver(), cuMemFreeAsync, 11020);
   call_driver("cuMemFreeAsync", [&] { return free(std::bit_cast<CUdeviceptr>(pointer), stream); });
 }
 
@@ -135,6 +137,7 @@ std::optional<Pool> pool_of(void* pointer) {
 }
 
 [[gnu::noinline]] void free_any(void* block, const Stream& stream) {
+  if (is_cuda_inherited()) return;
   const std::optional<Pool> found = pool_of(block);
   if (!found) return free_in_driver(block, stream.handle);
   const Pool& pool = *found;
@@ -160,6 +163,7 @@ bool is_in_default_pool(void* pointer, const CudaDevice& device) {
 
 using streampool::c_api::allocate_in_driver;
 using streampool::c_api::as_cuda;
+using streampool::c_api::is_cuda_inherited;
 using streampool::c_api::kOwnPoolBit;
 using streampool::c_api::Promises;
 using streampool::c_api::result;
@@ -206,7 +210,7 @@ int streampool_cuda_malloc_from_pool_async(void** ptr, size_t size, CUmemPoolHan
 
 int streampool_cuda_free_sync(void* ptr) {
   return as_cuda([&] {
-    if (ptr == nullptr) return;
+    if (ptr == nullptr || is_cuda_inherited()) return;
     if (const auto pool = streampool::c_api::pool_of(ptr)) return pool->deallocate_sync(ptr);
     streampool::c_api::call_driver("cuMemFree", [&] {
       return streampool::cuda::Driver::get().mem_free(std::bit_cast<CUdeviceptr>(ptr));
@@ -229,6 +233,7 @@ int streampool_cuda_stream_promise(CUstream_st* stream) {
 }
 
 int streampool_cuda_stream_withdraw(CUstream_st* stream) {
+  if (is_cuda_inherited()) return CUDA_SUCCESS;
   return as_cuda(
       [&] { Promises::withdraw(Promises::key_of(stream, Stream::find(stream).context)); });
 }

@@ -13,12 +13,13 @@ using streampool::c_api::to_handle;
 
 namespace {
 
-/// `call` is given the device, and the stream's Queue if it is promised.
+/// `known` is null if the device is not open yet. `call` is given the device, and the stream's
+/// Queue if it is promised.
 template <typename Call>
-void on_stream(int ordinal, CUstream stream, Call call,
+void on_stream(const CudaDevice* known, int ordinal, CUstream stream, Call call,
                const char* function = __builtin_FUNCTION()) noexcept {
   try {
-    const CudaDevice& device = CudaDevice::at(ordinal);
+    const CudaDevice& device = known != nullptr ? *known : CudaDevice::at(ordinal);
     const Promises::Promise* const promise =
         Promises::find(Promises::key_of(stream, device.context()));
     call(device, promise != nullptr ? &promise->queue : nullptr);
@@ -35,7 +36,8 @@ void on_stream(int ordinal, CUstream stream, Call call,
 [[gnu::flatten]] void* streampool_cuda_alloc(size_t size, int device, CUstream_st* stream) {
   void* block = nullptr;
   if (size == 0) return block;
-  on_stream(device, stream, [&](const CudaDevice& known, const streampool::Queue* queue) {
+  const CudaDevice* const found = CudaDevice::find(device);
+  on_stream(found, device, stream, [&](const CudaDevice& known, const streampool::Queue* queue) {
     block = queue != nullptr ? known.default_pool().allocate(size, *queue)
                              : known.streams().allocate(size, to_handle(stream));
   });
@@ -45,7 +47,9 @@ void on_stream(int ordinal, CUstream stream, Call call,
 [[gnu::flatten]] void streampool_cuda_free(void* ptr, size_t /*size*/, int device,
                                            CUstream_st* stream) {
   if (ptr == nullptr) return;
-  on_stream(device, stream, [&](const CudaDevice& known, const streampool::Queue* queue) {
+  const CudaDevice* const found = CudaDevice::find(device);
+  if (found == nullptr && streampool::c_api::is_cuda_inherited()) return;
+  on_stream(found, device, stream, [&](const CudaDevice& known, const streampool::Queue* queue) {
     queue != nullptr ? known.default_pool().deallocate(ptr, *queue)
                      : known.streams().deallocate(ptr, to_handle(stream));
   });

@@ -1,7 +1,5 @@
 // DLPack capsules for streampool.Buffer. Their deleters are native, since a consumer may call one
 // on any thread, without the GIL, or after the interpreter has gone.
-#include <unistd.h>
-
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -95,8 +93,7 @@ STREAMPOOL_API void* streampool_dlpack_own(streampool_pool_t* pool, void* block,
                                            streampool_queue_t* queue) {
   streampool_pool_retain(pool);
   streampool_queue_retain(queue);
-  return new Share(block, [pool, queue, process = getpid()](void* data) {
-    if (getpid() != process) return;  // A forked child must not use the library.
+  return new Share(block, [pool, queue](void* data) {
     streampool_pool_deallocate(pool, data, queue);
     streampool_queue_release(queue);
     streampool_pool_release(pool);

@@ -64,17 +64,12 @@ struct Leftovers {
   std::list<Use> failed;
 };
 
-Leftovers& leftovers() {
-  static auto* const leftovers = new Leftovers;  // Never destroyed: the driver may go first.
-  return *leftovers;
-}
-
 }  // namespace
 
 void close_after(const std::vector<Queue>& users, const std::shared_ptr<View>& view) {
   std::list<Use> uses;
   for (const Queue& queue : users) uses.emplace_back(detail::Access::state(queue), view);
-  Leftovers& left = leftovers();
+  auto& left = engine::one_per_process<Leftovers>();
   std::unique_lock lock(left.mutex);
   uses.splice(uses.end(), left.to_try_again);
   lock.unlock();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -36,6 +37,8 @@ class ImportedBlockState {
   [[nodiscard]] engine::Extent extent() const { return extent_; }
 
   void add_user(const Queue& queue) {
+    if (device()->is_inherited()) return;
+    Access::state(queue)->device()->check_is_own();
     check_backend("the queue", queue.device().backend(), device()->kind());
     if (std::ranges::find(users_, queue) == users_.end()) users_.push_back(queue);
   }
@@ -63,6 +66,7 @@ bool has_memory(DeviceState& device, const Ticket& ticket) {
 std::shared_ptr<DeviceState> open_device_of(const Ticket& ticket) {
   const auto backend = static_cast<Backend>(ticket.backend);
   if (backend == Backend::cuda) {
+    detail::Drivers::claim(backend);
     // Trying each would give it a context, which takes its memory.
     if (const std::optional<int> ordinal = cuda::ordinal_with(ticket.device)) {
       return detail::open_device(backend, *ordinal);
@@ -113,8 +117,14 @@ ImportedBlock::ImportedBlock(const Device& device, std::string_view exported) {
 }
 
 ImportedBlock::ImportedBlock(ImportedBlock&& other) noexcept = default;
-ImportedBlock& ImportedBlock::operator=(ImportedBlock&& other) noexcept = default;
-ImportedBlock::~ImportedBlock() = default;
+
+ImportedBlock& ImportedBlock::operator=(ImportedBlock&& other) noexcept {
+  ImportedBlock replaced(std::move(other));
+  std::swap(state_, replaced.state_);
+  return *this;
+}
+
+ImportedBlock::~ImportedBlock() { reset(); }
 
 void* ImportedBlock::start() const noexcept {
   return state_ != nullptr ? std::bit_cast<void*>(state_->extent().address) : nullptr;
@@ -128,6 +138,9 @@ Device ImportedBlock::device() const { return Access::handle<Device>(open(state_
 
 void ImportedBlock::record_use(const Queue& queue) { open(state_).add_user(queue); }
 
-void ImportedBlock::reset() noexcept { state_.reset(); }
+void ImportedBlock::reset() noexcept {
+  if (state_ != nullptr && state_->device()->is_inherited()) std::ignore = state_.release();
+  state_.reset();
+}
 
 }  // namespace streampool

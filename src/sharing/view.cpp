@@ -28,10 +28,7 @@ struct OpenViews {
   std::mutex opening_plain;
 };
 
-OpenViews& open_views() {
-  static auto* const views = new OpenViews;  // Never destroyed: imports may be in static objects.
-  return *views;
-}
+OpenViews& open_views() { return engine::one_per_process<OpenViews>(); }
 
 std::shared_ptr<View> find_view(const View::Key& key) {
   OpenViews& views = open_views();

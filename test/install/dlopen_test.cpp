@@ -4,10 +4,12 @@
 #include <gtest/gtest.h>
 
 #include <cstddef>
+#include <cstdlib>
 #include <stdexcept>
 #include <string>
 
 #include "streampool/device.hpp"
+#include "streampool/streampool.h"
 #include "test/install/plug_in.h"
 
 namespace streampool {
@@ -58,6 +60,30 @@ TEST_F(Dlopen, TheHostBackendStartsAndLeavesMallocAlone) {
                   testing::Not(testing::ContainsRegex("libjemalloc|libstreampool")));
     }
   }
+}
+
+// Its threads go on, and the exit and fork handlers that it has registered must stay callable.
+TEST(Dlclose, LeavesTheLibraryLoadedForItsPoolsAndThreads) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // A program in which nothing else holds it.
+  const auto run = [] {
+    constexpr const char* kFile = "src/libstreampool.so";
+    void* library = dlopen(kFile, RTLD_NOW | RTLD_LOCAL);
+#define CALL(name, ...) \
+  if (find<decltype(name)>(library, #name)(__VA_ARGS__) != STREAMPOOL_SUCCESS) std::abort()
+    streampool_device_t* device = nullptr;
+    streampool_pool_t* pool = nullptr;
+    void* block = nullptr;
+    CALL(streampool_device_create, STREAMPOOL_BACKEND_HOST, 0, &device);
+    CALL(streampool_pool_create, device, STREAMPOOL_MEMORY_KIND_DEVICE, "release_after=1ms", &pool);
+    CALL(streampool_pool_allocate_sync, pool, 1000, STREAMPOOL_DEFAULT_ALIGNMENT, &block);
+    dlclose(library);
+    library = dlopen(kFile, RTLD_NOW | RTLD_NOLOAD);
+    if (library == nullptr) std::abort();
+    CALL(streampool_deallocate_sync, block);
+    dlclose(library);
+    std::exit(0);
+  };
+  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "");
 }
 
 struct PlugIn {

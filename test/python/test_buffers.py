@@ -121,6 +121,31 @@ if os.fork():
     assert python("-W", "ignore", "-c", script).stderr == ""
 
 
+def test_a_forked_child_frees_what_it_inherits_and_allocates_only_from_its_own():
+    script = """
+import os, pytest, streampool, threading
+from streampool import Buffer, Device, Pool, Queue
+queue = Queue(Device("host"))
+pool = Pool(queue.device())
+buffer, block = Buffer(8, queue, pool=pool), pool.allocate(8, queue)
+def keep_busy(pool=pool, queue=queue):
+    while True:
+        pool.deallocate(pool.allocate(1 << 20, queue), queue)
+threading.Thread(target=keep_busy, daemon=True).start()
+if os.fork():
+    assert os.wait()[1] == 0
+else:
+    buffer.reset()
+    pool.deallocate(block, queue)
+    with pytest.raises(streampool.Error, match="forked child"):
+        pool.allocate(8, queue)
+    del pool, queue
+    own = Buffer(8, Queue(Device("host")))
+    assert [pool.stats().requested_bytes for pool in streampool.all_pools()] == [8]
+"""
+    assert python("-W", "ignore", "-c", script).stderr == ""
+
+
 def test_what_dlpack_cannot_do_is_a_buffer_error(queue):
     with pytest.raises(BufferError, match="sim"):
         np.from_dlpack(Buffer(8, Queue(Device("sim"))))

@@ -202,7 +202,6 @@ class Handle:
     _handle = 0
 
     def _own(self: _H, handle: int) -> _H:
-        self._process = os.getpid()
         self._handle = handle
         return self
 
@@ -217,11 +216,9 @@ class Handle:
             raise TypeError(f"expected a {cls.__name__}, not {type(value).__name__}")
         return value._handle
 
-    # The defaults outlast the module's globals at exit. A forked child must not use the library.
-    def __del__(
-        self, getpid: Callable[[], int] = os.getpid, functions: dict[str, Any] = functions
-    ) -> None:
-        if self._handle and self._process == getpid():
+    # The defaults outlast the module's globals at exit.
+    def __del__(self, functions: dict[str, Any] = functions) -> None:
+        if self._handle:
             functions[self._prefix + "_release"](self._handle)
 
     def __reduce__(self) -> Any:

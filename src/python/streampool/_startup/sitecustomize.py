@@ -93,10 +93,9 @@ class _Process:
         os.environ["STREAMPOOL_RUN_RANK"] = rank
         self._is_first = parent_rank is None
         self._is_quiet = "STREAMPOOL_RUN_QUIET" in os.environ
-        self._had_pools_at_fork = False
         self._name_traces(is_worker=parent_rank == rank)
         atexit.register(self._summarize)
-        os.register_at_fork(before=self._before_fork, after_in_child=self._after_fork)
+        os.register_at_fork(after_in_child=self._after_fork)
 
     @staticmethod
     def _name_traces(is_worker: bool) -> None:
@@ -113,14 +112,8 @@ class _Process:
         inherited = os.environ.get("STREAMPOOL_CONF")
         os.environ["STREAMPOOL_CONF"] = f"{inherited},{knobs}" if inherited else knobs
 
-    def _before_fork(self) -> None:
-        if not self._had_pools_at_fork:
-            all_pools = getattr(sys.modules.get("streampool"), "all_pools", list)
-            self._had_pools_at_fork = bool(all_pools())
-
     def _after_fork(self) -> None:
         self._is_first = False
-        self._is_quiet |= self._had_pools_at_fork  # They are the parent's, and out of bounds.
         self._name_traces(is_worker=True)
         # These workers end with os._exit, and start by clearing their finalizers.
         util = sys.modules.get("multiprocessing.util")
