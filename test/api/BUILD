@@ -22,12 +22,5 @@ streampool_test(
 
 cuda_stand_in_test(
     name = "api_on_stand_in",
-    leave_out = [
-        # These move from several GiB to 100 GiB.
-        "AMiss.TakesWhatAnIdleQueueHasCachedBeforeGrowing/*",
-        "Ordering.AHostFarAheadDoesNotInflateThePeak/*",
-        # On a busy machine, filling its blocks takes longer than max_wait.
-        "Limits.DoNotCountIdleMemoryAgainstARequest/*",
-    ],
     program = ":api_test",
 )

@@ -1,9 +1,12 @@
 // What only CUDA has: contexts, default streams and the C functions.
 #include <gmock/gmock.h>
 
+#include <array>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "backends/cuda/driver.hpp"
 #include "streampool/streampool.h"
@@ -135,7 +138,60 @@ TEST_P(Streams, TheDefaultOnesReuseTheirBlocks) {
   }
 }
 
+TEST_P(Streams, ThePerThreadOneFreesOnItsOwnDeviceWhicheverIsCurrent) {
+  if (backend_info(Backend::cuda).device_count < 2) GTEST_SKIP() << "it needs two devices";
+  const std::array devices{device(), Device(Backend::cuda, 1)};
+  for (const int own : {0, 1}) {
+    const Device& owner = devices.at(own);
+    const Pool pool = owner.default_pool();
+    const Queue queue = Queue::wrap(owner, CU_STREAM_PER_THREAD);
+    const std::size_t before = allocated(pool);
+    std::optional<CurrentContext> current(owner.native());
+    void* const from_cpp = pool.allocate(16, queue);
+    void* const from_c = streampool_cuda_alloc(16, own, CU_STREAM_PER_THREAD);
+    void* from_look_alike = nullptr;
+    EXPECT_EQ(streampool_cuda_malloc_async(&from_look_alike, 16, CU_STREAM_PER_THREAD), 0);
+    EXPECT_EQ(allocated(pool), before + 3 * default_alignment);
+
+    current.emplace(devices.at(1 - own).native());
+    pool.deallocate(from_cpp, queue);
+    EXPECT_EQ(stderr_of([&] { streampool_cuda_free(from_c, 16, own, CU_STREAM_PER_THREAD); }), "");
+    EXPECT_EQ(streampool_cuda_free_async(from_look_alike, CU_STREAM_PER_THREAD), 0);
+    EXPECT_EQ(allocated(pool), before);
+    EXPECT_EQ(current_context(), devices.at(1 - own).native());
+  }
+}
+
 using CFunctions = Api;
+
+TEST_P(CFunctions, TellANewStreamFromADeadOneWithTheSameHandle) {
+  constexpr std::size_t kSize = 16 * kMebibyte;
+  OwnedStream dead = create_stream(device());
+  CUstream handle = dead.get();
+  void* const first = streampool_cuda_alloc(kSize, 0, handle);
+  Stall stall(Queue::wrap(device(), handle));
+  fill(Queue::wrap(device(), handle), first, kSize);
+  streampool_cuda_free(first, kSize, 0, handle);
+  dead.reset();
+
+  std::vector<OwnedStream> streams;
+  while (streams.size() < 8 && (streams.empty() || streams.back().get() != handle)) {
+    streams.push_back(create_stream(device()));
+  }
+  EXPECT_TRUE(streams.back().get() == handle || !is_on_stand_in());
+  const std::uint64_t waits = device().default_pool().stats().waits;
+  void* const second = streampool_cuda_alloc(kSize, 0, streams.back().get());
+  const Queue queue = Queue::wrap(device(), streams.back().get());
+  const Contents contents = fill(queue, second, kSize);
+  if (device().default_pool().stats().waits == waits) {
+    EXPECT_FALSE(overlap(first, second, kSize));
+    queue.synchronize();
+  }
+  stall.end();
+  finish();
+  check(queue, contents);
+  streampool_cuda_free(second, kSize, 0, streams.back().get());
+}
 
 TEST_P(CFunctions, ShareTheDefaultPool) {
   const Pool pool = device().default_pool();

@@ -1,5 +1,6 @@
 #include "test/api/fixture.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <tuple>
@@ -77,7 +78,8 @@ void Api::finish() {
 
 void* Api::use_and_free(const Pool& pool, std::size_t size, const Queue& queue) {
   const Buffer buffer(pool, size, queue);
-  check(queue, fill(queue, buffer));
+  const std::size_t touched = is_on_stand_in() ? std::min(size, 128 * kMebibyte) : size;
+  check(queue, fill(queue, buffer.data<std::byte>() + (size - touched), touched));
   return buffer.data();
 }
 

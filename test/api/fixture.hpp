@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -21,6 +22,9 @@ namespace streampool::test {
 
 /// A pool of mapped pages, which the host does not choose by itself.
 Pool mapped_pool(const Device& device, const std::string& knobs = {});
+
+/// Whether CUDA's work runs on the CPU, where filling gigabytes would take too long.
+inline bool is_on_stand_in() { return std::getenv("CUDA_STAND_IN_VERSION") != nullptr; }
 
 inline std::string knob(const std::string& name, std::size_t bytes) {
   return name + "=" + std::to_string(bytes);
@@ -59,7 +63,8 @@ class Api : public OnBackend {
   /// Waits for both queues, and where there are bytes for every other queue too.
   void finish();
 
-  /// Allocates, fills and frees a block, and tells where it was.
+  /// Allocates, fills and frees a block, and tells where it was. The stand-in fills at most the
+  /// last 128 MiB.
   void* use_and_free(const Pool& pool, std::size_t size, const Queue& queue);
   /// Takes `count` blocks on `a` and frees every other one, so that no hole is larger than `size`.
   std::vector<Buffer> fragment(const Pool& pool, std::size_t count, std::size_t size);

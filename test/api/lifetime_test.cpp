@@ -92,7 +92,7 @@ using Statics = OnBackend;
 TEST_P(Statics, MayHoldAPoolAndABufferAtExit) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");  // A fresh process for each run.
   // Starting CUDA takes most of a second; --gtest_repeat gives more runs.
-  const int runs = GetParam() == Backend::cuda ? 4 : 100;
+  const int runs = GetParam() == Backend::cuda && !is_on_stand_in() ? 4 : 100;
   for (int run = 0; run < runs; ++run) {
     ASSERT_EXIT(exit_with_statics_live(device()), testing::ExitedWithCode(0), "");
   }

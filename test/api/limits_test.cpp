@@ -69,6 +69,7 @@ TEST_P(Limits, DoNotCountIdleMemoryAgainstARequest) {
   for (const char* const mapping : {",mapping=on", ",mapping=off"}) {
     const Pool pool(device(), knob("limit", limit) + mapping);
     use_and_free(pool, limit / 2, a());
+    if (is_on_stand_in()) a().synchronize();  // On a busy machine it could outlast max_wait.
     use_and_free(pool, limit / 4 * 3, a());
     EXPECT_LE(pool.stats().peak_reserved_bytes, limit);
   }

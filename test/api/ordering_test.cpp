@@ -81,7 +81,7 @@ TEST_P(Ordering, ANewQueueWithADeadOnesHandleDoesNotInheritItsBlocks) {
 
   std::vector<Queue> queues{Queue(device())};
   while (queues.back().native() != handle && queues.size() < 8) queues.emplace_back(device());
-  if (GetParam() == Backend::sim) {
+  if (GetParam() == Backend::sim || is_on_stand_in()) {
     ASSERT_EQ(queues.back().native(), handle);
   }
   overtake(stall, pending, pool, queues.back());
@@ -90,7 +90,7 @@ TEST_P(Ordering, ANewQueueWithADeadOnesHandleDoesNotInheritItsBlocks) {
 TEST_P(Ordering, AHostFarAheadDoesNotInflateThePeak) {
   constexpr std::size_t kBlock = 256 * kMebibyte;
   // The bound is in bytes, so the host keeps the size, in slabs of which it touches little.
-  const std::size_t touched = GetParam() == Backend::host ? kMebibyte : kBlock;
+  const std::size_t touched = GetParam() == Backend::host || is_on_stand_in() ? kMebibyte : kBlock;
   const Pool pool(device());
   for (int round = 0; round < 200; ++round) {
     Buffer buffer(pool, kBlock, a());

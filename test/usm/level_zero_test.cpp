@@ -1,4 +1,4 @@
-// A program's own Level Zero context and out-of-order list, through the public API.
+// What only Level Zero has, through the public API.
 #include <algorithm>
 
 #include "backends/level_zero/loader.hpp"
@@ -76,6 +76,58 @@ TEST_P(OwnContext, KeepsAReusedBlockBehindTheListsEarlierCommands) {
   }
 }
 
+using LevelZeroMemory = EveryBackend;
+
+// The driver's free does not wait for work, as CUDA's does.
+TEST_P(LevelZeroMemory, StaysThroughATrimUntilAPendingCopyHasEnded) {
+  constexpr std::size_t kLarge = 64 * kMebibyte;
+  for (const char* const knobs : {"", "mapping=off", "pooling=off"}) {
+    SCOPED_TRACE(knobs);
+    const Pool pool(device(), knobs);
+    Buffer block(pool, kLarge, a());
+    void* const last = at(block.data(), kLarge - kSize);
+    a().memset(last, 5, kSize);
+    Stall stall(a());
+    expect_later(a(), last, kSize, 5);
+    const std::size_t free_while_live = device().memory_info().free_bytes;
+    block.reset();
+    EXPECT_EQ(pool.trim(), 0U);
+    EXPECT_EQ(device().memory_info().free_bytes, free_while_live);
+    EXPECT_FALSE(stall.is_over());
+    stall.end();
+    a().synchronize();
+    pool.trim();
+    EXPECT_GE(device().memory_info().free_bytes, free_while_live + kLarge);
+  }
+}
+
+TEST_P(LevelZeroMemory, RunsOutWithoutLosingTheDevice) {
+  const std::size_t most = device().memory_info().total_bytes / 100 * 55;
+  const Pool pool(device());
+  const Buffer held(pool, most, a());
+  EXPECT_TRUE(runs_out("out of memory", [&] { Buffer(pool, most, a()).reset(); }));
+  const Buffer small(pool, kSize, a());
+  a().memset(small.data(), 3, kSize);
+  expect_later(a(), small.data(), kSize, 3);
+}
+
+TEST_P(LevelZeroMemory, PassesTheCapOnOneAllocationOrNamesIt) {
+  constexpr std::size_t kOverCap = 6 * kGibibyte;
+  if (device().memory_info().free_bytes < kOverCap) GTEST_SKIP() << "the device is too small";
+  for (const char* const knobs : {"", "mapping=off"}) {
+    try {
+      const Buffer block(Pool(device(), knobs), kOverCap, a());
+      a().memset(at(block.data(), kOverCap - kSize), 4, kSize);
+      expect_later(a(), at(block.data(), kOverCap - kSize), kSize, 4);
+    } catch (const Error& error) {
+      EXPECT_NE(std::string_view(error.what()).find("cap of"), std::string_view::npos)
+          << error.what();
+    }
+    finish();
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, LevelZeroMemory, testing::Values(Backend::level_zero), OnBackend::name);
 INSTANTIATE_TEST_SUITE_P(, OwnContext, testing::Values(Backend::level_zero), OnBackend::name);
 
 }  // namespace
