@@ -1,5 +1,5 @@
 load("//test/cuda_stand_in:rules.bzl", "cuda_stand_in_test")
-load("//toolchain:rules.bzl", "streampool_library", "streampool_test")
+load("//toolchain:rules.bzl", "streampool_binary", "streampool_library", "streampool_test")
 
 streampool_library(
     name = "kernels_ptx",
@@ -86,6 +86,35 @@ streampool_test(
         "//test/support:public_api",
     ],
 )
+
+streampool_binary(
+    name = "soak",
+    testonly = True,
+    srcs = ["soak.cpp"],
+    deps = [
+        ":scenario",
+        "//test/support",
+        "//test/support:public_api",
+        "//toolchain:fmt",
+    ],
+)
+
+[
+    sh_test(
+        name = name,
+        size = "medium",
+        srcs = ["soak_test.sh"],
+        args = ["$(rootpath %s)" % file for file in files],
+        data = files,
+    )
+    for name, files in {
+        "soak_on_host": [":soak"],
+        "soak_on_stand_in": [
+            ":soak",
+            "//test/cuda_stand_in/driver:libcuda.so.1",
+        ],
+    }.items()
+]
 
 cuda_stand_in_test(
     name = "busy_on_stand_in",

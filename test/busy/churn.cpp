@@ -22,9 +22,9 @@
 namespace streampool::test {
 namespace {
 
+using Clock = std::chrono::steady_clock;
 using Event = NativeQueues::Event;
 
-constexpr std::size_t kOwnLanes = 2;
 constexpr std::size_t kLargeBlock = engine::kMiB;
 constexpr std::size_t kSmallBlocksKept = 12;
 constexpr int kRoundsBetweenTrims = 25;
@@ -70,7 +70,7 @@ class Actor {
   Actor(Stage& stage, int index) : stage_(stage), index_(index) {
     std::seed_seq seeds{stage.workload.seed, static_cast<std::uint32_t>(index)};
     random_.seed(seeds);
-    while (lanes_.size() < kOwnLanes) lanes_.push_back(new_lane());
+    while (lanes_.size() < stage.workload.queues_per_thread) lanes_.push_back(new_lane());
     lanes_.push_back(stage.common_lane);
     if (!stage.is_cuda) return;
     if (index % 2 == 1) lanes_.back().stream = allocator().wrap_stream(CU_STREAM_LEGACY);
@@ -78,10 +78,12 @@ class Actor {
   }
 
   ChurnCounts run() {
-    for (int round = 1; round <= stage_.workload.rounds; ++round) {
+    const Clock::time_point end = Clock::now() + stage_.workload.duration;
+    for (int round = 1; round <= stage_.workload.rounds || Clock::now() < end; ++round) {
       stage_.kernels.delay(native(any_lane()), std::chrono::microseconds(500 + below(2500)));
       for (int block = 0; block < stage_.workload.blocks_per_round; ++block) add_block();
-      if (stage_.workload.drops_queues && below(3) == 0) replace_lane(below(kOwnLanes));
+      if (stage_.workload.drops_queues && below(3) == 0)
+        replace_lane(below(stage_.workload.queues_per_thread));
       if (index_ == 0 && round % kRoundsBetweenTrims == 0) {
         allocator().pool().trim();
         stage_.reuse.forget_frees();
@@ -123,12 +125,15 @@ class Actor {
   /// Retires blocks until `size` more may be live. False if other threads hold too much.
   bool make_room(std::size_t size) {
     if (small_.size() >= kSmallBlocksKept) retire_one(small_);
-    while (stage_.live_bytes.fetch_add(size) + size > stage_.workload.live_bytes) {
+    for (;;) {
+      if (const std::size_t live = stage_.live_bytes += size; live <= stage_.workload.live_bytes) {
+        counts_.peak_live_bytes = std::max(counts_.peak_live_bytes, live);
+        return true;
+      }
       stage_.live_bytes -= size;
       if (large_.empty()) return false;
       retire_one(large_);
     }
-    return true;
   }
 
   void add_block() {
@@ -269,6 +274,7 @@ ChurnCounts churn(const Workload& workload, Allocator& allocator, Kernels& kerne
     total.bytes_to_check += counts.bytes_to_check;
     total.rounds_run_ahead += counts.rounds_run_ahead;
     total.queues_dropped_busy += counts.queues_dropped_busy;
+    total.peak_live_bytes = std::max(total.peak_live_bytes, counts.peak_live_bytes);
   }
   total.reuses_across_queues = stage.reuse.count();
   return total;

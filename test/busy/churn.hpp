@@ -2,6 +2,7 @@
 // is filled and later checked, in queue order.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 
@@ -12,7 +13,11 @@ namespace streampool::test {
 
 struct Workload {
   int threads = 0;
+  /// Apart from those that all threads use, and CUDA's per-thread stream.
+  std::size_t queues_per_thread = 2;
   int rounds = 0;
+  /// Further rounds follow until so much time has passed.
+  std::chrono::seconds duration{0};
   int blocks_per_round = 0;
   /// A thread waits for its queues only when they are this far behind.
   std::size_t rounds_ahead = 0;
@@ -33,6 +38,7 @@ struct ChurnCounts {
   /// Rounds that the host finished before its queues had finished the round before.
   std::uint64_t rounds_run_ahead = 0;
   std::uint64_t queues_dropped_busy = 0;
+  std::size_t peak_live_bytes = 0;
 };
 
 /// Frees all its blocks, and returns with work still pending.
