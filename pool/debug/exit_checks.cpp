@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <exception>
+#include <memory>
 #include <mutex>
 #include <set>
 #include <string>
@@ -22,6 +23,10 @@ struct Checked {
 };
 
 struct Registry {
+  explicit Registry(const Registry* inherited) : parents(inherited) {}
+
+  /// So that no leak checker misses it.
+  const Registry* const parents;
   const pid_t process = getpid();
   std::mutex mutex;
   std::vector<Checked> pools;
@@ -31,11 +36,15 @@ struct Registry {
 /// Null until a pool has the knob, and never destroyed.
 constinit std::atomic<Registry*> the_registry{nullptr};
 
+// A forked child may have its parent's locks, and its parent's blocks are no leaks of its own.
+bool is_own(const Registry* registry) {
+  return registry != nullptr && registry->process == getpid();
+}
+
 template <typename Visit>
 void for_each_pool(Visit visit) {
   Registry* const known = the_registry;
-  // A forked child may have the locks, and its parent's blocks are no leaks of its own.
-  if (known == nullptr || known->process != getpid()) return;
+  if (!is_own(known)) return;
   const std::lock_guard lock(known->mutex);
   for (const Checked pool : known->pools) {
     logging_failure("checking a pool at exit", [&] { visit(pool); });
@@ -66,7 +75,11 @@ void check_memory() {
 }  // namespace
 
 void add_exit_checks(Debugger& debugger, Backend* backend) {
-  static Registry* const known = the_registry = new Registry;
+  Registry* known = the_registry;
+  if (!is_own(known)) {
+    auto made = std::make_unique<Registry>(known);
+    if (the_registry.compare_exchange_strong(known, made.get())) known = made.release();
+  }
   const std::lock_guard lock(known->mutex);
   // Once more for each device, so as to run before its driver's own handlers.
   if (backend != nullptr && known->device_names.insert(backend->name()).second) {
@@ -77,6 +90,7 @@ void add_exit_checks(Debugger& debugger, Backend* backend) {
 
 void remove_exit_checks(Debugger& debugger) noexcept {
   Registry& known = *the_registry;
+  if (!is_own(&known)) return;
   const std::lock_guard lock(known.mutex);
   std::erase_if(known.pools, [&](Checked pool) { return pool.debugger == &debugger; });
 }
