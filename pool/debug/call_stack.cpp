@@ -14,6 +14,8 @@
 #include <set>
 #include <string_view>
 
+#include "pool/fork.hpp"
+
 namespace streampool::engine {
 namespace {
 
@@ -34,11 +36,11 @@ const CallStack& this_call_stack() {
     std::mutex mutex;
     std::set<CallStack> stacks;
   };
-  static auto* const depot = new Depot;  // Never destroyed: leaks are reported last of all.
+  auto& depot = one_per_process<Depot>();
   std::array<void*, kMaxFrames> frames{};
   const int count = backtrace(frames.data(), kMaxFrames);
-  const std::lock_guard lock(depot->mutex);
-  return *depot->stacks.emplace(frames.begin(), frames.begin() + count).first;
+  const std::lock_guard lock(depot.mutex);
+  return *depot.stacks.emplace(frames.begin(), frames.begin() + count).first;
 }
 
 std::string describe(const CallStack& stack) {
