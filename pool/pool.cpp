@@ -29,6 +29,8 @@ Pool::Pool(const Surroundings& surroundings, const Settings& settings)
       central_(*this, std::max<std::size_t>(settings.capacity.value_or(kUnlimited), 1)),
       supply_(surroundings, settings, central_, caches_, reclaimer_),
       graphs_(std::make_unique<GraphTable>(*this, device_)) {
+  if (debugger_)
+    supply_.before_each_trim([&debugger = *debugger_] { return debugger.empty_quarantine(); });
   if (surroundings.loan) {
     supply_.adopt(loan_.emplace(*surroundings.loan, *this).shadow());
   } else if (settings.release_after) {

@@ -296,8 +296,9 @@ Trimmed Supply::trim_rivals(std::size_t bytes) {
 Trimmed Supply::trim(std::size_t bytes) {
   if (bytes == 0 || quota_.reserved() == 0) return {};
   const std::size_t aim = less_or_zero(quota_.reserved(), bytes);
+  const std::size_t held = before_trim_ ? before_trim_() : 0;
   const std::size_t unpooled = release_unpooled();
-  const std::size_t pending = gather_idle().pending_bytes + unpooled_.pending_bytes();
+  const std::size_t pending = gather_idle().pending_bytes + unpooled_.pending_bytes() + held;
   const std::size_t released = unpooled + shrink(less_or_zero(bytes, unpooled));
   // Even one that gives nothing back empties the caches.
   if (observer_ != nullptr) observer_->on_trimmed(aim);

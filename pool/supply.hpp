@@ -3,8 +3,10 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "pool/backend.hpp"
 #include "pool/cache_table.hpp"
@@ -47,6 +49,9 @@ class Supply final : public Group::Member {
   /// As `Grower::adopt`.
   void adopt(Extent loan);
 
+  /// `release` runs first in each trim, and gives the bytes that it still holds for pending work.
+  /// For before the pool has any memory.
+  void before_each_trim(std::function<std::size_t()> release) { before_trim_ = std::move(release); }
   Trimmed trim(std::size_t bytes) override;
   /// Until no more than `bytes` are reserved, or nothing is idle.
   Trimmed trim_to(std::size_t bytes) { return trim(less_or_zero(quota_.reserved(), bytes)); }
@@ -142,6 +147,7 @@ class Supply final : public Group::Member {
   SlabSource slabs_;
   Grower grower_;
   Unpooled unpooled_;
+  std::function<std::size_t()> before_trim_;
 
   // Last, so that other pools call in only while all the rest exists.
   std::optional<Group::Membership> among_rivals_;

@@ -152,6 +152,7 @@ void PoolManager::release_excess(DeviceState& device) {
 }
 
 void PoolManager::release_excess(ManagedPool& pool) {
+  pool.catch_up_with_frees();
   engine::Supply& supply = pool.supply();
   const std::size_t kept = pool.is_dropped() ? 0 : pool.release_threshold();
   const std::size_t excess = std::max({engine::less_or_zero(supply.quota().reserved(), kept),

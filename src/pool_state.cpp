@@ -47,6 +47,7 @@ PoolState::PoolState(ManagedPool& pool)
 
 PoolState::~PoolState() {
   if (pool_->is_lasting() || --pool_->handle_count_ != 0) return;
+  logging_failure("dropping a pool", [&] { pool_->report_on_drop(); });
   logging_failure("dropping a pool", [&] {
     pool_->set_out_of_memory_handler({});
     pool_->flush_recording();

@@ -95,6 +95,42 @@ TEST_P(Graphs, ReuseTheirMemoryAndKeepItFromOthersUntilDropped) {
   }
 }
 
+TEST_P(Graphs, SurviveTheChecksOfTheDebugKnob) {
+  const Pool pool(device(), "debug=true,quarantine=1M");
+  void* const older = use(pool, a(), 5);
+  void* const shared = use(pool, a());
+  pool.record_use(shared, a());
+  use_and_free(pool, a());
+  std::optional<Capture> capture(device());
+  Recording graph(a());
+  void* const output = use(pool, a());
+  a().copy(output, older, kSize);
+  pool.deallocate(older, a());
+  pool.deallocate(shared, b());
+  use_and_free(pool, b());
+  b().synchronize();
+  pool.trim();
+  ASSERT_TRUE(graph.end());
+  capture.reset();
+
+  graph.launch(a());
+  EXPECT_TRUE(holds(a(), output, 5));
+  pool.deallocate(output, a());
+  graph.drop();
+  EXPECT_TRUE(empties(pool));
+}
+
+TEST_P(Graphs, RefuseADoubleFreeOfAnOlderBlockOnceTheyHaveMemory) {
+  const Pool pool(device());
+  void* const freed = use_and_free(pool, a(), 1000);
+  const Capture capture(device());
+  Recording graph(a());
+  use_and_free(pool, a());
+  EXPECT_TRUE(
+      is_refused(ErrorCode::invalid_pointer, "double free", [&] { pool.deallocate(freed, a()); }));
+  EXPECT_TRUE(graph.end());
+}
+
 TEST_P(Graphs, KeepTheirMemoryWhileALaunchIsPending) {
   const Pool pool(device());
   std::optional<Capture> capture(device());
