@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "src/allocation.hpp"
+#include "src/errors.hpp"
 #include "streampool/error.hpp"
 
 namespace streampool::detail {
@@ -104,7 +105,7 @@ std::string advise(engine::Pool& pool, const engine::Stats& stats, engine::Memor
 void report_out_of_memory(engine::Pool& pool, std::size_t size) {
   const engine::Stats stats = pool.stats();
   const Quota& quota = pool.supply().quota();
-  const engine::MemoryInfo device = quota.ask_device();
+  const engine::MemoryInfo device = publicly([&] { return quota.ask_device(); });
   throw OutOfMemory(fmt::format(
       "out of memory: asked for {} bytes ({})\n"
       "  the pool has {} live, {} pending and {} cached, in {} reserved\n"

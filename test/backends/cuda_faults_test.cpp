@@ -353,7 +353,7 @@ class CudaFaults : public CudaStandInTest, public testing::WithParamInterface<Pr
     std::string ending;
     try {
       GetParam().run(trial);
-    } catch (const std::runtime_error& failure) {
+    } catch (const Error& failure) {
       ending = failure.what();
     }
     Trial::disarm();
