@@ -6,6 +6,8 @@
 #include <span>
 #include <utility>
 
+#include "pool/undo.hpp"
+
 namespace streampool::engine {
 
 Timeline::~Timeline() {
@@ -32,7 +34,9 @@ void Timeline::detach(Tie tie) {
     owes_last_event_ = true;
     return;
   }
+  Undo recording([&] { owes_last_event_ = true; });
   record_mark(std::min(mark_count_, kMaxMarks));
+  recording.keep();
 }
 
 void Timeline::prepare_for_capture() {
@@ -97,7 +101,7 @@ Stamp Timeline::close_locked() {
 void Timeline::close_late(Epoch epoch) {
   const std::lock_guard lock(lock_);
   const Epoch covered = mark_count_ == 0 ? finished() : marks_[mark_count_ - 1].epoch;
-  const bool may_record = tie_ == Tie::kWholeDevice
+  const bool may_record = tie_ == Tie::kWholeDevice || owes_last_event_
                               ? !family_.is_capture_known()
                               : tie_ == Tie::kPromised && !family_.is_capture_announced();
   if (epoch > covered && may_record) close_late_locked();

@@ -157,7 +157,7 @@ class alignas(64) Timeline {
   std::array<Mark, kMaxMarks + 1> marks_;
   std::size_t mark_count_ = 0;
   bool is_newest_mark_a_wait_ = false;
-  /// The promise ended during a capture on the queue, so its last event is yet to be recorded.
+  /// The promise ended during a capture on the queue, or its last event failed.
   bool owes_last_event_ = false;
 };
 

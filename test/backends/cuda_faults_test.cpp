@@ -14,7 +14,6 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "streampool/streampool.hpp"
 #include "test/backends/cuda_fixture.hpp"
@@ -85,8 +84,6 @@ class Trial {
   [[nodiscard]] Device open() const {
     disarm();
     const Device device = Device::wrap(Backend::cuda, context_);
-    // Dropping a lost one would wait for `max_wait`.
-    if (fault_ == Fault::kLoss) lost_devices.push_back(device);
     arm();
     return device;
   }
@@ -120,7 +117,6 @@ class Trial {
   }
 
   static inline Trial* current = nullptr;
-  static inline std::vector<Device> lost_devices;
 
   CUcontext context_;
   const Fault fault_;
@@ -190,6 +186,18 @@ void wait_for_a_busy_queue(Trial& step) {
   step([&] { pool.deallocate(second, taker); });
   void* const third = step([&] { return pool.allocate_sync(4 * kMiB); });
   step([&] { pool.deallocate_sync(third); });
+}
+
+void take_from_a_dropped_queue(Trial& step) {
+  const Device device = step.open();
+  const Pool pool = make_pool(step, device, "limit=2M");
+  {
+    const Queue dropped = make_queue(step, device);
+    void* const block = step([&] { return pool.allocate(2 * kMiB, dropped); });
+    step([&] { pool.deallocate(block, dropped); });
+  }
+  void* const block = step([&] { return pool.allocate_sync(2 * kMiB); });
+  step([&] { pool.deallocate_sync(block); });
 }
 
 void use_a_pool(Trial& step, const std::string& knobs, MemoryKind kind = MemoryKind::device) {
@@ -333,6 +341,7 @@ const std::array kPrograms{
     Program{"opening", open_a_device},
     Program{"stitching", stitch_and_trim},
     Program{"waiting", wait_for_a_busy_queue},
+    Program{"dropped_queue", take_from_a_dropped_queue},
     Program{"slabs", [](Trial& step) { use_a_pool(step, "mapping=off"); }},
     Program{"single", [](Trial& step) { use_a_pool(step, "mapping=single"); }},
     Program{"unpooled", [](Trial& step) { use_a_pool(step, "pooling=false"); }},
