@@ -39,10 +39,8 @@ Backing::Backing(const Surroundings& surroundings, Mapping mapping, SlabSource& 
 Backing::~Backing() {
   for (const auto& [address, size] : reservations_) RegionMap::remove(address, owner_);
   if (!pages_.empty()) return;
-  try {
-    for (const auto& [address, size] : reservations_) mapper_->unreserve({address, size});
-  } catch (const Failure&) {
-    return;  // The driver has gone, and the addresses with it.
+  for (const auto& range : reservations_) {
+    logging_failure("dropping a pool", [&] { mapper_->unreserve({range.first, range.second}); });
   }
 }
 

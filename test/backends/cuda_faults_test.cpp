@@ -53,7 +53,7 @@ bool observes_work(const std::string& call) {
 /// The backend has a second way for these, or nobody to tell.
 bool may_go_unreported(const std::string& call) {
   return call == "cuMemCreate" || call == "cuMemGetAllocationGranularity" ||
-         call == "cuDeviceGetAttribute" || call == "cuEventDestroy" || call == "cuMemAddressFree";
+         call == "cuDeviceGetAttribute" || call == "cuEventDestroy";
 }
 
 /// One run of a program, in a context of its own, in which the call of a given number fails.
