@@ -21,6 +21,7 @@ ErrorCode to_code(engine::Failure::Cause cause) {
     case Cause::kUnsupported:
       return ErrorCode::unsupported;
     case Cause::kDriver:
+    case Cause::kOutOfMemory:
       break;
   }
   return ErrorCode::driver;
@@ -29,6 +30,7 @@ ErrorCode to_code(engine::Failure::Cause cause) {
 }  // namespace
 
 void throw_public(const engine::Failure& failure) {
+  if (failure.cause() == engine::Failure::Cause::kOutOfMemory) throw OutOfMemory(failure.what());
   throw Error(to_code(failure.cause()), failure.what());
 }
 

@@ -84,6 +84,9 @@ std::string Driver::describe(CUresult result, const char* call) const {
 CUresult Driver::take_last_failure() noexcept { return std::exchange(last_failure, CUDA_SUCCESS); }
 
 void Driver::fail(CUresult result, const char* call) const {
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+    throw Failure(Failure::Cause::kOutOfMemory, describe(result, call));
+  }
   const bool is_lacking = result == CUDA_ERROR_NOT_SUPPORTED ||
                           result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED ||
                           result == CUDA_ERROR_TOO_MANY_PEERS;

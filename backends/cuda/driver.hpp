@@ -56,7 +56,7 @@ struct Driver : Library {
   [[nodiscard]] std::string describe(CUresult result, const char* call) const;
   /// The result that this thread last described, which is then forgotten. If none, CUDA_SUCCESS.
   static CUresult take_last_failure() noexcept;
-  /// Throws kUnsupported for what the device or the system lacks, and otherwise kDriver.
+  /// Throws kOutOfMemory, kUnsupported for what the device or the system lacks, or else kDriver.
   [[noreturn]] void fail(CUresult result, const char* call) const;
 
   void check(CUresult result, const char* call) const {

@@ -14,6 +14,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 #include "streampool/streampool.hpp"
 #include "test/backends/cuda_fixture.hpp"
@@ -444,6 +445,21 @@ TEST_F(CudaLossDeathTest, AnAllocationThatWaitsOnTheHostEndsWithTheError) {
   };
   EXPECT_EXIT(lose_while_waiting(), testing::ExitedWithCode(0),
               "cuEventQuery failed: CUDA_ERROR_ILLEGAL_ADDRESS");
+}
+
+using CudaRefusals = CudaStandInTest;
+
+TEST_F(CudaRefusals, NoMemoryForAQueueAnEventOrAnImportIsOutOfMemory) {
+  const OwnedContext context = create_context();
+  const Device device = Device::wrap(Backend::cuda, context.get());
+  const Queue queue(device);
+  const std::array<char, kKiB> memory{};
+  StandIn().intercept(
+      [](const char* call) { return is_spared(call) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY; });
+  EXPECT_THROW(Queue{device}, OutOfMemory);
+  EXPECT_THROW(std::ignore = queue.record(), OutOfMemory);
+  EXPECT_THROW(import_host_memory(device, memory.data(), memory.size()), OutOfMemory);
+  StandIn().intercept(nullptr);
 }
 
 using CudaThreadFaults = CudaStandInTest;
