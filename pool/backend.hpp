@@ -224,6 +224,11 @@ class CaptureProvider : public Interface {
  public:
   /// Empty unless the queue takes part in a capture that is still valid.
   virtual std::optional<CapturePoint> point_of(QueueHandle queue) = 0;
+  /// Its `capture` alone. Unlike `point_of`, safe while another thread gives the queue work.
+  virtual std::optional<std::uint64_t> capture_of(QueueHandle queue) {
+    const std::optional<CapturePoint> point = point_of(queue);
+    return point ? std::optional(point->capture) : std::nullopt;
+  }
   virtual std::vector<GraphNode> predecessors(GraphNode node) = 0;
   /// `task` runs once the queue's capture is abandoned, or else once its graph, all copies of that
   /// and all their launches have gone. It runs on any thread, and may call the backend.

@@ -60,8 +60,7 @@ std::optional<CapturePoint> Timeline::capture_point() {
 bool Timeline::has_seen_end_of(std::uint64_t capture) {
   const std::lock_guard lock(lock_);
   if (tie_ != Tie::kPromised) return false;
-  const std::optional<CapturePoint> point = backend_.captures()->point_of(queue_);
-  return !point || point->capture != capture;
+  return backend_.captures()->capture_of(queue_) != capture;
 }
 
 std::optional<QueueHandle> Timeline::last_queue() {

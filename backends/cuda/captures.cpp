@@ -40,7 +40,7 @@ void CUDA_CB start_task(void* task) noexcept {
 
 }  // namespace
 
-std::optional<Captures::Info> Captures::info_of(engine::QueueHandle queue) {
+std::optional<Captures::Info> Captures::info_of(engine::QueueHandle queue, bool with_frontier) {
   CUstream stream = to_stream(queue);
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   cuuint64_t id = 0;
@@ -61,7 +61,7 @@ std::optional<Captures::Info> Captures::info_of(engine::QueueHandle queue) {
   if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) return std::nullopt;
   // Nothing says that the driver's ids are never 0.
   Info info{graph, {.capture = id + 1}};
-  for (std::size_t index = 0; index < count; ++index) {
+  for (std::size_t index = 0; with_frontier && index < count; ++index) {
     // After a wait for a kernel's programmatic event, the next work may run beside that kernel.
     if (edges != nullptr && edges[index].from_port != 0) continue;
     info.point.frontier.push_back(std::bit_cast<GraphNode>(frontier[index]));
@@ -71,8 +71,15 @@ std::optional<Captures::Info> Captures::info_of(engine::QueueHandle queue) {
 
 std::optional<engine::CapturePoint> Captures::point_of(engine::QueueHandle queue) {
   const std::lock_guard lock(graphs_mutex);
-  std::optional<Info> info = info_of(queue);
+  std::optional<Info> info = info_of(queue, /*with_frontier=*/true);
   return info ? std::optional(std::move(info->point)) : std::nullopt;
+}
+
+// The frontier's array is not read, since the queue's own thread may free it at any moment.
+std::optional<std::uint64_t> Captures::capture_of(engine::QueueHandle queue) {
+  const std::lock_guard lock(graphs_mutex);
+  const std::optional<Info> info = info_of(queue, /*with_frontier=*/false);
+  return info ? std::optional(info->point.capture) : std::nullopt;
 }
 
 std::vector<GraphNode> Captures::predecessors(GraphNode node) {
@@ -110,7 +117,7 @@ std::vector<GraphNode> Captures::predecessors(GraphNode node) {
 
 void Captures::on_drop(engine::QueueHandle queue, Task task) {
   const std::lock_guard lock(graphs_mutex);
-  const std::optional<Info> info = info_of(queue);
+  const std::optional<Info> info = info_of(queue, /*with_frontier=*/false);
   if (!info) {
     throw engine::Failure(engine::Failure::Cause::kInvalidArgument, "the capture has been voided");
   }

@@ -18,6 +18,7 @@ class Captures final : public engine::CaptureProvider {
   explicit Captures(const Context& context) : context_(context), driver_(context.driver()) {}
 
   std::optional<engine::CapturePoint> point_of(engine::QueueHandle queue) override;
+  std::optional<std::uint64_t> capture_of(engine::QueueHandle queue) override;
   std::vector<engine::GraphNode> predecessors(engine::GraphNode node) override;
   /// The task has a thread of its own, and starts a moment after the graph has gone.
   void on_drop(engine::QueueHandle queue, std::function<void()> task) override;
@@ -28,7 +29,7 @@ class Captures final : public engine::CaptureProvider {
     engine::CapturePoint point;
   };
 
-  std::optional<Info> info_of(engine::QueueHandle queue);
+  std::optional<Info> info_of(engine::QueueHandle queue, bool with_frontier);
 
   const Context& context_;
   const Driver& driver_;

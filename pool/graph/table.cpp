@@ -80,8 +80,7 @@ GraphTable::Place GraphTable::require_place(CapturingQueue queue) {
 // The latest announcement wins. Null if there is none.
 GraphTable::Heap GraphTable::announced_heap(CaptureId capture) {
   for (const auto& [heap, origin, timeline] : std::views::reverse(announcements_)) {
-    const std::optional<CapturePoint> point = timeline->backend().captures()->point_of(origin);
-    if (point && point->capture == capture) {
+    if (timeline->backend().captures()->capture_of(origin) == capture) {
       heap->add_witness(capture, *timeline);
       return heap;
     }
