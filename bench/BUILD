@@ -1,4 +1,4 @@
-load("//toolchain:rules.bzl", "streampool_library")
+load("//toolchain:rules.bzl", "streampool_binary", "streampool_library")
 
 filegroup(
     name = "traces",
@@ -49,6 +49,16 @@ streampool_library(
         "//toolchain:benchmark",
         "//toolchain:cuda_headers",
         "//toolchain:dl",
+        "//toolchain:fmt",
+    ],
+)
+
+streampool_binary(
+    name = "scale",
+    srcs = ["scale.cpp"],
+    deps = [
+        "//backends/sim",
+        "//pool",
         "//toolchain:fmt",
     ],
 )

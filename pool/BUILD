@@ -33,6 +33,7 @@ streampool_library(
         exclude = _BACKEND_HEADERS,
     ),
     visibility = [
+        "//bench:__pkg__",
         "//src:__pkg__",
         "//test:__subpackages__",
     ],

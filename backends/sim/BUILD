@@ -5,6 +5,7 @@ streampool_library(
     srcs = glob(["*.cpp"]),
     hdrs = glob(["*.hpp"]),
     visibility = [
+        "//bench:__pkg__",
         "//src:__subpackages__",
         "//test:__subpackages__",
     ],
