@@ -3,7 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
+#include <span>
 
 #include "pool/buckets.hpp"
 #include "pool/range.hpp"
@@ -44,17 +44,23 @@ static_assert(sizeof(Block) == 64);
 
 /// Equal slots for one bucket.
 struct Slab {
-  std::vector<Block> slots;
+  explicit Slab(std::size_t slot_count) : slots(new Block[slot_count], slot_count) {}
+  Slab(const Slab&) = delete;
+  Slab& operator=(const Slab&) = delete;
+  ~Slab() { delete[] slots.data(); }
+
+  /// Not a vector: a slab may serve a single block, so each word counts.
+  const std::span<Block> slots;
   /// 2^32 / slot size, rounded up: a multiplication is quicker than a division.
   std::uint64_t slot_reciprocal = 0;
+  std::uint16_t free_count = 0;
+  Zone zone = Zone::kSlabs;
   Extent extent;
   Range* range = nullptr;
-  Zone zone = Zone::kSlabs;
 
   Slab* previous = nullptr;
   Slab* next = nullptr;
   std::array<std::uint64_t, kMaxSlabSlots / 64> free_slots{};
-  std::size_t free_count = 0;
   /// Covers every free slot.
   Stamp stamp;
 

@@ -15,7 +15,7 @@ namespace streampool::engine {
 inline constexpr std::size_t kMaxSmallSize = 32 * kKiB;
 /// Slabs start and end at multiples of this.
 inline constexpr std::size_t kSlabStep = kMaxSmallSize;
-inline constexpr std::size_t kMaxSlabSlots = 256;
+inline constexpr std::size_t kMaxSlabSlots = 128;
 
 struct Bucket {
   std::uint32_t size = 0;

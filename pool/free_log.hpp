@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <optional>
 #include <vector>
@@ -15,8 +14,13 @@ namespace streampool::engine {
 /// matters, which parts of the hole the queue's unfinished work can really touch.
 class FreeLog {
  public:
+  explicit FreeLog(std::size_t length) : entries_(length) {}
+  FreeLog(const FreeLog&) = delete;
+  FreeLog& operator=(const FreeLog&) = delete;
+
   void add(Extent extent, Epoch epoch) noexcept {
-    Entry& entry = entries_[count_++ % entries_.size()];
+    if (newest_ == entries_.begin()) newest_ = entries_.end();
+    Entry& entry = *--newest_;
     forgotten_ = std::max(forgotten_, entry.epoch);
     entry = {extent, epoch};
   }
@@ -39,8 +43,8 @@ class FreeLog {
     Epoch epoch = 0;
   };
 
-  std::array<Entry, 128> entries_;
-  std::size_t count_ = 0;
+  std::vector<Entry> entries_;
+  std::vector<Entry>::iterator newest_ = entries_.end();
   /// No entry that was overwritten is newer.
   Epoch forgotten_ = 0;
 };

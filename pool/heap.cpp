@@ -26,8 +26,9 @@ void Heap::add_queue(Timeline& queue) {
   listed_.reserve(holdings_.capacity());
   std::unique_ptr<Holding>& holding = holdings_[queue.slot()];
   if (holding != nullptr) return;
-  holding = std::make_unique<Holding>();
-  holding->queue = &queue;
+  // One holding is the whole device's.
+  holding = std::make_unique<Holding>(queue, holding_count_ > kMaxQueuesWithoutCrowd);
+  ++holding_count_;
 }
 
 Range* Heap::smallest_of_at_least(std::size_t size, const Timeline& queue) {
@@ -129,6 +130,7 @@ inline void Heap::unlist(Range* range) noexcept {
 Range* Heap::take_at(Range* first, Extent extent, Claim& claim) {
   Range* const range = cut(first, extent, [&](Stamp stamp) { claim.inherit(stamp); });
   peak_taken_bytes_ = std::max(peak_taken_bytes_, taken_bytes_);
+  turnover_ += extent.size;
   return range;
 }
 

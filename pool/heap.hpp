@@ -20,6 +20,10 @@
 
 namespace streampool::engine {
 
+/// More queues than this are a crowd, in which a pool gives up a little of its footprint so that
+/// neither a call's time nor the bookkeeping follows their number.
+inline constexpr std::size_t kMaxQueuesWithoutCrowd = 64;
+
 /// Best-fit placement over regions of addresses. It makes no driver call and has no lock.
 ///
 /// A free range is ready, or carries one queue's stamp. Neighbours with stamps of different queues
@@ -83,6 +87,8 @@ class Heap {
 
   [[nodiscard]] std::size_t backed_bytes() const { return backed_bytes_; }
   [[nodiscard]] std::size_t free_bytes() const { return backed_bytes_ - taken_bytes_; }
+  /// All that `take_at` has ever taken.
+  [[nodiscard]] std::size_t turnover() const { return turnover_; }
   [[nodiscard]] std::size_t free_range_count() const { return free_range_count_; }
   /// The most that blocks have taken since the last call.
   std::size_t restart_peak() { return std::exchange(peak_taken_bytes_, taken_bytes_); }
@@ -92,9 +98,13 @@ class Heap {
  private:
   /// The free ranges that carry one queue's stamps.
   struct Holding {
+    /// In a crowd each queue holds little, and stamps do not spread to ready ranges.
+    Holding(Timeline& holder, bool is_in_crowd)
+        : index(/*is_coarse=*/is_in_crowd), log(is_in_crowd ? 8 : 128), queue(&holder) {}
+
     SizeIndex index;
     FreeLog log;
-    Timeline* queue = nullptr;
+    Timeline* queue;
     /// No stamp here is older.
     Epoch oldest = std::numeric_limits<Epoch>::max();
     bool is_listed = false;
@@ -120,6 +130,8 @@ class Heap {
   std::size_t backed_bytes_ = 0;
   std::size_t peak_taken_bytes_ = 0;
   std::size_t taken_bytes_ = 0;
+  std::size_t turnover_ = 0;
+  std::size_t holding_count_ = 0;
   std::vector<AddressIndex> regions_;
   SizeIndex ready_;
   std::vector<std::unique_ptr<Holding>> holdings_;  // By the timeline's slot.

@@ -100,12 +100,14 @@ class alignas(128) QueueCache {
   std::size_t halve_small(BucketIndex bucket, Central& central) noexcept {
     const std::size_t count = small_[bucket].count;
     shorten_small(bucket, small_[bucket].capacity / 2, central);
+    report(central);
     return count - small_[bucket].count;
   }
 
   void drain_small(Central& central) noexcept {
     if (newest_small_ != nullptr) central.put(std::exchange(newest_small_, nullptr));
     for (BucketIndex bucket = 0; bucket < kBucketCount; ++bucket) shorten_small(bucket, 0, central);
+    report(central);
     may_hold_small_.store(false, std::memory_order_relaxed);
   }
 
@@ -158,7 +160,6 @@ class alignas(128) QueueCache {
 
   void shorten_small(BucketIndex bucket, std::size_t length, Central& central) noexcept {
     while (small_[bucket].count > length) central.put(pop_listed(bucket));
-    report(central);
   }
 
   Block* pop_listed(BucketIndex bucket) noexcept {

@@ -37,13 +37,39 @@ void Reclaimer::reclaim(Drain drain, const Timeline* asker) {
   }
 
   lock.lock();
-  credit_ = std::max(credit_ - (kCreditPerPoll * std::ssize(awaited)), -kMaxCredit);
+  // The debt has room for a poll of every queue, or polls for each cut would follow their number.
+  const std::int64_t max_debt =
+      std::max(kMaxCredit, kCreditPerPoll * static_cast<std::int64_t>(caches_.count()));
+  credit_ = std::max(credit_ - (kCreditPerPoll * std::ssize(awaited)), -max_debt);
   if (!std::ranges::all_of(awaited, &Stamp::is_finished)) {
     reclaims_until_calm_ = kCalmReclaims;
   } else if (!awaited.empty() && reclaims_until_calm_ > 0) {
     --reclaims_until_calm_;
   }
-  central_.settle(reclaims_until_calm_ == 0 ? Heap::Merging::kAbsorbReady : Heap::Merging::kExact);
+  // In a crowd reclaims are far apart, and a stamp that spread would hide a hole until the next.
+  const bool is_calm = reclaims_until_calm_ == 0 && !is_crowded();
+  central_.settle(is_calm ? Heap::Merging::kAbsorbReady : Heap::Merging::kExact);
+}
+
+void Reclaimer::put_off_next(const Request& request, std::size_t bytes) {
+  const std::lock_guard lock(central_);
+  if (bytes == 0) {
+    small_put_off_until_ = large_put_off_until_ = 0;
+  } else {
+    (request.is_small() ? small_put_off_until_ : large_put_off_until_) = turnover() + bytes;
+  }
+}
+
+bool Reclaimer::is_put_off(const Request& request) {
+  const std::lock_guard lock(central_);
+  return turnover() + request.heap_shape().size <=
+         (request.is_small() ? small_put_off_until_ : large_put_off_until_);
+}
+
+std::size_t Reclaimer::turnover() const {
+  std::size_t bytes = central_.slabs().turnover();
+  for (const Zone zone : kZones) bytes += central_.heap(zone).turnover();
+  return bytes;
 }
 
 }  // namespace streampool::engine

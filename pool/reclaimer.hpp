@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "pool/cache_table.hpp"
@@ -24,7 +25,15 @@ class Reclaimer {
   /// held.
   void reclaim(Drain drain, const Timeline* asker);
 
+  [[nodiscard]] bool is_crowded() const { return caches_.count() > kMaxQueuesWithoutCrowd; }
+  /// After a reclaim for `request`: misses of its sort, small or large, may do without another
+  /// until the centre has handed out `bytes` more. With 0, none may. These two take Central's lock.
+  void put_off_next(const Request& request, std::size_t bytes);
+  bool is_put_off(const Request& request);
+
  private:
+  [[nodiscard]] std::size_t turnover() const;
+
   /// Each large cut earns one credit, and `is_due` needs some. That bounds the driver calls for
   /// each cut where many threads take turns.
   static constexpr std::int64_t kMaxCredit = 1024;
@@ -38,6 +47,9 @@ class Reclaimer {
   // Under Central's lock.
   std::int64_t credit_ = kMaxCredit;
   int reclaims_until_calm_ = 0;
+  /// The turnovers up to which misses need no reclaim.
+  std::size_t small_put_off_until_ = 0;
+  std::size_t large_put_off_until_ = 0;
 };
 
 }  // namespace streampool::engine

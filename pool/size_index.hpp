@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "pool/linked_list.hpp"
 #include "pool/range.hpp"
@@ -16,6 +17,10 @@ namespace streampool::engine {
 class SizeIndex {
  public:
   static constexpr std::size_t kBins = 639;
+
+  /// A coarse index has 4 bins for each doubling, and a quarter of the size.
+  explicit SizeIndex(bool is_coarse = false)
+      : coarseness_(is_coarse ? 2 : 0), bins_(((kBins - 1) >> coarseness_) + 1) {}
 
   static constexpr std::size_t bin_of(std::size_t size) {
     const std::size_t units = size / kMinAlignment;
@@ -32,7 +37,7 @@ class SizeIndex {
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 
   void insert(Range* range) {
-    const std::size_t bin = bin_of(range->size);
+    const std::size_t bin = bin_of(range->size) >> coarseness_;
     range->bin = static_cast<std::uint16_t>(bin);
     bins_[bin].push_front(range);
     used_bins_[bin / 64] |= bit(bin % 64);
@@ -52,14 +57,14 @@ class SizeIndex {
   /// The smallest range of at least `size`. In a crowded bin it looks at the first few only, and
   /// so may settle for a larger range, or find none.
   [[nodiscard]] Range* best_fit(std::size_t size) const {
-    const std::size_t bin = bin_of(size);
+    const std::size_t bin = bin_of(size) >> coarseness_;
     if (Range* const best = best_in(bin, size)) return best;
     const std::size_t larger = first_used_bin(bin + 1);
     return larger < kBins ? best_in(larger, size) : nullptr;
   }
 
   [[nodiscard]] bool has_fit(std::size_t size) const {
-    const std::size_t bin = bin_of(size);
+    const std::size_t bin = bin_of(size) >> coarseness_;
     for (const Range* range = bins_[bin].front(); range != nullptr; range = range->next) {
       if (range->size >= size) return true;
     }
@@ -108,7 +113,8 @@ class SizeIndex {
   std::size_t bytes_ = 0;
   std::uint64_t used_words_ = 0;
   std::array<std::uint64_t, (kBins / 64) + 1> used_bins_{};
-  std::array<LinkedList<Range>, kBins> bins_;
+  const unsigned coarseness_;
+  std::vector<LinkedList<Range>> bins_;
 };
 
 }  // namespace streampool::engine

@@ -49,13 +49,13 @@ Slabs::~Slabs() {
 
 std::unique_ptr<Slab> Slabs::make(BucketIndex bucket, Owner& owner) {
   const std::size_t slot_size = kBuckets[bucket].size;
-  auto slab = std::make_unique<Slab>();
+  auto slab = std::make_unique<Slab>(kBuckets[bucket].slab_size / slot_size);
   slab->slot_reciprocal = ((std::uint64_t{1} << 32) + slot_size - 1) / slot_size;
   Block slot{.size = slot_size};
   slot.owner = &owner;
   slot.slab = slab.get();
   slot.bucket = bucket;
-  slab->slots.assign(kBuckets[bucket].slab_size / slot_size, slot);
+  std::ranges::fill(slab->slots, slot);
   return slab;
 }
 
@@ -86,6 +86,7 @@ Block* Slabs::take(BucketIndex bucket, std::size_t count, Claim& claim, std::siz
       continue;
     }
     claim.inherit(slab->stamp);
+    turnover_ += std::min<std::size_t>(count, slab->free_count) * kBuckets[bucket].size;
     Block* const slots = take_slots(*slab, count);
     if (slab->free_count == 0) {
       slab->stamp = {};

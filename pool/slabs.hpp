@@ -28,6 +28,8 @@ class Slabs {
   /// `patience` slabs.
   Block* take(BucketIndex bucket, std::size_t count, Claim& claim, std::size_t patience);
 
+  /// The bytes of all slots that have ever been taken.
+  [[nodiscard]] std::size_t turnover() const { return turnover_; }
   /// In time linear in the slabs.
   [[nodiscard]] std::size_t free_bytes(BucketIndex bucket) const;
 
@@ -47,6 +49,7 @@ class Slabs {
  private:
   std::array<LinkedList<Slab>, kBucketCount> with_room_;
   LinkedList<Slab> full_;
+  std::size_t turnover_ = 0;
 };
 
 }  // namespace streampool::engine

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 namespace streampool::engine {
@@ -25,18 +26,18 @@ struct Stamp {
   }
 };
 
-/// The newest unfinished stamp of each of a few queues.
+/// The newest unfinished stamp of each of some queues.
 class StampSet {
  public:
   void reserve(std::size_t queues) { stamps_.reserve(queues); }
 
   void add(Stamp stamp) {
     if (stamp.is_finished()) return;
-    const auto known = std::ranges::find(stamps_, stamp.timeline, &Stamp::timeline);
-    if (known == stamps_.end()) {
-      stamps_.push_back(stamp);
+    const auto place = stamps_.begin() + place_of(stamp.timeline);
+    if (place == stamps_.end() || place->timeline != stamp.timeline) {
+      stamps_.insert(place, stamp);
     } else {
-      known->epoch = std::max(known->epoch, stamp.epoch);
+      place->epoch = std::max(place->epoch, stamp.epoch);
     }
   }
 
@@ -50,8 +51,9 @@ class StampSet {
     return found != stamps_.end() ? *found : Stamp{};
   }
   [[nodiscard]] bool covers(Stamp stamp) const {
-    const auto known = std::ranges::find(stamps_, stamp.timeline, &Stamp::timeline);
-    return known != stamps_.end() && known->epoch >= stamp.epoch;
+    const auto place = stamps_.begin() + place_of(stamp.timeline);
+    return place != stamps_.end() && place->timeline == stamp.timeline &&
+           place->epoch >= stamp.epoch;
   }
 
   [[nodiscard]] bool empty() const { return stamps_.empty(); }
@@ -60,6 +62,19 @@ class StampSet {
   [[nodiscard]] auto end() const { return stamps_.end(); }
 
  private:
+  /// So many stay in the order in which they came, which is the same from run to run. The rest are
+  /// sorted by their timelines' addresses.
+  static constexpr std::ptrdiff_t kUnsorted = 8;
+
+  /// Where the queue's stamp is, or belongs.
+  [[nodiscard]] std::ptrdiff_t place_of(const Timeline* queue) const {
+    const auto sorted = begin() + std::min(kUnsorted, std::ssize(stamps_));
+    const auto early = std::ranges::find(begin(), sorted, queue, &Stamp::timeline);
+    if (early != sorted) return early - begin();
+    return std::ranges::lower_bound(sorted, end(), queue, std::less<>(), &Stamp::timeline) -
+           begin();
+  }
+
   std::vector<Stamp> stamps_;
 };
 

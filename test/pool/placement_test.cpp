@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "pool/buckets.hpp"
@@ -133,6 +134,54 @@ TEST_F(Placement, IdleMemoryGoesBackAfterItsTicksAndBusyMemoryStays) {
   EXPECT_LE(settled.reserved_bytes, 110 * kMiB);
   for (int tick = 0; tick < 20; ++tick) work_and_tick();
   EXPECT_EQ(rig.pool.stats().driver_calls, settled.driver_calls);
+}
+
+/// A pool that has met so many queues.
+struct Crowd : Rig {
+  static constexpr std::size_t kSize = 512 * kKiB;
+
+  explicit Crowd(std::size_t count, const Settings& settings = {}) : Rig(settings) {
+    if (settings.initial_size != 0) pool.supply().take_initial_size();
+    while (members.size() < count) cycle(kSize, members.emplace_back(make_queue()));
+  }
+
+  /// Each queue in turn frees a block and allocates one that its cache cannot serve.
+  void churn(std::size_t steps) {
+    for (std::size_t step = 0; step < steps; ++step) {
+      const Queue& queue = members[step % members.size()];
+      cycle(kSize + (kMinAlignment * (1 + (step / members.size() % 64))), queue);
+    }
+  }
+
+  std::vector<Queue> members;
+};
+
+TEST(Crowds, PollsForEachCutDoNotFollowTheNumberOfQueues) {
+  const auto events_with = [](std::size_t count) {
+    Crowd crowd(count, {.initial_size = 8 * kGiB});
+    const std::uint64_t before = crowd.queues.record_count();
+    crowd.churn(10'000);
+    return crowd.queues.record_count() - before;
+  };
+  EXPECT_LT(events_with(500), 2 * events_with(100));
+}
+
+TEST(Crowds, ALateQueueKeepsMorePendingFreesThanItsLogHolds) {
+  Crowd crowd(2 * kMaxQueuesWithoutCrowd, {.max_pending = kUnlimited});
+  const Rig::Queue& busy = crowd.members.back();
+  std::vector<Address> blocks(40);
+  for (Address& block : blocks) block = crowd.allocate(Crowd::kSize, busy);
+  crowd.stall(busy.handle);
+  for (const Address block : blocks) crowd.free(block, busy);
+
+  const std::size_t reserved = crowd.reserved();
+  while (crowd.reserved() < 2 * reserved) {
+    const Extent other{crowd.allocate(Crowd::kSize, crowd.members.front()), Crowd::kSize};
+    for (const Address block : blocks) ASSERT_FALSE(other.overlaps({block, Crowd::kSize}));
+  }
+  const std::size_t grown = crowd.reserved();
+  for (std::size_t count = 0; count < blocks.size(); ++count) crowd.allocate(Crowd::kSize, busy);
+  EXPECT_EQ(crowd.reserved(), grown);
 }
 
 }  // namespace

@@ -100,5 +100,28 @@ TEST_F(Timelines, EpochsFinishInOrderThoughEventsAreFew) {
   EXPECT_TRUE(stamps.back().is_finished());
 }
 
+TEST_F(Timelines, ASetKeepsTheNewestStampOfEachOfManyQueues) {
+  std::vector<Timeline*> timelines(40);
+  for (Timeline*& timeline : timelines) timeline = &rig.make_queue().timeline;
+  StampSet set;
+  const auto add_all = [&](Epoch epoch, std::size_t stride) {
+    for (std::size_t index = 0; index < timelines.size(); ++index) {
+      set.add({timelines[index * stride % timelines.size()], epoch});
+    }
+  };
+  add_all(1, 7);
+  for (std::size_t index = 0; index < timelines.size(); index += 3) timelines[index]->synchronize();
+  set.drop_finished();
+  EXPECT_EQ(set.size(), 26U);
+  add_all(5, 11);
+  add_all(4, 13);
+  EXPECT_EQ(set.size(), timelines.size());
+  for (Timeline* timeline : timelines) {
+    EXPECT_TRUE(set.covers({timeline, 5}));
+    EXPECT_FALSE(set.covers({timeline, 6}));
+  }
+  EXPECT_FALSE(set.covers({&rig.make_queue().timeline, 1}));
+}
+
 }  // namespace
 }  // namespace streampool::engine
