@@ -11,8 +11,8 @@
 namespace streampool::engine {
 namespace {
 
-/// A few slabs that await other queues are passed over before a new one is made.
-constexpr std::size_t kSlabPatience = 4;
+/// So many slabs that await other queues are passed over before a new one is made.
+constexpr std::size_t kSlabPatience = 32;
 
 }  // namespace
 

@@ -22,6 +22,7 @@ constexpr std::int64_t kBytesBetweenEvents = 32 * kMiB;
 /// Room made under one bound can bring up the next, and other threads move memory meanwhile.
 constexpr int kMinRounds = 4;
 constexpr std::size_t kMinHeadroomForSideZones = 128 * kMiB;
+constexpr std::size_t kSlackShareInCrowd = 128;
 
 /// A wait costs the queues their independence, so it has to save a good deal of memory.
 std::size_t default_max_pending(std::size_t peak_in_use, std::size_t request) {
@@ -59,9 +60,18 @@ Block* Supply::obtain(Errand& errand) {
   Timeline& queue = errand.queue;
   if (request.shape().size > quota_.capacity()) return nullptr;
   const bool has_company = caches_.count() > 1;
+  if (should_grow_at_once(request)) {
+    if (Block* const block = extend(errand, {.effort = Effort::kQuick})) return block;
+  }
   // Small blocks too, or queues that have gone quiet would keep their slabs for good.
   if (has_company) {
     reclaimer_.reclaim(request.is_small() ? Drain::kAllBlocks : Drain::kLargeBlocks, &queue);
+  }
+  if (reclaimer_.is_crowded()) {
+    const std::size_t slack = quota_.reserved() / kSlackShareInCrowd;
+    const bool may_grow =
+        slack >= std::max(settings_.slab_size, kMinPage) && !choose_means(request, queue).wait;
+    reclaimer_.put_off_next(request, may_grow ? slack : 0);
   }
   if (Block* const block = take(errand, {})) return block;
   if (has_company && shed_spread_stamps(queue)) {
@@ -74,6 +84,15 @@ Block* Supply::obtain(Errand& errand) {
   }
   if (Block* const block = extend(errand, means)) return block;
   return last_resort(errand);
+}
+
+// A search of every queue and every hole takes time in proportion to the pool. If the last one
+// lasted for only a small share of the pool's size, there is too little slack to pay for the next.
+// Not where the program has sized or bounded the pool, or where it would grow by more than a page.
+bool Supply::should_grow_at_once(const Request& request) {
+  return reclaimer_.is_crowded() && request.heap_shape().size <= kMinPage && !is_near_limit_ &&
+         max_pending().value_or(kUnlimited) == kUnlimited && grower_.backing().can_map() &&
+         settings_.initial_size <= quota_.reserved() / 2 && reclaimer_.is_put_off(request);
 }
 
 // True if that left less pending.
@@ -155,7 +174,9 @@ Block* Supply::extend(Errand& errand, Means means) {
 
     if (block == nullptr) {
       // Under a finished stamp of the queue's own, new memory merges with what the queue has freed.
-      const bool has_grown = grower_.grow(step, {&errand.queue, 0});
+      // With no search, though, other queues would not find the rest of it.
+      const Stamp stamp = means.effort == Effort::kQuick ? Stamp{} : Stamp{&errand.queue, 0};
+      const bool has_grown = grower_.grow(step, stamp);
       review_headroom(request.shape().size);
       if (!has_grown) return nullptr;
       continue;

@@ -112,6 +112,7 @@ class Supply final : public Group::Member {
     bool is_worth_waiting = false;
   };
 
+  bool should_grow_at_once(const Request& request);
   bool shed_spread_stamps(const Timeline& queue);
   Idle gather_idle();
   Block* remake(Errand& errand, Means means);

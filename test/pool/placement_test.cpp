@@ -1,6 +1,7 @@
 // Where blocks go: buckets, the heap and windows.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -182,6 +183,48 @@ TEST(Crowds, ALateQueueKeepsMorePendingFreesThanItsLogHolds) {
   const std::size_t grown = crowd.reserved();
   for (std::size_t count = 0; count < blocks.size(); ++count) crowd.allocate(Crowd::kSize, busy);
   EXPECT_EQ(crowd.reserved(), grown);
+}
+
+TEST(Crowds, ATightPoolTakesALittleSlackAndThenPollsSeldom) {
+  Crowd crowd(100);
+  crowd.allocate(16 * kGiB, crowd.members.front());
+  while (crowd.reserved() - crowd.pool.allocated_bytes() >= kMinPage) {
+    crowd.allocate(Crowd::kSize, crowd.members.front());
+  }
+  const std::size_t reserved = crowd.reserved();
+  const std::uint64_t events = crowd.queues.record_count();
+  crowd.churn(5000);
+  EXPECT_LT(crowd.queues.record_count() - events, 2500U);
+  EXPECT_LE(crowd.reserved() - reserved, reserved / 64);
+}
+
+TEST(Crowds, SlackIsNoWayAroundTheBoundOnPendingMemory) {
+  Crowd crowd(100);
+  for (const Rig::Queue& queue : crowd.members) {
+    crowd.stall(queue.handle);
+    std::vector<Address> blocks(40);
+    for (Address& block : blocks) block = crowd.allocate(Crowd::kSize, queue);
+    for (const Address block : blocks) crowd.free(block, queue);
+    queue.timeline.close();
+  }
+  EXPECT_LT(crowd.reserved(), kGiB);
+}
+
+TEST_F(Placement, AFreeSlotIsFoundBehindSlabsThatAwaitAnotherQueue) {
+  const Rig::Queue busy = rig.make_queue();
+  // Each block has a slab, and a queue's cache keeps only a few of them.
+  const auto allocate_some = [&](const Rig::Queue& on) {
+    std::vector<Address> blocks(20);
+    for (Address& block : blocks) block = rig.allocate(kMaxSmallSize, on);
+    return blocks;
+  };
+  const std::vector<Address> finished = allocate_some(queue);
+  const std::vector<Address> pending = allocate_some(busy);
+  for (const Address block : finished) rig.free(block, queue);
+  queue.timeline.synchronize();
+  for (const Address block : pending) rig.free(block, busy);
+  const Address block = rig.allocate(kMaxSmallSize, rig.make_queue());
+  EXPECT_NE(std::ranges::find(finished, block), finished.end());
 }
 
 }  // namespace
