@@ -5,6 +5,8 @@
 #include <mutex>
 #include <shared_mutex>
 
+#include "pool/fork.hpp"
+
 namespace streampool::engine {
 namespace {
 
@@ -28,10 +30,7 @@ struct Regions {
   }
 };
 
-Regions& regions() {
-  static auto* const regions = new Regions;  // Never destroyed: pools may be in static objects.
-  return *regions;
-}
+Regions& regions() { return one_per_process<Regions>(); }
 
 }  // namespace
 

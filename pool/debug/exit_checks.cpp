@@ -1,17 +1,14 @@
 #include "pool/debug/exit_checks.hpp"
 
-#include <unistd.h>
-
-#include <atomic>
 #include <cstdlib>
 #include <exception>
-#include <memory>
 #include <mutex>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "pool/debug/debugger.hpp"
+#include "pool/fork.hpp"
 #include "pool/log.hpp"
 
 namespace streampool::engine {
@@ -23,30 +20,17 @@ struct Checked {
 };
 
 struct Registry {
-  explicit Registry(const Registry* inherited) : parents(inherited) {}
-
-  /// So that no leak checker misses it.
-  const Registry* const parents;
-  const pid_t process = getpid();
   std::mutex mutex;
   std::vector<Checked> pools;
   std::set<std::string> device_names;
 };
 
-/// Null until a pool has the knob, and never destroyed.
-constinit std::atomic<Registry*> the_registry{nullptr};
-
-// A forked child may have its parent's locks, and its parent's blocks are no leaks of its own.
-bool is_own(const Registry* registry) {
-  return registry != nullptr && registry->process == getpid();
-}
-
 template <typename Visit>
 void for_each_pool(Visit visit) {
-  Registry* const known = the_registry;
-  if (!is_own(known)) return;
-  const std::lock_guard lock(known->mutex);
-  for (const Checked pool : known->pools) {
+  // A forked child has its own: its parent's blocks are no leaks of the child's.
+  auto& known = one_per_process<Registry>();
+  const std::lock_guard lock(known.mutex);
+  for (const Checked pool : known.pools) {
     logging_failure("checking a pool at exit", [&] { visit(pool); });
   }
 }
@@ -75,22 +59,17 @@ void check_memory() {
 }  // namespace
 
 void add_exit_checks(Debugger& debugger, Backend* backend) {
-  Registry* known = the_registry;
-  if (!is_own(known)) {
-    auto made = std::make_unique<Registry>(known);
-    if (the_registry.compare_exchange_strong(known, made.get())) known = made.release();
-  }
-  const std::lock_guard lock(known->mutex);
+  auto& known = one_per_process<Registry>();
+  const std::lock_guard lock(known.mutex);
   // Once more for each device, so as to run before its driver's own handlers.
-  if (backend != nullptr && known->device_names.insert(backend->name()).second) {
+  if (backend != nullptr && known.device_names.insert(backend->name()).second) {
     (void)std::atexit(check_memory);
   }
-  known->pools.push_back({&debugger, backend});
+  known.pools.push_back({&debugger, backend});
 }
 
 void remove_exit_checks(Debugger& debugger) noexcept {
-  Registry& known = *the_registry;
-  if (!is_own(&known)) return;
+  auto& known = one_per_process<Registry>();
   const std::lock_guard lock(known.mutex);
   std::erase_if(known.pools, [&](Checked pool) { return pool.debugger == &debugger; });
 }

@@ -337,6 +337,20 @@ TEST_P(AForkedChild, HasAHostDeviceOfItsOwn) {
   }));
 }
 
+TEST_P(AForkedChild, FindsNoTableLockedByAThreadThatLooksUpAddresses) {
+  const Buffer block(Pool(device()), 512, Queue(device()));
+  const std::jthread other([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) std::ignore = pointer_info(block.data());
+  });
+  for (int child = 0; child < 20; ++child) {
+    ASSERT_TRUE(passes_in_child_without_drivers([&] {
+      ASSERT_FALSE(pointer_info(block.data()));
+      deallocate_sync(block.data());
+      expect_usable(Device(Backend::host));
+    }));
+  }
+}
+
 using AForkedChildOfCuda = InNewProgram;
 
 TEST_P(AForkedChildOfCuda, FreesOnRawAndPromisedStreamsAndGetsCudasError) {
