@@ -43,3 +43,9 @@ streampool_library(
         "//toolchain:threads",
     ],
 )
+
+filegroup(
+    name = "sources",
+    srcs = glob(["**/*pp"]),
+    visibility = ["//test/oracle:__pkg__"],
+)

@@ -1,5 +1,6 @@
 // What a backend owes the engine: plain memory, and queues with events. The rest is optional.
-// Any call may come from any thread, and reports an error by throwing Failure.
+// Any call may come from any thread, and reports an error by throwing Failure. One that throws has
+// given nothing back, unless the device is lost, so it may be made again.
 #pragma once
 
 #include <chrono>

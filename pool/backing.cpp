@@ -29,7 +29,8 @@ PageProvider* Backing::choose_mapper(const Surroundings& surroundings, Mapping m
 
 Backing::Backing(const Surroundings& surroundings, Mapping mapping, SlabSource& slabs, Quota& quota,
                  Owner& owner)
-    : slabs_(slabs),
+    : arrears_(surroundings.device.arrears()),
+      slabs_(slabs),
       mapper_(choose_mapper(surroundings, mapping)),
       granule_(std::max(mapper_ != nullptr ? mapper_->granularity() : slabs.granule(), kMinPage)),
       can_stitch_(mapper_ != nullptr && mapper_->maps_twice()),
@@ -39,8 +40,8 @@ Backing::Backing(const Surroundings& surroundings, Mapping mapping, SlabSource& 
 Backing::~Backing() {
   for (const auto& [address, size] : reservations_) RegionMap::remove(address, owner_);
   if (!pages_.empty()) return;
-  for (const auto& range : reservations_) {
-    logging_failure("dropping a pool", [&] { mapper_->unreserve({range.first, range.second}); });
+  for (const auto& [address, size] : reservations_) {
+    give_back(&PageProvider::unreserve, Extent{address, size});
   }
 }
 
@@ -59,7 +60,7 @@ void Backing::forget(Address reservation) noexcept {
 std::optional<Extent> Backing::reserve(std::size_t size) {
   const std::optional<Address> address = mapper().reserve(size, granule_, 0);
   if (!address) return std::nullopt;
-  Undo reserving([&] { mapper().unreserve({*address, size}); });
+  Undo reserving([&] { give_back(&PageProvider::unreserve, Extent{*address, size}); });
   remember({*address, size});
   reserving.keep();
   return Extent{*address, size};
@@ -108,9 +109,9 @@ bool Backing::map_page(Extent where) {
   });
   const std::optional<PageHandle> handle = mapper().create(where.size);
   if (!handle) return false;
-  Undo creating([&] { mapper().destroy(*handle); });
+  Undo creating([&] { give_back(&PageProvider::destroy, *handle); });
   if (!mapper().map(where, *handle, 0)) return false;
-  Undo mapping([&] { mapper().unmap(where); });
+  Undo mapping([&] { give_back(&PageProvider::unmap, where); });
   pages_.emplace(where.address, Page{where.size, handle});
   mapping.keep();
   creating.keep();
@@ -157,7 +158,7 @@ std::optional<Extent> Backing::try_slab(Shape shape, std::size_t size) {
   return slab;
 }
 
-bool Backing::release(Extent pages) {
+bool Backing::release(Extent pages) noexcept {
   const bool is_slab = is_plain(pages.address);
   if (is_slab) {
     ++driver_calls_;
@@ -165,12 +166,12 @@ bool Backing::release(Extent pages) {
     forget(pages.address);
     --slab_count_;
   } else {
-    mapper().unmap(pages);
+    give_back(&PageProvider::unmap, pages);
   }
   for (auto page = pages_.find(pages.address); page != pages_.end() && page->first < pages.end();) {
     const auto [size, handle] = page->second;
     page = pages_.erase(page);
-    if (handle) mapper().destroy(*handle);
+    if (handle) give_back(&PageProvider::destroy, *handle);
     quota_.refund(size);
   }
   return is_slab;
@@ -197,11 +198,11 @@ std::optional<Extent> Backing::map_window(const std::vector<Extent>& pieces) {
   return window;
 }
 
-void Backing::unmap_window(Extent mapped, Extent reservation) {
-  if (mapped.size != 0) mapper().unmap(mapped);
+void Backing::unmap_window(Extent mapped, Extent reservation) noexcept {
+  if (mapped.size != 0) give_back(&PageProvider::unmap, mapped);
   if (reservation.size == 0) return;
   forget(reservation.address);
-  mapper().unreserve(reservation);
+  give_back(&PageProvider::unreserve, reservation);
 }
 
 Extent Backing::page_at(Address address) const {

@@ -18,7 +18,8 @@
 namespace streampool::engine {
 
 /// What a pool holds of the driver's: addresses, and the pages behind them. A plain slab is a
-/// region with one page. One thread at a time may use it. A call that fails changes nothing.
+/// region with one page. One thread at a time may use it. A call that fails changes nothing, and
+/// none fails to give back.
 class Backing {
  public:
   Backing(const Surroundings& surroundings, Mapping mapping, SlabSource& slabs, Quota& quota,
@@ -42,12 +43,15 @@ class Backing {
   std::optional<Extent> allocate_slab(Shape shape, std::size_t wanted);
   /// Gives back whole, adjacent pages that no queue uses and no window maps. True if their region
   /// went with them.
-  bool release(Extent pages);
+  bool release(Extent pages) noexcept;
+  void release_all() noexcept {
+    while (!pages_.empty()) release(page_at(pages_.begin()->first));
+  }
 
   /// Maps runs of whole pages again, side by side, at new addresses.
   std::optional<Extent> map_window(const std::vector<Extent>& pieces);
   /// Either may be empty.
-  void unmap_window(Extent mapped, Extent reservation);
+  void unmap_window(Extent mapped, Extent reservation) noexcept;
 
   /// The span of the pages that lie wholly in `extent`; empty if there are none.
   [[nodiscard]] Extent whole_pages(Extent extent) const;
@@ -66,10 +70,16 @@ class Backing {
     std::optional<PageHandle> handle;
   };
 
-  /// For one call, which it counts.
+  /// For one call that takes, which it counts.
   PageProvider& mapper() {
+    arrears_.settle();
     ++driver_calls_;
     return *mapper_;
+  }
+  template <typename Held>
+  void give_back(void (PageProvider::*call)(Held), Held held) noexcept {
+    ++driver_calls_;
+    arrears_.pay(*mapper_, call, held);
   }
   std::optional<Extent> reserve(std::size_t size);
   void remember(Extent reservation);
@@ -77,6 +87,7 @@ class Backing {
   bool map_page(Extent where);
   std::optional<Extent> try_slab(Shape shape, std::size_t size);
 
+  Arrears& arrears_;
   SlabSource& slabs_;
   /// Null if the heap is made of slabs.
   PageProvider* const mapper_;

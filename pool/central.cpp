@@ -237,6 +237,17 @@ void Central::for_each_live(const std::function<void(const Block&)>& visit,
   });
 }
 
+std::size_t Central::held_back_slab_bytes() const {
+  std::size_t bytes = 0;
+  for (const Block* slot = homeless_slots_; slot != nullptr; slot = slot->next) {
+    bytes += slot->slab->extent.size;
+  }
+  for (const SharedBlock& shared : shared_) {
+    if (shared.block->is_small()) bytes += shared.block->slab->extent.size;
+  }
+  return bytes;
+}
+
 std::size_t Central::free_bytes() const {
   std::size_t bytes = held_back_bytes_;
   for (const Heap& heap : heaps_) bytes += heap.free_bytes();

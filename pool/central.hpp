@@ -77,6 +77,8 @@ class Central {
   [[nodiscard]] bool has_large_pending(const Timeline* except) const;
   /// Pending bytes included.
   [[nodiscard]] std::size_t free_bytes() const;
+  /// Of the slabs that pending slots keep from emptying. Some count twice.
+  [[nodiscard]] std::size_t held_back_slab_bytes() const;
 
   /// Is told of free memory, of work that may still touch it, and of its block if it is one.
   using FreeVisitor = std::function<void(Extent, Stamp, const Block*)>;

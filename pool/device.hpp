@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "pool/arrears.hpp"
 #include "pool/backend.hpp"
 #include "pool/family.hpp"
 #include "pool/group.hpp"
@@ -41,6 +42,7 @@ class Device {
   TimelineTable& timelines() { return timelines_; }
   /// To be used in place of the backend's own. Null where the device cannot map.
   PeerPages* pages() { return pages_ ? &*pages_ : nullptr; }
+  Arrears& arrears() { return arrears_; }
   /// The pools that draw on the same memory as one of this kind.
   Group& rivals(MemoryKind kind) { return is_host(kind) ? family_.host_pools() : pools_; }
 
@@ -65,6 +67,7 @@ class Device {
   Family& family_;
   TimelineTable timelines_;
   std::optional<PeerPages> pages_;
+  Arrears arrears_;
   Group pools_;
   /// Shared with the tasks that it gives to queues.
   std::shared_ptr<AsanView> asan_view_;

@@ -11,6 +11,7 @@ namespace streampool::engine {
 /// What a trim did, and what a later one may do.
 struct Trimmed {
   std::size_t released_bytes = 0;
+  /// At most. It is 0 only if no work holds any of the pool's free memory.
   std::size_t pending_bytes = 0;
 
   void operator+=(Trimmed other) {

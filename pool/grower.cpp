@@ -82,8 +82,12 @@ bool Grower::grow(const Step& step, Stamp stamp) {
 }
 
 std::optional<Extent> Grower::map_pages(Extent gap, std::size_t bytes, const Step& step) {
-  return backing_.map_pages(gap, std::max(bytes, std::min(step.least_bytes, gap.size)),
-                            step.largest_page);
+  // Others may have taken the room that the plan counted on.
+  const std::size_t ample = std::min(step.least_bytes, gap.size);
+  if (ample > round_up(bytes, kMinPage)) {
+    if (const auto pages = backing_.map_pages(gap, ample, step.largest_page)) return pages;
+  }
+  return backing_.map_pages(gap, bytes, step.largest_page);
 }
 
 std::optional<Extent> Grower::add_region(const Step& step) {
@@ -154,14 +158,13 @@ std::size_t Grower::shrink(std::size_t bytes) {
   }
   lock.unlock();
 
-  Undo taking([&] {
+  const Undo taking([&] {
     const std::lock_guard relock(central_);
     for (const Idle& one : idle) one.heap->give(one.range, {});
   });
   std::ranges::reverse(doomed);
   stitcher_.unmap_aliases(doomed);
   while (!idle.empty()) {
-    // If the driver fails on it, nobody knows what is left of it: it stays taken.
     const Idle one = idle.back();
     idle.pop_back();
     const bool region_is_gone = backing_.release(one.range->extent());

@@ -62,6 +62,8 @@ class Grower {
   Stitcher& stitcher() { return stitcher_; }
   [[nodiscard]] const Stitcher& stitcher() const { return stitcher_; }
   [[nodiscard]] const Backing& backing() const { return backing_; }
+  /// For the end of a pool that has never had a block.
+  void release_all() noexcept { backing_.release_all(); }
 
  private:
   std::optional<Extent> map_pages(Extent gap, std::size_t bytes, const Step& step);

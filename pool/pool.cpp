@@ -29,8 +29,10 @@ Pool::Pool(const Surroundings& surroundings, const Settings& settings)
       central_(*this, std::max<std::size_t>(settings.capacity.value_or(kUnlimited), 1)),
       supply_(surroundings, settings, central_, caches_, reclaimer_),
       graphs_(std::make_unique<GraphTable>(*this, device_)) {
-  if (debugger_)
-    supply_.before_each_trim([&debugger = *debugger_] { return debugger.empty_quarantine(); });
+  supply_.before_each_trim([this] {
+    graphs_->retry();
+    return debugger_ != nullptr ? debugger_->empty_quarantine() : 0;
+  });
   if (surroundings.loan) {
     supply_.adopt(loan_.emplace(*surroundings.loan, *this).shadow());
   } else if (settings.release_after) {
@@ -39,7 +41,7 @@ Pool::Pool(const Surroundings& surroundings, const Settings& settings)
   }
 }
 
-Pool::~Pool() = default;
+Pool::~Pool() { supply_.close(); }
 
 QueueCache& Pool::add_queue(Timeline& queue) {
   {
@@ -158,6 +160,8 @@ void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
   // A tag, a use on this very queue, or a wait that the program has made, is no reason for an
   // event.
   if (is_last_user(block, queue)) {
+    // Its event may fail, and the block then keeps its notes.
+    if (queue.is_eager()) return deallocate_with_event(block, queue, cache);
     notes_.forget(block);
     return deallocate_alone(block, queue, cache);
   }
@@ -173,7 +177,8 @@ void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
 }
 
 void Pool::deallocate_with_event(Block& block, Timeline& queue, QueueCache& cache) {
-  const Stamp stamp = queue.close();
+  const Stamp stamp = queue.is_eager() ? queue.close() : queue.try_close();
+  notes_.forget(block);
   cache.lock();
   take_back(block, stamp, cache);
 }
@@ -189,7 +194,7 @@ void Pool::spill(const Block& surplus, Timeline& queue, QueueCache& cache) {
   const bool is_event_due =
       cache.is_event_due(kBuckets[bucket].size * count, supply_.event_allowance());
   lock.unlock();
-  if (is_event_due && !queue.is_eager()) queue.close();
+  if (is_event_due && !queue.is_eager()) queue.try_close();
 }
 
 void Pool::deallocate_on_host(Address address) {

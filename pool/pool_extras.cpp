@@ -22,7 +22,11 @@ Address Pool::allocate_with_extras(std::size_t size, std::size_t alignment, Time
     if (observer_ != nullptr) observer_->after_slow_call();
     return 0;
   }
-  Undo allocating([&] { deallocate_any(*block, queue); });
+  Undo allocating([&] {
+    // A fill may be under way. A free on the host needs no further driver call.
+    restamp(*block, queue.is_host() ? queue.whole_device().now() : queue.try_close());
+    deallocate_any(*block, device_.timelines().host());
+  });
   const Address address = prepare_contents(*block, alignment, queue);
   allocating.keep();
   if (observer_ != nullptr) {
@@ -61,6 +65,7 @@ Address Pool::prepare_contents(Block& block, std::size_t alignment, Timeline& qu
 
 // After an allocation has failed. True if it is worth trying again.
 bool Pool::make_room(std::size_t size, int& failures) {
+  if (graphs_->retry()) return true;
   if (debugger_ != nullptr && debugger_->give_way(++failures)) return true;
   failures = 0;
   return ask_program_for_memory(size);

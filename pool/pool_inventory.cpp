@@ -156,7 +156,12 @@ Inventory Pool::inventory() {
   central_lock.unlock();
   caches_lock.unlock();
 
-  for (Inventory::Item& item : all.items) item.extent.address = to_program(item.extent.address);
+  // Counted again, since work may have finished between the count and the list.
+  all.stats.pending_bytes = 0;
+  for (Inventory::Item& item : all.items) {
+    item.extent.address = to_program(item.extent.address);
+    if (item.state == Inventory::State::kPending) all.stats.pending_bytes += item.extent.size;
+  }
   return all;
 }
 

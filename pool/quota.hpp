@@ -44,6 +44,8 @@ class Quota {
   [[nodiscard]] std::size_t headroom(Bound bound) const;
   [[nodiscard]] std::size_t headroom() const;
   [[nodiscard]] Bound last_refuser() const { return last_refuser_; }
+  /// Under the next bound, other pools may give way, so it is too early to count that one.
+  [[nodiscard]] std::size_t headroom_at_refusal() const { return headroom(last_refuser()); }
   /// No larger request can be met, whatever is freed.
   [[nodiscard]] std::size_t capacity() const;
   /// What a lower limit, its own or its budget's, has left above it.

@@ -27,7 +27,8 @@ SharingProvider* choose_sharing(const Surroundings& surroundings, Mapping mappin
 }  // namespace
 
 SlabSource::SlabSource(const Surroundings& surroundings, Mapping mapping)
-    : plain_(surroundings.memory()),
+    : arrears_(surroundings.device.arrears()),
+      plain_(surroundings.memory()),
       sharing_(choose_sharing(surroundings, mapping)),
       mapper_(surroundings.device.pages()),
       granule_(sharing_ != nullptr ? std::max(sharing_->registrable_granularity(), kMinPage)
@@ -45,22 +46,26 @@ AsanView* SlabSource::asan_view(const Surroundings& surroundings, Mapping mappin
 }
 
 std::optional<Address> SlabSource::allocate(std::size_t size) {
+  arrears_.settle();
   const std::optional<Address> address =
       sharing_ == nullptr ? plain_.allocate(size) : allocate_page(size);
-  if (address && asan_ != nullptr) asan_->add_slab({*address, size}, this);
+  if (!address || asan_ == nullptr) return address;
+  Undo allocating([&] { deallocate({*address, size}); });
+  asan_->add_slab({*address, size}, this);
+  allocating.keep();
   return address;
 }
 
 std::optional<Address> SlabSource::allocate_page(std::size_t size) {
   const std::optional<PageHandle> page = sharing_->create_registrable(size);
   if (!page) return std::nullopt;
-  Undo creating([&] { mapper_->destroy(*page); });
+  Undo creating([&] { arrears_.pay(*mapper_, &PageProvider::destroy, *page); });
   const std::optional<Address> address = mapper_->reserve(size, granule_, 0);
   if (!address) return std::nullopt;
   const Extent slab{*address, size};
-  Undo reserving([&] { mapper_->unreserve(slab); });
+  Undo reserving([&] { arrears_.pay(*mapper_, &PageProvider::unreserve, slab); });
   if (!mapper_->map(slab, *page, 0)) return std::nullopt;
-  Undo mapping([&] { mapper_->unmap(slab); });
+  Undo mapping([&] { arrears_.pay(*mapper_, &PageProvider::unmap, slab); });
   if (!mapper_->set_access(slab, Access::kReadWrite)) return std::nullopt;
   pages_.emplace(slab.address, *page);
   mapping.keep();
@@ -69,12 +74,12 @@ std::optional<Address> SlabSource::allocate_page(std::size_t size) {
   return address;
 }
 
-void SlabSource::deallocate(Extent memory) {
+void SlabSource::deallocate(Extent memory) noexcept {
   if (asan_ != nullptr) asan_->remove_slab(memory.address);
-  if (sharing_ == nullptr) return plain_.deallocate(memory);
-  mapper_->unmap(memory);
-  mapper_->destroy(pages_.extract(memory.address).mapped());
-  mapper_->unreserve(memory);
+  if (sharing_ == nullptr) return arrears_.pay(plain_, &MemoryProvider::deallocate, memory);
+  arrears_.pay(*mapper_, &PageProvider::unmap, memory);
+  arrears_.pay(*mapper_, &PageProvider::destroy, pages_.extract(memory.address).mapped());
+  arrears_.pay(*mapper_, &PageProvider::unreserve, memory);
 }
 
 }  // namespace streampool::engine

@@ -32,7 +32,7 @@ class SlabSource {
 
   // As MemoryProvider's.
   std::optional<Address> allocate(std::size_t size);
-  void deallocate(Extent memory);
+  void deallocate(Extent memory) noexcept;
   [[nodiscard]] bool blocks_to_deallocate() const {
     return sharing_ == nullptr && plain_.blocks_to_deallocate();
   }
@@ -40,6 +40,7 @@ class SlabSource {
  private:
   std::optional<Address> allocate_page(std::size_t size);
 
+  Arrears& arrears_;
   MemoryProvider& plain_;
   /// Null unless each allocation is a page.
   SharingProvider* const sharing_;

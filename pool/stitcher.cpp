@@ -109,6 +109,7 @@ void Stitcher::evict(std::size_t count_allowed, std::size_t bytes_allowed) {
   });
   std::ranges::sort(idle, {}, &Window::last_use);
   std::vector<Closing> closings;
+  closings.reserve(idle.size());  // A window that is removed must be closed.
   for (const Window* window : idle) {
     if (!is_over()) break;
     closings.push_back({{window->reservation.address, window->size}, window->reservation});
@@ -123,6 +124,7 @@ void Stitcher::evict(std::size_t count_allowed, std::size_t bytes_allowed) {
 void Stitcher::unmap_aliases(const std::vector<Extent>& pages) {
   std::vector<Closing> closings;
   std::unique_lock lock(central_);
+  closings.reserve(central_.windows().count());
   central_.windows().for_each([&](Window& window) {
     const std::size_t kept = bytes_before(window, pages);
     if (kept == window.size) return;

@@ -207,7 +207,7 @@ void Supply::order(Block* blocks, const Claim& claim, Misses& cost) {
   Stamp ordered = claim.own();
   if (!claim.awaited().empty()) {
     for (const Stamp stamp : claim.awaited()) claim.queue().wait_for(stamp);
-    ordered = claim.queue().close();
+    ordered = claim.queue().cover_wait();
     ++waits_;
     ++cost.waits;
   }
@@ -247,8 +247,8 @@ Supply::Outcome Supply::try_every_source(Errand& errand) {
   }
   if (Block* const block = remake(errand, by_waiting)) return {block};
   const std::size_t outside = rivals.pending_bytes + unpooled;
-  return {.is_worth_waiting =
-              (idle.is_work_pending || outside != 0) && missing <= quota_.headroom() + outside};
+  return {.is_worth_waiting = (idle.is_work_pending || outside != 0) &&
+                              less_or_zero(missing, outside) <= quota_.headroom_at_refusal()};
 }
 
 Block* Supply::obtain_unpooled(Shape shape, Misses& cost) {
@@ -264,11 +264,12 @@ Block* Supply::obtain_unpooled(Shape shape, Misses& cost) {
     review_headroom(0);
     if (block != nullptr) return block;
     lock.unlock();
-    Trimmed trimmed = trim(shape.size);
+    Trimmed trimmed = trim(shape.size + quota_.excess());
     if (trimmed.released_bytes < shape.size) trimmed += trim_rivals(shape.size);
     if (trimmed.released_bytes != 0) continue;
     const bool is_worth_waiting =
-        trimmed.pending_bytes != 0 && shape.size <= quota_.headroom() + trimmed.pending_bytes;
+        trimmed.pending_bytes != 0 &&
+        less_or_zero(shape.size, trimmed.pending_bytes) <= quota_.headroom_at_refusal();
     if (!(is_worth_waiting && patience.pause()) && round >= kMinRounds) return nullptr;
   }
 }
@@ -282,7 +283,7 @@ std::size_t Supply::release_unpooled() {
 // Idle pages that are in another zone, or cannot be stitched, are made anew side by side.
 Block* Supply::remake(Errand& errand, Means means) {
   for (const Aim aim : {Aim::kLeastMemory, Aim::kNoWindow}) {
-    if (shrink(errand.request.heap_shape().size) == 0) break;
+    if (shrink(errand.request.heap_shape().size + quota_.excess()) == 0) break;
     means.aim = aim;
     if (Block* const block = extend(errand, means)) return block;
   }
@@ -296,7 +297,7 @@ Supply::Idle Supply::gather_idle() {
   const std::lock_guard lock(central_);
   central_.dismantle_empty_slabs();
   central_.shed_spread_stamps();
-  return {.free_bytes = central_.free_bytes(),
+  return {.free_bytes = central_.free_bytes() + central_.held_back_slab_bytes(),
           .pending_bytes = central_.pending_bytes(nullptr),
           .is_work_pending = !central_.unfinished_work().empty(),
           .headroom_under_limit = quota_.headroom(Quota::Bound::kLimit)};
@@ -305,7 +306,7 @@ Supply::Idle Supply::gather_idle() {
 Trimmed Supply::trim_rivals(std::size_t bytes) {
   switch (quota_.last_refuser()) {
     case Quota::Bound::kBudget:
-      return quota_.budget()->pools().trim(bytes, this);
+      return quota_.budget()->pools().trim(bytes + quota_.excess(), this);
     case Quota::Bound::kDevice:
       return rivals_.trim(bytes, this);
     case Quota::Bound::kLimit:
@@ -315,15 +316,20 @@ Trimmed Supply::trim_rivals(std::size_t bytes) {
 }
 
 Trimmed Supply::trim(std::size_t bytes) {
+  device_.arrears().settle();
   if (bytes == 0 || quota_.reserved() == 0) return {};
   const std::size_t aim = less_or_zero(quota_.reserved(), bytes);
   const std::size_t held = before_trim_ ? before_trim_() : 0;
   const std::size_t unpooled = release_unpooled();
-  const std::size_t pending = gather_idle().pending_bytes + unpooled_.pending_bytes() + held;
-  const std::size_t released = unpooled + shrink(less_or_zero(bytes, unpooled));
+  const Idle idle = gather_idle();
+  const std::size_t pooled = shrink(less_or_zero(bytes, unpooled));
+  // One pending byte can hold a whole page or slab, and one held block the pages around it.
+  const std::size_t later =
+      idle.pending_bytes + held != 0 ? less_or_zero(idle.free_bytes, pooled) + held : 0;
   // Even one that gives nothing back empties the caches.
   if (observer_ != nullptr) observer_->on_trimmed(aim);
-  return {released, pending};
+  device_.arrears().settle();
+  return {unpooled + pooled, later + unpooled_.pending_bytes()};
 }
 
 std::size_t Supply::shrink(std::size_t bytes) {
@@ -389,6 +395,13 @@ void Supply::review_event_allowance() {
                                  : caches_.count();
   const bool is_tight = is_near_limit_ || bound != kUnlimited;
   event_allowance_ = queues <= 1 ? kNoEvents : is_tight ? kEventAtEveryFree : kBytesBetweenEvents;
+}
+
+void Supply::close() noexcept {
+  among_rivals_.reset();
+  in_budget_.reset();
+  // A pool whose opening failed may have its initial size, and nobody has trimmed it.
+  if (caches_.count() == 0) grower_.release_all();
 }
 
 void Supply::reset_peak() {

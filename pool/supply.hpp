@@ -52,6 +52,8 @@ class Supply final : public Group::Member {
   /// `release` runs first in each trim, and gives the bytes that it still holds for pending work.
   /// For before the pool has any memory.
   void before_each_trim(std::function<std::size_t()> release) { before_trim_ = std::move(release); }
+  /// For the pool's end, before what its trims call has gone.
+  void close() noexcept;
   Trimmed trim(std::size_t bytes) override;
   /// Until no more than `bytes` are reserved, or nothing is idle.
   Trimmed trim_to(std::size_t bytes) { return trim(less_or_zero(quota_.reserved(), bytes)); }
@@ -99,6 +101,7 @@ class Supply final : public Group::Member {
   };
 
   struct Idle {
+    /// With the slabs that may come free when pending work ends.
     std::size_t free_bytes = 0;
     /// Of the free bytes.
     std::size_t pending_bytes = 0;

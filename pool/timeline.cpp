@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "pool/undo.hpp"
+#include "pool/log.hpp"
 
 namespace streampool::engine {
 
@@ -34,9 +34,7 @@ void Timeline::detach(Tie tie) {
     owes_last_event_ = true;
     return;
   }
-  Undo recording([&] { owes_last_event_ = true; });
-  record_mark(std::min(mark_count_, kMaxMarks));
-  recording.keep();
+  close_for_polling();
 }
 
 void Timeline::prepare_for_capture() {
@@ -47,7 +45,7 @@ void Timeline::prepare_for_capture() {
 void Timeline::catch_up_after_capture() {
   const std::lock_guard lock(lock_);
   if (!owes_last_event_) return;
-  record_mark(std::min(mark_count_, kMaxMarks));
+  close_for_polling(/*is_for_all=*/true);
   owes_last_event_ = false;
 }
 
@@ -71,6 +69,16 @@ std::optional<QueueHandle> Timeline::last_queue() {
 Stamp Timeline::close() {
   const std::lock_guard lock(lock_);
   return close_locked();
+}
+
+Stamp Timeline::try_close() noexcept {
+  try {
+    return close();
+  } catch (const std::exception& failure) {
+    log_failure("recording an event", failure);
+    // Advanced, so that the timeline is not taken for drained.
+    return {this, open_.fetch_add(1)};
+  }
 }
 
 Stamp Timeline::close_from_outside() {
@@ -100,41 +108,43 @@ Stamp Timeline::close_locked() {
 void Timeline::close_late(Epoch epoch) {
   const std::lock_guard lock(lock_);
   const Epoch covered = mark_count_ == 0 ? finished() : marks_[mark_count_ - 1].epoch;
-  const bool may_record = tie_ == Tie::kWholeDevice || owes_last_event_
-                              ? !family_.is_capture_known()
-                              : tie_ == Tie::kPromised && !family_.is_capture_announced();
-  if (epoch > covered && may_record) close_late_locked();
+  // An eager queue is out of reach here. It has an open epoch only where an event failed.
+  const bool is_for_all = is_eager();
+  const bool may_record =
+      !(is_for_all ? family_.is_capture_known() : family_.is_capture_announced());
+  if (epoch > covered && may_record) close_late_locked(is_for_all);
 }
 
-void Timeline::close_late_locked() {
+void Timeline::close_late_locked(bool is_for_all) {
   // A late event must not replace one that may be waited on. A queue with no room is busy anyway.
-  if (mark_count_ >= kMaxMarks) poll_locked();
-  if (mark_count_ < kMaxMarks) record_mark(mark_count_);
+  if (mark_count_ == kMaxMarks) poll_locked();
+  if (mark_count_ < kMaxMarks) record_mark(mark_count_, is_for_all);
 }
 
-// A free's event must not move past a wait that came after it. So with no room, it is an older
-// mark that gives way to the newest free's.
-Epoch Timeline::close_after_wait() {
+Stamp Timeline::cover_wait() {
+  if (!is_eager()) return now();
   const std::lock_guard lock(lock_);
-  if (mark_count_ >= kMaxMarks) {
-    if (!is_newest_mark_a_wait_) std::swap(marks_[mark_count_ - 2], marks_[mark_count_ - 1]);
-    --mark_count_;
-  }
-  const Epoch epoch = record_mark(mark_count_);
-  is_newest_mark_a_wait_ = true;
-  return epoch;
+  return {this, close_for_polling()};
 }
 
-Epoch Timeline::record_mark(std::size_t position) {
+// The newest free's event must not move past work that came after it. So with no room, it is an
+// older mark that gives way to that one.
+Epoch Timeline::close_for_polling(bool is_for_all) {
+  if (mark_count_ == kMaxMarks) {
+    Mark& newest = marks_[--mark_count_];
+    if (can_wait_for(newest.epoch)) std::swap(marks_[mark_count_ - 1], newest);
+  }
+  return record_mark(mark_count_, is_for_all);
+}
+
+Epoch Timeline::record_mark(std::size_t position, bool is_for_all) {
   // Advance, then record: a free that read the old epoch had enqueued its work before the event.
   const Epoch epoch = open_.fetch_add(1);
   Mark& mark = marks_[position];
-  mark.event = tie_.load(std::memory_order_relaxed) == Tie::kWholeDevice || owes_last_event_
-                   ? queues_.record_all(mark.event)
-                   : queues_.record(queue_, mark.event);
-  mark.epoch = epoch;
+  is_for_all |= tie_.load(std::memory_order_relaxed) == Tie::kWholeDevice;
+  mark = {epoch, is_for_all ? queues_.record_all(mark.event) : queues_.record(queue_, mark.event),
+          is_for_all};
   mark_count_ = position + 1;
-  is_newest_mark_a_wait_ = false;
   return epoch;
 }
 
@@ -188,7 +198,11 @@ void Timeline::wait_for(Stamp other) {
   const std::lock_guard lock(source.lock_);
   if (other.is_finished()) return;
   const std::span marks(source.marks_.data(), source.mark_count_);
-  queues_.wait(queue_, std::ranges::lower_bound(marks, other.epoch, {}, &Mark::epoch)->event);
+  // The whole device includes this queue, and whatever depends on it.
+  const auto covers = [&](const Mark& mark) {
+    return mark.epoch >= other.epoch && !mark.is_for_all;
+  };
+  queues_.wait(queue_, std::ranges::find_if(marks, covers)->event);
 }
 
 StampSet Timeline::history() {
@@ -201,7 +215,7 @@ StampSet Timeline::history() {
 
 void Timeline::learn(const StampSet& history) {
   if (std::ranges::all_of(history, [&](Stamp stamp) { return stamp.precedes(*this); })) return;
-  const Epoch since = is_eager() ? close_after_wait() : now().epoch;
+  const Epoch since = cover_wait().epoch;
   const std::lock_guard lock(followed_lock_);
   follows_since_ = std::max(follows_since(), since);
   followed_.drop_finished();

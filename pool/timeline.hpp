@@ -61,8 +61,13 @@ class alignas(64) Timeline {
   /// Covers the same with an event, on which other queues may wait. For a call that passed this
   /// queue, promised or not.
   Stamp close();
+  /// The same for a call that must not fail. If the event does, that is logged, and the stamp
+  /// awaits a late one.
+  Stamp try_close() noexcept;
   /// The cheaper of the two that will do.
   Stamp cover() { return is_eager() ? close() : now(); }
+  /// Like `cover`, after a wait. It is no free, so no queue may wait for it.
+  Stamp cover_wait();
   /// Like `close`, from a call that did not pass this queue. For a raw queue that takes an event
   /// for the whole device. Where an event could void a capture, the stamp is left open.
   Stamp close_from_outside();
@@ -120,14 +125,16 @@ class alignas(64) Timeline {
   struct Mark {
     Epoch epoch = 0;
     EventHandle event = EventHandle::kNone;
+    /// Its event is for the whole device.
+    bool is_for_all = false;
   };
   static constexpr std::size_t kMaxMarks = 32;
 
   Stamp close_locked();
-  void close_late_locked();
+  void close_late_locked(bool is_for_all = false);
   void poll_locked();
-  Epoch close_after_wait();
-  Epoch record_mark(std::size_t position);
+  Epoch close_for_polling(bool is_for_all = false);
+  Epoch record_mark(std::size_t position, bool is_for_all = false);
   void finish(Epoch epoch);
 
   std::atomic<Epoch> open_{1};
@@ -152,12 +159,10 @@ class alignas(64) Timeline {
   QueueProvider& queues_;
   Timeline& whole_device_;
   QueueHandle queue_{};
-  /// Unfinished marks come first, oldest first; the rest keep their events as spares. The extra
-  /// place is for `detach`.
-  std::array<Mark, kMaxMarks + 1> marks_;
+  /// Unfinished marks come first, oldest first; the rest keep their events as spares.
+  std::array<Mark, kMaxMarks> marks_;
   std::size_t mark_count_ = 0;
-  bool is_newest_mark_a_wait_ = false;
-  /// The promise ended during a capture on the queue, or its last event failed.
+  /// The promise ended during a capture on the queue.
   bool owes_last_event_ = false;
 };
 

@@ -114,7 +114,10 @@ Pool Device::default_pool(MemoryKind kind) const {
 bool Device::can_access_peer(const Device& owner) const {
   DeviceState& own = memory_home(*this);
   DeviceState& theirs = memory_home(owner);
-  return &own != &theirs && &own.family() == &theirs.family() &&
+  // Access to mapped memory is granted through the peer's own calls for pages.
+  const bool reaches_pages =
+      own.backend().pages() != nullptr || theirs.backend().pages() == nullptr;
+  return &own != &theirs && &own.family() == &theirs.family() && reaches_pages &&
          publicly([&] { return own.backend().can_access_peer(theirs.backend()); });
 }
 

@@ -180,9 +180,11 @@ void PoolManager::close_all(FamilyState& family) {
     for (const std::shared_ptr<ManagedPool>& pool : pools) forget(*pool);
   }
   for (const std::shared_ptr<ManagedPool>& pool : pools) {
-    engine::Patience patience(pool->home().queues(), pool->settings().max_wait);
-    while (pool->supply().trim(engine::kUnlimited).pending_bytes != 0 && patience.pause()) {
-    }
+    logging_failure("dropping a device", [&] {
+      engine::Patience patience(pool->home().queues(), pool->settings().max_wait);
+      while (pool->supply().trim(engine::kUnlimited).pending_bytes != 0 && patience.pause()) {
+      }
+    });
   }
 }
 

@@ -18,7 +18,7 @@ Address GraphTable::allocate(const Heap& heap, std::size_t size, std::size_t ali
   lock.unlock();
   if (address == 0) address = grow(heap, size, alignment, take);
   if (address != 0 && pool_.settings().zero_init) {
-    Undo allocating([&] { deallocate(address, queue); });
+    Undo allocating([&] { abandon(*heap, address); });
     fill_with_zeros(queue.backend(), queue.queue(), {address, round_up(size, kMinAlignment)});
     record_use(address, queue);
     allocating.keep();
@@ -44,7 +44,7 @@ Address GraphTable::allocate(Heap heap, std::size_t size, std::size_t alignment,
   lock.unlock();
   if (address == 0) address = grow(heap, size, alignment, take);
   if (address != 0 && pool_.settings().zero_init) {
-    Undo allocating([&] { deallocate(address, queue); });
+    Undo allocating([&] { abandon(*heap, address); });
     fill_with_zeros(queue.earlier.backend(), queue.handle,
                     {address, round_up(size, kMinAlignment)});
     lock.lock();
@@ -55,41 +55,40 @@ Address GraphTable::allocate(Heap heap, std::size_t size, std::size_t alignment,
   return address;
 }
 
+// Its chunk awaits the capture's graph, or for memory that the program holds, the whole device.
+void GraphTable::abandon(GraphHeap& heap, Address address) {
+  const std::lock_guard lock(mutex_);
+  heap.abandon(address);
+}
+
 void GraphTable::deallocate(Address address, CapturingQueue queue) {
   const Caution caution(device_.family());
-  Returns returns;
   std::unique_lock lock(mutex_);
   const std::optional<Place> place = find_place(queue);
   // Each launch may use a block from elsewhere again, whatever the free says.
   const Heap heap = place ? heap_within(*place, address) : heap_of(address);
   if (defer_free(address, [&] { return queue.earlier.now(); })) return;
-  if (heap != nullptr) {
-    const Position position = place ? place->position : Position(device_.timelines().host());
-    heap->note_earlier_work(address, queue.earlier.now(), position.capture());
-    deallocate_in(*heap, address, position, returns);
-  } else {
+  if (heap == nullptr) {
     add_work(address, queue.earlier.now());
-    returns.try_emplace(address);
+    lock.unlock();
+    return pool_.deallocate_on_host(address);
   }
+  const Position position = place ? place->position : Position(device_.timelines().host());
+  heap->note_earlier_work(address, queue.earlier.now(), position.lineage());
+  shed_chunks(*heap, heap->deallocate(address, position));
   lock.unlock();
-  give_back(returns);
+  give_back_chunks();
 }
 
 bool GraphTable::deallocate_locking(Address address, Timeline& queue) {
-  Returns returns;
   std::unique_lock lock(mutex_);
   if (defer_free(address, [&] { return queue.cover(); })) return true;
   const Heap heap = heap_of(address);
   if (heap == nullptr) return false;
-  deallocate_in(*heap, address, Position(queue), returns);
+  shed_chunks(*heap, heap->deallocate(address, Position(queue)));
   lock.unlock();
-  give_back(returns);
+  give_back_chunks();
   return true;
-}
-
-void GraphTable::deallocate_in(GraphHeap& heap, Address address, const Position& position,
-                               Returns& returns) {
-  shed_chunks(heap, heap.deallocate(address, position), returns);
 }
 
 // False unless a graph keeps the block.
@@ -106,8 +105,7 @@ bool GraphTable::defer_free(Address address, const std::function<Stamp()>& cover
 }
 
 void GraphTable::add_work(Address address, Stamp stamp) {
-  if (const Heap heap = heap_of(address))
-    return heap->note_earlier_work(address, stamp, kNoCapture);
+  if (const Heap heap = heap_of(address)) return heap->note_earlier_work(address, stamp, nullptr);
   StampSet work;
   work.add(stamp);
   pool_.add_work(address, work);

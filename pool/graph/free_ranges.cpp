@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <iterator>
+#include <new>
+
+#include "pool/undo.hpp"
 
 namespace streampool::engine {
 
@@ -9,7 +12,9 @@ void FreeRanges::add(Range range) {
   const Extent extent = range.extent;
   if (extent.size == 0) return;
   by_address_.emplace(extent.address, std::move(range));
+  Undo adding([&] { by_address_.erase(extent.address); });
   by_size_.emplace(extent.size, extent.address);
+  adding.keep();
 }
 
 FreeRanges::Range FreeRanges::remove(Ranges::iterator range) {
@@ -66,7 +71,12 @@ FreeRanges::Range FreeRanges::take_at(Extent extent) {
   Range taken{.extent = {extent.address, 0}};
   while (taken.extent.size < extent.size) {
     const Address start = taken.extent.end();
-    Range range = remove(std::prev(by_address_.upper_bound(start)));
+    const auto above = by_address_.upper_bound(start);
+    // Only a lack of host memory can have lost a range.
+    if (above == by_address_.begin() || !std::prev(above)->second.extent.contains(start)) {
+      throw std::bad_alloc();
+    }
+    Range range = remove(std::prev(above));
     const std::size_t size = std::min(range.extent.end(), extent.end()) - start;
     const Range part = cut(std::move(range), {start, size});
     taken.extent.size += size;

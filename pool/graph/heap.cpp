@@ -6,12 +6,15 @@
 #include <utility>
 
 #include "pool/failure.hpp"
+#include "pool/undo.hpp"
 
 namespace streampool::engine {
 
 void GraphHeap::add_chunk(Extent chunk, Address region) {
   chunks_.emplace(chunk.address, Chunk{chunk, region});
+  Undo adding([&] { chunks_.erase(chunk.address); });
   free_.add({.extent = chunk, .region = region});
+  adding.keep();
 }
 
 std::vector<Extent> GraphHeap::chunks() const {
@@ -21,8 +24,8 @@ std::vector<Extent> GraphHeap::chunks() const {
   return extents;
 }
 
-std::vector<Extent> GraphHeap::take_empty_chunks(Extent extent) {
-  std::vector<Extent> empty;
+void GraphHeap::take_empty_chunks(Extent extent,
+                                  const std::function<void(Address)>& on_each) noexcept {
   auto next = at_or_before(chunks_, extent.address);
   if (next == chunks_.end()) next = chunks_.begin();
   while (next != chunks_.end() && next->first < extent.end()) {
@@ -32,10 +35,9 @@ std::vector<Extent> GraphHeap::take_empty_chunks(Extent extent) {
       ++next;
       continue;
     }
-    empty.push_back(chunk);
+    on_each(chunk.address);
     next = chunks_.erase(next);
   }
-  return empty;
 }
 
 Address GraphHeap::allocate(std::size_t size, std::size_t alignment, const Position& position) {
@@ -55,6 +57,7 @@ Address GraphHeap::allocate(std::size_t size, std::size_t alignment, const Posit
   const Address address = range->extent.address;
   Block block{.range = std::move(*range), .requested = size};
   block.origin.capture = position.capture();
+  block.lineage = position.lineage();
   if (position.queue() != nullptr) block.origin.queue = TimelineTable::pin(*position.queue());
   live_.emplace(address, std::move(block));
   return address;
@@ -89,8 +92,11 @@ Hazard GraphHeap::cover(const Block& block, const Position& position) {
     const CaptureId present = point ? point->capture : kNoCapture;
     if (point) hazard.add(*point);
     if (capture != kNoCapture && capture != present) hazard.add({capture, Hazard::kAnywhere});
-    if (point && (present == capture || present == block.origin.capture)) continue;
-    if (user.get() != queue) hazard.stamps.add(user->close_from_outside());
+    if (point && present == capture) {
+      hazard.before_capture.add(user->now());
+    } else if (user.get() != queue) {
+      hazard.stamps.add(user->close_from_outside());
+    }
   }
   return hazard;
 }
@@ -98,15 +104,14 @@ Hazard GraphHeap::cover(const Block& block, const Position& position) {
 Extent GraphHeap::deallocate(Address address, const Position& position) {
   const Block& block = block_at(address);
   const Extent extent = block.range.extent;
-  add_free({extent, block.range.region, cover(block, position)}, position);
-  live_.erase(address);
-  return extent;
-}
-
-void GraphHeap::add_free(FreeRanges::Range range, const Position& position) {
+  FreeRanges::Range range{extent, block.range.region, cover(block, position)};
   for (const Stamp stamp : range.hazard.stamps) work_.add(stamp);
   for (const Stamp stamp : range.hazard.before_capture) work_.add(stamp);
-  free_.add_and_merge(std::move(range), position);
+  live_.erase(address);
+  // The block is free whatever happens. A range that is lost comes back with its chunk.
+  logging_failure("freeing a graph's block",
+                  [&] { free_.add_and_merge(std::move(range), position); });
+  return extent;
 }
 
 void GraphHeap::record_use(Address address, Timeline& queue, CaptureId capture) {
@@ -121,11 +126,11 @@ void GraphHeap::note_work_at(Address address, const Position& position) {
   position.summarize(block_at(address).range.hazard);
 }
 
-void GraphHeap::note_earlier_work(Address address, Stamp stamp, CaptureId present) {
+void GraphHeap::note_earlier_work(Address address, Stamp stamp, const Lineage* capturing) {
   Block& block = block_at(address);
-  if (present == kNoCapture || present != block.origin.capture) {
-    block.range.hazard.before_capture.add(stamp);
-  }
+  const bool is_origin = capturing != nullptr && capturing == block.lineage &&
+                         capturing->point().capture == block.origin.capture;
+  if (!is_origin) block.range.hazard.before_capture.add(stamp);
 }
 
 std::shared_ptr<const void> GraphHeap::lifetime_of(Address address) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <iterator>
 #include <map>
 #include <memory>
@@ -20,18 +21,21 @@ class GraphHeap {
  public:
   void add_chunk(Extent chunk, Address region);
   /// Forgets the chunks that overlap `extent` and have no live block. It allocates no more then.
-  std::vector<Extent> take_empty_chunks(Extent extent);
+  void take_empty_chunks(Extent extent, const std::function<void(Address)>& on_each) noexcept;
 
   /// 0 if it needs another chunk.
   Address allocate(std::size_t size, std::size_t alignment, const Position& position);
   // These take a live block, and throw for any other address.
   /// Gives what was freed.
   Extent deallocate(Address address, const Position& position);
+  /// For a block that the program never got. Its memory stays unused until its chunk goes.
+  void abandon(Address address) noexcept { live_.erase(address); }
   void record_use(Address address, Timeline& queue, CaptureId capture);
   /// Wherever the block is freed, its memory awaits what `position`, in a capture, follows.
   void note_work_at(Address address, const Position& position);
-  /// Work outside captures that may be on the block, unless `present` allocated it.
-  void note_earlier_work(Address address, Stamp stamp, CaptureId present);
+  /// A queue's work outside captures, which may be on the block unless the queue, as `capturing`,
+  /// allocated it.
+  void note_earlier_work(Address address, Stamp stamp, const Lineage* capturing);
   std::shared_ptr<const void> lifetime_of(Address address);
 
   /// The one that holds `address`, with the size that was asked for.
@@ -66,6 +70,8 @@ class GraphHeap {
     std::size_t requested = 0;
     /// It has a queue unless it was in a capture, or the block was restored.
     User origin;
+    /// In `origin.capture`. It is only compared.
+    const Lineage* lineage = nullptr;
     std::vector<User> users;
     std::shared_ptr<const void> lifetime;
   };
@@ -75,7 +81,6 @@ class GraphHeap {
   };
 
   Block& block_at(Address address);
-  void add_free(FreeRanges::Range range, const Position& position);
   void check_restorable(std::span<const Extent> blocks) const;
   static Hazard cover(const Block& block, const Position& position);
 

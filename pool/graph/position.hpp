@@ -62,6 +62,8 @@ class Position {
 
   /// Null in a capture.
   [[nodiscard]] Timeline* queue() const { return queue_; }
+  /// Null outside one.
+  [[nodiscard]] const Lineage* lineage() const { return lineage_; }
   [[nodiscard]] CaptureId capture() const {
     return lineage_ != nullptr ? lineage_->point().capture : kNoCapture;
   }

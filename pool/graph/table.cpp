@@ -24,12 +24,11 @@ GraphTable::Heap GraphTable::open() {
 }
 
 void GraphTable::let_go(const Heap& heap) {
-  Returns returns;
   std::unique_lock lock(mutex_);
   --heap->holders;
-  shed_chunks(*heap, kEverywhere, returns);
+  shed_chunks(*heap, kEverywhere);
   lock.unlock();
-  give_back(returns);
+  give_back_chunks();
 }
 
 void GraphTable::announce(const Heap& heap, CapturingQueue origin) {
@@ -103,7 +102,11 @@ GraphTable::Heap GraphTable::heap_within(const Place& place, Address address) {
   }
   // It checks the address, and gives a pool's block a note that brings its free this way.
   add_work(address, {});
-  if (place.graph.kept_blocks.insert(address).second) ++kept_[address].graph_count;
+  if (place.graph.kept_blocks.insert(address).second) {
+    Undo keeping([&] { place.graph.kept_blocks.erase(address); });
+    ++kept_[address].graph_count;
+    keeping.keep();
+  }
   is_in_use_ = true;
   return nullptr;
 }
@@ -122,51 +125,77 @@ Address GraphTable::grow(const Heap& heap, std::size_t size, std::size_t alignme
   const std::optional<RegionMap::Region> region = RegionMap::find(chunk.address);
   const std::lock_guard lock(mutex_);
   chunks_.emplace(chunk.address, Chunk{chunk, heap});
-  is_in_use_ = true;
-  allocating.keep();
+  Undo listing([&] { chunks_.erase(chunk.address); });
   heap->add_chunk(chunk, region ? region->extent.address : chunk.address);
+  listing.keep();
+  allocating.keep();
+  is_in_use_ = true;
   return allocate();
 }
 
-void GraphTable::drop(CaptureId capture) {
+template <typename Leaving>
+void GraphTable::give_back(Leaving& leaving) noexcept {
+  logging_failure("giving back a graph's memory", [&] {
+    std::unique_lock lock(mutex_);
+    Undo trying([&] { has_failed_to_give_back_ = true; });
+    while (!leaving.empty()) {
+      const StampSet work = work_on(leaving.begin()->second);
+      auto entry = leaving.extract(leaving.begin());
+      lock.unlock();
+      const Undo taking([&] {
+        lock.lock();
+        leaving.insert(std::move(entry));
+      });
+      if (!work.empty()) pool_.add_work(entry.key(), work);
+      pool_.deallocate_on_host(entry.key());
+      entry = {};
+    }
+    trying.keep();
+  });
+}
+
+void GraphTable::give_back_chunks() noexcept { give_back(leaving_chunks_); }
+
+bool GraphTable::retry() noexcept {
+  if (!has_failed_to_give_back_.exchange(false)) return false;
+  give_back(leaving_blocks_);
+  give_back_chunks();
+  return !has_failed_to_give_back_;
+}
+
+void GraphTable::drop(CaptureId capture) noexcept {
   const Caution caution(device_.family());
-  Returns returns;
   std::unique_lock lock(mutex_);
-  const Graph graph = std::move(graphs_[capture]);
-  graphs_.erase(capture);
-  for (const Address block : graph.kept_blocks) {
-    KeptBlock& kept = kept_.at(block);
-    if (--kept.graph_count != 0) continue;
-    if (kept.is_freed) returns.try_emplace(block);
-    kept_.erase(block);
+  const auto graph = graphs_.extract(capture);
+  if (!graph) return;
+  for (const Address block : graph.mapped().kept_blocks) {
+    const auto kept = kept_.find(block);
+    if (--kept->second.graph_count != 0) continue;
+    auto entry = kept_.extract(kept);
+    if (entry.mapped().is_freed) leaving_blocks_.insert(std::move(entry));
   }
-  for (const Heap& heap : graph.heaps) {
+  for (const Heap& heap : graph.mapped().heaps) {
     --heap->holders;
     heap->forget_capture(capture);
-    shed_chunks(*heap, kEverywhere, returns);
+    shed_chunks(*heap, kEverywhere);
   }
   is_in_use_ = !chunks_.empty() || !kept_.empty();
   lock.unlock();
-  give_back(returns);
+  give_back(leaving_blocks_);
+  give_back_chunks();
 }
 
-void GraphTable::shed_chunks(GraphHeap& heap, Extent within, Returns& returns) {
+void GraphTable::shed_chunks(GraphHeap& heap, Extent within) noexcept {
   if (heap.holders != 0) return;
-  for (const Extent chunk : heap.take_empty_chunks(within)) {
-    StampSet& work = returns.emplace(chunk.address, heap.work()).first->second;
-    if (heap.is_private) work.add(device_.timelines().whole_device().now());
-    chunks_.erase(chunk.address);
-  }
+  heap.take_empty_chunks(within,
+                         [this](Address chunk) { leaving_chunks_.insert(chunks_.extract(chunk)); });
   is_in_use_ = !chunks_.empty() || !kept_.empty();
 }
 
-void GraphTable::give_back(const Returns& returns) {
-  for (const auto& block : returns) {
-    logging_failure("giving back a graph's memory", [&] {
-      if (!block.second.empty()) pool_.add_work(block.first, block.second);
-      pool_.deallocate_on_host(block.first);
-    });
-  }
+StampSet GraphTable::work_on(const Chunk& chunk) {
+  StampSet work = chunk.heap->work();
+  if (chunk.heap->is_private) work.add(device_.timelines().whole_device().now());
+  return work;
 }
 
 std::vector<Extent> GraphTable::live_blocks(const GraphHeap& heap) {

@@ -48,6 +48,9 @@ class GraphTable {
   bool record_use(Address address, Timeline& queue);
   std::shared_ptr<const void> lifetime_of(Address address);
 
+  /// Tries again, if a fault has kept memory from going back to the pool. True if it now has.
+  bool retry() noexcept;
+
   /// Whether the address is in a heap, live or not.
   bool holds(Address address);
   std::optional<Extent> find_block(Address address);
@@ -94,14 +97,15 @@ class GraphTable {
    private:
     Family& family_;
   };
-  /// Blocks for the pool to take back once the lock has gone, and the work that they await.
-  using Returns = std::map<Address, StampSet>;
 
   bool deallocate_locking(Address address, Timeline& queue);
+  void abandon(GraphHeap& heap, Address address);
+  void give_back_chunks() noexcept;
   Address grow(const Heap& heap, std::size_t size, std::size_t alignment,
                const std::function<Address()>& allocate);
-  void drop(CaptureId capture);
-  void give_back(const Returns& returns);
+  void drop(CaptureId capture) noexcept;
+  template <typename Leaving>
+  void give_back(Leaving& leaving) noexcept;
 
   // These need the lock.
   std::optional<Place> find_place(CapturingQueue queue);
@@ -112,8 +116,9 @@ class GraphTable {
   Heap heap_within(const Place& place, Address address);
   bool defer_free(Address address, const std::function<Stamp()>& cover);
   void add_work(Address address, Stamp stamp);
-  void deallocate_in(GraphHeap& heap, Address address, const Position& position, Returns& returns);
-  void shed_chunks(GraphHeap& heap, Extent within, Returns& returns);
+  void shed_chunks(GraphHeap& heap, Extent within) noexcept;
+  StampSet work_on(const Chunk& chunk);
+  static StampSet work_on(const KeptBlock& /*block*/) { return {}; }
 
   Pool& pool_;
   Device& device_;
@@ -125,6 +130,10 @@ class GraphTable {
   std::map<Address, Chunk> chunks_;
   std::map<Address, KeptBlock> kept_;
   std::vector<Announcement> announcements_;
+  // For the pool to take back once the lock has gone. Moving an entry here cannot fail.
+  std::map<Address, Chunk> leaving_chunks_;
+  std::map<Address, KeptBlock> leaving_blocks_;
+  std::atomic<bool> has_failed_to_give_back_{false};
 };
 
 }  // namespace streampool::engine

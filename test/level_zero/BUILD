@@ -56,7 +56,7 @@ level_zero_test(
     name = "faults_on_new_driver_test",
     # So that the loader lets in-order lists through.
     env = {"ZE_ENABLE_PARAMETER_VALIDATION": "0"},
-    filter = "-*OnOld*:*/windows_no_room",
+    filter = "-*OnOld*",
     profile = "new,mixed_caps",
     program = ":faults_program",
 )

@@ -265,8 +265,7 @@ class EachCallFails : public testing::TestWithParam<std::tuple<Workload, Result>
     // Nothing depends on these.
     constexpr std::array<std::string_view, 3> kIgnored{"zeDeviceGetStatus", "zeContextGetStatus",
                                                        "zeContextEvictMemory"};
-    const bool may_go_unheard =
-        std::ranges::count(kIgnored, struck) != 0 || struck == "zeVirtualMemFree";
+    const bool may_go_unheard = std::ranges::count(kIgnored, struck) != 0;
     if (result == kLost) {
       EXPECT_TRUE(reports.mention("ZE_RESULT_ERROR_DEVICE_LOST") || may_go_unheard);
       return;
