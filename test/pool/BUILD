@@ -24,14 +24,3 @@ streampool_test(
         "//test/support",
     ],
 )
-
-streampool_test(
-    name = "random_test",
-    size = "medium",
-    srcs = [
-        "oracle.hpp",
-        "random_test.cpp",
-    ],
-    optimize = True,
-    deps = [":rig"],
-)

@@ -1,0 +1,172 @@
+// Steps on blocks. The program orders its own work no more than the guarantees ask.
+#include <algorithm>
+#include <utility>
+
+#include "test/oracle/machine.hpp"
+
+namespace streampool::oracle {
+namespace {
+
+using engine::EventHandle;
+
+void* pointer_to(const BlockRecord& block) { return reinterpret_cast<void*>(block.extent.address); }
+
+bool is_served_by(const PoolRecord& pool, const Lane& lane) {
+  return is_pinned(pool.kind) || std::cmp_equal(pool.device, lane.device);
+}
+
+}  // namespace
+
+void Machine::touch(const BlockRecord& block, const Lane& lane) {
+  oracle_.consult([&] {
+    driver_of(lane).submit(lane.native, [] {});
+    oracle_.bytes.touch(block.extent, actor_of(lane));
+  });
+}
+
+void Machine::allocate(const Step& step) {
+  PoolRecord* const pool = pools_.at(step.pool);
+  const Slot<BlockRecord>::Hold block = blocks_.at(step.block).take();
+  if (pool == nullptr || block == nullptr || block->pool != nullptr) return;
+  const bool is_sync = step.way == Way::kSync;
+  const Slot<Lane>::Hold lane = share_lane(step.queue);
+  if (!is_sync && (lane == nullptr || !is_served_by(*pool, *lane))) return;
+  const bool is_of_graph = !is_sync && lane->is_capturing;
+  if (is_of_graph) pool->has_met_capture = true;
+
+  const std::size_t alignment = step.other != 0 ? step.other : default_alignment;
+  void* pointer = nullptr;
+  const Outcome outcome = call(
+      [&] {
+        const std::optional<Pool> handle = pool->handle();
+        if (!handle) return;
+        pointer = is_sync ? handle->allocate_sync(step.size, alignment)
+                          : handle->allocate(step.size, *lane->queue, alignment);
+      },
+      {.pool = pool->number,
+       .limit = pool->limit,
+       .allocator = is_sync ? engine::QueueHandle{} : lane->native,
+       .may_wait = pool->knobs.find("max_pending=none") == std::string::npos});
+  if (outcome == Outcome::kOutOfMemory) audit_out_of_memory(*pool, step.size, alignment);
+  if (pointer == nullptr) return;
+
+  ++pool->allocations;
+  *block = {pool, {reinterpret_cast<Address>(pointer), step.size}, alignment, is_of_graph};
+  oracle_.consult([&] {
+    oracle_.bytes.allocate(block->extent, is_sync ? Order::kHost : actor_of(*lane));
+    if (block->extent.address % std::max(alignment, default_alignment) != 0) {
+      throw Finding("a block is not aligned");
+    }
+    if (!is_spread_) {
+      pool->largest_reserved =
+          std::max(pool->largest_reserved, oracle_.bytes.bytes_of(pool->number));
+    }
+  });
+  if (is_sync || step.touches == 0) return;
+  touch(*block, *lane);
+  block->written = driver_of(*lane).record(lane->native, EventHandle::kNone);
+  block->writer = {step.queue, actor_of(*lane)};
+  block->is_writer_promised = lane->way == Way::kUsual || lane->way == Way::kWrapped;
+}
+
+bool Machine::declare(BlockRecord& block, const Lane& lane) {
+  if (lane.is_capturing) block.pool->has_met_capture = true;
+  return call([&] { record_use(pointer_to(block), *lane.queue); }) == Outcome::kDone;
+}
+
+void Machine::use(const Step& step) {
+  const Slot<BlockRecord>::Hold block = blocks_.at(step.block).take();
+  if (block == nullptr || block->pool == nullptr) return;
+  if (step.verb == Verb::kTag) {
+    call([&] {
+      if (const auto handle = block->pool->handle()) handle->set_tag(pointer_to(*block), "a tag");
+    });
+    return;
+  }
+  const Slot<Lane>::Hold lane = share_lane(step.queue);
+  if (lane == nullptr || !(is_served_by(*block->pool, *lane) ||
+                           block->pool->kind != MemoryKind::device || are_peers_enabled_)) {
+    return;
+  }
+  if (!declare(*block, *lane)) return;
+  touch(*block, *lane);
+  block->declared.push_back({step.queue, actor_of(*lane)});
+}
+
+// False if there is no way to.
+bool Machine::order_after_writer(BlockRecord& block, const Lane& lane, Way way) {
+  if (block.written == EventHandle::kNone) return true;
+  const Slot<Lane>::Hold home = share_lane(block.writer.lane);
+  bool is_ordered = false;
+  bool can_wait = false;
+  bool is_at_home = false;
+  oracle_.consult([&] {
+    Order& order = oracle_.order;
+    const Actor writer = block.writer.actor;
+    const GraphNumber graph = order.graph_of(actor_of(lane));
+    can_wait = order.graph_of(writer) == graph;
+    // A graph holds what its work touches, whoever frees it.
+    is_ordered = writer == actor_of(lane) || writer == order.real_actor(lane.device, lane.native) ||
+                 (order.graph_of(writer) != 0 && !can_wait);
+    is_at_home = home != nullptr && writer == actor_of(*home);
+  });
+  if (is_ordered) return true;
+  if (is_at_home && (way == Way::kDeclared || !can_wait)) return declare(block, *home);
+  if (!can_wait) return false;
+  if (is_at_home && way != Way::kHiddenWait) {
+    return call([&] { lane.queue->wait(*home->queue); }) == Outcome::kDone;
+  }
+  driver_of(lane).wait(lane.native, block.written);
+  return true;
+}
+
+bool Machine::order_host_after_writer(const BlockRecord& block) {
+  if (block.written == EventHandle::kNone || block.is_of_graph || block.is_writer_promised) {
+    return true;
+  }
+  if (gate_ != nullptr) return false;
+  devices_.at(block.pool->device).driver->queues().await(block.written);
+  return true;
+}
+
+void Machine::free(const Step& step) {
+  const Slot<BlockRecord>::Hold block = blocks_.at(step.block).take();
+  if (block == nullptr || block->pool == nullptr) return;
+  PoolRecord& pool = *block->pool;
+  const bool is_sync = step.way == Way::kSync;
+  const Slot<Lane>::Hold lane = share_lane(step.queue);
+  if (is_sync ? !order_host_after_writer(*block)
+              : lane == nullptr || !is_served_by(pool, *lane) ||
+                    !order_after_writer(*block, *lane, step.way)) {
+    return;
+  }
+  if (!is_sync && lane->is_capturing) pool.has_met_capture = true;
+  // A declared queue's work is covered up to the free.
+  for (const BlockRecord::User user : block->declared) {
+    const Slot<Lane>::Hold other = share_lane(user.lane);
+    if (other != nullptr && actor_of(*other) == user.actor) touch(*block, *other);
+  }
+  if (!is_sync && step.touches != 0 && !oracle_.is_device_lost) touch(*block, *lane);
+
+  oracle_.consult([&] { oracle_.bytes.free(block->extent); });
+  const Outcome outcome = call(
+      [&] {
+        void* const pointer = pointer_to(*block);
+        const std::optional<Pool> handle = step.block % 4 != 0 ? pool.handle() : std::nullopt;
+        if (is_sync) return handle ? handle->deallocate_sync(pointer) : deallocate_sync(pointer);
+        handle ? handle->deallocate(pointer, *lane->queue) : deallocate(pointer, *lane->queue);
+      },
+      {.is_freeing = true});
+  if (outcome != Outcome::kDone) {
+    // A free that fails leaves the block live. The next has to cover this queue's work too.
+    oracle_.consult([&] { oracle_.bytes.keep(block->extent); });
+    if (!is_sync && !oracle_.is_device_lost) declare(*block, *lane);
+    return;
+  }
+  if (block->written != EventHandle::kNone) {
+    devices_.at(pool.device).driver->queues().destroy_event(block->written);
+  }
+  *block = {};
+}
+
+}  // namespace streampool::oracle

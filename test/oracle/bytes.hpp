@@ -1,0 +1,97 @@
+// For every physical byte: whether a block holds it, and which work may still touch it.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <set>
+#include <stdexcept>
+#include <vector>
+
+#include "pool/backend.hpp"
+#include "test/oracle/order.hpp"
+
+namespace streampool::oracle {
+
+using engine::Address;
+using engine::Extent;
+
+/// A broken guarantee.
+class Finding : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Each call throws Finding if what it is told of is unsafe.
+class Bytes {
+ public:
+  struct Page {
+    /// On a scale of the oracle's own, on which no position is used twice.
+    Extent physical;
+    /// Counts up as the program opens pools.
+    std::size_t pool = 0;
+  };
+  static constexpr unsigned kEveryDevice = ~0U;
+
+  explicit Bytes(Order& order) : order_(order) {}
+
+  // What the driver is asked to do. A page is known by its physical address.
+  Address create(std::size_t size, std::size_t pool);
+  void destroy(Address page);
+  /// `devices` has a bit for each that can reach it.
+  void map(Extent where, Address page, unsigned devices);
+  void set_access(Extent mappings, int device, bool is_granted);
+  void unmap(Extent mappings);
+  [[nodiscard]] Address page_at(Address address) const;
+
+  // What the program does.
+  void allocate(Extent block, Actor actor);
+  void touch(Extent block, Actor actor);
+  /// Takes back a `free` that was refused.
+  void keep(Extent block);
+  void free(Extent block);
+
+  /// No block holds the memory, and all work on it comes before the actor's next.
+  void require_available(Extent memory, Actor actor);
+  [[nodiscard]] const std::map<Address, Page>& pages() const { return pages_; }
+  [[nodiscard]] std::size_t bytes_of(std::size_t pool) const;
+  /// Adds the pages behind as much of `addresses` as is mapped.
+  void collect_pages(Extent addresses, std::set<Address>& pages) const;
+
+ private:
+  struct Mapping {
+    std::size_t size = 0;
+    Address page = 0;
+    unsigned devices = 0;
+  };
+  struct Use {
+    Work work;
+    /// The address that it goes through, less the physical one.
+    Address offset = 0;
+  };
+  struct Stretch {
+    Address end = 0;
+    bool is_held = false;
+    std::vector<Use> uses;
+  };
+  using Stretches = std::map<Address, Stretch>;
+
+  template <typename Visit>
+  void for_each_piece(Extent addresses, Visit visit);
+  template <typename Visit>
+  void for_each_stretch(Extent physical, Visit visit);
+  Stretches::iterator split_at(Address position);
+  void cover(Extent physical);
+  void add(std::vector<Use>& uses, Use use) const;
+  void set_held(Extent block, bool is_held);
+
+  Order& order_;
+  Address next_physical_ = engine::kMinPage;
+  std::map<Address, Page> pages_;
+  std::map<std::size_t, std::size_t> bytes_by_pool_;
+  std::map<Address, Mapping> mappings_;
+  Stretches stretches_;
+  /// The program's blocks, by the addresses that it has for them.
+  std::map<Address, Address> block_ends_;
+};
+
+}  // namespace streampool::oracle

@@ -1,0 +1,128 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "streampool/streampool.hpp"
+#include "test/oracle/faults.hpp"
+#include "test/oracle/program.hpp"
+#include "test/oracle/run.hpp"
+
+namespace streampool::oracle {
+namespace {
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr bool kIsSlow = true;
+#else
+constexpr bool kIsSlow = false;
+#endif
+
+constexpr const char* kFolder = "test/oracle/programs";
+
+Program load(const std::string& name) {
+  std::ostringstream text;
+  text << std::ifstream(std::filesystem::path(kFolder) / (name + ".txt")).rdbuf();
+  return parse(text.str());
+}
+
+std::vector<std::string> program_names() {
+  std::vector<std::string> names;
+  for (const auto& file : std::filesystem::directory_iterator(kFolder)) {
+    names.push_back(file.path().stem());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+TEST(RandomPrograms, KeepEveryGuarantee) {
+  Tally tally;
+  for (std::uint64_t seed = 1; seed <= (kIsSlow ? 30 : 300); ++seed) {
+    const Result result = run(generate({.seed = seed}));
+    ASSERT_EQ(result.finding, "") << "to shrink it: bazel run //test/oracle:run -- --seed " << seed;
+    tally += result.tally;
+  }
+  EXPECT_THAT((std::vector{tally.stitches, tally.waits, tally.out_of_memories, tally.graphs,
+                           tally.audits, tally.faults}),
+              testing::Each(testing::Gt(0)));
+}
+
+TEST(RandomPrograms, KeepThemOnSeveralThreads) {
+  for (std::uint64_t seed = 1; seed <= 12; ++seed) {
+    const Program program = generate({.seed = seed, .length = 2000, .odds_of_threads = 1});
+    ASSERT_EQ(std::ranges::count(program, Verb::kSpread, &Step::verb), 1);
+    ASSERT_EQ(run(program).finding, "") << seed;
+  }
+}
+
+TEST(RandomPrograms, AreWrittenAndReadBackWhole) {
+  for (std::uint64_t seed = 1; seed <= 10; ++seed) {
+    const Program program = generate({.seed = seed, .length = 300});
+    EXPECT_TRUE(parse("# A comment\n" + to_text(program)) == program) << seed;
+  }
+}
+
+TEST(RandomPrograms, ShrinkToWhatMatters) {
+  const auto makes_a_queue_wait = [](const Program& part) { return run(part).tally.waits != 0; };
+  const Program shortest = shrink(load("tour"), makes_a_queue_wait);
+  EXPECT_TRUE(makes_a_queue_wait(shortest));
+  EXPECT_LE(shortest.size(), 12U) << to_text(shortest);
+}
+
+class NamedPrograms : public testing::TestWithParam<std::string> {};
+
+TEST_P(NamedPrograms, KeepEveryGuarantee) {
+  const Program program = load(GetParam());
+  const Result result = run(program);
+  EXPECT_EQ(result.finding, "");
+  // A fault that is never reached would leave the program with nothing to show.
+  EXPECT_EQ(result.tally.faults != 0, std::ranges::count(program, Verb::kFail, &Step::verb) != 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(, NamedPrograms, testing::ValuesIn(program_names()),
+                         [](const auto& program) { return program.param; });
+
+/// The way, and whether the fault lasts until the library returns.
+class EachFaultInTurn : public testing::TestWithParam<std::tuple<Way, bool>> {};
+
+TEST_P(EachFaultInTurn, IsReportedAndLeavesThePoolWhole) {
+  const auto [way, is_lasting] = GetParam();
+  Program program = load("tour");
+  // What the process sets up once is no leak.
+  set_log_callback({});
+  run(program);
+  program.insert(program.begin(), {.verb = Verb::kFail, .way = way, .other = is_lasting ? 1U : 0U});
+  for (std::size_t& spared = program.front().size;; spared += kIsSlow ? 11 : 1) {
+    const std::int64_t allocations = live_host_allocations();
+    const Result result = run(program);
+    const std::int64_t leaked = live_host_allocations() - allocations;
+    ASSERT_EQ(result.finding, "") << to_text({program.front()});
+    ASSERT_EQ(leaked, 0) << to_text({program.front()});
+    if (result.tally.faults == 0) break;
+  }
+  EXPECT_GT(program.front().size, 50U);
+}
+
+INSTANTIATE_TEST_SUITE_P(, EachFaultInTurn,
+                         testing::Combine(testing::Values(Way::kUsual, Way::kDriverMemory,
+                                                          Way::kHostMemory),
+                                          testing::Bool()));
+
+TEST(ALostDevice, GivesErrorsAtAnyPoint) {
+  const Program tour = load("tour");
+  for (auto next = tour.begin(); next != tour.end(); ++next) {
+    Program program(tour.begin(), next);
+    program.push_back({.verb = Verb::kLoseDevice});
+    program.insert(program.end(), next, tour.end());
+    ASSERT_EQ(run(program).finding, "") << "before " << to_text({*next});
+  }
+}
+
+}  // namespace
+}  // namespace streampool::oracle

@@ -1,0 +1,154 @@
+#!/usr/bin/env python3
+"""Plants ordering bugs in a copy of the engine, and checks that the tests catch each one.
+
+All are built in at once, and an environment variable wakes one. With --check it only makes sure
+that each still has its place in the source.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+TESTS = ["test/oracle/oracle_test", "test/pool/engine_test"]
+
+SWITCH = """
+#include <cstdlib>
+#include <string_view>
+inline bool planted(std::string_view bug) {
+  static const std::string_view awake = std::getenv("PLANTED");
+  return awake == bug;
+}
+"""
+
+# The name, the file in pool/, the right code, and what takes its place. BUG is true while the bug
+# is awake, and @ stands for the right code.
+BUGS = [
+    ("a merge drops the newer epoch", "heap.cpp",
+     "stamp.epoch = std::max(stamp.epoch, theirs.epoch);", "if (!BUG) @"),
+    ("a merge drops a neighbour's stamp", "heap.cpp",
+     "stamp.timeline = theirs.timeline;", "if (!BUG) @"),
+    ("a cut across ranges inherits only the first", "heap.cpp",
+     "    inherit(range->stamp);\n    unlist(range->above);", "if (!BUG) @"),
+    ("a cut's tail gets the first range's stamp", "heap.cpp",
+     "range->stamp = range->above->stamp;", "if (!BUG) @"),
+    ("a trim unmaps under pending work", "heap.cpp",
+     "range->stamp.is_finished()) visit(range);", "BUG || @"),
+    ("a range is ready one epoch early", "heap.cpp",
+     "range->stamp.epoch > finished", "@ + (BUG ? 1 : 0)"),
+    ("a stamp is shed past the log's end", "free_log.hpp", "forgotten_ > finished", "!BUG && @"),
+    ("a wait is skipped", "supply.cpp", "claim.queue().wait_for(stamp);", "if (!BUG) @"),
+    ("no stamp covers a wait", "supply.cpp",
+     "ordered = claim.queue().cover_wait();", "if (!BUG) @"),
+    ("a queue waits for an allocation's event", "supply.cpp",
+     "    ++waits_;", "@ if (BUG) claim.queue().close();"),
+    ("a window closes under pending work", "stitcher.cpp",
+     "window.stamp.is_finished()", "(BUG || @)"),
+    ("a page goes back while a window maps it", "grower.cpp",
+     "stitcher_.unmap_aliases(doomed);", "if (!BUG) @"),
+    ("an unpooled block goes back at once", "unpooled.cpp",
+     "!next->second.stamps.empty()", "!BUG && @"),
+    ("a slab keeps its older epoch", "slabs.cpp",
+     "slab.stamp.epoch = std::max(slab.stamp.epoch, slot.stamp.epoch);", "if (!BUG) @"),
+    ("a slab takes a second queue's slot", "central.cpp",
+     "!Slabs::can_take_back(*slot)", "!BUG && @"),
+    ("a block of two queues awaits one", "central.cpp", "shared.stamps.size() > 1", "!BUG && @"),
+    ("record_use is ignored", "pool.cpp", "stamps.add(user->close_from_outside());", "if (!BUG) @"),
+    ("reuse forgets the work before it", "pool.cpp", "!queue.follows(block.stamp)", "!BUG && @"),
+    ("a synchronous free forgets the allocating queue", "pool.cpp",
+     "!block.stamp.timeline->is_host()", "!BUG && @"),
+    ("memory taken behind the program's wait gets no stamp", "claim.hpp",
+     "own_epoch_ = std::max(own_epoch_, queue_.follows_since());", "if (!BUG) @"),
+    ("a queue follows a later epoch than it waited for", "stamp.hpp",
+     "place->epoch >= stamp.epoch", "(BUG || @)"),
+    ("one finished event finishes them all", "timeline.cpp",
+     "is_finished(marks.back())", "(BUG ? is_finished(marks.front()) : @)"),
+    ("a queue waits for too early an event", "timeline.cpp",
+     "mark.epoch >= other.epoch", "(BUG || @)"),
+    ("a queue waits for the whole device", "timeline.cpp", "!mark.is_for_all", "(BUG || @)"),
+    ("a queue waits for a late event", "timeline.cpp",
+     "if (mark_count_ < kMaxMarks) record_mark(mark_count_, is_for_all);",
+     "@ if (BUG) waitable_ = open_ - 1;"),
+    ("a free's event moves past a wait", "timeline.cpp",
+     "can_wait_for(newest.epoch)", "!BUG && @"),
+    ("a raw user's later work is left out", "timeline.cpp", "tie_ == Tie::kDestroyed",
+     "(BUG && is_raw()) || @"),
+    ("an event's history covers later frees", "timeline.cpp",
+     "is_eager() ? open_ - 1 : open_.fetch_add(1)", "BUG ? open_.load() : @"),
+    ("a busy timeline passes to a new queue", "timeline_table.cpp",
+     "timeline.is_drained()", "(BUG || @)"),
+    ("a graph reuses memory across a fork", "graph/position.cpp",
+     "return lineage_->contains(node); });\n}", "if (BUG) return true; @"),
+    ("a graph takes memory under outside work", "graph/position.cpp",
+     "std::ranges::all_of(hazard.stamps, &Stamp::is_finished)", "(BUG || @)"),
+    ("a graph's chunk goes back under outside work", "graph/table.cpp",
+     "!work.empty()", "!BUG && @"),
+    ("a graph does not keep an older block", "graph/table.cpp",
+     "place.graph.kept_blocks.insert(address).second", "!BUG && @"),
+]  # fmt: skip
+
+
+def planted_sources(root):
+    sources = {"units.hpp": (root / "pool/units.hpp").read_text() + SWITCH}
+    for name, file, right, wrong in BUGS:
+        text = sources.setdefault(file, (root / "pool" / file).read_text())
+        if text.count(right) != 1:
+            sys.exit(f"{name}: pool/{file} has {text.count(right)} of: {right}")
+        sources[file] = text.replace(
+            right, wrong.replace("BUG", f'planted("{name}")').replace("@", right)
+        )
+    for file in sources.keys() - {"units.hpp"}:
+        sources[file] = '#include "pool/units.hpp"\n' + sources[file]
+    return sources
+
+
+def build(root, copy):
+    files = subprocess.check_output(["git", "ls-files", "-z"], cwd=root, text=True)
+    for file in files.rstrip("\0").split("\0"):
+        (copy / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(root / file, copy / file)
+    shutil.copytree(root / "toolchain/cuda", copy / "toolchain/cuda")
+    for file, text in planted_sources(root).items():
+        (copy / "pool" / file).write_text(text)
+    targets = ["//" + ":".join(test.rsplit("/", 1)) for test in TESTS]
+    bazel = [os.environ.get("BAZEL", "bazel"), "--batch", f"--output_base={copy}.out"]
+    flags = ["--copt=-Wno-error", "--copt=-w", *sys.argv[1:]]
+    subprocess.run([*bazel, "build", *flags, *targets], cwd=copy, check=True)
+
+
+def first_to_fail(copy, bug):
+    for test in TESTS:
+        result = subprocess.run(
+            [copy / "bazel-bin" / test, "--gtest_fail_fast", "--gtest_brief"],
+            cwd=copy,
+            env=os.environ | {"PLANTED": bug},
+            capture_output=True,
+            check=False,
+        )
+        if result.returncode != 0:
+            return test
+    return None
+
+
+def main():
+    if sys.argv[1:] == ["--check"]:
+        planted_sources(Path.cwd())
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder) / "copy"
+        build(Path(__file__).resolve().parents[2], copy)
+        if test := first_to_fail(copy, "none"):
+            sys.exit(f"{test} fails with no bug awake")
+        missed = 0
+        for name, *_ in BUGS:
+            test = first_to_fail(copy, name)
+            missed += test is None
+            print(f"{name}: {f'caught by {test}' if test else 'MISSED'}", flush=True)
+    print(f"{len(BUGS) - missed} of {len(BUGS)} planted bugs were caught")
+    sys.exit(missed != 0)
+
+
+if __name__ == "__main__":
+    main()
