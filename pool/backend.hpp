@@ -85,7 +85,8 @@ class PageProvider : public Interface {
   /// Into addresses that any device of the family has reserved. A new mapping has no access. False,
   /// with nothing changed, when the driver has no memory for its tables.
   virtual bool map(Extent where, PageHandle page, std::size_t offset) = 0;
-  /// One or more whole, adjacent mappings.
+  /// One or more whole, adjacent mappings. If it throws, some may be gone, and the same call does
+  /// the rest.
   virtual void unmap(Extent mappings) = 0;
   /// Sets this device's access to whole, adjacent mappings, which another device of the family may
   /// have made. False as for `map`.

@@ -41,7 +41,10 @@ Pool::Pool(const Surroundings& surroundings, const Settings& settings)
   }
 }
 
-Pool::~Pool() { supply_.close(); }
+Pool::~Pool() {
+  ticker_.reset();
+  supply_.close();
+}
 
 QueueCache& Pool::add_queue(Timeline& queue) {
   {

@@ -29,8 +29,8 @@ void Timeline::detach(Tie tie) {
   const std::lock_guard lock(lock_);
   tie_ = tie;  // First: the handle is not to be used again, even if the event fails.
   is_eager_ = true;
+  ++open_;  // If a call fails, the queue's last work still has an epoch that is not finished.
   if (family_.is_capture_announced() && !queues_.identify(queue_)) {
-    ++open_;
     owes_last_event_ = true;
     return;
   }
@@ -178,8 +178,7 @@ bool Timeline::is_idle() {
 }
 
 void Timeline::synchronize() {
-  StampSet covered = followed();
-  covered.add({this, open_.fetch_add(1)});
+  const StampSet covered = history();
   queues_.synchronize(queue_);
   finish_all(covered);
 }

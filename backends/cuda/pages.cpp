@@ -128,7 +128,7 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
     throw Failure(Failure::Cause::kUnsupported, "CUDA maps a page only whole, from offset 0");
   }
   // Made first, so that nothing can throw once the mapping exists.
-  SizeByAddress entry{{where.address, where.size}};
+  Mappings entry{{where.address, {where.size}}};
   const CUresult result = context_.run_relaxed(
       [&] { return driver_.mem_map(where.address, where.size, 0, to_native(page), 0); });
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
@@ -140,20 +140,20 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   return true;
 }
 
-Pages::SizeByAddress Pages::take_mappings(Extent span) {
+Pages::Mappings Pages::take_mappings(Extent span) {
   const std::lock_guard lock(mutex_);
   auto first = mappings_.find(span.address);
   auto last = first;
   Address reached = span.address;
   for (; last != mappings_.end() && last->first == reached && reached < span.end(); ++last) {
-    reached += last->second;
+    reached += last->second.size;
   }
   if (reached != span.end()) {
     throw Failure(
         Failure::Cause::kInvalidArgument,
         fmt::format("{} bytes at {:#x} are not whole, adjacent mappings", span.size, span.address));
   }
-  SizeByAddress taken;
+  Mappings taken;
   while (first != last) {
     taken.insert(mappings_.extract(first++));
   }
@@ -161,19 +161,19 @@ Pages::SizeByAddress Pages::take_mappings(Extent span) {
 }
 
 void Pages::unmap(Extent mappings) {
-  SizeByAddress remaining = take_mappings(mappings);
+  Mappings taken = take_mappings(mappings);
   const CUresult result = context_.run_relaxed([&] {
-    for (auto next = remaining.begin(); next != remaining.end(); next = remaining.erase(next)) {
-      if (const CUresult step = driver_.mem_unmap(next->first, next->second);
-          step != CUDA_SUCCESS) {
-        return step;
-      }
+    for (auto& [address, mapped] : taken) {
+      const CUresult step =
+          mapped.is_unmapped ? CUDA_SUCCESS : driver_.mem_unmap(address, mapped.size);
+      if (step != CUDA_SUCCESS) return step;
+      mapped.is_unmapped = true;
     }
     return CUDA_SUCCESS;
   });
-  if (!remaining.empty()) {
+  if (result != CUDA_SUCCESS) {
     const std::lock_guard lock(mutex_);
-    mappings_.merge(remaining);
+    mappings_.merge(taken);
   }
   driver_.check_unless_shut_down(result, "cuMemUnmap");
 }

@@ -37,12 +37,17 @@ class Pages final : public engine::PageProvider {
   [[nodiscard]] CUmemAllocationProp properties(bool exportable) const;
 
  private:
-  using SizeByAddress = std::map<engine::Address, std::size_t>;
+  struct Mapped {
+    std::size_t size = 0;
+    /// By an `unmap` that then failed, and may be called again.
+    bool is_unmapped = false;
+  };
+  using Mappings = std::map<engine::Address, Mapped>;
 
   [[nodiscard]] CUmemLocation location() const;
   std::size_t query_granularity(CUmemAllocationGranularity_flags which);
   /// Throws, and takes nothing, unless `span` is a run of whole mappings.
-  SizeByAddress take_mappings(engine::Extent span);
+  Mappings take_mappings(engine::Extent span);
 
   const Context& context_;
   const Driver& driver_;
@@ -53,7 +58,7 @@ class Pages final : public engine::PageProvider {
 
   std::mutex mutex_;
   /// cuMemUnmap is documented only for exactly the range of one cuMemMap.
-  SizeByAddress mappings_;
+  Mappings mappings_;
 };
 
 }  // namespace streampool::cuda

@@ -88,11 +88,15 @@ Pages::Ranges::iterator Pages::first_mapping_of(Extent mappings) {
 
 void Pages::unmap(Extent mappings) {
   const std::lock_guard lock(mutex_);
-  for (auto next = first_mapping_of(mappings);
-       next != mappings_.end() && next->first <= mappings.end(); next = mappings_.erase(next)) {
+  const auto first = first_mapping_of(mappings);
+  const auto last = mappings_.upper_bound(mappings.end());
+  for (auto next = first; next != last; ++next) {
+    if (next->second.is_unmapped) continue;
     const Extent one{next->second.start, next->first - next->second.start};
     STREAMPOOL_CALL_BACK(callbacks_, unmap, start_of(one), one.size);
+    next->second.is_unmapped = true;
   }
+  mappings_.erase(first, last);
 }
 
 bool Pages::set_access(Extent mappings, Access access) {

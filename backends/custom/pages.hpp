@@ -35,6 +35,8 @@ class Pages final : public engine::PageProvider {
   struct Range {
     engine::Address start = 0;
     engine::Access access = engine::Access::kNone;
+    /// By an `unmap` that then failed, and may be called again.
+    bool is_unmapped = false;
   };
   /// By their ends, so that `upper_bound` finds the one that may hold an address.
   using Ranges = std::map<engine::Address, Range>;

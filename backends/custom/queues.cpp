@@ -103,9 +103,17 @@ Queues::Mark Queues::mark_end_of(QueueHandle queue) {
 }
 
 bool Queues::has_finished(const Mark& mark) {
+  if (mark.use_count() == 0) return false;
   int is_finished = 0;
   STREAMPOOL_CALL_BACK(callbacks_, query_event, mark.get(), &is_finished);
   return is_finished != 0;
+}
+
+void* Queues::to_await(const Mark& mark) const {
+  if (mark.use_count() == 0) {
+    callbacks_.fail("record_event", "nothing tells when a dropped queue's work is done");
+  }
+  return mark.get();
 }
 
 EventHandle Queues::record(QueueHandle queue, EventHandle spare) {
@@ -114,10 +122,9 @@ EventHandle Queues::record(QueueHandle queue, EventHandle spare) {
 
 EventHandle Queues::record_all(EventHandle spare) {
   const std::lock_guard lock(mutex_);
-  if (has_lost_work_) {
-    callbacks_.fail("record_event", "nothing tells when a dropped queue's work is done");
-  }
   Marks marks = draining_;
+  // To throw here would keep the pools from serving the other queues.
+  if (has_lost_work_) marks.emplace_back();
   for (const auto& [queue, use] : live_) marks.push_back(mark_end_of(queue));
   return to_event(std::move(marks), spare);
 }
@@ -131,7 +138,7 @@ bool Queues::is_finished(EventHandle event) {
 void Queues::await(EventHandle event) {
   // A copy, in case one of the tasks that we wait for destroys the event.
   for (const Mark& mark : Marks(marks_of(event))) {
-    STREAMPOOL_CALL_BACK(callbacks_, await_event, mark.get());
+    STREAMPOOL_CALL_BACK(callbacks_, await_event, to_await(mark));
   }
 }
 
@@ -143,7 +150,7 @@ EventHandle Queues::borrow_event(void* native) {
 
 void Queues::wait(QueueHandle queue, EventHandle event) {
   for (const Mark& mark : marks_of(event)) {
-    STREAMPOOL_CALL_BACK(callbacks_, wait_event, to_native(queue), mark.get());
+    STREAMPOOL_CALL_BACK(callbacks_, wait_event, to_native(queue), to_await(mark));
   }
 }
 

@@ -44,7 +44,7 @@ class Queues final : public engine::QueueProvider {
   void pause(std::chrono::nanoseconds duration) override;
 
  private:
-  /// One of the program's events.
+  /// One of the program's events. An empty one stands for work whose end nothing tells.
   using Mark = std::shared_ptr<void>;
   using Marks = std::vector<Mark>;
 
@@ -57,6 +57,7 @@ class Queues final : public engine::QueueProvider {
   static engine::EventHandle to_event(Marks marks, engine::EventHandle spare);
   Mark mark_end_of(engine::QueueHandle queue);
   bool has_finished(const Mark& mark);
+  [[nodiscard]] void* to_await(const Mark& mark) const;
 
   const Callbacks& callbacks_;
   std::mutex mutex_;

@@ -139,6 +139,13 @@ void GraphTable::give_back(Leaving& leaving) noexcept {
     std::unique_lock lock(mutex_);
     Undo trying([&] { has_failed_to_give_back_ = true; });
     while (!leaving.empty()) {
+      // Under the lock, or `restore` could give its address to another block meanwhile.
+      if (const Heap heap = heap_of(leaving.begin()->first)) {
+        const Position host(device_.timelines().host());
+        shed_chunks(*heap, heap->deallocate(leaving.begin()->first, host));
+        leaving.erase(leaving.begin());
+        continue;
+      }
       const StampSet work = work_on(leaving.begin()->second);
       auto entry = leaving.extract(leaving.begin());
       lock.unlock();
@@ -217,7 +224,9 @@ void GraphTable::restore(const Heap& heap, std::vector<Extent> blocks) {
       ++heap->holders;
     }
   }
-  std::erase_if(kept_, [&](const auto& kept) { return is_here(kept.first); });
+  for (auto* const blocks : {&kept_, &leaving_blocks_}) {
+    std::erase_if(*blocks, [&](const auto& block) { return is_here(block.first); });
+  }
 }
 
 std::vector<Extent> GraphTable::chunks(const GraphHeap& heap) {

@@ -176,12 +176,14 @@ void wait_for_a_busy_queue(Trial& step) {
   const Pool pool = make_pool(step, device, "limit=4M,max_pending=0");
   const Queue busy = make_queue(step, device);
   const Queue taker = make_queue(step, device);
-  Gate gate;
+  std::optional<Gate> gate(std::in_place);
   void* const first = step([&] { return pool.allocate(4 * kMiB, busy); });
-  step([&] { busy.submit(gate.task()); });
+  step([&] { busy.submit(gate->task()); });
   step([&] { pool.deallocate(first, busy); });
+  // A free whose event failed leaves nothing to wait for, so the host would wait for the work.
+  if (!step.logged().empty()) gate.reset();
   void* const second = step([&] { return pool.allocate(4 * kMiB, taker); });
-  gate.open();
+  gate.reset();
   step([&] { pool.record_use(second, busy); });
   prove(step, taker, second, kKiB);
   step([&] { pool.deallocate(second, taker); });
@@ -448,6 +450,65 @@ TEST_F(CudaLossDeathTest, AnAllocationThatWaitsOnTheHostEndsWithTheError) {
 }
 
 using CudaRefusals = CudaStandInTest;
+
+TEST_F(CudaRefusals, ARefusedReservationGivesWayToASmallerOneOrToPlainMemory) {
+  constexpr std::size_t kSize = 64 * kMiB;
+  constexpr int kAll = 1'000'000;
+  // The first reservations are the largest.
+  static CUresult refusal = CUDA_SUCCESS;
+  static int refusals_left = 0;
+  const OwnedContext context = create_context();
+  const Device device = Device::wrap(Backend::cuda, context.get());
+  const Queue queue(device);
+  for (const CUresult result :
+       {CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_NOT_SUPPORTED}) {
+    for (const int refusals : {3, kAll}) {
+      SCOPED_TRACE(fmt::format("{} refusals with {}", refusals, static_cast<int>(result)));
+      refusal = result;
+      refusals_left = refusals;
+      const std::size_t pages = StandIn().objects().pages;
+      StandIn().intercept([](const char* call) {
+        const bool is_refused =
+            call == std::string_view("cuMemAddressReserve") && refusals_left-- > 0;
+        return is_refused ? refusal : CUDA_SUCCESS;
+      });
+      const Pool pool(device);
+      void* const block = pool.try_allocate(kSize, queue);
+      StandIn().intercept(nullptr);
+      ASSERT_NE(block, nullptr);
+      EXPECT_LT(refusals_left, refusals);
+      EXPECT_EQ(StandIn().objects().pages > pages, refusals != kAll);
+
+      char seen = 0;
+      char* const last = static_cast<char*>(block) + kSize - 1;
+      queue.memset(last, 42, 1);
+      queue.copy(&seen, last, 1);
+      pool.deallocate(block, queue);
+      queue.synchronize();
+      EXPECT_EQ(seen, 42);
+      EXPECT_EQ(pool.trim(), kSize);
+    }
+  }
+}
+
+TEST_F(CudaRefusals, AnUnmapThatFailsHalfwayIsFinishedLater) {
+  const OwnedContext context = create_context();
+  const Device device = Device::wrap(Backend::cuda, context.get());
+  const Pool pool(device);
+  const std::size_t pages = StandIn().objects().pages;
+  pool.deallocate_sync(pool.allocate_sync(6 * kMiB));
+  static int unmaps = 0;
+  unmaps = 0;
+  StandIn().intercept([](const char* call) {
+    const bool fails = call == std::string_view("cuMemUnmap") && ++unmaps == 2;
+    return fails ? CUDA_ERROR_UNKNOWN : CUDA_SUCCESS;
+  });
+  EXPECT_EQ(pool.trim(), 6 * kMiB);
+  StandIn().intercept(nullptr);
+  EXPECT_EQ(unmaps, 4);
+  EXPECT_EQ(StandIn().objects().pages, pages);
+  pool.deallocate_sync(pool.allocate_sync(6 * kMiB));
+}
 
 TEST_F(CudaRefusals, NoMemoryForAQueueAnEventOrAnImportIsOutOfMemory) {
   const OwnedContext context = create_context();

@@ -186,8 +186,8 @@ TEST_P(Graphs, HoldBackABlockUntilItsOtherStreamHasJoined) {
   const Capture capture(device());
   Recording graph(a());
   void* const block = use(pool, a());
-  pool.record_use(block, b());
   b().wait(a());
+  pool.record_use(block, b());
   b().memset(block, 2, kSize);
   pool.deallocate(block, a());
   void* const early = use(pool, a());
@@ -195,6 +195,19 @@ TEST_P(Graphs, HoldBackABlockUntilItsOtherStreamHasJoined) {
   a().wait(b());
   EXPECT_EQ(use_and_free(pool, a()), block);
   pool.deallocate(early, a());
+  EXPECT_TRUE(graph.end());
+}
+
+TEST_P(Graphs, DoNotReuseABlockThatAStreamUsedBeforeItWasCaptured) {
+  const Pool pool(device());
+  const Capture capture(device());
+  Recording graph(a());
+  void* const block = use(pool, a());
+  pool.record_use(block, b());
+  b().wait(a());
+  a().wait(b());
+  pool.deallocate(block, a());
+  EXPECT_NE(use_and_free(pool, a()), block);
   EXPECT_TRUE(graph.end());
 }
 

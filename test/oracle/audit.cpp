@@ -132,6 +132,36 @@ void Machine::audit(PoolRecord& pool) {
   });
 }
 
+// What the device, the budget and the limit leave beside the pages that live blocks hold.
+std::size_t Machine::room_for(const PoolRecord& pool, const std::vector<BlockRecord>& live) {
+  std::set<Address> held_pages;
+  for (const BlockRecord& block : live) {
+    const std::size_t rounded = rounded_size(*block.pool, block.extent.size, block.alignment);
+    const std::size_t reach = block.extent.size <= kLargestSmallBlock ? kLargestSlab : 0;
+    oracle_.bytes.collect_pages({block.extent.address - reach, rounded + (2 * reach)}, held_pages);
+  }
+  std::map<std::size_t, std::size_t> held;
+  for (const Address address : held_pages) {
+    const Bytes::Page& page = oracle_.bytes.pages().at(address);
+    held[page.pool] += page.physical.size;
+  }
+  engine::MemoryProvider& memory =
+      *devices_.at(pool.device)
+           .driver->memory_of(is_pinned(pool.kind) ? engine::MemoryKind::kHost
+                                                   : engine::MemoryKind::kDevice);
+  std::size_t on_device = memory.info().total_bytes;
+  std::size_t in_budget = pool.way == Way::kInBudget ? budget_.limit() : no_limit;
+  for (const PoolRecord& other : all_pools_) {
+    const std::size_t bytes = std::max(held[other.number], other.loan.size);
+    if (is_pinned(other.kind) ? is_pinned(pool.kind)
+                              : !is_pinned(pool.kind) && other.device == pool.device) {
+      on_device = less_or_zero(on_device, bytes);
+    }
+    if (other.way == Way::kInBudget) in_budget = less_or_zero(in_budget, bytes);
+  }
+  return std::min({on_device, in_budget, less_or_zero(pool.limit, held[pool.number])});
+}
+
 void Machine::audit_out_of_memory(PoolRecord& pool, std::size_t size, std::size_t alignment) {
   // Only if the pool could wait for all work, and nothing else has a claim on its memory.
   if (is_spread_ || gate_ != nullptr || oracle_.has_seen_fault || pool.way == Way::kOnLoan ||
@@ -143,34 +173,7 @@ void Machine::audit_out_of_memory(PoolRecord& pool, std::size_t size, std::size_
   if (std::ranges::any_of(all_pools_, holds_graphs)) return;
 
   oracle_.consult([&] {
-    std::set<Address> held_pages;
-    for (const BlockRecord& block : live) {
-      const std::size_t rounded = rounded_size(*block.pool, block.extent.size, block.alignment);
-      const std::size_t reach = block.extent.size <= kLargestSmallBlock ? kLargestSlab : 0;
-      oracle_.bytes.collect_pages({block.extent.address - reach, rounded + (2 * reach)},
-                                  held_pages);
-    }
-    std::map<std::size_t, std::size_t> held;
-    for (const Address address : held_pages) {
-      const Bytes::Page& page = oracle_.bytes.pages().at(address);
-      held[page.pool] += page.physical.size;
-    }
-    engine::MemoryProvider& memory =
-        *devices_.at(pool.device)
-             .driver->memory_of(is_pinned(pool.kind) ? engine::MemoryKind::kHost
-                                                     : engine::MemoryKind::kDevice);
-    std::size_t on_device = memory.info().total_bytes;
-    std::size_t in_budget = pool.way == Way::kInBudget ? budget_.limit() : no_limit;
-    for (const PoolRecord& other : all_pools_) {
-      const std::size_t bytes = std::max(held[other.number], other.loan.size);
-      if (is_pinned(other.kind) ? is_pinned(pool.kind)
-                                : !is_pinned(pool.kind) && other.device == pool.device) {
-        on_device = less_or_zero(on_device, bytes);
-      }
-      if (other.way == Way::kInBudget) in_budget = less_or_zero(in_budget, bytes);
-    }
-    const std::size_t room =
-        std::min({on_device, in_budget, less_or_zero(pool.limit, held[pool.number])});
+    const std::size_t room = room_for(pool, live);
     const std::size_t padding = alignment > default_alignment ? alignment : 0;
     if (round_up(rounded_size(pool, size, alignment) + padding, kMinPage) <= room) {
       throw Finding(fmt::format("out of memory for {} bytes, with room for {}", size, room));

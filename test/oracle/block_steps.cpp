@@ -84,11 +84,10 @@ void Machine::use(const Step& step) {
     return;
   }
   const Slot<Lane>::Hold lane = share_lane(step.queue);
-  if (lane == nullptr || !(is_served_by(*block->pool, *lane) ||
-                           block->pool->kind != MemoryKind::device || are_peers_enabled_)) {
-    return;
-  }
-  if (!declare(*block, *lane)) return;
+  if (lane == nullptr) return;
+  const bool is_in_reach = is_served_by(*block->pool, *lane) ||
+                           block->pool->kind != MemoryKind::device || are_peers_enabled_;
+  if (!is_in_reach || !declare(*block, *lane)) return;
   touch(*block, *lane);
   block->declared.push_back({step.queue, actor_of(*lane)});
 }
@@ -129,6 +128,14 @@ bool Machine::order_host_after_writer(const BlockRecord& block) {
   return true;
 }
 
+// A declared queue's work is covered up to the free.
+void Machine::touch_by_users(const BlockRecord& block) {
+  for (const BlockRecord::User user : block.declared) {
+    const Slot<Lane>::Hold lane = share_lane(user.lane);
+    if (lane != nullptr && actor_of(*lane) == user.actor) touch(block, *lane);
+  }
+}
+
 void Machine::free(const Step& step) {
   const Slot<BlockRecord>::Hold block = blocks_.at(step.block).take();
   if (block == nullptr || block->pool == nullptr) return;
@@ -141,11 +148,7 @@ void Machine::free(const Step& step) {
     return;
   }
   if (!is_sync && lane->is_capturing) pool.has_met_capture = true;
-  // A declared queue's work is covered up to the free.
-  for (const BlockRecord::User user : block->declared) {
-    const Slot<Lane>::Hold other = share_lane(user.lane);
-    if (other != nullptr && actor_of(*other) == user.actor) touch(*block, *other);
-  }
+  touch_by_users(*block);
   if (!is_sync && step.touches != 0 && !oracle_.is_device_lost) touch(*block, *lane);
 
   oracle_.consult([&] { oracle_.bytes.free(block->extent); });

@@ -94,7 +94,8 @@ Machine::Outcome Machine::call(const std::function<void()>& library, const Inten
     }
     return outcome == Outcome::kDone ? outcome : Outcome::kFault;
   }
-  if (!said.empty() && !(oracle_.is_device_lost && said.find(kInjected) != std::string::npos)) {
+  const bool tells_of_loss = oracle_.is_device_lost && said.find(kInjected) != std::string::npos;
+  if (!said.empty() && !tells_of_loss) {
     oracle_.report("a valid call failed: " + said);
   }
   return outcome;

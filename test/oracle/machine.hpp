@@ -165,12 +165,14 @@ class Machine {
   void free(const Step& step);
   bool declare(BlockRecord& block, const Lane& lane);
   void touch(const BlockRecord& block, const Lane& lane);
+  void touch_by_users(const BlockRecord& block);
   bool order_after_writer(BlockRecord& block, const Lane& lane, Way way);
   bool order_host_after_writer(const BlockRecord& block);
 
   // audit.cpp
   void audit(PoolRecord& pool);
   void audit_out_of_memory(PoolRecord& pool, std::size_t size, std::size_t alignment);
+  std::size_t room_for(const PoolRecord& pool, const std::vector<BlockRecord>& live);
   std::vector<BlockRecord> live_blocks();
   bool has_graph_memory(const PoolRecord& pool, const std::vector<BlockRecord>& live);
 

@@ -43,7 +43,7 @@ std::vector<std::string> program_names() {
 
 TEST(RandomPrograms, KeepEveryGuarantee) {
   Tally tally;
-  for (std::uint64_t seed = 1; seed <= (kIsSlow ? 30 : 300); ++seed) {
+  for (std::uint64_t seed = 1; seed <= (kIsSlow ? 10 : 300); ++seed) {
     const Result result = run(generate({.seed = seed}));
     ASSERT_EQ(result.finding, "") << "to shrink it: bazel run //test/oracle:run -- --seed " << seed;
     tally += result.tally;

@@ -67,6 +67,15 @@ TEST_F(Timelines, ABusyQueuesTimelineIsNotPassedOn) {
   EXPECT_NE(rig.cycle(kMiB, rig.make_queue()), block);
 }
 
+TEST_F(Timelines, ARawQueueThatIsBeingSynchronizedNeedsNoLateEvent) {
+  const QueueHandle handle = rig.queues.create_queue();
+  const TimelineTable::Pin timeline = table.find_raw(handle);
+  bool is_covered = false;
+  rig.queues.submit(handle, [&] { is_covered = timeline->is_drained(); });
+  timeline->synchronize();
+  EXPECT_TRUE(is_covered);
+}
+
 TEST_F(Timelines, WrappingAQueueAnewForEachCallReusesItsFrees) {
   const QueueHandle handle = rig.queues.create_queue();
   rig.stall(handle);
