@@ -1,3 +1,4 @@
+load("//test/cuda_stand_in:rules.bzl", "cuda_stand_in_test")
 load("//toolchain:rules.bzl", "streampool_binary", "streampool_library", "streampool_test")
 
 # See also routes.sh, which `./dev test` runs after these.
@@ -79,4 +80,11 @@ streampool_test(
     data = _PLUG_INS.keys() + ["//src:libstreampool.so"],
     jemalloc = False,
     deps = ["//toolchain:dl"],
+)
+
+cuda_stand_in_test(
+    name = "dlopen_on_stand_in",
+    cases = ["Dlclose.*Cuda*"],
+    program = ":dlopen_test",
+    versions = ["13.0"],
 )

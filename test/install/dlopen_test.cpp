@@ -2,11 +2,14 @@
 #include <dlfcn.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
+#include <chrono>
 #include <cstddef>
 #include <cstdlib>
 #include <stdexcept>
 #include <string>
+#include <thread>
 
 #include "streampool/device.hpp"
 #include "streampool/streampool.h"
@@ -62,28 +65,55 @@ TEST_F(Dlopen, TheHostBackendStartsAndLeavesMallocAlone) {
   }
 }
 
-// Its threads go on, and the exit and fork handlers that it has registered must stay callable.
-TEST(Dlclose, LeavesTheLibraryLoadedForItsPoolsAndThreads) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");  // A program in which nothing else holds it.
-  const auto run = [] {
-    constexpr const char* kFile = "src/libstreampool.so";
-    void* library = dlopen(kFile, RTLD_NOW | RTLD_LOCAL);
+constexpr const char* kLibrary = "src/libstreampool.so";
+
 #define CALL(name, ...) \
   if (find<decltype(name)>(library, #name)(__VA_ARGS__) != STREAMPOOL_SUCCESS) std::abort()
-    streampool_device_t* device = nullptr;
-    streampool_pool_t* pool = nullptr;
-    void* block = nullptr;
-    CALL(streampool_device_create, STREAMPOOL_BACKEND_HOST, 0, &device);
-    CALL(streampool_pool_create, device, STREAMPOOL_MEMORY_KIND_DEVICE, "release_after=1ms", &pool);
-    CALL(streampool_pool_allocate_sync, pool, 1000, STREAMPOOL_DEFAULT_ALIGNMENT, &block);
-    dlclose(library);
-    library = dlopen(kFile, RTLD_NOW | RTLD_NOLOAD);
-    if (library == nullptr) std::abort();
-    CALL(streampool_deallocate_sync, block);
-    dlclose(library);
-    std::exit(0);
-  };
-  EXPECT_EXIT(run(), testing::ExitedWithCode(0), "");
+
+// Its threads go on, and the exit and fork handlers that it has registered must stay callable.
+[[noreturn]] void close_under_a_ticker(streampool_backend_t backend) {
+  alarm(60);
+  void* library = dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL);
+  streampool_device_t* device = nullptr;
+  streampool_queue_t* queue = nullptr;
+  streampool_pool_t* pool = nullptr;
+  void* block = nullptr;
+  CALL(streampool_device_create, backend, 0, &device);
+  CALL(streampool_queue_create, device, &queue);
+  CALL(streampool_pool_create, device, STREAMPOOL_MEMORY_KIND_DEVICE, "release_after=1ms", &pool);
+  CALL(streampool_pool_allocate, pool, 1 << 20, queue, STREAMPOOL_DEFAULT_ALIGNMENT, &block);
+  CALL(streampool_queue_memset, queue, block, 7, 1 << 20);
+  dlclose(library);
+  library = dlopen(kLibrary, RTLD_NOW | RTLD_NOLOAD);
+  if (library == nullptr) std::abort();
+  CALL(streampool_pool_deallocate, pool, block, queue);
+  CALL(streampool_queue_synchronize, queue);
+  streampool_pool_stats_t stats{.struct_size = sizeof(stats)};
+  do {  // Only the library's own thread gives the memory back.
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    CALL(streampool_pool_stats, pool, &stats);
+  } while (stats.reserved_bytes != 0);
+  CALL(streampool_pool_allocate, pool, 1 << 20, queue, STREAMPOOL_DEFAULT_ALIGNMENT, &block);
+  dlclose(library);
+  std::exit(0);
+}
+
+TEST(Dlclose, LeavesAHostPoolsTickerRunning) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(close_under_a_ticker(STREAMPOOL_BACKEND_HOST), testing::ExitedWithCode(0), "");
+}
+
+TEST(Dlclose, LeavesACudaPoolsTickerRunning) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  if (!testing::internal::InDeathTestChild()) {  // The child must hold no other reference.
+    void* const library = dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL);
+    auto* const info =
+        find<decltype(backend_info)>(library, "_ZN10streampool12backend_infoENS_7BackendE");
+    if (const BackendInfo cuda = info(Backend::cuda); cuda.device_count == 0) {
+      GTEST_SKIP() << "no cuda device: " << cuda.detail;
+    }
+  }
+  EXPECT_EXIT(close_under_a_ticker(STREAMPOOL_BACKEND_CUDA), testing::ExitedWithCode(0), "");
 }
 
 struct PlugIn {
@@ -124,6 +154,15 @@ TEST(PlugIns, HavePoolsOfTheirOwnWithTheStaticLibrary) {
   EXPECT_EQ(second.requested_bytes(), 0);
   EXPECT_FALSE(second.deallocate(block));
   EXPECT_TRUE(first.deallocate(block));
+}
+
+TEST(PlugIns, WithTheStaticLibraryKeepTheirBlocksWhenClosed) {
+  const PlugIn first("first_static.so");
+  void* block = first.allocate(1000);
+  ASSERT_EQ(dlclose(first.library), 0);
+  const PlugIn again("first_static.so");
+  EXPECT_EQ(again.requested_bytes(), 1000);
+  EXPECT_TRUE(again.deallocate(block));
 }
 
 }  // namespace

@@ -23,6 +23,7 @@
 #include "pool/family.hpp"
 #include "streampool/adapter_support.hpp"
 #include "streampool/streampool.h"
+#include "test/life/belongings.hpp"
 #include "test/life/fixture.hpp"
 #include "test/support/eventually.hpp"
 #include "test/support/refusals.hpp"
@@ -240,44 +241,6 @@ TEST_P(AForkedChild, IsRefusedEveryOtherUse) {
     EXPECT_THAT(backend_info(GetParam()).detail, HasSubstr("forked child"));
   }));
 }
-
-/// One of every handle, and no other reference to any.
-struct Belongings {
-  static constexpr std::size_t kSize = 2 * kMebibyte;
-
-  explicit Belongings(const Device& device) : queue(device), lanes(device) {
-    growable.resize(kSize);
-    mapping.record_use(queue);
-    for (void* const memory : memories()) queue.memset(memory, 9, kSize);
-    if (device.backend() != Backend::level_zero) {
-      imported = ImportedBlock(export_block(buffer.data()));
-      imported.record_use(queue);
-    }
-    Buffer(pool, kSize, queue).reset();
-    std::ignore = lanes.submit({}, [](const Queue& /*lane*/) {});
-    queue.synchronize();
-    if (device.backend() == Backend::cuda) capture.emplace(device);
-  }
-
-  [[nodiscard]] std::vector<void*> memories() const {
-    return {buffer.data(), growable.data(), mapping.data()};
-  }
-
-  Queue queue;
-  OutOfOrderQueue lanes;
-  Event event = queue.record();
-  Pool pool{queue.device(), Budget(kGibibyte), "mapping=on,release_after=3600s"};
-  Buffer buffer{pool, kSize, queue};
-  GraphMemory graph_memory{pool};
-  GrowableBuffer growable{kSize, queue};
-  AddressRange range{queue.device(), kSize};
-  PhysicalMemory physical{queue.device(), kSize};
-  Mapping mapping{range, 0, physical};
-  std::vector<std::uint8_t> bytes = std::vector<std::uint8_t>(kSize);
-  HostImport import{queue.device(), bytes.data(), kSize};
-  ImportedBlock imported;
-  std::optional<Capture> capture;
-};
 
 TEST_P(AForkedChild, DropsEveryKindOfHandleAndLeavesItsParentsMemoryAlone) {
   setenv("CUDA_STAND_IN_SHARES", "1", 1);

@@ -18,6 +18,7 @@
 #include "src/access.hpp"
 #include "src/device_state.hpp"
 #include "streampool/streampool.h"
+#include "test/life/belongings.hpp"
 #include "test/life/fixture.hpp"
 #include "test/support/current_context.hpp"
 #include "test/support/eventually.hpp"
@@ -78,11 +79,13 @@ struct Statics {
   std::optional<Event> event;
   std::deque<Buffer> buffers;
   GrowableBuffer growable;
+  std::optional<Belongings> belongings;
 } statics;
 
 TEST_P(Exit, MayFindAnyHandleInAStaticObject) {
   const auto run = [] {
     alarm(60);
+    setenv("CUDA_STAND_IN_SHARES", "1", 1);
     const Queue& queue = statics.queue.emplace(device());
     const Pool& pool = statics.pool.emplace(device(), "release_after=1ms");
     for (const std::size_t size : {kKibibyte, kMebibyte, 64 * kMebibyte}) {
@@ -93,6 +96,7 @@ TEST_P(Exit, MayFindAnyHandleInAStaticObject) {
     statics.event = queue.record();
     statics.growable = GrowableBuffer(4 * kMebibyte, queue);
     statics.growable.resize(1);
+    statics.belongings.emplace(device());
     exit_with_verdict();
   };
   EXPECT_EXIT(run(), testing::ExitedWithCode(0), "");
