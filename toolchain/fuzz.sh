@@ -40,7 +40,7 @@ run_fuzzers() {
     [[ $name != *' '* && " ${all[*]} " == *" $name "* ]] || die "no run is named '$name'; there are: ${all[*]}"
     [[ " ${fuzzers[*]} " != *" $name "* ]] || needs_libfuzzer=1
   done
-  set_up_build "${test_packages[@]}"
+  set_up_build "${test_packages[@]:?}"
   [[ -z $needs_libfuzzer ]] || run_bazel_with_clang build fuzz //test/fuzz:fuzzer
   for name; do
     say "running $name"

@@ -8,7 +8,7 @@ readonly build_packages=(
   nlohmann-json3-dev
 )
 readonly test_packages=(
-  cmake dpkg-dev git jq libgmock-dev libgtest-dev librapidcheck-dev make pkgconf xmlstarlet
+  cmake dpkg-dev git jq libgmock-dev libgtest-dev librapidcheck-dev make pkgconf unzip xmlstarlet
 )
 
 say() { printf 'dev: %s\n' "$*" >&2; }
@@ -73,13 +73,18 @@ set_up_build() {
 
 set_up_tests() {
   set_up_build "${test_packages[@]}"
-  local script
+  # Here, since the fetches run side by side, and only one of them could use apt.
+  python3 -c 'import ensurepip, pip' 2>/dev/null || need_packages ca-certificates python3-{pip,venv}
+  local script fetch fetches=() status=0
   for script in "$root"/toolchain/*/fetch.sh; do
     # shellcheck source=/dev/null
-    [[ ! -f $script ]] || source "$script"
+    source "$script" &
+    fetches+=($!)
   done
   # Ubuntu has it only as a snap, which cannot read Bazel's files. Without it, its tests skip.
   if grep -qsx ID=debian /etc/os-release; then need_packages chromium; fi
+  for fetch in "${fetches[@]}"; do wait "$fetch" || status=1; done
+  ((status == 0)) || die "could not fetch what the tests need"
 }
 
 # Usage: need_llvm_tool VARIABLE TOOL VERSION...

@@ -3,6 +3,22 @@
 
 : "${root:?this file is sourced by ./dev}"
 
+# The tests that run again under each sanitizer. All of them would take CI past half an hour.
+# `./dev test --config=asan` runs them all.
+# shellcheck disable=SC2034  # test_under finds them by name.
+readonly asan_tests=(
+  //test/api:api_test
+  //test/c_api:c_api_on_stand_in_13_0
+  //test/fuzz:seeds_test
+  //test/oracle:oracle_test
+  //test/pool:engine_test
+) tsan_tests=(
+  //test/api:api_on_stand_in_13_0
+  //test/c_api:c_api_on_stand_in_13_0
+  //test/oracle:oracle_test
+  //test/statistics:statistics_test
+)
+
 # Prints "passed", "failed" or "skipped", the name and any reason for each case of a JUnit report.
 list_cases() {
   xmlstarlet select --text --template --match '//testcase' \
@@ -61,19 +77,44 @@ summarize() {
     }'
 }
 
+# Usage: test_with RUNNER ARG...
+# Runs `RUNNER ARG...`, which is a `bazel test`, and prints only the lines of list_outcomes.
+test_with() {
+  local events status=0 jobs=$(($(nproc) + 1))
+  events=$(mktemp)
+  # Not cached, since Bazel cannot see whether a GPU has come or gone. A spare job, since many tests
+  # mostly sleep.
+  "$@" --keep_going --nocache_test_results --build_event_json_file="$events" \
+    --jobs="$jobs" --local_cpu_resources="$jobs" >&2 || status=$?
+  list_outcomes "$events"
+  rm -f "$events"
+  return "$status"
+}
+
+# Usage: test_under asan|tsan
+test_under() {
+  local -n tests=$1_tests
+  test_with run_bazel_with_clang test "clang_$1" --build_tests_only "${tests[@]}" | sed "s/^/$1 /"
+}
+
+run_sanitizers() {
+  local name outcomes='' status=0
+  (($# > 0)) || set -- asan tsan
+  for name; do [[ $name == [at]san ]] || die "sanitize takes asan, tsan, or both"; done
+  set_up_tests
+  for name; do outcomes+=$'\n'$(test_under "$name") || status=$?; done
+  summarize "$status" <<<"$outcomes"
+}
+
 run_tests() {
   set_up_tests
-  local events outcomes status=0
-  events=$(mktemp)
-  # Not cached, since Bazel cannot see whether a GPU has come or gone.
-  run_bazel test --keep_going --nocache_test_results --build_event_json_file="$events" "$@" //... ||
-    status=$?
-  outcomes=$(list_outcomes "$events")
-  rm -f "$events"
+  local name outcomes status=0
+  outcomes=$(test_with run_bazel test "$@" //...) || status=$?
   if (($# == 0)); then
     outcomes+=$'\n'$("$root/test/install/routes.sh") || status=$?
+    for name in asan tsan; do outcomes+=$'\n'$(test_under "$name") || status=$?; done
   else
-    outcomes+=$'\ntest/install/routes.sh\tskipped\tall\tthe packages are tested only without flags'
+    outcomes+=$'\n./dev test\tskipped\tall\tthe packages and the sanitizers are tested only without flags'
   fi
   summarize "$status" <<<"$outcomes"
 }

@@ -120,7 +120,8 @@ bool soak(const Options& options) {
   verify("no block is left", stats.allocated_bytes == 0);
   verify("the pool gave everything back", starts_empty && empties(pool));
   const testing::AssertionResult is_back = usage.is_about(0);
-  verify(fmt::format("the driver has its memory again {}", is_back.message()), bool(is_back));
+  verify(fmt::format("the driver has its memory again {}", is_back.message()),
+         static_cast<bool>(is_back));
   return has_passed;
 }
 

@@ -12,6 +12,10 @@ cp -R "$root/test/install/consumer" "$work"
 readonly root work sources=$work/consumer moved=$work/moved/elsewhere unpacked=$work/deb/usr
 # shellcheck source=packaging/install.sh
 source "$root/packaging/install.sh"
+# shellcheck source=toolchain/setup.sh
+source "$root/toolchain/setup.sh"
+# shellcheck source=toolchain/clang.sh
+source "$root/toolchain/clang.sh"
 version=$(print_version)
 
 # Usage: expect_to_run shared|static PROGRAM
@@ -96,7 +100,7 @@ commands_replay_a_trace() {
 ctypes_leaves_malloc_alone() { python3 "$sources/load.py" "$moved/lib/libstreampool.so"; }
 
 bazel_with_git_url() {
-  local linked source
+  local clang linked source
   # The files as they are now, committed or not, and none that git ignores.
   git init --quiet origin
   git -C "$root" ls-files -z --cached --others --exclude-standard |
@@ -117,13 +121,19 @@ git_repository(name = "streampool", remote = "file://$PWD/origin", commit = "$(g
 load("@streampool//toolchain:dependencies.bzl", "streampool_dependencies")
 streampool_dependencies()
 END
-  # This only saves time: the checkout's own build shows that the sources need no such help.
-  g++ -std=c++20 -fPIC -xc++-header "$root/toolchain/precompiled.hpp" -o precompiled.hpp.gch
-  echo "build --per_file_copt=external/.*@-include,$PWD/precompiled.hpp" >>project/.bazelrc
-  echo "build --spawn_strategy=local" >>project/.bazelrc
   cd project
-  PIP_NO_INDEX=1 PIP_FIND_LINKS=$root/toolchain/cuda/13.0/wheel \
-    "${BAZEL:-bazel}" --batch --output_base="$work/output_base" build //:all
+  need_clang
+  cat >>.bazelrc <<END
+startup --batch --output_base=$work/output_base
+build --spawn_strategy=local --repo_env=CC=$clang --repo_env=CPLUS_INCLUDE_PATH=$work
+END
+  export PIP_NO_INDEX=1 PIP_FIND_LINKS=$root/toolchain/cuda/13.0/wheel
+  "${BAZEL:-bazel}" query @streampool//:streampool
+  # This only saves time: the checkout's own build shows that the sources need no such help.
+  (cd "$work/output_base/external/streampool" && precompile_library "$work/library.pch" "$clang" \
+    -std=c++20 -iquote . -isystem src/include -fPIC -fstack-protector -fvisibility=hidden \
+    -fvisibility-inlines-hidden -w)
+  "${BAZEL:-bazel}" build --per_file_copt="external/.*@-include-pch,$work/library.pch" //:all
   for linked in shared static; do
     for source in c cpp; do expect_to_run "$linked" "bazel-bin/${linked}_main_$source"; done
   done

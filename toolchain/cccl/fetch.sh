@@ -13,7 +13,6 @@ need_cccl() {
   local folder=$root/toolchain/cccl/fetched wheel
   local work=$folder/wheels
   grep -qsxF "${wheels[*]}" "$folder/versions" && return
-  python3 -m pip --version &>/dev/null || need_packages ca-certificates python3-pip
   say "fetching nvcc, CCCL and RMM"
   rm -rf "$folder"
   python3 -m pip download --quiet --no-deps --only-binary :all: --dest "$work" "${wheels[@]}" >&2

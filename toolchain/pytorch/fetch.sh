@@ -9,8 +9,6 @@ need_pytorch_headers() {
   local folder=$root/toolchain/pytorch/fetched/$1 requirement=$2
   local work=$folder/wheel
   grep -qsxF "$requirement" "$folder/version" && return
-  python3 -m pip --version &>/dev/null || need_packages ca-certificates python3-pip
-  has unzip || need_packages unzip
   say "fetching the headers of $requirement"
   rm -rf "$folder"
   python3 -m pip download --quiet --no-deps --only-binary :all: --dest "$work" \
