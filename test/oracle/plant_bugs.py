@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Plants ordering bugs in a copy of the engine, and checks that the tests catch each one.
+"""Plants bugs in a copy of the engine, and checks that the tests catch each one.
 
 All are built in at once, and an environment variable wakes one. With --check it only makes sure
 that each still has its place in the source.
@@ -87,6 +87,16 @@ BUGS = [
      "!work.empty()", "!BUG && @"),
     ("a graph does not keep an older block", "graph/table.cpp",
      "place.graph.kept_blocks.insert(address).second", "!BUG && @"),
+    ("a graph forgets a user's work from before it joined", "graph/heap.cpp",
+     "point && present == capture", "(BUG && point) || (@)"),
+    ("a failed drop leaves the queue's epoch finished", "timeline.cpp", "++open_;", "if (!BUG) @"),
+    ("a block whose clearing failed is reused at once", "pool_extras.cpp",
+     "restamp(*block, queue.is_host() ?", "if (!BUG) @"),
+    ("what the driver did not take back is forgotten", "arrears.hpp", "owe(call);", "if (!BUG) @"),
+    ("a pending slot's slab is not worth a wait", "supply.cpp",
+     "central_.held_back_slab_bytes()", "(BUG ? 0 : @)"),
+    ("the pages around pending bytes are not worth a wait", "supply.cpp",
+     "less_or_zero(idle.free_bytes, pooled)", "(BUG ? idle.pending_bytes : @)"),
 ]  # fmt: skip
 
 
