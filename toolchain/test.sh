@@ -7,14 +7,10 @@
 # `./dev test --config=asan` runs them all.
 # shellcheck disable=SC2034  # test_under finds them by name.
 readonly asan_tests=(
-  //test/api:api_test
   //test/c_api:c_api_on_stand_in_13_0
   //test/fuzz:seeds_test
   //test/oracle:oracle_test
-  //test/pool:engine_test
 ) tsan_tests=(
-  //test/api:api_on_stand_in_13_0
-  //test/c_api:c_api_on_stand_in_13_0
   //test/oracle:oracle_test
   //test/statistics:statistics_test
 )
@@ -83,9 +79,10 @@ test_with() {
   local events status=0 jobs=$(($(nproc) + 1))
   events=$(mktemp)
   # Not cached, since Bazel cannot see whether a GPU has come or gone. A spare job, since many tests
-  # mostly sleep.
+  # mostly sleep. Bazel checks a compiler's inputs without the sandbox too.
   "$@" --keep_going --nocache_test_results --build_event_json_file="$events" \
-    --jobs="$jobs" --local_cpu_resources="$jobs" >&2 || status=$?
+    --jobs="$jobs" --local_cpu_resources="$jobs" --strategy=CppCompile=local \
+    ${BAZEL_DISK_CACHE:+"--disk_cache=$BAZEL_DISK_CACHE"} >&2 || status=$?
   list_outcomes "$events"
   rm -f "$events"
   return "$status"

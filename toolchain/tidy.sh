@@ -67,6 +67,7 @@ run_clang_tidy() {
     if ((named > 0)); then add_header_commands "$@"; else add_precompiled_headers "$database"; fi \
       >"$database/compile_commands.json" || status=1
   built=$(jq --raw-output '.[].file' "$database/compile_commands.json")
+  # On jemalloc it takes a fifth less time.
   for file; do
     if grep -qFx "$file" <<<"$built"; then
       # The path analyzer takes minutes to follow the branches in GoogleTest's macros.
@@ -77,6 +78,7 @@ run_clang_tidy() {
     fi
   done |
     xargs --no-run-if-empty --max-lines=1 --max-procs="$(nproc)" \
+      env LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=thp:always,dirty_decay_ms:-1 \
       "${clang_tidy:?}" --quiet -p "$database" 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d' || status=1
   rm -r "$database"

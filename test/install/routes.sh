@@ -127,6 +127,7 @@ END
 startup --batch --output_base=$work/output_base
 build --spawn_strategy=local --repo_env=CC=$clang --repo_env=CPLUS_INCLUDE_PATH=$work
 END
+  grep ^startup "$root/.bazelrc" >>.bazelrc
   export PIP_NO_INDEX=1 PIP_FIND_LINKS=$root/toolchain/cuda/13.0/wheel
   "${BAZEL:-bazel}" query @streampool//:streampool
   # This only saves time: the checkout's own build shows that the sources need no such help.
