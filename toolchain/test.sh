@@ -76,13 +76,12 @@ summarize() {
 # Usage: test_with RUNNER ARG...
 # Runs `RUNNER ARG...`, which is a `bazel test`, and prints only the lines of list_outcomes.
 test_with() {
-  local events status=0 jobs=$(($(nproc) + 1))
+  local events status=0
   events=$(mktemp)
-  # Not cached, since Bazel cannot see whether a GPU has come or gone. A spare job, since many tests
-  # mostly sleep. Bazel checks a compiler's inputs without the sandbox too.
+  # Not cached, since Bazel cannot see whether a GPU has come or gone. Bazel checks a compiler's inputs
+  # without the sandbox too.
   "$@" --keep_going --nocache_test_results --build_event_json_file="$events" \
-    --jobs="$jobs" --local_cpu_resources="$jobs" --strategy=CppCompile=local \
-    ${BAZEL_DISK_CACHE:+"--disk_cache=$BAZEL_DISK_CACHE"} >&2 || status=$?
+    --strategy=CppCompile=local ${BAZEL_DISK_CACHE:+"--disk_cache=$BAZEL_DISK_CACHE"} >&2 || status=$?
   list_outcomes "$events"
   rm -f "$events"
   return "$status"
