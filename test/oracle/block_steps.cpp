@@ -149,7 +149,7 @@ void Machine::free(const Step& step) {
   }
   if (!is_sync && lane->is_capturing) pool.has_met_capture = true;
   touch_by_users(*block);
-  if (!is_sync && step.touches != 0 && !oracle_.is_device_lost) touch(*block, *lane);
+  if (!is_sync && step.touches != 0) touch(*block, *lane);
 
   oracle_.consult([&] { oracle_.bytes.free(block->extent); });
   const Outcome outcome = call(
@@ -163,7 +163,8 @@ void Machine::free(const Step& step) {
   if (outcome != Outcome::kDone) {
     // A free that fails leaves the block live. The next has to cover this queue's work too.
     oracle_.consult([&] { oracle_.bytes.keep(block->extent); });
-    if (!is_sync && !oracle_.is_device_lost) declare(*block, *lane);
+    // Where a lost device refuses that too, the program has to give the block up.
+    if (!is_sync && !declare(*block, *lane) && oracle_.is_device_lost) *block = {};
     return;
   }
   if (block->written != EventHandle::kNone) {
