@@ -76,6 +76,18 @@ TEST_F(Timelines, ARawQueueThatIsBeingSynchronizedNeedsNoLateEvent) {
   EXPECT_TRUE(is_covered);
 }
 
+TEST_F(Timelines, AnAllocationThatWaitsGivesOthersNothingToWaitFor) {
+  rig.pool.supply().set_limit(4 * kMiB);
+  const Rig::Queue busy = rig.make_queue();
+  const Rig::Queue taker = rig.make_queue();
+  rig.stall(busy.handle);
+  rig.cycle(4 * kMiB, busy);
+  const Epoch epoch = taker.timeline.now().epoch;
+  ASSERT_NE(rig.allocate(4 * kMiB, taker), 0U);
+  ASSERT_EQ(rig.pool.stats().waits, 1U);
+  EXPECT_FALSE(taker.timeline.can_wait_for(epoch));
+}
+
 TEST_F(Timelines, WrappingAQueueAnewForEachCallReusesItsFrees) {
   const QueueHandle handle = rig.queues.create_queue();
   rig.stall(handle);
