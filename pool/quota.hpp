@@ -50,6 +50,8 @@ class Quota {
   [[nodiscard]] std::size_t capacity() const;
   /// What a lower limit, its own or its budget's, has left above it.
   [[nodiscard]] std::size_t excess() const;
+  /// How much has to go back before the pool may grow by `bytes`.
+  [[nodiscard]] std::size_t with_excess(std::size_t bytes) const { return bytes + excess(); }
 
  private:
   bool refuse(Bound bound) {

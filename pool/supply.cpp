@@ -264,7 +264,7 @@ Block* Supply::obtain_unpooled(Shape shape, Misses& cost) {
     review_headroom(0);
     if (block != nullptr) return block;
     lock.unlock();
-    Trimmed trimmed = trim(shape.size + quota_.excess());
+    Trimmed trimmed = trim(quota_.with_excess(shape.size));
     if (trimmed.released_bytes < shape.size) trimmed += trim_rivals(shape.size);
     if (trimmed.released_bytes != 0) continue;
     const bool is_worth_waiting =
@@ -283,7 +283,9 @@ std::size_t Supply::release_unpooled() {
 // Idle pages that are in another zone, or cannot be stitched, are made anew side by side.
 Block* Supply::remake(Errand& errand, Means means) {
   for (const Aim aim : {Aim::kLeastMemory, Aim::kNoWindow}) {
-    if (shrink(errand.request.heap_shape().size + quota_.excess()) == 0) break;
+    // A window that was refused has left its pages in pieces, and perhaps under a new stamp.
+    gather_idle();
+    if (shrink(quota_.with_excess(errand.request.heap_shape().size)) == 0) break;
     means.aim = aim;
     if (Block* const block = extend(errand, means)) return block;
   }
@@ -306,7 +308,7 @@ Supply::Idle Supply::gather_idle() {
 Trimmed Supply::trim_rivals(std::size_t bytes) {
   switch (quota_.last_refuser()) {
     case Quota::Bound::kBudget:
-      return quota_.budget()->pools().trim(bytes + quota_.excess(), this);
+      return quota_.budget()->pools().trim(quota_.with_excess(bytes), this);
     case Quota::Bound::kDevice:
       return rivals_.trim(bytes, this);
     case Quota::Bound::kLimit:
