@@ -32,24 +32,13 @@ void Pool::count(QueueCache& cache, Stats& stats) {
   cache.report(central_);
   stats.hits = std::accumulate(cache.hits().begin(), cache.hits().end(), stats.hits);
   for (const Misses& misses : cache.misses()) stats.misses += misses.count;
-  cache.for_each([&](const Block& block) {
-    if (!block.stamp.is_finished()) stats.pending_bytes += block.size;
-  });
 }
 
 // Under the debugger's lock and Central's, after all caches.
 void Pool::count_the_rest(Stats& stats) {
-  const auto count_free = [&](Extent extent, Stamp stamp, const Block* /*block*/ = nullptr) {
-    if (!stamp.is_finished()) stats.pending_bytes += extent.size;
-  };
-  central_.for_each_free(count_free);
-  supply_.unpooled().for_each_retired(count_free);
   stats.requested_bytes = central_.usage().requested();
   stats.allocated_bytes = central_.usage().bytes();
   if (debugger_ != nullptr) {
-    debugger_->for_each_held([&](const Block& block, Stamp stamp) {
-      count_free({block.address, block.size}, stamp);
-    });
     // Like the padding that aligns an unpooled block, a front guard is no part of its block.
     stats.allocated_bytes =
         less_or_zero(stats.allocated_bytes, debugger_->live_front_guard_bytes());
@@ -64,14 +53,24 @@ void Pool::count_the_rest(Stats& stats) {
 
 Stats Pool::stats() {
   Stats stats;
+  const auto count_free = [&](Extent extent, Stamp stamp, const Block* /*block*/ = nullptr) {
+    if (!stamp.is_finished()) stats.pending_bytes += extent.size;
+  };
+  const auto count_block = [&](const Block& block, Stamp stamp) {
+    count_free({block.address, block.size}, stamp);
+  };
   caches_.for_each([&](QueueCache& cache) {
     const std::lock_guard cache_lock(cache);
     const std::lock_guard central_lock(central_);
     count(cache, stats);
+    cache.for_each([&](const Block& block) { count_block(block, block.stamp); });
   });
   const std::unique_lock debugger_lock = lock_debugger();
   const std::lock_guard lock(central_);
   count_the_rest(stats);
+  central_.for_each_free(count_free);
+  supply_.unpooled().for_each_retired(count_free);
+  if (debugger_ != nullptr) debugger_->for_each_held(count_block);
   return stats;
 }
 
@@ -156,8 +155,6 @@ Inventory Pool::inventory() {
   central_lock.unlock();
   caches_lock.unlock();
 
-  // Counted again, since work may have finished between the count and the list.
-  all.stats.pending_bytes = 0;
   for (Inventory::Item& item : all.items) {
     item.extent.address = to_program(item.extent.address);
     if (item.state == Inventory::State::kPending) all.stats.pending_bytes += item.extent.size;

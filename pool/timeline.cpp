@@ -109,16 +109,15 @@ void Timeline::close_late(Epoch epoch) {
   const std::lock_guard lock(lock_);
   const Epoch covered = mark_count_ == 0 ? finished() : marks_[mark_count_ - 1].epoch;
   // An eager queue is out of reach here. It has an open epoch only where an event failed.
-  const bool is_for_all = is_eager();
   const bool may_record =
-      !(is_for_all ? family_.is_capture_known() : family_.is_capture_announced());
-  if (epoch > covered && may_record) close_late_locked(is_for_all);
+      !(is_eager() ? family_.is_capture_known() : family_.is_capture_announced());
+  if (epoch > covered && may_record) close_late_locked();
 }
 
-void Timeline::close_late_locked(bool is_for_all) {
+void Timeline::close_late_locked() {
   // A late event must not replace one that may be waited on. A queue with no room is busy anyway.
   if (mark_count_ == kMaxMarks) poll_locked();
-  if (mark_count_ < kMaxMarks) record_mark(mark_count_, is_for_all);
+  if (mark_count_ < kMaxMarks) record_mark(mark_count_, /*is_for_all=*/is_eager());
 }
 
 Stamp Timeline::cover_wait() {

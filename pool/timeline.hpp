@@ -131,7 +131,7 @@ class alignas(64) Timeline {
   static constexpr std::size_t kMaxMarks = 32;
 
   Stamp close_locked();
-  void close_late_locked(bool is_for_all = false);
+  void close_late_locked();
   void poll_locked();
   Epoch close_for_polling(bool is_for_all = false);
   Epoch record_mark(std::size_t position, bool is_for_all = false);

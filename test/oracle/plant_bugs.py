@@ -69,7 +69,7 @@ BUGS = [
      "mark.epoch >= other.epoch", "(BUG || @)"),
     ("a queue waits for the whole device", "timeline.cpp", "!mark.is_for_all", "(BUG || @)"),
     ("a queue waits for a late event", "timeline.cpp",
-     "if (mark_count_ < kMaxMarks) record_mark(mark_count_, is_for_all);",
+     "if (mark_count_ < kMaxMarks) record_mark(mark_count_, /*is_for_all=*/is_eager());",
      "@ if (BUG) waitable_ = open_ - 1;"),
     ("a free's event moves past a wait", "timeline.cpp",
      "can_wait_for(newest.epoch)", "!BUG && @"),
