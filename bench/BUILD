@@ -12,11 +12,17 @@ filegroup(
         "build_pytorch_shim.sh",
         "compare.sh",
         "pytorch_shim.cpp",
-        "pytorch_shim.hpp",
+        "shim.hpp",
         "table.awk",
         ":traces",
     ],
     visibility = ["//test:__subpackages__"],
+)
+
+streampool_library(
+    name = "shim",
+    hdrs = ["shim.hpp"],
+    visibility = ["//bench:__subpackages__"],
 )
 
 streampool_library(
@@ -30,8 +36,7 @@ streampool_library(
         "handoff.hpp",
         "host_peers.hpp",
         "peer_support.hpp",
-        "pytorch_peer.hpp",
-        "pytorch_shim.hpp",
+        "shim_peer.hpp",
         "suite.cpp",
         "testbed.cpp",
         "testbed.hpp",
@@ -42,7 +47,9 @@ streampool_library(
     hdrs = ["suite.hpp"],
     visibility = ["//src/cli:__pkg__"],
     deps = [
+        ":shim",
         "//backends/cuda:driver",
+        "//pool:backend",
         "//src:streampool",
         "//src/trace",
         "//src/trace:replay",

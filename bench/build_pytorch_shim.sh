@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: bench/build_pytorch_shim.sh OUTPUT.so
-# Compiles pytorch_shim.cpp against python3's PyTorch, for `streampool bench --pytorch OUTPUT.so`.
+# Compiles pytorch_shim.cpp against python3's PyTorch, for `streampool bench --peer OUTPUT.so`.
 set -euo pipefail
 
 fail() {

@@ -23,7 +23,7 @@ for trace in "${traces[@]}"; do
   "$cli" bench --backend sim --trace "$trace" --benchmark_list_tests >/dev/null
 done
 
-# Each row is LABEL|ALLOCATOR|a variable to set for it.
+# Each row is LABEL|ALLOCATOR or a shim|a variable to set for it.
 if "$cli" bench --backend cuda --benchmark_list_tests >/dev/null 2>"$scratch/log"; then
   flags=(--backend cuda)
   conf=STREAMPOOL_CONF=${STREAMPOOL_CONF:+$STREAMPOOL_CONF,}
@@ -38,11 +38,17 @@ C: the two C functions; promised: with streams_outlive_pool=true."
   if "$here/build_pytorch_shim.sh" "$scratch/pytorch.so" 2>"$scratch/log"; then
     unset PYTORCH_ALLOC_CONF PYTORCH_CUDA_ALLOC_CONF
     rows+=(
-      "PyTorch|pytorch|"
-      "PyTorch, expandable|pytorch|PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
+      "PyTorch|$scratch/pytorch.so|"
+      "PyTorch, expandable|$scratch/pytorch.so|PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True"
     )
   else
     echo "PyTorch is left out: $(head -n 20 "$scratch/log")"
+  fi
+  if [[ -n ${RMM_SHIM:-} ]]; then
+    rows+=("RMM, pool|$RMM_SHIM|RMM_RESOURCE=pool" "RMM, arena|$RMM_SHIM|RMM_RESOURCE=arena")
+    notes+=$'\nRMM\'s arena takes half the card before the clock starts.'
+  else
+    echo "RMM is left out: RMM_SHIM names no library built from bench/rmm."
   fi
 else
   echo "No GPU, so this measures the host backend ($(tail -n 1 "$scratch/log"))."
@@ -67,7 +73,7 @@ table() {
   for row in "${rows[@]}"; do
     IFS='|' read -r label allocator variable <<<"$row"
     shim=()
-    [[ $allocator != pytorch ]] || shim=(--pytorch "$scratch/pytorch.so")
+    [[ $allocator != *.so ]] || shim=(--peer "$allocator") allocator=peer
     if (
       [[ -z $variable ]] || export "${variable?}"
       "$cli" bench "${flags[@]}" "${shim[@]}" "$@" --benchmark_format=json \
@@ -76,7 +82,7 @@ table() {
       awk -v kind="$kind" -v label="$label" -f "$here/table.awk" "$scratch/json"
     else
       printf '%-24s failed with exit code %d\n' "$label" $?
-      sed -nE 's/^(streampool|PyTorch).*/  &/p' "$scratch/log" | tail -n 3
+      sed -nE 's/^(streampool|peer).*/  &/p' "$scratch/log" | tail -n 3
       # A peer that runs out of memory is a result, not a failure of the comparison.
       [[ $allocator != streampool* ]] || status=1
     fi
@@ -87,7 +93,7 @@ table() {
 for trace in "${traces[@]}"; do
   table replay "Replay of $(basename -- "$trace")" replay --trace "$trace"
 done
-table pairs "Allocate + free: ns a pair, then million pairs a second" \
-  'pair|random|threads|producer_consumer' --benchmark_min_time=0.15
+table pairs "Allocate + free: ns a pair | million pairs a second | ns a call while the pool grows" \
+  'pair|random|threads|producer_consumer|tail' --benchmark_min_time=0.15
 printf '\n%s\n' "$notes"
 exit "$status"

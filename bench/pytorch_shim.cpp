@@ -1,14 +1,10 @@
-// Not built by Bazel: build_pytorch_shim.sh compiles it against the PyTorch that is installed.
-#include "pytorch_shim.hpp"
-
+// PyTorch's caching allocator, in the mode that PYTORCH_CUDA_ALLOC_CONF selects. Not built by
+// Bazel: build_pytorch_shim.sh compiles it against the PyTorch that is installed.
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
-#include <c10/util/Exception.h>
 
-#include <cstdio>
-#include <cstdlib>
-#include <exception>
+#include "shim.hpp"
 
 // libtorch_cuda calls this as it loads, and the shim does without that library. Left unset, the
 // allocator aborts on a thread that has not used CUDA yet.
@@ -19,33 +15,14 @@ C10_CUDA_API void setHasPrimaryContext(bool (*answer)(DeviceIndex));
 namespace {
 
 namespace caching = c10::cuda::CUDACachingAllocator;
+using streampool::bench::must_succeed;
+using streampool::bench::succeeds;
 
 c10::DeviceIndex device_index = 0;
 
-template <typename Call>
-bool succeeds(Call call) noexcept {
-  try {
-    call();
-    return true;
-  } catch (const c10::Error& error) {
-    std::fprintf(stderr, "PyTorch: %s\n", error.what_without_backtrace());
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "PyTorch: %s\n", error.what());
-  }
-  return false;
-}
-
-// Figures taken after a failed free would mean nothing.
-template <typename Call>
-void must_succeed(Call call) noexcept {
-  if (!succeeds(call)) {
-    std::abort();
-  }
-}
-
 }  // namespace
 
-bool pytorch_shim_start(int device) noexcept {
+bool shim_start(int device) noexcept {
   return succeeds([device] {
     device_index = static_cast<c10::DeviceIndex>(device);
     c10::cuda::_internal::setHasPrimaryContext(
@@ -56,25 +33,26 @@ bool pytorch_shim_start(int device) noexcept {
   });
 }
 
-void* pytorch_shim_alloc(std::size_t size, CUstream_st* stream) noexcept {
+// The process has only one.
+bool shim_open() noexcept { return true; }
+
+void shim_close() noexcept {
+  must_succeed([] { caching::emptyCache(); });
+}
+
+void* shim_allocate(std::size_t size, CUstream_st* stream) noexcept {
   void* block = nullptr;
   succeeds([&] { block = caching::raw_alloc_with_stream(size, stream); });
   return block;
 }
 
-void pytorch_shim_free(void* block) noexcept {
-  must_succeed([block] { caching::raw_delete(block); });
-}
-
-void pytorch_shim_free_after(void* block, CUstream_st* stream) noexcept {
-  must_succeed([block, stream] {
+void shim_deallocate(void* block, std::size_t /*size*/, CUstream_st* stream,
+                     bool crosses_streams) noexcept {
+  must_succeed([&] {
+    if (!crosses_streams) return caching::raw_delete(block);
     // recordStream ignores a pointer whose deleter is not the allocator's own.
     const c10::DataPtr owner(block, block, caching::get()->raw_deleter(),
                              c10::Device(c10::DeviceType::CUDA, device_index));
     caching::recordStream(owner, c10::cuda::getStreamFromExternal(stream, device_index));
   });
-}
-
-void pytorch_shim_empty_cache() noexcept {
-  must_succeed([] { caching::emptyCache(); });
 }

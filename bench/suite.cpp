@@ -14,7 +14,7 @@
 #include "bench/cuda_peers.hpp"
 #include "bench/features.hpp"
 #include "bench/host_peers.hpp"
-#include "bench/pytorch_peer.hpp"
+#include "bench/shim_peer.hpp"
 #include "bench/testbed.hpp"
 #include "bench/trace_workload.hpp"
 #include "bench/umf_peer.hpp"
@@ -63,6 +63,9 @@ void add_allocator(std::string_view name, const Suite& suite, Testbed& testbed, 
   add(fmt::format("producer_consumer/{}", name), 2, [&testbed](State& state, auto& allocator) {
     run_producer_consumer(state, allocator, testbed);
   })->UseRealTime();
+  add(fmt::format("tail/{}", name), 2, [&testbed](State& state, auto& allocator) {
+    run_tail(state, allocator, testbed);
+  })->Iterations(1);
 }
 
 void leave_out(std::string_view name, std::string_view reason) {
@@ -101,14 +104,12 @@ void add_cuda_peers(const Suite& suite, Testbed& testbed) {
     leave_out("cuMemAllocAsync", "the device has no memory pools");
   }
 
-  if (suite.pytorch_shim) {
+  if (suite.peer_shim) {
     // Given a bare file name, dlopen would search the system's folders instead.
-    const SharedLibrary shim(std::filesystem::absolute(*suite.pytorch_shim));
-    PyTorchPeer::start(shim, device);
-    add_allocator("pytorch", suite, testbed,
-                  [shim](Queues queues) { return PyTorchPeer(shim, queues); });
-  } else {
-    leave_out("pytorch", "--pytorch names no shim");
+    const SharedLibrary shim(std::filesystem::absolute(*suite.peer_shim));
+    ShimPeer::start(shim, device);
+    add_allocator("peer", suite, testbed,
+                  [shim](Queues queues) { return ShimPeer(shim, queues); });
   }
 }
 
@@ -116,7 +117,7 @@ void describe_setting(const Device& device) {
   benchmark::AddCustomContext("backend", std::string(to_string(device.backend())));
   benchmark::AddCustomContext("device", device.name());
   for (const char* variable : {"STREAMPOOL_CONF", "STREAMPOOL_CONF_FILE", "PYTORCH_ALLOC_CONF",
-                               "PYTORCH_CUDA_ALLOC_CONF"}) {
+                               "PYTORCH_CUDA_ALLOC_CONF", "RMM_RESOURCE"}) {
     if (const char* value = std::getenv(variable)) {
       benchmark::AddCustomContext(variable, value);
     }

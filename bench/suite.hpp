@@ -11,7 +11,7 @@ namespace streampool::bench {
 struct Suite {
   Device device;
   std::optional<trace::Trace> trace;
-  std::optional<std::filesystem::path> pytorch_shim;
+  std::optional<std::filesystem::path> peer_shim;
 };
 
 /// Registers WORKLOAD/ALLOCATOR[/ARGUMENT] with Google Benchmark, for streampool and the backend's

@@ -34,6 +34,8 @@ END {
     column("1 thread", "threads/1", "items_per_second", 1e-6, "%.2f")
     column("8 threads", "threads/8", "items_per_second", 1e-6, "%.2f")
     column("cross-queue", "producer_consumer", "items_per_second", 1e-6, "%.2f")
+    printf " |"
+    column("p99.9", "tail", "p99.9_ns", 1, "%.0f")
   }
   printf "\n"
 }

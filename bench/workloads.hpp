@@ -4,7 +4,10 @@
 
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
 #include <array>
+#include <atomic>
+#include <chrono>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -15,6 +18,7 @@
 
 #include "bench/handoff.hpp"
 #include "bench/testbed.hpp"
+#include "pool/undo.hpp"
 #include "src/trace/allocator.hpp"
 
 namespace streampool::bench {
@@ -132,6 +136,56 @@ void run_producer_consumer(benchmark::State& state, Allocator auto& allocator, T
       }
     });
   });
+}
+
+/// Times each call of 256 B and 1 MiB pairs on one thread, the clock's own time included, while
+/// another takes 8 GiB in blocks of 16 MiB, or a quarter of the free memory if that is less.
+void run_tail(benchmark::State& state, Allocator auto& allocator, const Testbed& testbed) {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::size_t kGrowthBlock = std::size_t{16} << 20;
+  const std::size_t growth =
+      std::min(std::size_t{8} << 30, testbed.device().memory_info().free_bytes / 4);
+  std::vector<void*> grown(growth / kGrowthBlock);
+  std::vector<Clock::duration> times;
+  std::atomic<bool> is_warm = false;
+  std::atomic<bool> has_grown = false;
+
+  const auto grow = [&] {
+    const engine::Undo growing([&] { has_grown = true; });
+    is_warm.wait(false);
+    for (void*& block : grown) block = allocator.allocate(kGrowthBlock, 1);
+  };
+  const auto time_pairs = [&] {
+    for (const std::size_t bytes : {std::size_t{256}, std::size_t{1} << 20}) {
+      const Clock::time_point start = Clock::now();
+      void* const block = allocator.allocate(bytes, 0);
+      const Clock::time_point middle = Clock::now();
+      allocator.deallocate(block, bytes, 0, /*crosses_queues=*/false);
+      times.insert(times.end(), {middle - start, Clock::now() - middle});
+    }
+  };
+  const auto time_calls = [&] {
+    {
+      const engine::Undo warming([&] {
+        is_warm = true;
+        is_warm.notify_one();
+      });
+      for (std::size_t count = 0; count < kWarmUpPairs; ++count) time_pairs();
+      times.clear();
+    }
+    do time_pairs();
+    while (!has_grown);
+  };
+  for ([[maybe_unused]] auto iteration : state) {
+    testbed.run_threads(2, [&](std::size_t thread) { thread == 0 ? time_calls() : grow(); });
+  }
+  for (void* block : grown) allocator.deallocate(block, kGrowthBlock, 1, false);
+
+  const auto tail = times.begin() + (std::ssize(times) * 999 / 1000);
+  std::ranges::nth_element(times, tail);
+  state.counters["p99.9_ns"] = std::chrono::duration<double, std::nano>(*tail).count();
+  state.counters["calls"] = static_cast<double>(times.size());
+  state.counters["grown_bytes"] = static_cast<double>(grown.size() * kGrowthBlock);
 }
 
 }  // namespace streampool::bench

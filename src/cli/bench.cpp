@@ -41,9 +41,9 @@ void apply_benchmark_flags(std::vector<std::string> flags) {
 void run_bench(const BenchOptions& options) {
   apply_benchmark_flags(options.benchmark_flags);
   bench::Suite suite = {.device = open_device(options.backend),
-                        .pytorch_shim = options.pytorch_shim};
-  if (options.pytorch_shim && suite.device.backend() != Backend::cuda) {
-    refuse("--pytorch needs the cuda backend");
+                        .peer_shim = options.peer_shim};
+  if (options.peer_shim && suite.device.backend() != Backend::cuda) {
+    refuse("--peer needs the cuda backend");
   }
   if (options.trace_path) {
     suite.trace = trace::blocks_only(load_trace(*options.trace_path));

@@ -11,7 +11,7 @@ namespace streampool::cli {
 struct BenchOptions {
   std::optional<Backend> backend;
   std::optional<std::string> trace_path;
-  std::optional<std::string> pytorch_shim;
+  std::optional<std::string> peer_shim;
   std::vector<std::string> benchmark_flags;
 };
 

@@ -99,8 +99,8 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   add_backend_option(*command, options.backend);
   command->add_option("--trace", options.trace_path, "Also replay this trace on each allocator");
   command->add_option(
-      "--pytorch", options.pytorch_shim,
-      "Also measure PyTorch, through this library from bench/build_pytorch_shim.sh");
+      "--peer", options.peer_shim,
+      "Also measure PyTorch or RMM, through a library with the functions of bench/shim.hpp");
   command->allow_extras();
   command->footer(
       "Other flags go to Google Benchmark, such as --benchmark_list_tests,\n"

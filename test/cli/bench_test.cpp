@@ -58,6 +58,9 @@ TEST(Bench, EveryHostBenchmarkRuns) {
     if (name.starts_with("replay/")) {
       EXPECT_EQ(run.at("peak_live_bytes"), 67108864);
       EXPECT_EQ(run.contains("footprint"), name.starts_with("replay/streampool/")) << name;
+    } else if (name.starts_with("tail/")) {
+      EXPECT_GT(run.at("p99.9_ns"), 0) << name;
+      EXPECT_GT(run.at("grown_bytes"), 0) << name;
     } else {
       EXPECT_GT(run.at(name.starts_with("copy/") ? "bytes_per_second" : "items_per_second"), 0)
           << name;
@@ -67,7 +70,7 @@ TEST(Bench, EveryHostBenchmarkRuns) {
 
 TEST(Bench, SimulatedFiguresAreLabelled) {
   const json runs = run_briefly("sim");
-  EXPECT_EQ(runs.size(), 20U);
+  EXPECT_EQ(runs.size(), 21U);
   for (const json& run : runs) {
     EXPECT_EQ(run.at("label"), "simulated");
   }
@@ -97,7 +100,7 @@ TEST(Compare, FillsARowForEachHostAllocator) {
     const char* footprint = name == "streampool" ? "[0-9.]+" : "-";
     EXPECT_THAT(outcome.out,
                 ContainsRegex("\n" + label + "( +[0-9.]+){2} +64 +" + footprint + "\n"));
-    EXPECT_THAT(outcome.out, ContainsRegex("\n" + label + "( +[0-9.]+){4} [|]( +[0-9.]+){3}\n"));
+    EXPECT_THAT(outcome.out, ContainsRegex("\n" + label + "( +[0-9.]+){4} [|]( +[0-9.]+){3} [|] +[0-9]+\n"));
   }
 }
 

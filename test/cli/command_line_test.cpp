@@ -73,7 +73,7 @@ std::vector<BadInput> bad_inputs() {
       {"BadBenchFlagValue", {"bench", "--benchmark_format=xml"}, "bad value"},
       {"FilterWithoutMatch", {"bench", "--benchmark_filter=none"}, "selects nothing"},
       {"AbsentBenchTrace", {"bench", "--trace", "absent.csv"}, "absent.csv: cannot be read"},
-      {"PyTorchOnHost", {"bench", "--pytorch", "shim.so"}, "needs the cuda backend"},
+      {"PeerOnHost", {"bench", "--peer", "shim.so"}, "needs the cuda backend"},
   };
 }
 
