@@ -7,6 +7,7 @@
 #include <functional>
 #include <vector>
 
+#include "pool/biased_lock.hpp"
 #include "pool/block.hpp"
 #include "pool/claim.hpp"
 #include "pool/heap.hpp"
@@ -14,7 +15,6 @@
 #include "pool/record_pool.hpp"
 #include "pool/request.hpp"
 #include "pool/slabs.hpp"
-#include "pool/spin_lock.hpp"
 #include "pool/usage.hpp"
 #include "pool/windows.hpp"
 
@@ -126,7 +126,7 @@ class Central {
     has_lost_main_slab_ |= slab.zone == Zone::kMain;
   }
 
-  SpinLock lock_;
+  BiasedLock lock_;
   bool side_zones_may_grow_ = true;
   bool has_lost_main_slab_ = false;
   Usage usage_;

@@ -47,27 +47,26 @@ class Pool : public Owner {
     if (!is_plain_) [[unlikely]] {
       return allocate_with_extras(size, alignment, queue);
     }
-    return allocate_plain(size, alignment, cache_of(queue));
+    return allocate_pooled(size, alignment, cache_of(queue), size);
   }
   void deallocate(Address address, Timeline& queue) {
     if (!is_plain_) [[unlikely]] {
       return deallocate_with_extras(address, queue);
     }
-    deallocate_plain(address, queue);
-  }
-
-  /// Whether it does without all that pool_extras.cpp adds. If so, these two will do.
-  [[nodiscard]] bool is_plain() const { return is_plain_; }
-  Address allocate_plain(std::size_t size, std::size_t alignment, QueueCache& cache) {
-    return allocate_pooled(size, alignment, cache, size);
-  }
-  void deallocate_plain(Address address, Timeline& queue) {
     Block* const block = BlockMap::find(address);
     if (!is_live_at(block, address) || block->has_notes) [[unlikely]] {
       return deallocate_unusual(address, queue);
     }
     deallocate_pooled(*block, queue);
   }
+
+  /// Whether it does without all that pool_extras.cpp adds.
+  [[nodiscard]] bool is_plain() const { return is_plain_; }
+  // The commonest cases of the two calls above, for a plain pool and a queue that is not eager, in
+  // code that needs no stack. They take any size or address, and throw nothing: 0 or false leaves
+  // the case to those calls.
+  static Address try_allocate_warm(std::size_t size, QueueCache& cache);
+  bool try_deallocate_warm(Address address, QueueCache& cache);
 
   /// That of the timeline with this slot. Null until the pool has met it.
   [[nodiscard]] QueueCache* find_cache(std::size_t slot) const { return caches_.find(slot); }
@@ -128,6 +127,7 @@ class Pool : public Owner {
     return block.address;
   }
 
+  static Address take_cached(const Request& request, std::size_t requested, QueueCache& cache);
   Address allocate_pooled(std::size_t size, std::size_t alignment, QueueCache& cache,
                           std::size_t requested);
   void deallocate_pooled(Block& block, Timeline& queue);
@@ -168,9 +168,10 @@ class Pool : public Owner {
   [[gnu::cold]] QueueCache& add_queue(Timeline& queue);
   void prepare_for_stamps_of(Timeline& queue);
 
-  // These three are called with the cache locked, and unlock it.
+  // These four are called with the cache locked, and unlock it.
   Address allocate_uncached(std::size_t size, std::size_t alignment, QueueCache& cache,
                             std::size_t requested);
+  void deallocate_lazily(Block& block, Timeline& queue, QueueCache& cache);
   void take_back(Block& block, Stamp stamp, QueueCache& cache);
   void spill(const Block& surplus, Timeline& queue, QueueCache& cache);
 
@@ -210,19 +211,40 @@ class Pool : public Owner {
   std::optional<Ticker> ticker_;
 };
 
-// The warm paths keep nothing on the stack, and leave for the others by a last call.
+inline Address Pool::try_allocate_warm(std::size_t size, QueueCache& cache) {
+  if (!cache.try_lock_as_favourite()) [[unlikely]] {
+    return 0;
+  }
+  const Address address = take_cached(Request(size, kMinAlignment), size, cache);
+  cache.unlock();
+  return address;
+}
 
-inline Address Pool::allocate_pooled(std::size_t size, std::size_t alignment, QueueCache& cache,
-                                     std::size_t requested) {
-  const Request request(size, alignment);
-  cache.lock();
+inline bool Pool::try_deallocate_warm(Address address, QueueCache& cache) {
+  Block* const block = BlockMap::find(address);
+  if (!is_live_at(block, address) || block->has_notes || block->stamp.timeline != &cache.queue() ||
+      !cache.try_lock_as_favourite()) [[unlikely]] {
+    return false;
+  }
+  deallocate_lazily(*block, cache.queue(), cache);
+  return true;
+}
+
+inline Address Pool::take_cached(const Request& request, std::size_t requested, QueueCache& cache) {
   Block* const block =
       request.is_small() ? cache.pop_small(request.bucket()) : cache.pop_large(request.shape());
   if (block == nullptr) [[unlikely]] {
-    return allocate_uncached(size, alignment, cache, requested);
+    return 0;
   }
   cache.count_hit(*block);
-  const Address address = hand_out(*block, requested, cache);
+  return hand_out(*block, requested, cache);
+}
+
+inline Address Pool::allocate_pooled(std::size_t size, std::size_t alignment, QueueCache& cache,
+                                     std::size_t requested) {
+  cache.lock();
+  const Address address = take_cached(Request(size, alignment), requested, cache);
+  if (address == 0) return allocate_uncached(size, alignment, cache, requested);
   cache.unlock();
   return address;
 }
@@ -240,6 +262,11 @@ inline void Pool::deallocate_alone(Block& block, Timeline& queue, QueueCache& ca
     return deallocate_with_event(block, queue, cache);
   }
   cache.lock();
+  deallocate_lazily(block, queue, cache);
+}
+
+// With no event, unless enough has been freed since the last.
+inline void Pool::deallocate_lazily(Block& block, Timeline& queue, QueueCache& cache) {
   if (!block.is_small() && cache.is_event_due(block.size, supply_.event_allowance())) [[unlikely]] {
     cache.unlock();
     return deallocate_with_event(block, queue, cache);

@@ -9,12 +9,12 @@
 #include <optional>
 #include <utility>
 
+#include "pool/biased_lock.hpp"
 #include "pool/block.hpp"
 #include "pool/buckets.hpp"
 #include "pool/central.hpp"
 #include "pool/counts.hpp"
 #include "pool/request.hpp"
-#include "pool/spin_lock.hpp"
 #include "pool/usage.hpp"
 
 namespace streampool::engine {
@@ -37,10 +37,11 @@ class alignas(128) QueueCache {
   }
 
   void lock() noexcept { lock_.lock(); }
+  bool try_lock_as_favourite() noexcept { return lock_.try_lock_as_favourite(); }
   void unlock() noexcept { lock_.unlock(); }
 
   Block* pop_small(BucketIndex bucket) noexcept {
-    if (newest_small_ != nullptr && newest_small_->bucket == bucket) {
+    if (newest_small_ != nullptr && newest_small_->bucket == bucket) [[likely]] {
       return std::exchange(newest_small_, nullptr);
     }
     return pop_listed(bucket);
@@ -174,11 +175,11 @@ class alignas(128) QueueCache {
 
   // What warm calls leave alone comes first. At the start of a page, the rest would lie where a
   // slab's first slot does in another, and the processor would take one's stores for the other's.
-  Timeline& queue_;
   Usage reported_;
   std::array<Misses, kSizeClassCount> misses_;
 
-  alignas(128) SpinLock lock_;
+  alignas(128) BiasedLock lock_;
+  Timeline& queue_;
   std::atomic<bool> may_hold_small_{false};
   std::atomic<std::size_t> large_count_{0};
   Usage unreported_;

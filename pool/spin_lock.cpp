@@ -19,18 +19,22 @@ void relax() {
 
 }  // namespace
 
+void Backoff::pause() noexcept {
+  if (round_ < kSpins) {
+    relax();
+  } else if (round_ < kSpins + kYields) {
+    std::this_thread::yield();
+  } else {
+    // A yield does not let a holder of lower priority run.
+    std::this_thread::sleep_for(std::chrono::microseconds(20));
+  }
+  ++round_;
+}
+
 void SpinLock::lock_contended() noexcept {
-  unsigned round = 0;
+  Backoff backoff;
   while (held_.load(std::memory_order_relaxed) || held_.exchange(true, std::memory_order_acquire)) {
-    if (round < kSpins) {
-      relax();
-    } else if (round < kSpins + kYields) {
-      std::this_thread::yield();
-    } else {
-      // A yield does not let a holder of lower priority run.
-      std::this_thread::sleep_for(std::chrono::microseconds(20));
-    }
-    ++round;
+    backoff.pause();
   }
 }
 

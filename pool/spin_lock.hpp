@@ -4,6 +4,15 @@
 
 namespace streampool::engine {
 
+/// Paces a thread that waits for another to leave a short section.
+class Backoff {
+ public:
+  void pause() noexcept;
+
+ private:
+  unsigned round_ = 0;
+};
+
 /// For sections of tens of nanoseconds. It costs one atomic instruction where a mutex costs two.
 class SpinLock {
  public:

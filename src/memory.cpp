@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "src/access.hpp"
-#include "src/allocation.hpp"
 #include "src/errors.hpp"
 #include "src/pool_manager.hpp"
 #include "src/queue_calls.hpp"
@@ -61,7 +60,6 @@ void with_pool_of(void* block, Call call) {
 void* allocate(std::size_t size, MemoryKind kind, const Queue& queue, std::size_t alignment) {
   const detail::QueueState& state = *Access::state(queue);
   ManagedPool* const pool = publicly([&] { return &state.device()->default_pool(kind); });
-  if (!detail::needs_memory(size, alignment)) return nullptr;
   return detail::allocate_on(*pool, size, state, alignment);
 }
 

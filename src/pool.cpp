@@ -57,7 +57,11 @@ Device Pool::device() const { return Access::handle<Device>(state_->device()); }
 
 [[gnu::flatten]] void* Pool::allocate(std::size_t size, const Queue& queue,
                                       std::size_t alignment) const {
-  return detail::allocate_warm(*this, size, queue, alignment);
+  const detail::WarmCall call(*this, queue);
+  if (void* const block = call.try_allocate(size, alignment)) [[likely]] {
+    return block;
+  }
+  return detail::allocate_on(call.pool(), size, call.queue(), alignment);
 }
 
 void* Pool::try_allocate(std::size_t size, const Queue& queue,
@@ -81,7 +85,10 @@ void* Pool::allocate_sync(std::size_t size, std::size_t alignment) const {
 }
 
 [[gnu::flatten]] void Pool::deallocate(void* block, const Queue& queue) const {
-  detail::deallocate_warm(*this, block, queue);
+  const detail::WarmCall call(*this, queue);
+  if (!call.try_deallocate(block) && block != nullptr) [[unlikely]] {
+    detail::deallocate_on(call.pool(), std::bit_cast<engine::Address>(block), call.queue());
+  }
 }
 
 void Pool::deallocate_sync(void* block) const {

@@ -9,8 +9,9 @@ namespace streampool::detail {
 using engine::CapturingQueue;
 using engine::Timeline;
 
-void* allocate_on(ManagedPool& pool, std::size_t size, const QueueState& queue,
-                  std::size_t alignment) {
+[[gnu::flatten]] void* allocate_on(ManagedPool& pool, std::size_t size, const QueueState& queue,
+                                   std::size_t alignment) {
+  if (!needs_memory(size, alignment)) return nullptr;
   return publicly([&] {
     pool.check_serves(*queue.device());
     return queue.with_timeline(
@@ -21,7 +22,8 @@ void* allocate_on(ManagedPool& pool, std::size_t size, const QueueState& queue,
   });
 }
 
-void deallocate_on(ManagedPool& pool, engine::Address block, const QueueState& queue) {
+[[gnu::flatten]] void deallocate_on(ManagedPool& pool, engine::Address block,
+                                    const QueueState& queue) {
   if (pool.is_inherited()) return;
   publicly([&] {
     pool.check_serves(*queue.device());

@@ -8,7 +8,7 @@
 
 namespace streampool::detail {
 
-/// For a request that `needs_memory`.
+/// Null for size 0.
 void* allocate_on(ManagedPool& pool, std::size_t size, const QueueState& queue,
                   std::size_t alignment);
 // These two do nothing in an inherited pool.

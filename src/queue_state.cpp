@@ -16,7 +16,7 @@ QueueState::QueueState(std::shared_ptr<DeviceState> device, engine::QueueHandle 
   });
   if (tie != Tie::kRaw && !queues.is_per_thread(handle)) {
     timeline_ = &device_->engine().timelines().promise(handle);
-    slot_ = timeline_->slot();
+    if (!timeline_->is_eager()) warm_slot_ = timeline_->slot();
   }
   borrowing.keep();
 }

@@ -28,8 +28,8 @@ class QueueState {
   [[nodiscard]] engine::QueueHandle handle() const { return handle_; }
   /// Null if it is raw, as the per-thread default stream is: that has one in each thread.
   [[nodiscard]] engine::Timeline* timeline() const { return timeline_; }
-  /// The timeline's, or one that no timeline has.
-  [[nodiscard]] std::size_t slot() const { return slot_; }
+  /// The timeline's slot if its frees need no event, and else one that no timeline has.
+  [[nodiscard]] std::size_t warm_slot() const { return warm_slot_; }
 
   /// Gives `call` the queue's timeline, or if it is capturing, `captured` an
   /// engine::CapturingQueue.
@@ -45,7 +45,7 @@ class QueueState {
   const engine::QueueHandle handle_;
   const bool is_owned_;
   engine::Timeline* timeline_ = nullptr;
-  std::size_t slot_ = SIZE_MAX;
+  std::size_t warm_slot_ = SIZE_MAX;
 };
 
 class EventState {

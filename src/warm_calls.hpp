@@ -1,42 +1,60 @@
-// A pool's two hot calls. The C++ and the C entry points each inline them.
+// The shortest way through a pool's two hot calls. The C++ and the C entry points each inline it,
+// and leave every other case, bad input included, to queue_calls.hpp.
 #pragma once
 
 #include <bit>
 #include <cstddef>
 
 #include "src/access.hpp"
-#include "src/allocation.hpp"
-#include "src/errors.hpp"
-#include "src/queue_calls.hpp"
+#include "src/pool_state.hpp"
+#include "src/queue_state.hpp"
 #include "streampool/pool.hpp"
 
 namespace streampool::detail {
 
-inline void* allocate_warm(const Pool& handle, std::size_t size, const Queue& queue,
-                           std::size_t alignment) {
-  if (!needs_memory(size, alignment)) return nullptr;
-  const PoolState& state = *Access::state(handle);
-  const QueueState& user = *Access::state(queue);
-  engine::Pool& pool = state.unchecked_engine();
-  engine::QueueCache* const cache = pool.find_cache(user.slot());
-  if (user.device().get() != state.plain_device() || cache == nullptr ||
-      engine::Family::are_calls_diverted()) [[unlikely]] {
-    return allocate_on(state.unchecked_engine(), size, user, alignment);
-  }
-  return block_or_throw(publicly([&] { return pool.allocate_plain(size, alignment, *cache); }),
-                        pool, size);
-}
+/// One call's pool and queue.
+class WarmCall {
+ public:
+  WarmCall(const Pool& pool, const Queue& queue)
+      : pool_(Access::state(pool)->unchecked_engine()),
+        queue_(*Access::state(queue)),
+        plain_device_(Access::state(pool)->plain_device()) {}
 
-inline void deallocate_warm(const Pool& handle, void* block, const Queue& queue) {
-  if (block == nullptr) return;
-  const auto address = std::bit_cast<engine::Address>(block);
-  const PoolState& state = *Access::state(handle);
-  const QueueState& user = *Access::state(queue);
-  if (user.device().get() != state.plain_device() || user.timeline() == nullptr ||
-      engine::Family::are_calls_diverted()) [[unlikely]] {
-    return deallocate_on(state.unchecked_engine(), address, user);
+  [[nodiscard]] ManagedPool& pool() const { return pool_; }
+  [[nodiscard]] const QueueState& queue() const { return queue_; }
+
+  [[nodiscard]] void* try_allocate(std::size_t size, std::size_t alignment) const {
+    if (alignment != engine::kMinAlignment) [[unlikely]] {
+      if (alignment - 1 >= engine::kMinAlignment || (alignment & (alignment - 1)) != 0)
+        return nullptr;
+    }
+    engine::QueueCache* const cache = find_cache();
+    if (cache == nullptr) [[unlikely]] {
+      return nullptr;
+    }
+    return std::bit_cast<void*>(engine::Pool::try_allocate_warm(size, *cache));
   }
-  publicly([&] { state.unchecked_engine().deallocate_plain(address, *user.timeline()); });
-}
+
+  [[nodiscard]] bool try_deallocate(void* block) const {
+    engine::QueueCache* const cache = find_cache();
+    if (cache == nullptr) [[unlikely]] {
+      return false;
+    }
+    return pool_.try_deallocate_warm(std::bit_cast<engine::Address>(block), *cache);
+  }
+
+ private:
+  [[nodiscard]] engine::QueueCache* find_cache() const {
+    if (queue_.device().get() != plain_device_ || engine::Family::are_calls_diverted())
+        [[unlikely]] {
+      return nullptr;
+    }
+    return pool_.find_cache(queue_.warm_slot());
+  }
+
+  ManagedPool& pool_;
+  const QueueState& queue_;
+  const DeviceState* const plain_device_;
+};
 
 }  // namespace streampool::detail

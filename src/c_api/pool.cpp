@@ -16,8 +16,7 @@ using streampool::c_api::returning;
 using streampool::c_api::to_c;
 using streampool::c_api::to_cpp;
 using streampool::c_api::use;
-using streampool::detail::allocate_warm;
-using streampool::detail::deallocate_warm;
+using streampool::detail::WarmCall;
 
 STREAMPOOL_HANDLE(budget, Budget, "the budget");
 
@@ -32,6 +31,20 @@ std::unique_ptr<Handle> handle_if_wanted(Handle** place, const std::optional<Obj
 template <typename Value>
 void give_if_wanted(Value* place, std::type_identity_t<Value> value) {
   if (place != nullptr) *place = value;
+}
+
+// Out of line, so that the warm calls need no stack.
+[[gnu::noinline]] streampool_status_t allocate_or_report(streampool_pool_t* pool, size_t size,
+                                                         streampool_queue_t* queue,
+                                                         size_t alignment, void** block) {
+  return returning(
+      block, [&] { return use(pool).allocate(size, use(queue), alignment); },
+      "streampool_pool_allocate");
+}
+
+[[gnu::noinline]] streampool_status_t deallocate_or_report(streampool_pool_t* pool, void* block,
+                                                           streampool_queue_t* queue) {
+  return guarded([&] { use(pool).deallocate(block, use(queue)); }, "streampool_pool_deallocate");
 }
 
 }  // namespace
@@ -105,7 +118,13 @@ streampool_status_t streampool_pool_is_read_only(streampool_pool_t* pool, bool* 
 [[gnu::flatten]] streampool_status_t streampool_pool_allocate(streampool_pool_t* pool, size_t size,
                                                               streampool_queue_t* queue,
                                                               size_t alignment, void** block) {
-  return returning(block, [&] { return allocate_warm(use(pool), size, use(queue), alignment); });
+  if (pool != nullptr && queue != nullptr && block != nullptr) [[likely]] {
+    *block = WarmCall(pool->object, queue->object).try_allocate(size, alignment);
+    if (*block != nullptr) [[likely]] {
+      return STREAMPOOL_SUCCESS;
+    }
+  }
+  return allocate_or_report(pool, size, queue, alignment, block);
 }
 
 streampool_status_t streampool_pool_allocate_sync(streampool_pool_t* pool, size_t size,
@@ -116,7 +135,11 @@ streampool_status_t streampool_pool_allocate_sync(streampool_pool_t* pool, size_
 [[gnu::flatten]] streampool_status_t streampool_pool_deallocate(streampool_pool_t* pool,
                                                                 void* block,
                                                                 streampool_queue_t* queue) {
-  return guarded([&] { deallocate_warm(use(pool), block, use(queue)); });
+  if (pool != nullptr && queue != nullptr &&
+      WarmCall(pool->object, queue->object).try_deallocate(block)) [[likely]] {
+    return STREAMPOOL_SUCCESS;
+  }
+  return deallocate_or_report(pool, block, queue);
 }
 
 streampool_status_t streampool_pool_deallocate_sync(streampool_pool_t* pool, void* block) {

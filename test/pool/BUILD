@@ -12,6 +12,13 @@ streampool_library(
 )
 
 streampool_test(
+    name = "biased_lock_test",
+    srcs = ["biased_lock_test.cpp"],
+    optimize = True,
+    deps = ["//pool"],
+)
+
+streampool_test(
     name = "engine_test",
     srcs = [
         "ordering_test.cpp",
