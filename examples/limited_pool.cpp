@@ -14,7 +14,7 @@ int main() {
   // [quote]
   const Pool pool(device, "limit=64M");
   std::deque<Buffer> cache;
-  pool.on_out_of_memory([&](std::size_t /*size*/) {
+  pool.set_out_of_memory_handler([&](std::size_t /*size*/) {
     if (cache.empty()) return false;  // The allocation throws OutOfMemory.
     cache.pop_front();
     return true;  // It tries again.

@@ -354,9 +354,9 @@ void Supply::set_limit(std::size_t limit) {
   trim_to(limit);
 }
 
-void Supply::set_max_pending(std::size_t bytes) {
-  max_pending_ = bytes;
-  has_max_pending_ = true;
+void Supply::set_max_pending(std::optional<std::size_t> bytes) {
+  if (bytes) max_pending_ = *bytes;
+  has_max_pending_ = bytes.has_value();
   review_event_allowance();
 }
 

@@ -74,7 +74,7 @@ class Supply final : public Group::Member {
   [[nodiscard]] std::optional<std::size_t> max_pending() const {
     return has_max_pending_ ? std::optional(max_pending_.load()) : std::nullopt;
   }
-  void set_max_pending(std::size_t bytes);
+  void set_max_pending(std::optional<std::size_t> bytes);
 
   /// How many bytes a queue may free before it records an event for others to wait on.
   [[nodiscard]] std::int64_t event_allowance() const {

@@ -51,7 +51,7 @@ void import_host_memory(const Device& device, const void* memory, std::size_t si
   });
 }
 
-void release_host_memory(const Device& device, const void* memory) {
+void release_host_import(const Device& device, const void* memory) {
   release(device, memory, std::nullopt);
 }
 

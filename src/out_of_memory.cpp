@@ -108,7 +108,7 @@ void report_out_of_memory(engine::Pool& pool, std::size_t size) {
   const engine::MemoryInfo device = publicly([&] { return quota.ask_device(); });
   throw OutOfMemory(fmt::format(
       "out of memory: asked for {} bytes ({})\n"
-      "  the pool has {} live, {} pending and {} cached, in {} reserved\n"
+      "  the pool has {} allocated, {} pending and {} cached, in {} reserved\n"
       "  it has {}{}\n"
       "  what would help: {}",
       size, in_mib(size), in_mib(stats.allocated_bytes), in_mib(stats.pending_bytes),

@@ -118,10 +118,10 @@ Event OutOfOrderQueue::deallocate(void* block, const std::vector<Event>& after) 
   return lanes_->run(after, [&](const Queue& lane) { streampool::deallocate(block, lane); });
 }
 
-Event OutOfOrderQueue::submit(const std::vector<Event>& after,
-                              const std::function<void(const Queue&)>& enqueue) const {
-  if (!enqueue) detail::reject_argument("the function is empty");
-  return lanes_->run(after, enqueue);
+Event OutOfOrderQueue::enqueue(const std::vector<Event>& after,
+                               const std::function<void(const Queue&)>& commands) const {
+  if (!commands) detail::reject_argument("the function is empty");
+  return lanes_->run(after, commands);
 }
 
 void OutOfOrderQueue::synchronize() const {

@@ -140,11 +140,11 @@ std::optional<std::size_t> Pool::max_pending() const noexcept {
   return state_->unchecked_engine().supply().max_pending();
 }
 
-void Pool::set_max_pending(std::size_t bytes) const {
+void Pool::set_max_pending(std::optional<std::size_t> bytes) const {
   state_->engine().supply().set_max_pending(bytes);
 }
 
-void Pool::on_out_of_memory(std::function<bool(std::size_t)> handler) const {
+void Pool::set_out_of_memory_handler(std::function<bool(std::size_t)> handler) const {
   state_->engine().set_out_of_memory_handler(std::move(handler));
 }
 

@@ -99,8 +99,8 @@ void tabulate(const Inventory& all, Snapshot& snapshot) {
 
 PoolStats Pool::stats() const { return to_public(state_->engine().stats()); }
 
-Snapshot Pool::snapshot(Detail detail) const {
-  if (detail != Detail::counts && detail != Detail::blocks) {
+Snapshot Pool::snapshot(SnapshotDetail detail) const {
+  if (detail != SnapshotDetail::counts && detail != SnapshotDetail::blocks) {
     detail::reject_enum("detail", static_cast<int>(detail));
   }
   detail::ManagedPool& pool = state_->engine();
@@ -111,7 +111,7 @@ Snapshot Pool::snapshot(Detail detail) const {
                     .kind = pool.kind(),
                     .stats = to_public(all.stats)};
   tabulate(all, snapshot);
-  if (detail == Detail::blocks) {
+  if (detail == SnapshotDetail::blocks) {
     snapshot.blocks.reserve(all.items.size());
     for (Inventory::Item& item : all.items) snapshot.blocks.push_back(to_public(std::move(item)));
     std::ranges::sort(snapshot.blocks, {}, &BlockInfo::address);

@@ -17,21 +17,8 @@ namespace {
 // a lack of memory, has under 2 KiB.
 thread_local constinit std::array<char, 4096> last_error{};
 
-streampool_status_t to_status(ErrorCode code) {
-  switch (code) {
-    case ErrorCode::invalid_argument:
-      return STREAMPOOL_ERROR_INVALID_ARGUMENT;
-    case ErrorCode::invalid_pointer:
-      return STREAMPOOL_ERROR_INVALID_POINTER;
-    case ErrorCode::unavailable:
-      return STREAMPOOL_ERROR_UNAVAILABLE;
-    case ErrorCode::unsupported:
-      return STREAMPOOL_ERROR_UNSUPPORTED;
-    case ErrorCode::driver:
-      break;
-  }
-  return STREAMPOOL_ERROR_DRIVER;
-}
+static_assert(static_cast<int>(ErrorCode::invalid_argument) == STREAMPOOL_ERROR_INVALID_ARGUMENT &&
+              static_cast<int>(ErrorCode::driver) == STREAMPOOL_ERROR_DRIVER);
 
 }  // namespace
 
@@ -43,7 +30,7 @@ streampool_status_t report_exception(const char* function) noexcept {
   try {
     return detail::publicly([]() -> streampool_status_t { throw; });
   } catch (const Error& error) {
-    return report(to_status(error.code()), error.what());
+    return report(static_cast<streampool_status_t>(error.code()), error.what());
   } catch (const std::bad_alloc& failure) {
     return report(STREAMPOOL_ERROR_OUT_OF_MEMORY, failure.what());
   } catch (const CallbackFailure& failure) {

@@ -125,7 +125,7 @@ streampool_status_t streampool_import_host_memory(streampool_device_t* device, c
   return guarded([&] { import_host_memory(use(device), memory, size); });
 }
 
-streampool_status_t streampool_release_host_memory(streampool_device_t* device,
+streampool_status_t streampool_release_host_import(streampool_device_t* device,
                                                    const void* memory) {
-  return guarded([&] { release_host_memory(use(device), memory); });
+  return guarded([&] { release_host_import(use(device), memory); });
 }

@@ -41,7 +41,7 @@ streampool_status_t creating(CHandle** place, Make make,
 
 template <typename CHandle>
 void drop(CHandle* handle) {
-  if (--required(handle, CHandle::kName)->references == 0) delete handle;
+  if (handle != nullptr && --handle->references == 0) delete handle;
 }
 
 /// Gives the caller the number of objects that `list` returns, and handles to the first.
@@ -119,7 +119,8 @@ STREAMPOOL_SAME_ENUM(streampool_memory_kind_t, STREAMPOOL_MEMORY_KIND_READ_ONLY_
 STREAMPOOL_SAME_ENUM(streampool_memory_scope_t, STREAMPOOL_MEMORY_SCOPE_SYSTEM, MemoryScope, system)
 STREAMPOOL_SAME_ENUM(streampool_location_t, STREAMPOOL_LOCATION_HOST, Location, host)
 STREAMPOOL_SAME_ENUM(streampool_advice_t, STREAMPOOL_ADVICE_UNCACHED, Advice, uncached)
-STREAMPOOL_SAME_ENUM(streampool_detail_t, STREAMPOOL_DETAIL_BLOCKS, Detail, blocks)
+STREAMPOOL_SAME_ENUM(streampool_snapshot_detail_t, STREAMPOOL_SNAPSHOT_DETAIL_BLOCKS,
+                     SnapshotDetail, blocks)
 STREAMPOOL_SAME_ENUM(streampool_block_state_t, STREAMPOOL_BLOCK_STATE_CACHED, BlockState, cached)
 STREAMPOOL_SAME_ENUM(streampool_access_mode_t, STREAMPOOL_ACCESS_MODE_READ_WRITE, AccessMode,
                      read_write)

@@ -47,17 +47,15 @@ streampool_status_t streampool_out_of_order_queue_deallocate(streampool_out_of_o
   return creating(done, [&] { return use(queue).deallocate(block, use_all(after, after_count)); });
 }
 
-streampool_status_t streampool_out_of_order_queue_submit(streampool_out_of_order_queue_t* queue,
-                                                         streampool_event_t* const* after,
-                                                         size_t after_count,
-                                                         streampool_enqueue_t enqueue,
-                                                         void* context, streampool_event_t** done) {
+streampool_status_t streampool_out_of_order_queue_enqueue(
+    streampool_out_of_order_queue_t* queue, streampool_event_t* const* after, size_t after_count,
+    streampool_enqueue_t commands, void* context, streampool_event_t** done) {
   return creating(done, [&] {
-    required(enqueue, "the function");
-    return use(queue).submit(use_all(after, after_count), [&](const streampool::Queue& lane) {
+    required(commands, "the function");
+    return use(queue).enqueue(use_all(after, after_count), [&](const streampool::Queue& lane) {
       const std::shared_ptr<streampool_queue_t> lent(new streampool_queue_t{{lane}},
                                                      streampool_queue_release);
-      const streampool_status_t status = enqueue(lent.get(), context);
+      const streampool_status_t status = commands(lent.get(), context);
       if (status != STREAMPOOL_SUCCESS) throw streampool::c_api::CallbackFailure{status};
     });
   });

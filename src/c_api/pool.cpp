@@ -190,16 +190,16 @@ streampool_status_t streampool_pool_max_pending(streampool_pool_t* pool, size_t*
   });
 }
 
-streampool_status_t streampool_pool_set_max_pending(streampool_pool_t* pool, size_t bytes) {
-  return guarded([&] { use(pool).set_max_pending(bytes); });
+streampool_status_t streampool_pool_set_max_pending(streampool_pool_t* pool, size_t bytes,
+                                                    bool is_set) {
+  return guarded([&] { use(pool).set_max_pending(is_set ? std::optional(bytes) : std::nullopt); });
 }
 
-streampool_status_t streampool_pool_on_out_of_memory(streampool_pool_t* pool,
-                                                     streampool_out_of_memory_handler_t handler,
-                                                     void* context) {
+streampool_status_t streampool_pool_set_out_of_memory_handler(
+    streampool_pool_t* pool, streampool_out_of_memory_handler_t handler, void* context) {
   return guarded([&] {
-    if (handler == nullptr) return use(pool).on_out_of_memory({});
-    use(pool).on_out_of_memory([=](size_t size) { return handler(size, context); });
+    if (handler == nullptr) return use(pool).set_out_of_memory_handler({});
+    use(pool).set_out_of_memory_handler([=](size_t size) { return handler(size, context); });
   });
 }
 

@@ -60,7 +60,8 @@ streampool_status_t streampool_pool_reset_peaks(streampool_pool_t* pool) {
   return guarded([&] { use(pool).reset_peaks(); });
 }
 
-streampool_status_t streampool_pool_snapshot(streampool_pool_t* pool, streampool_detail_t detail,
+streampool_status_t streampool_pool_snapshot(streampool_pool_t* pool,
+                                             streampool_snapshot_detail_t detail,
                                              streampool_snapshot_t** snapshot) {
   return creating(snapshot, [&] { return use(pool).snapshot(to_cpp(detail)); });
 }
@@ -133,15 +134,15 @@ streampool_status_t streampool_snapshot_piece(streampool_snapshot_t* snapshot, s
   });
 }
 
-streampool_status_t streampool_to_json(streampool_snapshot_t* snapshot, char** text) {
+streampool_status_t streampool_snapshot_to_json(streampool_snapshot_t* snapshot, char** text) {
   return returning(text, [&] { return new_text(to_json(use(snapshot))); });
 }
 
-streampool_status_t streampool_to_prometheus(streampool_snapshot_t* const* snapshots, size_t count,
-                                             char** text) {
+streampool_status_t streampool_snapshots_to_prometheus(streampool_snapshot_t* const* snapshots,
+                                                       size_t count, char** text) {
   return returning(text, [&] { return new_text(to_prometheus(use_all(snapshots, count))); });
 }
 
-streampool_status_t streampool_to_leak_list(streampool_snapshot_t* snapshot, char** text) {
+streampool_status_t streampool_snapshot_to_leak_list(streampool_snapshot_t* snapshot, char** text) {
   return returning(text, [&] { return new_text(to_leak_list(use(snapshot))); });
 }

@@ -40,8 +40,7 @@ void apply_benchmark_flags(std::vector<std::string> flags) {
 
 void run_bench(const BenchOptions& options) {
   apply_benchmark_flags(options.benchmark_flags);
-  bench::Suite suite = {.device = open_device(options.backend),
-                        .peer_shim = options.peer_shim};
+  bench::Suite suite = {.device = open_device(options.backend), .peer_shim = options.peer_shim};
   if (options.peer_shim && suite.device.backend() != Backend::cuda) {
     refuse("--peer needs the cuda backend");
   }

@@ -46,7 +46,7 @@ void print_json(const Report& report) {
   const Json json = {
       {"trace", report.trace_path},
       {"backend", to_string(report.device.backend())},
-      {"device", report.device.name()},
+      {"device_name", report.device.name()},
       {"simulated", report.simulated()},
       {"ops", report.ops},
       {"queues", report.queues},

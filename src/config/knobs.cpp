@@ -40,8 +40,9 @@ constexpr std::array kKnobs{
                                 "A hard cap on reserved bytes. `Pool::set_limit` changes it"),
     knob<&Settings::initial_size, Size>(
         "initial_size", "Reserved when the pool is made. A trim or a release may give it back"),
-    knob<&Settings::max_idle, Cap>(
-        "max_idle", "Once more than this is free, a free gives back what it can of the excess"),
+    knob<&Settings::max_idle, Cap>("max_idle",
+                                   "Once more than this is cached or pending, a free or a "
+                                   "`Queue::synchronize` gives back what it can of the excess"),
     knob<&Settings::release_threshold, Cap>(
         "release_threshold",
         "Idle memory above so many reserved bytes goes back at each `Queue::synchronize` on the "
@@ -96,7 +97,8 @@ constexpr std::array kKnobs{
         "record", "A file to write the pool's trace to. `%p` stands for the process id"),
     knob<&Config::streams_outlive_pool, Flag>(
         "streams_outlive_pool",
-        "The C functions take every stream to make the promises of a Queue. They read it at "
+        "The calls of `cuda_streams.h` take every stream to make the promises of a Queue. They "
+        "read it at "
         "their first use of a device; in code it has no effect"),
 };
 

@@ -117,7 +117,7 @@ Run observe(const trace::Trace& trace, const Pool& pool) {
     run.heap_operation = done;
   }
   gauge.close_column(done);
-  run.last = pool.snapshot(Detail::counts);
+  run.last = pool.snapshot(SnapshotDetail::counts);
   return run;
 }
 

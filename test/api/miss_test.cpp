@@ -56,6 +56,16 @@ TEST_P(AMiss, WaitsInsteadOfGrowingOnceMaxPendingIsLowered) {
   EXPECT_EQ(pool.stats().waits, 1U);
 }
 
+TEST_P(AMiss, GrowsAgainOnceMaxPendingIsBackAtAuto) {
+  const Pool pool = make_pool("max_pending=0");
+  pool.set_max_pending(std::nullopt);
+  EXPECT_EQ(pool.max_pending(), std::nullopt);
+  const Stall stall(a());
+  void* const pending = use_and_free(pool, kSize, a());
+  EXPECT_NE(use_and_free(pool, kSize, b()), pending);
+  EXPECT_EQ(pool.stats().waits, 0U);
+}
+
 TEST_P(AMiss, WaitsForAHoleWhoseLastFreeWasSmall) {
   const Pool pool = make_pool("max_pending=8M");
   use_and_free(pool, 256, b());
@@ -137,7 +147,7 @@ TEST_P(TheHandler, MayFreeBlocksUntilTheRequestFits) {
   std::vector<Buffer> spare(4);
   for (Buffer& buffer : spare) buffer = Buffer(pool, kSize, a());
   std::vector<std::size_t> asked;
-  pool.on_out_of_memory([&](std::size_t size) {
+  pool.set_out_of_memory_handler([&](std::size_t size) {
     asked.push_back(size);
     if (spare.empty()) return false;
     spare.pop_back();
@@ -150,7 +160,7 @@ TEST_P(TheHandler, MayFreeBlocksUntilTheRequestFits) {
 TEST_P(TheHandler, ComesLastMayGiveUpAndCanBeRemoved) {
   const Pool pool = make_pool(knob("limit", kSize));
   int calls = 0;
-  pool.on_out_of_memory([&](std::size_t) {
+  pool.set_out_of_memory_handler([&](std::size_t) {
     ++calls;
     return false;
   });
@@ -160,7 +170,7 @@ TEST_P(TheHandler, ComesLastMayGiveUpAndCanBeRemoved) {
   EXPECT_EQ(calls, 0);
   EXPECT_THROW(Buffer(pool, kMebibyte, a()), OutOfMemory);
   EXPECT_EQ(calls, 1);
-  pool.on_out_of_memory({});
+  pool.set_out_of_memory_handler({});
   EXPECT_THROW(Buffer(pool, kMebibyte, a()), OutOfMemory);
   EXPECT_EQ(calls, 1);
 }
@@ -168,7 +178,7 @@ TEST_P(TheHandler, ComesLastMayGiveUpAndCanBeRemoved) {
 TEST_P(TheHandler, MayAllocateAndRaiseTheLimit) {
   const Pool pool = make_pool("limit=0");
   int calls = 0;
-  pool.on_out_of_memory([&](std::size_t size) {
+  pool.set_out_of_memory_handler([&](std::size_t size) {
     EXPECT_EQ(pool.try_allocate(size, a()), nullptr);
     pool.set_limit(size);
     return ++calls == 1;
@@ -179,7 +189,8 @@ TEST_P(TheHandler, MayAllocateAndRaiseTheLimit) {
 
 TEST_P(TheHandler, MayThrow) {
   const Pool pool = make_pool(knob("limit", kSize));
-  pool.on_out_of_memory([](std::size_t) -> bool { throw std::domain_error("the program's own"); });
+  pool.set_out_of_memory_handler(
+      [](std::size_t) -> bool { throw std::domain_error("the program's own"); });
   for (int attempt = 0; attempt < 2; ++attempt) {
     EXPECT_THROW(Buffer(pool, 2 * kSize, a()), std::domain_error);
   }

@@ -27,7 +27,7 @@ OPTIONAL = {
     ("imported_block_create", "device"),
     ("pointer_info", "device"),
     ("pointer_info", "pool"),
-    ("pool_on_out_of_memory", "handler"),
+    ("pool_set_out_of_memory_handler", "handler"),
     ("pool_trim", "released_bytes"),
     ("pool_trim_to", "released_bytes"),
     ("set_log_callback", "callback"),
@@ -64,6 +64,7 @@ ENUMS = {
     for name, body in re.findall(r"enum (streampool_\w+) \{(.*?)\}", HEADER)
 }
 STRUCTS = measure(re.findall(r"struct (streampool_\w+) \{", HEADER))
+OPTIONAL |= {(name, FUNCTIONS[name][0][1]) for name in FUNCTIONS if name.endswith("_release")}
 CALLBACKS = set(re.findall(r"\(\*(streampool_\w+)\)", HEADER))
 HANDLES = set(re.findall(r"typedef struct (streampool_\w+) \1;", HEADER))
 OPS = "streampool_backend_ops_t"
@@ -130,7 +131,8 @@ class Samples:
         self.graph_memory = make("graph_memory_create", self.pool)
         # The host has no graphs.
         self.capture = make("capture_create", make_device("SIM"))
-        self.callback = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 0)
+        # It returns 0. One in Python could be freed before a queue comes to run it.
+        self.callback = ctypes.CDLL(None).sched_yield
 
     def handle(self, name):
         return getattr(self, name.removeprefix("streampool_").removesuffix("_t"))

@@ -146,13 +146,19 @@ TEST_P(CApi, SharedMemoryTakesHintsAndHostMemoryIsImported) {
 
   const std::vector<char> memory(kMebibyte);
   must(streampool_import_host_memory(gpu, memory.data(), memory.size()));
-  must(streampool_release_host_memory(gpu, memory.data()));
-  EXPECT_EQ(streampool_release_host_memory(gpu, memory.data()), STREAMPOOL_ERROR_INVALID_POINTER);
+  must(streampool_release_host_import(gpu, memory.data()));
+  EXPECT_EQ(streampool_release_host_import(gpu, memory.data()), STREAMPOOL_ERROR_INVALID_POINTER);
 }
 
 TEST_P(CApi, APoolKeepsItsSettingsAndTrims) {
   EXPECT_EQ(get(streampool_pool_limit, pool), 64 * kMebibyte);
   must(streampool_pool_set_limit(pool, 32 * kMebibyte));
+  for (const bool is_given : {true, false}) {
+    must(streampool_pool_set_max_pending(pool, kMebibyte, is_given));
+    std::size_t max_pending = 1;
+    EXPECT_EQ(get(streampool_pool_max_pending, pool, &max_pending), is_given);
+    EXPECT_EQ(max_pending, is_given ? kMebibyte : 0);
+  }
   must(streampool_pool_set_release_threshold(pool, 24 * kMebibyte));
   EXPECT_EQ(get(streampool_pool_limit, pool), 32 * kMebibyte);
   EXPECT_EQ(get(streampool_pool_release_threshold, pool), 24 * kMebibyte);
@@ -181,16 +187,16 @@ TEST_P(CApi, ABudgetCapsItsPoolsAndTheHandlerGetsAnotherTry) {
   const auto give_up_block = [](std::size_t size, void* block) {
     return size == 10 * kMebibyte && streampool_deallocate_sync(block) == STREAMPOOL_SUCCESS;
   };
-  must(streampool_pool_on_out_of_memory(pool, give_up_block, held));
+  must(streampool_pool_set_out_of_memory_handler(pool, give_up_block, held));
   held = allocate(10 * kMebibyte);
-  must(streampool_pool_on_out_of_memory(pool, nullptr, nullptr));
+  must(streampool_pool_set_out_of_memory_handler(pool, nullptr, nullptr));
   void* block = this;
   EXPECT_EQ(streampool_pool_allocate(pool, 10 * kMebibyte, queue, kAlignment, &block),
             STREAMPOOL_ERROR_OUT_OF_MEMORY);
   EXPECT_EQ(block, nullptr);
   EXPECT_THAT(streampool_last_error(), HasSubstr("raise the budget"));
 
-  must(streampool_pool_on_out_of_memory(
+  must(streampool_pool_set_out_of_memory_handler(
       pool, [](std::size_t, void*) -> bool { throw 1; }, nullptr));
   EXPECT_EQ(streampool_pool_allocate(pool, 10 * kMebibyte, queue, kAlignment, &block),
             STREAMPOOL_ERROR_UNKNOWN);
@@ -247,7 +253,7 @@ TEST_P(CApi, ASnapshotHasAllThatTheCppOneHas) {
   must(streampool_pool_record_use(pool, stitched, own(streampool_queue_create, gpu)));
 
   const Snapshot wanted = pointer_info(stitched)->pool->snapshot();
-  auto* const snapshot = own(streampool_pool_snapshot, pool, STREAMPOOL_DETAIL_BLOCKS);
+  auto* const snapshot = own(streampool_pool_snapshot, pool, STREAMPOOL_SNAPSHOT_DETAIL_BLOCKS);
   const auto info = filled<streampool_snapshot_info_t>(streampool_snapshot_info, snapshot);
   EXPECT_EQ(std::tuple(info.pool, info.backend, info.device, info.kind),
             std::tuple(wanted.pool, backend(), 0, kDevice));
@@ -283,9 +289,9 @@ TEST_P(CApi, ASnapshotHasAllThatTheCppOneHas) {
   EXPECT_THAT(to_json(wanted), HasSubstr("weights"));
   EXPECT_EQ(wanted.stats.stitches, GetParam() == Backend::cuda ? 1U : 0U);
   EXPECT_EQ(to_json(rebuilt), to_json(wanted));
-  EXPECT_EQ(take(get(streampool_to_json, snapshot)), to_json(wanted));
-  EXPECT_EQ(take(get(streampool_to_leak_list, snapshot)), to_leak_list(wanted));
-  EXPECT_EQ(take(get(streampool_to_prometheus, &snapshot, 1)), to_prometheus({wanted}));
+  EXPECT_EQ(take(get(streampool_snapshot_to_json, snapshot)), to_json(wanted));
+  EXPECT_EQ(take(get(streampool_snapshot_to_leak_list, snapshot)), to_leak_list(wanted));
+  EXPECT_EQ(take(get(streampool_snapshots_to_prometheus, &snapshot, 1)), to_prometheus({wanted}));
 
   streampool_block_info_t beyond{.struct_size = sizeof beyond};
   EXPECT_EQ(streampool_snapshot_block(snapshot, info.block_count, &beyond),
@@ -316,7 +322,7 @@ TEST_P(CApi, AnOutOfOrderQueueFollowsItsEvents) {
     return streampool_queue_memset(lane, to, 'o', 4);
   };
   auto* const written =
-      own(streampool_out_of_order_queue_submit, unordered, &ready, 1, write, block);
+      own(streampool_out_of_order_queue_enqueue, unordered, &ready, 1, write, block);
   must(streampool_queue_wait(queue, written));
   EXPECT_EQ(read(block, 4), "oooo");
   auto* const freed = own(streampool_out_of_order_queue_deallocate, unordered, block, &written, 1);
@@ -325,7 +331,7 @@ TEST_P(CApi, AnOutOfOrderQueueFollowsItsEvents) {
   EXPECT_EQ(stats().allocated_bytes, 0U);
 
   streampool_event_t* none = nullptr;
-  EXPECT_EQ(streampool_out_of_order_queue_submit(unordered, nullptr, 0, write, nullptr, &none),
+  EXPECT_EQ(streampool_out_of_order_queue_enqueue(unordered, nullptr, 0, write, nullptr, &none),
             STREAMPOOL_ERROR_INVALID_ARGUMENT);
   EXPECT_THAT(streampool_last_error(), testing::StartsWith("streampool_queue_memset: "));
 }

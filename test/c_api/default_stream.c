@@ -11,7 +11,7 @@ int main(void) {
   streampool_queue_stats_t queue = {.struct_size = sizeof queue};
   if (streampoolMallocAsync(&block, 1, 0) || streampool_pointer_info(block, &info, NULL, &pool) ||
       streampoolFreeAsync(block, 0) ||
-      streampool_pool_snapshot(pool, STREAMPOOL_DETAIL_COUNTS, &snapshot)) {
+      streampool_pool_snapshot(pool, STREAMPOOL_SNAPSHOT_DETAIL_COUNTS, &snapshot)) {
     puts(streampool_last_error());
     return 1;
   }

@@ -100,7 +100,8 @@ TEST(Compare, FillsARowForEachHostAllocator) {
     const char* footprint = name == "streampool" ? "[0-9.]+" : "-";
     EXPECT_THAT(outcome.out,
                 ContainsRegex("\n" + label + "( +[0-9.]+){2} +64 +" + footprint + "\n"));
-    EXPECT_THAT(outcome.out, ContainsRegex("\n" + label + "( +[0-9.]+){4} [|]( +[0-9.]+){3} [|] +[0-9]+\n"));
+    EXPECT_THAT(outcome.out,
+                ContainsRegex("\n" + label + "( +[0-9.]+){4} [|]( +[0-9.]+){3} [|] +[0-9]+\n"));
   }
 }
 

@@ -264,7 +264,7 @@ TEST_P(DebugPools, QuarantineGivesWayToTrimsLimitsAndOtherPools) {
 TEST_P(DebugPools, WhatTheOutOfMemoryHandlerFreesIsReused) {
   const Pool pool = make_pool("limit=16M");
   void* spare = pool.allocate(9 * kMebibyte, a());
-  pool.on_out_of_memory([&](std::size_t /*size*/) {
+  pool.set_out_of_memory_handler([&](std::size_t /*size*/) {
     pool.deallocate(spare, a());
     return std::exchange(spare, nullptr) != nullptr;
   });

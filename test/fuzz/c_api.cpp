@@ -476,7 +476,7 @@ class Program {
   void finish_all_work() {
     static const char imported = 0;
     CALL(kSuccess, import_host_memory, devices_[0].get(), &imported, 1);
-    CALL(kSuccess, release_host_memory, devices_[0].get(), &imported);
+    CALL(kSuccess, release_host_import, devices_[0].get(), &imported);
     require(tasks_ == 0, "each task runs once");
   }
 
@@ -525,7 +525,7 @@ class Program {
     if (which == 'B') {
       CALL(unless_null(kSuccess, budget_.get()), budget_set_limit, budget_.get(), bytes);
     } else if (which == 'p') {
-      CALL(unless_null(kSuccess, pool), pool_set_max_pending, pool, bytes);
+      CALL(unless_null(kSuccess, pool), pool_set_max_pending, pool, bytes, true);
     } else if (which == 'r') {
       if (CALL(allowed, pool_set_release_threshold, pool, bytes)) {
         CALL(kSuccess, pool_release_threshold, pool, &now);
@@ -544,7 +544,7 @@ class Program {
       return !live.empty() &&
              CALL(kSuccess, deallocate_sync, pointer(live.extract(live.begin()).key()));
     };
-    CALL(unless_null(kSuccess, pool), pool_on_out_of_memory, pool, handler, &blocks_);
+    CALL(unless_null(kSuccess, pool), pool_set_out_of_memory_handler, pool, handler, &blocks_);
   }
 
   void inspect() {
@@ -552,15 +552,15 @@ class Program {
     const std::size_t struct_size = 4 * script_.below(40);
     OWNED(snapshot) owned;
     owned.reset(MAKE(streampool_snapshot_t, unless_null(kSuccess, pool.get()), pool_snapshot,
-                     pool.get(), STREAMPOOL_DETAIL_BLOCKS));
+                     pool.get(), STREAMPOOL_SNAPSHOT_DETAIL_BLOCKS));
     streampool_snapshot_t* const snapshot = owned.get();
     if (snapshot == nullptr) return;
     check_struct_size<streampool_pool_stats_t>(struct_size, [&](Statuses allowed, auto* stats) {
       return CALL(allowed, snapshot_stats, snapshot, stats);
     });
-    streampool_free_text(MAKE(char, kSuccess, to_json, snapshot));
-    streampool_free_text(MAKE(char, kSuccess, to_prometheus, &snapshot, 1));
-    streampool_free_text(MAKE(char, kSuccess, to_leak_list, snapshot));
+    streampool_free_text(MAKE(char, kSuccess, snapshot_to_json, snapshot));
+    streampool_free_text(MAKE(char, kSuccess, snapshots_to_prometheus, &snapshot, 1));
+    streampool_free_text(MAKE(char, kSuccess, snapshot_to_leak_list, snapshot));
     if (!pool.has_graph_memory) check_lists_live_blocks(snapshot, pool);
   }
 

@@ -436,7 +436,7 @@ TEST_P(Graphs, StayValidWhenAnOutOfOrderQueueRefusesToJoin) {
   const Capture capture(device());
   Recording graph(a());
   EXPECT_TRUE(is_refused(ErrorCode::unsupported, "cannot join",
-                         [&] { queue.submit({a().record()}, [](const Queue&) {}); }));
+                         [&] { queue.enqueue({a().record()}, [](const Queue&) {}); }));
   EXPECT_TRUE(graph.end());
 }
 

@@ -15,10 +15,18 @@ sh_test(
     size = "small",
     srcs = ["linkage_test.sh"],
     data = [
+        "exports.txt",
         "//src:libstreampool.a",
         "//src:libstreampool.so",
         "//src:public_headers",
     ],
+)
+
+streampool_test(
+    name = "layout_test",
+    srcs = ["layout_test.cpp"],
+    jemalloc = False,
+    deps = ["//:streampool"],
 )
 
 sh_test(

@@ -24,6 +24,13 @@ find "$include/streampool" -type f -printf '%P\n' | while read -r header; do
   [[ $header != *.h ]] || compile "$header" gcc -x c -std=c99
 done
 
+# Code with another layout of strings or vectors must not find the library's functions.
+for flag in -D_GLIBCXX_USE_CXX11_ABI=0 -D_GLIBCXX_DEBUG; do
+  printf '#include <streampool/device.hpp>\nstreampool::Device device(streampool::Backend::host);\n' |
+    g++ "$flag" -I "$include" -x c++ -S -o - - |
+    grep another_standard_library_layout >/dev/null
+done
+
 # The compiler would find a vendor's header that happens to be installed. Those of the standard
 # library have no folder and no suffix, or are C's own few.
 allowed='include ("streampool/[a-z_/]+\.h(pp)?"|<[a-z_]+>|<std(bool|def|int)\.h>)'

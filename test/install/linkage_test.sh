@@ -2,6 +2,7 @@
 # The libraries offer only their own names, and the shared one needs only the C and C++ runtimes.
 set -euo pipefail
 
+export LC_ALL=C
 library=src/libstreampool.so
 major=$(sed -n 's/^#define STREAMPOOL_VERSION_MAJOR //p' src/include/streampool/version.h)
 status=0
@@ -23,14 +24,8 @@ if grep -v "@@STREAMPOOL_$major\.[0-9]*$" <<<"$versioned"; then
 fi
 
 exports=$(cut -d @ -f 1 <<<"$versioned" | sort)
-for name in streampool_version streampool_cuda_alloc 'streampool::Device::Device('; do
-  grep -qF "$name" <<<"$exports" || complain "not exported: $name"
-done
-own='^((typeinfo|typeinfo name|vtable) for )?streampool(_|::)'
-internal='^((typeinfo|typeinfo name|vtable) for )?streampool::(engine|cuda|custom|host|level_zero|sim)::'
-if grep -vE "$own" <<<"$exports" || grep -E "$internal" <<<"$exports"; then
-  complain "the names above are exported, but are not part of the API"
-fi
+diff test/install/exports.txt <(uniq <<<"$exports") ||
+  complain "the library's exports (>) differ from the API (<)"
 
 diff <(echo "$exports") <(list_names src/libstreampool.a) ||
   complain "the static library's global names differ from the shared one's"

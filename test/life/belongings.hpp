@@ -24,7 +24,7 @@ struct Belongings {
       imported.record_use(queue);
     }
     Buffer(pool, kSize, queue).reset();
-    std::ignore = lanes.submit({}, [](const Queue& /*lane*/) {});
+    std::ignore = lanes.enqueue({}, [](const Queue& /*lane*/) {});
     queue.synchronize();
     if (device.backend() == Backend::cuda) capture.emplace(device);
   }

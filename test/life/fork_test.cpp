@@ -222,7 +222,7 @@ TEST_P(AForkedChild, IsRefusedEveryOtherUse) {
       [&] { pool.trim(); },
       [&] { pool.set_limit(0); },
       [&] { pool.set_tag(block.data(), "tag"); },
-      [&] { pool.on_out_of_memory({}); },
+      [&] { pool.set_out_of_memory_handler({}); },
       [&] { budget.set_limit(0); },
       [&] { queue.submit([] {}); },
       [&] { queue.memset(block.data(), 0, 512); },

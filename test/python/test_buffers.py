@@ -77,6 +77,32 @@ def test_a_copy_has_the_bytes_and_its_own_block(queue):
     assert array.tolist() == [3] * 100
 
 
+def test_a_buffer_for_the_host_takes_no_block_with_pending_work():
+    queue = Queue(Device("sim"))
+    pool = Pool(queue.device(), "max_wait=0", kind="host")
+    busy = pool.allocate(4 * MIB, queue)
+    queue.memset(busy, 0, 4 * MIB)
+    pool.deallocate(busy, queue)
+    assert Buffer(4 * MIB, queue, pool=pool).data() == busy
+    assert Buffer.for_host(4 * MIB, queue, pool=pool).data() != busy
+    assert pool.stats().allocated_bytes == 0
+
+
+def test_the_host_writes_to_its_buffer_at_once(queue, pool):
+    buffer = Buffer.for_host((2, 3), queue, dtype="int16", pool=pool, alignment=4096)
+    ctypes.memset(buffer.data(), 1, buffer.size())
+    assert buffer.data() % 4096 == 0
+    assert np.from_dlpack(buffer).tolist() == [[257] * 3] * 2
+
+
+def test_a_buffer_for_the_host_needs_a_pool_that_serves_its_queue(queue, pool):
+    with pytest.raises(streampool.Error, match="another device"):
+        Buffer.for_host(8, Queue(Device("sim")), pool=pool)
+    with pytest.raises(TypeError):
+        Buffer.for_host(8, queue, pool=None)
+    assert pool.stats().allocations == 0
+
+
 TAKE = """
 import ctypes, streampool
 queue = streampool.Queue(streampool.Device("host"))

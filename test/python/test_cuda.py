@@ -8,7 +8,7 @@ import pytest
 from support import MIB, cuda, needs_gpu, stalled
 
 import streampool
-from streampool import Buffer, Device, Pool, Queue, _cuda
+from streampool import Buffer, Capture, Device, Event, Pool, Queue, _cuda
 
 pytestmark = needs_gpu
 
@@ -91,6 +91,34 @@ def test_a_free_with_no_stream_awaits_every_stream(device, stream, kind, ordinal
         assert pool.allocate_sync(4 * MIB) != block
     cuda("cuCtxSynchronize")
     assert pool.allocate_sync(4 * MIB) == block
+
+
+def test_events_pass_to_and_from_the_driver(device, stream):
+    queue, native = Queue(device), ctypes.c_void_p()
+    cuda("cuEventCreate", ctypes.byref(native), 2)
+    with stalled(queue.native()):
+        own = queue.record()
+        cuda("cuStreamWaitEvent", stream, own.native(), 0)
+        cuda("cuEventRecord", native, stream)
+        wrapped = Event.wrap(device, native.value)
+        time.sleep(0.05)  # For a stream that does not wait to show it.
+        assert not wrapped.is_finished()
+    wrapped.synchronize()
+    assert own.is_finished()
+    assert wrapped.native() == native.value
+
+
+def test_a_block_of_an_announced_capture_is_the_graphs(device):
+    pool, queue, graph = Pool(device), Queue(device), ctypes.c_void_p()
+    with Capture(device):
+        cuda("cuStreamBeginCapture", queue.native(), 0)
+        block = pool.allocate(4 * MIB, queue)
+        queue.memset(block, 0, MIB)
+        pool.deallocate(block, queue)
+        cuda("cuStreamEndCapture", queue.native(), ctypes.byref(graph))
+    assert "graph memory" in {one.tag for one in pool.snapshot().blocks}
+    assert pool.allocate(4 * MIB, queue) != block
+    cuda("cuGraphDestroy", graph)
 
 
 def test_such_a_free_is_put_off_while_a_capture_holds_it(device, stream):

@@ -21,6 +21,7 @@ template <typename T> struct Plain<T*> { using type = void*; };
 template <typename T> requires requires { sizeof(T); } && (!std::is_void_v<T>)
 struct Plain<T*> { using type = plain<T>*; };
 template <typename R, typename... A> struct Plain<R(A...)> { using type = plain<R>(plain<A>...); };
+template <typename R, typename... A> struct Plain<R (*)(A...)> { using type = plain<R(A...)>*; };
 """
 
 STRUCTS = {_c.MemoryInfo: "streampool_memory_info_t", _c.PoolStats: "streampool_pool_stats_t"}
@@ -37,13 +38,15 @@ NAMES = {
 ENUMS = {
     streampool.Backend: "STREAMPOOL_BACKEND_",
     streampool.BlockState: "STREAMPOOL_BLOCK_STATE_",
-    streampool.Detail: "STREAMPOOL_DETAIL_",
+    streampool.SnapshotDetail: "STREAMPOOL_SNAPSHOT_DETAIL_",
     streampool.ErrorCode: "STREAMPOOL_ERROR_",
     streampool.MemoryKind: "STREAMPOOL_MEMORY_KIND_",
 }
 
 
 def spell(kind):
+    if kind is _c.OutOfMemoryHandler:
+        return f"{spell(kind._restype_)} (*)({', '.join(map(spell, kind._argtypes_))})"
     return NAMES[kind] if kind in NAMES else spell(kind._type_) + "*"
 
 

@@ -9,7 +9,7 @@ import pytest
 from support import GIB, MIB, python
 
 import streampool
-from streampool import Device, ErrorCode, Pool, Queue
+from streampool import Capture, Device, ErrorCode, Event, Pool, Queue
 
 
 @pytest.fixture
@@ -131,6 +131,37 @@ def test_memory_goes_back_by_threshold_and_by_trim(sim):
     assert pool.trim_to(8 * MIB) == 24 * MIB
 
 
+@pytest.mark.parametrize("size", [None, 0, MIB, streampool.no_limit])
+def test_max_pending_is_the_knob(sim, size):
+    assert Pool(sim).max_pending() is None
+    assert Pool(sim, "max_pending=none").max_pending() == streampool.no_limit
+    pool = Pool(sim, "max_pending=4M")
+    assert pool.max_pending() == 4 * MIB
+    pool.set_max_pending(size)
+    assert pool.max_pending() == size
+
+
+def test_a_wrapped_event_is_waited_for(sim):
+    pool, first, second = Pool(sim), Queue(sim), Queue(sim)
+    first.memset(pool.allocate(MIB, first), 0, MIB)
+    original = first.record()
+    wrapped = Event.wrap(sim, original.native())
+    assert wrapped.native() == original.native() != 0
+    assert not wrapped.is_finished()
+    second.wait(wrapped)
+    second.synchronize()
+    assert original.is_finished()
+    del wrapped  # Before the event that it stands for.
+
+
+def test_a_capture_is_announced_until_its_block_ends(sim):
+    capture = Capture(sim)
+    with pytest.raises(KeyError), capture, Capture(sim):
+        raise KeyError
+    with pytest.raises(streampool.Error, match="has ended"), capture:
+        pass
+
+
 def test_a_recording_ends_with_its_pool_and_replays(sim, tmp_path):
     trace = tmp_path / "run.csv"
     pool = Pool(sim, f'record="{trace}"')
@@ -169,6 +200,9 @@ def test_threads_share_a_pool(sim):
         (lambda pool: pool.set_tag(0, "a\0b"), "invalid_argument", "NUL"),
         (lambda pool: Pool(pool.device(), "limt=1G"), "invalid_argument", "limit"),
         (lambda pool: Queue(pool.device()).memset(0, 256, 0), "invalid_argument", "to 255"),
+        (lambda pool: pool.set_max_pending(-1), "invalid_argument", "-1 is not from 0"),
+        (lambda pool: Event.wrap(pool.device(), 0), "invalid_argument", "null"),
+        (lambda _: Capture(Device("host")), "unsupported", "cannot capture"),
         (lambda _: Device("sim", 2**32), "invalid_argument", "4294967296"),
         (lambda _: Device("gpu"), "invalid_argument", "choose from cuda"),
         (lambda _: Device(streampool.MemoryKind.host), "invalid_argument", "no Backend"),
@@ -190,6 +224,11 @@ def test_a_refusal_has_its_code_and_cause(sim, call, code, words):
         lambda pool: Pool(pool),
         lambda pool: Pool(pool.device(), streampool.MemoryKind.host),
         lambda pool: Queue(pool.device()).wait(pool),
+        lambda pool: pool.set_max_pending(0.0),
+        lambda pool: pool.set_out_of_memory_handler(True),
+        lambda pool: Event.wrap(pool, 4096),
+        lambda _: Event(),
+        Capture,
         copy.copy,
         pickle.dumps,
     ],

@@ -29,6 +29,12 @@ QueueStats stats_of(const Snapshot& snapshot, const Queue& queue) {
   return *std::ranges::find(snapshot.queues, std::optional(queue.native()), &QueueStats::native);
 }
 
+TEST(Rows, WithEqualCountsDifferByWhatTheyCount) {
+  EXPECT_NE((BucketStats{{}, 256}), (BucketStats{{}, 512}));
+  EXPECT_NE((QueueStats{{}, 1}), (QueueStats{{}, 2}));
+  EXPECT_EQ((QueueStats{{}, 1}), (QueueStats{{}, 1}));
+}
+
 TEST_F(Statistics, FollowABlockFromLiveThroughPendingToCached) {
   const Pool pool(device);
   Buffer buffer(pool, (3 * kMebibyte) - 100, a);
@@ -61,7 +67,7 @@ TEST_F(Statistics, TellBucketsAndQueuesApart) {
   blocks[2].reset();
   const Buffer stitched(pool, 8 * kMebibyte, b);
 
-  const Snapshot snapshot = pool.snapshot(Detail::counts);
+  const Snapshot snapshot = pool.snapshot(SnapshotDetail::counts);
   EXPECT_TRUE(snapshot.blocks.empty());
   EXPECT_EQ(snapshot.stats, pool.stats());
   EXPECT_EQ(sum(snapshot.buckets), static_cast<const Counts&>(snapshot.stats));

@@ -90,15 +90,15 @@ TEST_F(Text, OutOfMemoryTellsWhereItWentAndALimitThatWouldDo) {
   for (const char* tag : {"weights", "activations", "weights", ""}) {
     pool.set_tag(blocks.emplace_back(pool, 10 * kMebibyte, a).data(), tag);
   }
-  EXPECT_EQ(
-      failure_of(pool, 30 * kMebibyte, a),
-      "out of memory: asked for 31457280 bytes (30.0 MiB)\n"
-      "  the pool has 40.0 MiB live, 0.0 MiB pending and 0.0 MiB cached, in 40.0 MiB reserved\n"
-      "  it has a limit of 64.0 MiB; the device has " +
-          std::to_string(device.memory_info().free_bytes / kMebibyte) +
-          ".0 MiB free of 81920.0 MiB\n"
-          "  largest tags: \"weights\" 20.0 MiB, \"activations\" 10.0 MiB\n"
-          "  what would help: free at least 6.0 MiB of live blocks; or raise limit to 70M");
+  EXPECT_EQ(failure_of(pool, 30 * kMebibyte, a),
+            "out of memory: asked for 31457280 bytes (30.0 MiB)\n"
+            "  the pool has 40.0 MiB allocated, 0.0 MiB pending and 0.0 MiB cached, in 40.0 MiB "
+            "reserved\n"
+            "  it has a limit of 64.0 MiB; the device has " +
+                std::to_string(device.memory_info().free_bytes / kMebibyte) +
+                ".0 MiB free of 81920.0 MiB\n"
+                "  largest tags: \"weights\" 20.0 MiB, \"activations\" 10.0 MiB\n"
+                "  what would help: free at least 6.0 MiB of live blocks; or raise limit to 70M");
   pool.set_limit(70 * kMebibyte);
   EXPECT_EQ(failure_of(pool, 30 * kMebibyte, a), "it fitted");
 }

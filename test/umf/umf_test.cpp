@@ -173,7 +173,7 @@ TEST_F(Umf, OnlyALiveBlockOfThePoolIsTaken) {
 
 TEST_F(Umf, KnobsApplyAndEachThreadHasItsLastError) {
   EXPECT_EQ(recreate({.knobs = "limt=4M"}), UMF_RESULT_ERROR_INVALID_ARGUMENT);
-  EXPECT_THAT(umf::last_error_message(), HasSubstr("limt"));
+  EXPECT_THAT(umf::last_error(), HasSubstr("limt"));
   EXPECT_EQ(recreate({.memory = {static_cast<MemoryKind>(99)}}), UMF_RESULT_ERROR_INVALID_ARGUMENT);
   ASSERT_EQ(recreate({.knobs = "limit=50%", .memory = {.total_bytes = 8 * kMiB}}), kOk);
   EXPECT_NE(umfPoolMalloc(pool, 4 * kMiB), nullptr);
@@ -182,7 +182,7 @@ TEST_F(Umf, KnobsApplyAndEachThreadHasItsLastError) {
     EXPECT_EQ(failure_of(umfPoolAlignedMalloc(pool, 1, 3)), UMF_RESULT_ERROR_INVALID_ALIGNMENT);
   }).join();
   EXPECT_EQ(umfPoolGetLastAllocationError(pool), UMF_RESULT_ERROR_OUT_OF_HOST_MEMORY);
-  EXPECT_THAT(umf::last_error_message(), HasSubstr("a limit of 4.0 MiB"));
+  EXPECT_THAT(umf::last_error(), HasSubstr("a limit of 4.0 MiB"));
 }
 
 TEST_F(Umf, AProvidersFailureIsPassedOn) {
@@ -192,7 +192,7 @@ TEST_F(Umf, AProvidersFailureIsPassedOn) {
     provider_failure = failure;
     EXPECT_EQ(failure_of(umfPoolMalloc(pool, 1)), failure);
   }
-  EXPECT_THAT(umf::last_error_message(), HasSubstr("the provider gave umf_result_t 8"));
+  EXPECT_THAT(umf::last_error(), HasSubstr("the provider gave umf_result_t 8"));
   provider_failure = kOk;
   EXPECT_NE(umfPoolMalloc(pool, 1), nullptr);
 }

@@ -111,7 +111,7 @@ class OutOfOrder : public EveryBackend {
  protected:
   Event write(const OutOfOrderQueue& queue, const std::vector<Event>& after, void* block,
               std::uint8_t value) {
-    return queue.submit(after, [&](const Queue& lane) {
+    return queue.enqueue(after, [&](const Queue& lane) {
       lane.memset(block, value, kSize);
       expect_later(lane, block, kSize, value);
     });
@@ -149,7 +149,7 @@ TEST_P(OutOfOrder, MemoryIsReusedAfterItsFreeAndNotBefore) {
   const Event freed = queue.deallocate(block, {written, a().record()});
   EXPECT_THROW(std::ignore = queue.allocate(pool, kSize, {written}), OutOfMemory);
 
-  const Event later = queue.submit({freed}, [](const Queue& lane) { lane.submit([] {}); });
+  const Event later = queue.enqueue({freed}, [](const Queue& lane) { lane.submit([] {}); });
   const auto [again, is_again_ready] = queue.allocate(pool, kSize, {freed});
   EXPECT_EQ(again, block);
   const Event freed_again = queue.deallocate(again, {write(queue, {is_again_ready}, again, 2)});
@@ -168,7 +168,7 @@ TEST_P(OutOfOrder, MoreChainsThanLanesStillFinish) {
   std::set<void*> lanes;
   std::atomic<int> done = 0;
   for (int chain = 0; chain < 100; ++chain) {
-    queue.submit({start}, [&](const Queue& lane) {
+    queue.enqueue({start}, [&](const Queue& lane) {
       lanes.insert(lane.native());
       lane.submit([&] { done += stall.is_over() ? 1 : 0; });
     });

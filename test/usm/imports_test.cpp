@@ -56,7 +56,7 @@ TEST_P(Imports, AreReleasedOnlyAfterPendingCopies) {
   a().copy(buffer.data(), memory.data(), kSize);
   const Event copied = a().record();
   expect_later(a(), buffer.data(), memory);
-  release_host_memory(device(), memory.data());
+  release_host_import(device(), memory.data());
   EXPECT_TRUE(copied.is_finished());
   std::ranges::fill(memory, 0);
 }
@@ -90,12 +90,12 @@ TEST_P(Imports, RefuseUnmatchedReleasesAndTheWrongMemory) {
   Bytes memory(kSize);
   const auto is_unmatched = [&](const void* start) {
     return is_refused(ErrorCode::invalid_pointer, "unmatched release",
-                      [&] { release_host_memory(device(), start); });
+                      [&] { release_host_import(device(), start); });
   };
   EXPECT_TRUE(is_unmatched(memory.data()));
   import_host_memory(device(), memory.data(), kSize);
   EXPECT_TRUE(is_unmatched(&memory[1]));
-  release_host_memory(device(), memory.data());
+  release_host_import(device(), memory.data());
   EXPECT_TRUE(is_unmatched(memory.data()));
 
   EXPECT_TRUE(is_invalid("null", [&] { import_host_memory(device(), nullptr, 1); }));

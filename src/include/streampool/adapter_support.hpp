@@ -1,4 +1,5 @@
-// What the adapters share. Not for direct use.
+// What the adapters share. Not for direct use, though their inline code makes the three exported
+// functions part of the library's binary interface.
 #pragma once
 
 #include <cstddef>

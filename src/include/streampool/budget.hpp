@@ -27,6 +27,7 @@ class STREAMPOOL_API Budget {
   [[nodiscard]] std::size_t limit() const noexcept;
   /// As Pool::set_limit.
   void set_limit(std::size_t limit) const;
+  /// The sum over its pools.
   [[nodiscard]] std::size_t reserved_bytes() const noexcept;
 
   friend bool operator==(const Budget& a, const Budget& b) { return a.state_ == b.state_; }

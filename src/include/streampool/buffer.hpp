@@ -20,7 +20,8 @@ class STREAMPOOL_API Buffer {
   Buffer(const Pool& pool, std::size_t size, const Queue& queue,
          std::size_t alignment = default_alignment);
 
-  /// As Pool::allocate_sync: the host may write to it at once, before `queue` uses it.
+  /// From Pool::allocate_sync. If the host can touch the pool's kind of memory, it may write to the
+  /// block at once, before `queue` uses it.
   static Buffer for_host(const Pool& pool, std::size_t size, const Queue& queue,
                          std::size_t alignment = default_alignment);
 

@@ -18,8 +18,8 @@ struct CUmemPoolHandle_st;
 /* PyTorch's pluggable shape, on the default pool of a device whose primary context has `stream`.
  * Failures are also logged. The result is null on failure, and for size 0. */
 STREAMPOOL_API void* streampool_cuda_alloc(size_t size, int device, struct CUstream_st* stream);
-/* The block is dead once the work that `stream` holds now is done. Null is ignored; so is `size`.
- */
+/* A block of that pool is dead once the work that `stream` holds now is done. Null is ignored; so
+ * is `size`. For cudaFree, see streampool_cuda_free_sync. */
 STREAMPOOL_API void streampool_cuda_free(void* ptr, size_t size, int device,
                                          struct CUstream_st* stream);
 

@@ -103,6 +103,7 @@ STREAMPOOL_API streampool_status_t streampool_device_sub_devices(streampool_devi
 STREAMPOOL_API streampool_status_t streampool_device_memory_info(streampool_device_t* device,
                                                                  streampool_memory_info_t* info);
 
+/* Whether a pool of this kind can be made. */
 STREAMPOOL_API streampool_status_t streampool_device_supports(streampool_device_t* device,
                                                               streampool_memory_kind_t kind,
                                                               bool* is_supported);
@@ -110,10 +111,12 @@ STREAMPOOL_API streampool_status_t
 streampool_device_capabilities(streampool_device_t* device, streampool_memory_scope_t scope,
                                streampool_memory_capabilities_t* capabilities);
 
+/* Whether access may be enabled. False for the device itself and for another family. */
 STREAMPOOL_API streampool_status_t streampool_device_can_access_peer(streampool_device_t* device,
                                                                      streampool_device_t* owner,
                                                                      bool* can_access);
-/* The work of `device` may use all of `owner`'s memory, now and later, pooled or mapped. */
+/* The work of `device` may use all of `owner`'s memory, now and later, pooled or mapped. It is not
+ * counted: disabling it once undoes any number. */
 STREAMPOOL_API streampool_status_t streampool_device_enable_peer_access(streampool_device_t* device,
                                                                         streampool_device_t* owner);
 /* No pending work of `device` may still need the access. */
@@ -127,7 +130,7 @@ STREAMPOOL_API streampool_status_t streampool_import_host_memory(streampool_devi
                                                                  const void* memory, size_t size);
 /* Undoes the latest import that starts at `memory`. Blocks until the work that the family's devices
  * hold now is done. Release a range before you free it. */
-STREAMPOOL_API streampool_status_t streampool_release_host_memory(streampool_device_t* device,
+STREAMPOOL_API streampool_status_t streampool_release_host_import(streampool_device_t* device,
                                                                   const void* memory);
 
 #ifdef __cplusplus

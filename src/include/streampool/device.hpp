@@ -12,6 +12,15 @@
 
 struct streampool_backend_ops_t;
 
+// Strings, vectors and shared pointers cross the C++ API. A program and a library that lay them out
+// differently then fail to link, rather than misread each other's memory. The C API has no such
+// bound.
+#if defined(_GLIBCXX_USE_CXX11_ABI) && _GLIBCXX_USE_CXX11_ABI && !defined(_GLIBCXX_DEBUG)
+#define STREAMPOOL_DETAIL_LAYOUT
+#else
+#define STREAMPOOL_DETAIL_LAYOUT __attribute__((abi_tag("another_standard_library_layout")))
+#endif
+
 namespace streampool {
 
 namespace detail {
@@ -32,7 +41,7 @@ enum class Backend {
 /// The enumerator's own name, such as "cuda".
 STREAMPOOL_API std::string_view to_string(Backend backend);
 
-struct BackendInfo {
+struct STREAMPOOL_DETAIL_LAYOUT BackendInfo {
   int device_count = 0;
   /// The driver or memory source in use; with no devices, the reason.
   std::string detail;
@@ -67,7 +76,7 @@ struct MemoryCapabilities {
 ///
 /// Devices are of one family if they can share host memory and events: those of one Level Zero
 /// context, all CUDA devices' primary contexts, or all simulated ones.
-class STREAMPOOL_API Device {
+class STREAMPOOL_API STREAMPOOL_DETAIL_LAYOUT Device {
  public:
   /// On CUDA, the device's primary context: the one that the runtime API uses.
   explicit Device(Backend backend, int ordinal = 0);
@@ -98,6 +107,7 @@ class STREAMPOOL_API Device {
   /// As the driver reports it.
   [[nodiscard]] MemoryInfo memory_info() const;
 
+  /// Whether a pool of this kind can be made.
   [[nodiscard]] bool supports(MemoryKind kind) const;
   [[nodiscard]] MemoryCapabilities capabilities(MemoryScope scope) const;
 
@@ -105,8 +115,10 @@ class STREAMPOOL_API Device {
   /// family has one.
   [[nodiscard]] Pool default_pool(MemoryKind kind = MemoryKind::device) const;
 
+  /// Whether `enable_peer_access` is allowed. False for the device itself and for another family.
   [[nodiscard]] bool can_access_peer(const Device& owner) const;
-  /// This device's work may use all of `owner`'s memory, now and later, pooled or mapped.
+  /// This device's work may use all of `owner`'s memory, now and later, pooled or mapped. It is not
+  /// counted: one `disable_peer_access` undoes any number.
   void enable_peer_access(const Device& owner) const;
   /// No pending work of this device may still need the access.
   void disable_peer_access(const Device& owner) const;

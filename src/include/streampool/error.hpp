@@ -8,12 +8,13 @@
 
 namespace streampool {
 
+/// With the numbers of the C API's statuses.
 enum class ErrorCode {
-  invalid_argument,  ///< A bad alignment, knob or ordinal, or a queue of another device.
-  invalid_pointer,   ///< A double, interior or foreign free, or a stale export.
-  unavailable,       ///< No driver or no device.
-  unsupported,       ///< The device cannot do this.
-  driver,            ///< A driver call failed.
+  invalid_argument = 1,  ///< A bad alignment, knob or ordinal, or a queue of another device.
+  invalid_pointer,       ///< A double, interior or foreign free, or a stale export.
+  unavailable,           ///< No driver or no device.
+  unsupported,           ///< The device cannot do this.
+  driver,                ///< A driver call failed.
 };
 
 /// Every failure but a lack of memory. A call that is refused changes nothing.

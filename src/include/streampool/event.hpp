@@ -28,6 +28,7 @@ class STREAMPOOL_API Event {
   /// until the work that waits on it has run.
   [[nodiscard]] void* native() const;
 
+  /// It does not block. Once it is true, pools may reuse what was freed before the event.
   [[nodiscard]] bool is_finished() const;
   /// Blocks until it is finished.
   void synchronize() const;

@@ -16,7 +16,7 @@ STREAMPOOL_API void import_host_memory(const Device& device, const void* memory,
 
 /// Undoes the latest import that starts at `memory`. Blocks until the work that the family's
 /// devices hold now is done. Release a range before you free it.
-STREAMPOOL_API void release_host_memory(const Device& device, const void* memory);
+STREAMPOOL_API void release_host_import(const Device& device, const void* memory);
 
 /// Owns one import.
 class STREAMPOOL_API HostImport {
@@ -29,7 +29,7 @@ class STREAMPOOL_API HostImport {
   /// Blocks, like `reset`.
   ~HostImport();
 
-  /// As `release_host_memory`. A failure is logged.
+  /// As `release_host_import`. A failure is logged.
   void reset() noexcept;
 
  private:

@@ -13,7 +13,7 @@ extern "C" {
 
 typedef struct streampool_out_of_order_queue_t streampool_out_of_order_queue_t;
 
-/* `queue` is lent for the call alone. Any result but success ends the submit with that status. */
+/* `queue` is lent for the call alone. Any result but success ends that call with that status. */
 typedef streampool_status_t (*streampool_enqueue_t)(streampool_queue_t* queue, void* context);
 
 STREAMPOOL_API streampool_status_t streampool_out_of_order_queue_create(
@@ -38,11 +38,11 @@ STREAMPOOL_API streampool_status_t streampool_out_of_order_queue_allocate(
 STREAMPOOL_API streampool_status_t streampool_out_of_order_queue_deallocate(
     streampool_out_of_order_queue_t* queue, void* block, streampool_event_t* const* after,
     size_t after_count, streampool_event_t** done);
-/* Calls `enqueue` at once with an in-order queue, for copies, fills or kernels that follow `after`.
- * `done` marks the end of that work. */
-STREAMPOOL_API streampool_status_t streampool_out_of_order_queue_submit(
+/* Calls `commands` at once with an in-order queue, for copies, fills or kernels that follow
+ * `after`. `done` marks the end of that work. */
+STREAMPOOL_API streampool_status_t streampool_out_of_order_queue_enqueue(
     streampool_out_of_order_queue_t* queue, streampool_event_t* const* after, size_t after_count,
-    streampool_enqueue_t enqueue, void* context, streampool_event_t** done);
+    streampool_enqueue_t commands, void* context, streampool_event_t** done);
 /* Blocks until all commands so far are done. */
 STREAMPOOL_API streampool_status_t
 streampool_out_of_order_queue_synchronize(streampool_out_of_order_queue_t* queue);

@@ -43,10 +43,10 @@ class STREAMPOOL_API OutOfOrderQueue {
   /// A block of any pool is dead once `after` has finished, which is to cover all work on it.
   Event deallocate(void* block, const std::vector<Event>& after) const;
 
-  /// Calls `enqueue` at once with an in-order queue, for copies, fills or kernels that follow
+  /// Calls `commands` at once with an in-order queue, for copies, fills or kernels that follow
   /// `after`. The queue is good only during the call. The result marks the end of that work.
-  Event submit(const std::vector<Event>& after,
-               const std::function<void(const Queue&)>& enqueue) const;
+  Event enqueue(const std::vector<Event>& after,
+                const std::function<void(const Queue&)>& commands) const;
 
   /// Blocks until all commands so far are done.
   void synchronize() const;

@@ -42,6 +42,7 @@ STREAMPOOL_API streampool_status_t streampool_budget_limit(streampool_budget_t* 
 /* As streampool_pool_set_limit. */
 STREAMPOOL_API streampool_status_t streampool_budget_set_limit(streampool_budget_t* budget,
                                                                size_t limit);
+/* The sum over its pools. */
 STREAMPOOL_API streampool_status_t streampool_budget_reserved_bytes(streampool_budget_t* budget,
                                                                     size_t* reserved_bytes);
 
@@ -54,13 +55,15 @@ STREAMPOOL_API streampool_status_t streampool_pool_create(streampool_device_t* d
                                                           streampool_memory_kind_t kind,
                                                           const char* knobs,
                                                           streampool_pool_t** pool);
+/* Its reserved bytes also count against `budget`. */
 STREAMPOOL_API streampool_status_t streampool_pool_create_with_budget(streampool_device_t* device,
                                                                       streampool_memory_kind_t kind,
                                                                       streampool_budget_t* budget,
                                                                       const char* knobs,
                                                                       streampool_pool_t** pool);
 /* Uses the caller's own memory, of 64 KiB or more, and no other. No work may be pending on it, and
- * it must outlive the pool's handles, its blocks and the work on them. */
+ * it must outlive the pool's handles, its blocks and the work on them. It never grows or shrinks:
+ * knobs for that are ignored, and setting its limit or its release threshold fails. */
 STREAMPOOL_API streampool_status_t streampool_pool_over(streampool_device_t* device,
                                                         streampool_memory_kind_t kind, void* memory,
                                                         size_t size, const char* knobs,
@@ -79,6 +82,7 @@ STREAMPOOL_API streampool_status_t streampool_pool_device(streampool_pool_t* poo
                                                           streampool_device_t** device);
 STREAMPOOL_API streampool_status_t streampool_pool_kind(streampool_pool_t* pool,
                                                         streampool_memory_kind_t* kind);
+/* By its kind, or by the knob `read_only`. It is a promise that nothing enforces. */
 STREAMPOOL_API streampool_status_t streampool_pool_is_read_only(streampool_pool_t* pool,
                                                                 bool* is_read_only);
 
@@ -96,7 +100,8 @@ STREAMPOOL_API streampool_status_t streampool_pool_allocate_sync(streampool_pool
  * Here and below, a null block is ignored. */
 STREAMPOOL_API streampool_status_t streampool_pool_deallocate(streampool_pool_t* pool, void* block,
                                                               streampool_queue_t* queue);
-/* For a block whose work is done, however it was allocated. It does not block. */
+/* For a block whose work is done, however it was allocated. Unlike cudaFree, it does not wait for
+ * the device. */
 STREAMPOOL_API streampool_status_t streampool_pool_deallocate_sync(streampool_pool_t* pool,
                                                                    void* block);
 /* `queue` uses the block too: its free also waits for the work that `queue` holds by then. */
@@ -107,7 +112,8 @@ STREAMPOOL_API streampool_status_t streampool_pool_record_use(streampool_pool_t*
 STREAMPOOL_API streampool_status_t streampool_pool_set_tag(streampool_pool_t* pool, void* block,
                                                            const char* tag);
 
-/* Gives idle memory back to the driver. `released_bytes`, which may be null, gets how much. */
+/* Gives idle memory back to the driver. On CUDA, only mapped memory goes back without a wait for
+ * the device. `released_bytes`, which may be null, gets how much. */
 STREAMPOOL_API streampool_status_t streampool_pool_trim(streampool_pool_t* pool,
                                                         size_t* released_bytes);
 /* The same, but stops once no more than `reserved_bytes` are reserved. */
@@ -117,7 +123,7 @@ STREAMPOOL_API streampool_status_t streampool_pool_trim_to(streampool_pool_t* po
 
 /* The cap on reserved bytes, or STREAMPOOL_NO_LIMIT. */
 STREAMPOOL_API streampool_status_t streampool_pool_limit(streampool_pool_t* pool, size_t* limit);
-/* Memory above it goes back at once if it is idle, and otherwise at the first
+/* Memory above it goes back as in a trim if it is idle, and otherwise at the first
  * streampool_queue_synchronize that finds it so. */
 STREAMPOOL_API streampool_status_t streampool_pool_set_limit(streampool_pool_t* pool, size_t limit);
 /* Idle memory above so many reserved bytes goes back at each streampool_queue_synchronize. */
@@ -129,12 +135,13 @@ STREAMPOOL_API streampool_status_t streampool_pool_set_release_threshold(streamp
 /* As the knob. While that is `auto`, `is_set` is false and `bytes` is 0. */
 STREAMPOOL_API streampool_status_t streampool_pool_max_pending(streampool_pool_t* pool,
                                                                size_t* bytes, bool* is_set);
+/* Without `is_set` it goes back to `auto`. STREAMPOOL_NO_LIMIT is `none`. */
 STREAMPOOL_API streampool_status_t streampool_pool_set_max_pending(streampool_pool_t* pool,
-                                                                   size_t bytes);
+                                                                   size_t bytes, bool is_set);
 
 /* `handler` is called by an allocation that is about to fail. Null removes the last, though a call
  * that has begun may outlast that. */
-STREAMPOOL_API streampool_status_t streampool_pool_on_out_of_memory(
+STREAMPOOL_API streampool_status_t streampool_pool_set_out_of_memory_handler(
     streampool_pool_t* pool, streampool_out_of_memory_handler_t handler, void* context);
 
 /* From the default pool of the queue's device. */

@@ -31,12 +31,14 @@ class STREAMPOOL_API Pool {
   explicit Pool(const Device& device, std::string_view knobs = {})
       : Pool(device, MemoryKind::device, knobs) {}
   Pool(const Device& device, MemoryKind kind, std::string_view knobs = {});
+  /// Its reserved bytes also count against `budget`.
   Pool(const Device& device, const Budget& budget, std::string_view knobs = {})
       : Pool(device, MemoryKind::device, budget, knobs) {}
   Pool(const Device& device, MemoryKind kind, const Budget& budget, std::string_view knobs = {});
 
   /// Uses the caller's own memory, of 64 KiB or more, and no other. No work may be pending on it,
-  /// and it must outlive the pool's handles, its blocks and the work on them.
+  /// and it must outlive the pool's handles, its blocks and the work on them. It never grows or
+  /// shrinks: knobs for that are ignored, and `set_limit` and `set_release_threshold` throw.
   static Pool over(const Device& device, MemoryKind kind, void* memory, std::size_t size,
                    std::string_view knobs = {});
 
@@ -46,6 +48,7 @@ class STREAMPOOL_API Pool {
   /// A pool of a host kind serves the whole family: this is the device that it was made through.
   [[nodiscard]] Device device() const;
   [[nodiscard]] MemoryKind kind() const noexcept;
+  /// For `read_only_shared`, or by the knob `read_only`. It is a promise that nothing enforces.
   [[nodiscard]] bool is_read_only() const noexcept;
 
   /// A block for work enqueued on `queue` from now on; null for size 0. `alignment` is a power of
@@ -65,8 +68,8 @@ class STREAMPOOL_API Pool {
   /// do. Null is ignored; any other pointer that is not a live block of this pool throws Error.
   void deallocate(void* block, const Queue& queue) const;
 
-  /// For a block whose work is done, however it was allocated. It does not block. If a queue
-  /// allocated the block, its memory still awaits the work that this queue holds now.
+  /// For a block whose work is done, however it was allocated. Unlike cudaFree, it does not
+  /// wait for the device.
   void deallocate_sync(void* block) const;
 
   /// `queue` uses the block too: its free also waits for the work that `queue` holds by then. It
@@ -85,7 +88,7 @@ class STREAMPOOL_API Pool {
 
   /// The cap on reserved bytes, or `no_limit`.
   [[nodiscard]] std::size_t limit() const noexcept;
-  /// The pool never grows past `limit` from now on. Memory above it goes back at once if it is
+  /// The pool never grows past `limit` from now on. Memory above it goes back as in `trim` if it is
   /// idle, and otherwise at the first Queue::synchronize that finds it so.
   void set_limit(std::size_t limit) const;
 
@@ -94,19 +97,19 @@ class STREAMPOOL_API Pool {
   void set_release_threshold(std::size_t threshold) const;
 
   /// As the knob: once more freed memory than this awaits other queues, a queue waits for some of
-  /// it before the pool grows. Empty for `auto`.
+  /// it before the pool grows. Empty is `auto`, and `no_limit` is `none`.
   [[nodiscard]] std::optional<std::size_t> max_pending() const noexcept;
-  void set_max_pending(std::size_t bytes) const;
+  void set_max_pending(std::optional<std::size_t> bytes) const;
 
   /// `handler` is called, with the size asked for, by an allocation that is about to fail. It may
   /// free blocks, and returns true for another try. An empty one removes the last.
-  void on_out_of_memory(std::function<bool(std::size_t)> handler) const;
+  void set_out_of_memory_handler(std::function<bool(std::size_t)> handler) const;
 
   /// Exact while no other thread uses the pool. It makes no driver call, and takes time linear in
   /// the free blocks.
   [[nodiscard]] PoolStats stats() const;
   /// Holds up the pool's other calls, for a time linear in all its blocks.
-  [[nodiscard]] Snapshot snapshot(Detail detail = Detail::blocks) const;
+  [[nodiscard]] Snapshot snapshot(SnapshotDetail detail = SnapshotDetail::blocks) const;
   /// The peaks start again from the current values.
   void reset_peaks() const;
 
@@ -120,7 +123,8 @@ class STREAMPOOL_API Pool {
   std::shared_ptr<detail::PoolState> state_;
 };
 
-/// Every pool of the process, oldest first: default ones, and dropped ones that still hold memory.
+/// Every pool of the process, oldest first. That includes default ones, dropped ones that still
+/// hold memory, and the pinned one through which some fills are staged.
 STREAMPOOL_API std::vector<Pool> all_pools();
 
 }  // namespace streampool

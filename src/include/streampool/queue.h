@@ -32,7 +32,8 @@ typedef enum streampool_advice_t STREAMPOOL_INT_ENUM {
 typedef void (*streampool_task_t)(void* context);
 typedef void (*streampool_native_enqueue_t)(void* native_queue, void* context);
 
-/* On CUDA, a non-blocking stream. Work that is pending at its last release still runs. */
+/* On CUDA, a non-blocking stream. Work that is pending at its last release still runs. Announce any
+ * graph capture that may involve it: see graph.h. */
 STREAMPOOL_API streampool_status_t streampool_queue_create(streampool_device_t* device,
                                                            streampool_queue_t** queue);
 /* An existing CUstream or cudaStream_t, where null is the legacy default stream, or an immediate
@@ -63,9 +64,10 @@ STREAMPOOL_API streampool_status_t streampool_queue_submit_native(
     streampool_queue_t* queue, streampool_native_enqueue_t enqueue, void* context);
 
 /* In any direction, between ranges that do not overlap. With ordinary memory that is not imported,
- * the driver may block. */
+ * the driver may block. Both ranges must last until the queue has done it. */
 STREAMPOOL_API streampool_status_t streampool_queue_copy(streampool_queue_t* queue, void* to,
                                                          const void* from, size_t size);
+/* Sets `size` bytes to `value`, in queue order. */
 STREAMPOOL_API streampool_status_t streampool_queue_memset(streampool_queue_t* queue, void* to,
                                                            uint8_t value, size_t size);
 /* Repeats a pattern of any size, which is read at once, over `size` bytes: a multiple of it. */
@@ -108,6 +110,7 @@ STREAMPOOL_API streampool_status_t streampool_event_device(streampool_event_t* e
 /* On Level Zero, keep the event until the work that waits on this has run. */
 STREAMPOOL_API streampool_status_t streampool_event_native(streampool_event_t* event,
                                                            void** native_event);
+/* It does not block. Once it is true, pools may reuse what was freed before the event. */
 STREAMPOOL_API streampool_status_t streampool_event_is_finished(streampool_event_t* event,
                                                                 bool* is_finished);
 /* Blocks until it is finished. */

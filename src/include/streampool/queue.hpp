@@ -36,7 +36,7 @@ enum class Advice {
 class STREAMPOOL_API Queue {
  public:
   /// A new queue (on CUDA, a non-blocking stream). Work that is pending when its last handle is
-  /// dropped still runs.
+  /// dropped still runs. Announce any graph capture that may involve it: see graph.hpp.
   explicit Queue(const Device& device);
 
   /// An existing CUstream or cudaStream_t, where null is the legacy default stream, or an immediate
@@ -59,8 +59,9 @@ class STREAMPOOL_API Queue {
   void submit_native(const std::function<void(void* native_queue)>& enqueue) const;
 
   /// In any direction, between ranges that do not overlap. With ordinary memory that is not
-  /// imported, the driver may block.
+  /// imported, the driver may block. Both ranges must last until the queue has done it.
   void copy(void* to, const void* from, std::size_t size) const;
+  /// Sets `size` bytes to `value`, in queue order.
   void memset(void* to, std::uint8_t value, std::size_t size) const { fill(to, &value, 1, size); }
   /// Repeats a pattern of any size, which is read at once, over `size` bytes: a multiple of it.
   void fill(void* to, const void* pattern, std::size_t pattern_size, std::size_t size) const;

@@ -12,10 +12,11 @@ extern "C" {
 /* A pool at one moment. */
 typedef struct streampool_snapshot_t streampool_snapshot_t;
 
-typedef enum streampool_detail_t STREAMPOOL_INT_ENUM {
-  STREAMPOOL_DETAIL_COUNTS = 0,
-  STREAMPOOL_DETAIL_BLOCKS = 1
-} streampool_detail_t;
+/* With COUNTS, a snapshot lists no blocks. */
+typedef enum streampool_snapshot_detail_t STREAMPOOL_INT_ENUM {
+  STREAMPOOL_SNAPSHOT_DETAIL_COUNTS = 0,
+  STREAMPOOL_SNAPSHOT_DETAIL_BLOCKS = 1
+} streampool_snapshot_detail_t;
 
 typedef enum streampool_block_state_t STREAMPOOL_INT_ENUM {
   STREAMPOOL_BLOCK_STATE_LIVE = 0,
@@ -29,7 +30,7 @@ typedef struct streampool_pool_stats_t {
   size_t allocated_bytes; /* In live blocks, after rounding. */
   size_t pending_bytes;   /* Free, behind work that the pool has not seen finish. */
   size_t cached_bytes;    /* Free for any queue. */
-  size_t reserved_bytes;  /* Taken from the driver: the sum of the three above. */
+  size_t reserved_bytes;  /* Taken from the driver: allocated, pending and cached. */
   uint64_t allocations;
   uint64_t hits;         /* Allocations from the queue's own cache. */
   uint64_t waits;        /* Times that one queue was made to wait for another. */
@@ -107,7 +108,7 @@ STREAMPOOL_API streampool_status_t streampool_pool_reset_peaks(streampool_pool_t
 
 /* Holds up the pool's other calls, for a time linear in all its blocks. */
 STREAMPOOL_API streampool_status_t streampool_pool_snapshot(streampool_pool_t* pool,
-                                                            streampool_detail_t detail,
+                                                            streampool_snapshot_detail_t detail,
                                                             streampool_snapshot_t** snapshot);
 STREAMPOOL_API streampool_status_t streampool_snapshot_release(streampool_snapshot_t* snapshot);
 
@@ -130,13 +131,15 @@ STREAMPOOL_API streampool_status_t streampool_snapshot_piece(streampool_snapshot
                                                              size_t block_index, size_t piece_index,
                                                              void** address, size_t* size);
 
-STREAMPOOL_API streampool_status_t streampool_to_json(streampool_snapshot_t* snapshot, char** text);
+/* One line. Addresses are hexadecimal text. */
+STREAMPOOL_API streampool_status_t streampool_snapshot_to_json(streampool_snapshot_t* snapshot,
+                                                               char** text);
 /* Prometheus' text format, without the blocks. `snapshots` may be null if `count` is 0. */
-STREAMPOOL_API streampool_status_t streampool_to_prometheus(streampool_snapshot_t* const* snapshots,
-                                                            size_t count, char** text);
+STREAMPOOL_API streampool_status_t streampool_snapshots_to_prometheus(
+    streampool_snapshot_t* const* snapshots, size_t count, char** text);
 /* A line for each live block, largest first, under a line that sums them. "" if there is none. */
-STREAMPOOL_API streampool_status_t streampool_to_leak_list(streampool_snapshot_t* snapshot,
-                                                           char** text);
+STREAMPOOL_API streampool_status_t streampool_snapshot_to_leak_list(streampool_snapshot_t* snapshot,
+                                                                    char** text);
 
 #ifdef __cplusplus
 }

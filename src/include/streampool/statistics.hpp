@@ -19,7 +19,7 @@ struct Counts {
   std::size_t allocated_bytes = 0;  ///< In live blocks, after rounding.
   std::size_t pending_bytes = 0;    ///< Free, behind work that the pool has not seen finish.
   std::size_t cached_bytes = 0;     ///< Free for any queue.
-  std::size_t reserved_bytes = 0;   ///< Taken from the driver: the sum of the three above.
+  std::size_t reserved_bytes = 0;   ///< Taken from the driver: allocated, pending and cached.
 
   std::uint64_t allocations = 0;
   std::uint64_t hits = 0;          ///< Allocations from the queue's own cache.
@@ -46,6 +46,10 @@ struct PoolStats : Counts {
 /// `size`.
 struct BucketStats : Counts {
   std::size_t size = 0;
+
+#if __cplusplus >= 202002L
+  friend bool operator==(const BucketStats&, const BucketStats&) = default;
+#endif
 };
 
 /// The blocks that a queue has allocated, the memory that awaits it, and its own cache.
@@ -56,6 +60,10 @@ struct QueueStats : Counts {
   std::optional<void*> native;
   /// The most by which its allocations have exceeded its frees.
   std::size_t peak_allocated_bytes = 0;
+
+#if __cplusplus >= 202002L
+  friend bool operator==(const QueueStats&, const QueueStats&) = default;
+#endif
 };
 
 enum class BlockState { live, pending, cached };
@@ -90,8 +98,10 @@ struct Snapshot {
   std::vector<BlockInfo> blocks;     ///< By address. They add up to the reserved bytes.
 };
 
-enum class Detail { counts, blocks };
+/// With `counts`, a snapshot lists no blocks.
+enum class SnapshotDetail { counts, blocks };
 
+/// One line, with the names of Snapshot's fields. Addresses are hexadecimal text.
 STREAMPOOL_API std::string to_json(const Snapshot& snapshot);
 /// Prometheus' text format, without the blocks.
 STREAMPOOL_API std::string to_prometheus(const std::vector<Snapshot>& snapshots);

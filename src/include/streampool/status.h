@@ -3,9 +3,9 @@
  * Results come through the last arguments. A call that fails changes nothing, but sets a result
  * that is a pointer to null. No pointer argument may be null unless its comment says so.
  *
- * The caller owns each handle that a call gives, and ends it with its `_release`. `_retain` asks
- * for one more release. Two handles may stand for one object: compare them with `_equal`. Objects
- * keep alive what they need, so handles may be released in any order.
+ * The caller ends each handle that a call gives with its `_release`, which ignores null. Objects
+ * keep alive what they need, so any order will do. Shared handles also have `_retain`, which asks
+ * for one more release, and `_equal`, since two of them may stand for one object.
  *
  * Set `struct_size` to the struct's sizeof before a call fills it. An older, smaller struct gets
  * the fields that it has. A newer, larger one is refused. */

@@ -50,7 +50,7 @@ inline Device make_device(umf_memory_provider_handle_t provider, MemoryDescripti
 inline const umf_memory_pool_ops_t* pool_ops();
 
 /// The cause of this thread's last failure in such a pool, its creation included.
-inline const char* last_error_message();
+inline const char* last_error();
 
 namespace detail {
 
@@ -292,6 +292,6 @@ inline const umf_memory_pool_ops_t* pool_ops() {
   return &ops;
 }
 
-inline const char* last_error_message() { return detail::errors.message.data(); }
+inline const char* last_error() { return detail::errors.message.data(); }
 
 }  // namespace streampool::umf

@@ -49,9 +49,17 @@ class _Block:
 
     share = None
 
-    def __init__(self, pool: Pool, size: int, queue: Queue, alignment: int) -> None:
+    def __init__(
+        self, pool: Pool, size: int, queue: Queue, alignment: int, *, for_host: bool = False
+    ) -> None:
         self.pool, self.queue = pool, queue
-        self.data = pool.allocate(size, queue, alignment)
+        if for_host:
+            if queue.device() != pool.device():
+                # Only the library knows whether that queue could free the block.
+                pool.deallocate(pool.allocate(1, queue), queue)
+            self.data = pool.allocate_sync(size, alignment)
+        else:
+            self.data = pool.allocate(size, queue, alignment)
         self.share = _native.streampool_dlpack_own(pool._handle, self.data, queue._handle)
 
     def __del__(self, drop: Callable[..., Any] = _native.streampool_dlpack_drop) -> None:
@@ -74,6 +82,37 @@ class Buffer:
         pool: Pool | None = None,
         alignment: int = default_alignment,
     ) -> None:
+        self._allocate(shape, queue, dtype, pool, alignment, for_host=False)
+
+    @classmethod
+    def for_host(
+        cls,
+        shape: int | Sequence[int],
+        queue: Queue,
+        *,
+        dtype: object = "uint8",
+        pool: Pool,
+        alignment: int = default_alignment,
+    ) -> "Buffer":
+        """From Pool.allocate_sync, and freed on `queue`.
+
+        If the host can touch the pool's kind of memory, it may write to the block at once.
+        """
+        Pool._handle_of(pool)
+        buffer = cls.__new__(cls)
+        buffer._allocate(shape, queue, dtype, pool, alignment, for_host=True)
+        return buffer
+
+    def _allocate(
+        self,
+        shape: int | Sequence[int],
+        queue: Queue,
+        dtype: object,
+        pool: Pool | None,
+        alignment: int,
+        *,
+        for_host: bool,
+    ) -> None:
         self._dtype = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
         if self._dtype not in _DTYPES:
             raise _invalid(f"the dtype {dtype!r} is not one of {', '.join(_DTYPES)}")
@@ -90,7 +129,7 @@ class Buffer:
             raise _invalid("any thread may free a Buffer, so it cannot use the per-thread stream")
         pool = device.default_pool() if pool is None else pool
         Pool._handle_of(pool)
-        self._block: _Block | None = _Block(pool, self._size, queue, alignment)
+        self._block: _Block | None = _Block(pool, self._size, queue, alignment, for_host=for_host)
 
     @property
     def shape(self) -> tuple[int, ...]:

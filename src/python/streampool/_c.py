@@ -36,6 +36,8 @@ class PoolStats(ctypes.Structure):
     ]
 
 
+OutOfMemoryHandler = ctypes.CFUNCTYPE(c_bool, c_size_t, c_void_p)
+
 _P = c_void_p
 _TEXT = POINTER(c_char_p)
 
@@ -66,10 +68,14 @@ PARAMETERS: dict[str, list[Any]] = {
     "queue_record": [_P, POINTER(_P)],
     "queue_wait": [_P, _P],
     "queue_synchronize": [_P],
+    "event_wrap": [_P, _P, POINTER(_P)],
     "event_release": [_P],
     "event_equal": [_P, _P, POINTER(c_bool)],
+    "event_native": [_P, POINTER(_P)],
     "event_is_finished": [_P, POINTER(c_bool)],
     "event_synchronize": [_P],
+    "capture_create": [_P, POINTER(_P)],
+    "capture_release": [_P],
     "budget_create": [c_size_t, POINTER(_P)],
     "budget_release": [_P],
     "budget_equal": [_P, _P, POINTER(c_bool)],
@@ -95,13 +101,16 @@ PARAMETERS: dict[str, list[Any]] = {
     "pool_set_limit": [_P, c_size_t],
     "pool_release_threshold": [_P, POINTER(c_size_t)],
     "pool_set_release_threshold": [_P, c_size_t],
+    "pool_max_pending": [_P, POINTER(c_size_t), POINTER(c_bool)],
+    "pool_set_max_pending": [_P, c_size_t, c_bool],
+    "pool_set_out_of_memory_handler": [_P, OutOfMemoryHandler, _P],
     "pool_stats": [_P, POINTER(PoolStats)],
     "pool_reset_peaks": [_P],
     "pool_snapshot": [_P, c_int, POINTER(_P)],
     "snapshot_release": [_P],
-    "to_json": [_P, _TEXT],
-    "to_prometheus": [POINTER(_P), c_size_t, _TEXT],
-    "to_leak_list": [_P, _TEXT],
+    "snapshot_to_json": [_P, _TEXT],
+    "snapshots_to_prometheus": [POINTER(_P), c_size_t, _TEXT],
+    "snapshot_to_leak_list": [_P, _TEXT],
     "record_use": [_P, _P],
     "deallocate_sync": [_P],
     "cuda_malloc_async": [POINTER(_P), c_size_t, _P],

@@ -1,4 +1,4 @@
-"""Devices, their queues, and events."""
+"""Devices, their queues, events, and announcements of graph captures."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from streampool import _c
+from streampool._errors import Error, ErrorCode
 
 if TYPE_CHECKING:
     from streampool._pool import Pool
@@ -75,6 +76,7 @@ class Device(_c.SharedHandle):
         return MemoryInfo(**_c.fields("device_memory_info", self._handle))
 
     def supports(self, kind: MemoryKind | str) -> bool:
+        """Whether a pool of this kind can be made."""
         return bool(_c.number("device_supports", self._handle, _c.value_of(MemoryKind, kind)))
 
     def default_pool(self, kind: MemoryKind | str = MemoryKind.device) -> Pool:
@@ -93,15 +95,39 @@ class Event(_c.SharedHandle):
 
     _prefix = "event"
 
+    def __init__(self) -> None:
+        raise TypeError("an Event comes from Queue.record or Event.wrap")
+
+    @classmethod
+    def wrap(cls, device: Device, native_event: int) -> Event:
+        """The caller's own CUevent or ze_event_handle_t.
+
+        It must outlive the result and the work that waits for it, and be neither recorded again
+        nor reset meanwhile.
+        """
+        return cls._adopt(_c.number("event_wrap", Device._handle_of(device), native_event))
+
+    def native(self) -> int:
+        """For the driver's own calls to wait on, while this Event lives.
+
+        On Level Zero, keep the Event until the work that waits on it has run.
+        """
+        return _c.number("event_native", self._handle)
+
     def is_finished(self) -> bool:
+        """It does not block. Once it is true, pools may reuse what was freed before the event."""
         return bool(_c.number("event_is_finished", self._handle))
 
     def synchronize(self) -> None:
+        """Blocks until it is finished."""
         _c.call("event_synchronize", self._handle)
 
 
 class Queue(_c.SharedHandle):
-    """An in-order queue: on CUDA, a non-blocking stream. Addresses are plain numbers."""
+    """An in-order queue: on CUDA, a non-blocking stream. Addresses are plain numbers.
+
+    Announce any graph capture that may involve it: see Capture.
+    """
 
     _prefix = "queue"
 
@@ -112,7 +138,7 @@ class Queue(_c.SharedHandle):
     def wrap(cls, device: Device, native_queue: int) -> Queue:
         """An existing stream, where 0 is CUDA's legacy default stream.
 
-        Drop the result before the stream is destroyed, and capture no graph on it meanwhile.
+        Drop the result before the stream is destroyed, and announce any capture on it meanwhile.
         """
         return cls._adopt(_c.number("queue_wrap", Device._handle_of(device), native_queue))
 
@@ -128,6 +154,7 @@ class Queue(_c.SharedHandle):
         _c.call("queue_copy", self._handle, to, source, size)
 
     def memset(self, to: int, value: int, size: int) -> None:
+        """Sets `size` bytes to `value`, in queue order."""
         _c.call("queue_memset", self._handle, to, value, size)
 
     def record(self) -> Event:
@@ -140,4 +167,29 @@ class Queue(_c.SharedHandle):
         _c.call("queue_wait", self._handle, Event._handle_of(event))
 
     def synchronize(self) -> None:
+        """Blocks until the queue's work is done.
+
+        The device's pools then give back the idle memory that is above their release thresholds.
+        """
         _c.call("queue_synchronize", self._handle)
+
+
+class Capture(_c.Handle):
+    """Announces graph captures on the device's family, until its `with` block ends.
+
+    A capture that involves any Queue's stream needs one. Begin and end it inside the block.
+    """
+
+    _prefix = "capture"
+
+    def __init__(self, device: Device) -> None:
+        self._own(_c.number("capture_create", Device._handle_of(device)))
+
+    def __enter__(self) -> Capture:
+        if not self._handle:
+            raise Error(ErrorCode.invalid_argument, "this Capture has ended: make a new one")
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        handle, self._handle = self._handle, 0
+        _c.call("capture_release", handle)

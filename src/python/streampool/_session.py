@@ -6,7 +6,7 @@ import sys
 import warnings
 
 from streampool._pool import all_pools
-from streampool._statistics import Detail
+from streampool._statistics import SnapshotDetail
 
 _FAILURE = 3
 
@@ -40,7 +40,7 @@ def _size(size: int) -> str:
 
 def print_summary(even_if_idle: bool) -> None:
     rank = f"rank {os.environ['RANK']}, " if "RANK" in os.environ else ""
-    snapshots = [pool.snapshot(Detail.counts) for pool in all_pools()]
+    snapshots = [pool.snapshot(SnapshotDetail.counts) for pool in all_pools()]
     lines = [
         f"{pool.backend.name}:{pool.device} {pool.kind.name} pool: "
         f"peak {_size(pool.stats.peak_allocated_bytes)} allocated, "

@@ -11,7 +11,9 @@ from streampool import _c
 from streampool._device import Backend, MemoryKind
 
 
-class Detail(enum.Enum):
+class SnapshotDetail(enum.Enum):
+    """With `counts`, a snapshot lists no blocks."""
+
     counts = 0
     blocks = 1
 
@@ -108,7 +110,7 @@ def _block_info(block: dict[str, Any]) -> BlockInfo:
 
 def read_snapshot(native: SnapshotHandle) -> Snapshot:
     # One call, where the C getters would take one for each block.
-    snapshot = json.loads(_c.text("to_json", native._handle))
+    snapshot = json.loads(_c.text("snapshot_to_json", native._handle))
     return Snapshot(
         pool=snapshot["pool"],
         backend=Backend[snapshot["backend"]],
@@ -123,16 +125,17 @@ def read_snapshot(native: SnapshotHandle) -> Snapshot:
 
 
 def to_json(snapshot: Snapshot) -> str:
-    return _c.text("to_json", snapshot._native._handle)
+    """One line, with the names of Snapshot's fields. Addresses are hexadecimal text."""
+    return _c.text("snapshot_to_json", snapshot._native._handle)
 
 
 def to_prometheus(snapshots: Iterable[Snapshot]) -> str:
     """Prometheus' text format, without the blocks."""
     kept = list(snapshots)
     handles = (ctypes.c_void_p * len(kept))(*(snapshot._native._handle for snapshot in kept))
-    return _c.text("to_prometheus", handles, len(kept))
+    return _c.text("snapshots_to_prometheus", handles, len(kept))
 
 
 def to_leak_list(snapshot: Snapshot) -> str:
     """A line for each live block, largest first, under a line that sums them."""
-    return _c.text("to_leak_list", snapshot._native._handle)
+    return _c.text("snapshot_to_leak_list", snapshot._native._handle)
