@@ -108,8 +108,7 @@ void add_cuda_peers(const Suite& suite, Testbed& testbed) {
     // Given a bare file name, dlopen would search the system's folders instead.
     const SharedLibrary shim(std::filesystem::absolute(*suite.peer_shim));
     ShimPeer::start(shim, device);
-    add_allocator("peer", suite, testbed,
-                  [shim](Queues queues) { return ShimPeer(shim, queues); });
+    add_allocator("peer", suite, testbed, [shim](Queues queues) { return ShimPeer(shim, queues); });
   }
 }
 
