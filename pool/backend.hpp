@@ -141,7 +141,8 @@ class QueueProvider : public Interface {
   virtual std::optional<std::uint64_t> identify(QueueHandle queue) = 0;
 
   /// Marks the end of the work that `queue` holds now. On success `spare`, unless it is kNone, is
-  /// used up: it may come back as the result. Waits already made on it keep their meaning.
+  /// used up: it may come back as the result. Waits already made on it keep their meaning. It must
+  /// see all that any thread has finished enqueuing, as under a shared lock: a free has no fence.
   virtual EventHandle record(QueueHandle queue, EventHandle spare) = 0;
   /// Like `record`, for the work of every queue of the device, destroyed ones included.
   virtual EventHandle record_all(EventHandle spare) = 0;

@@ -55,7 +55,7 @@ typedef struct streampool_backend_ops_t {
   /* Work that is still pending runs to its end, and the queue's events stay valid. */
   const char* (*destroy_queue)(void* state, void* queue);
   /* Makes an event that finishes with the work that `queue` holds now. Other threads may be giving
-   * the queue work meanwhile. */
+   * the queue work meanwhile: share a lock with them, or sequentially consistent atomics. */
   const char* (*record_event)(void* state, void* queue, void** event);
   /* The event may be unfinished. Waits already made on it keep their meaning. */
   const char* (*destroy_event)(void* state, void* event);
