@@ -293,6 +293,7 @@ TEST_P(AForkedChild, HasAHostDeviceOfItsOwn) {
     EXPECT_NE(own, parents);
     expect_usable(own);
     EXPECT_TRUE(is_out_of_bounds([&] { return own.default_pool().allocate(512, queue); }));
+    set_drivers_callable(true);  // A real driver has fork handlers of its own.
     EXPECT_TRUE(passes_in_child_without_drivers([&] {
       EXPECT_TRUE(is_out_of_bounds([&] { return Queue(own); }));
       expect_usable(Device(Backend::host));
