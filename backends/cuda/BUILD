@@ -24,7 +24,6 @@ streampool_library(
         "commands.cpp",
         "context.cpp",
         "imports.cpp",
-        "machine_memory.cpp",
         "memory.cpp",
         "pages.cpp",
         "peers.cpp",
@@ -38,7 +37,6 @@ streampool_library(
         "commands.hpp",
         "context.hpp",
         "imports.hpp",
-        "machine_memory.hpp",
         "memory.hpp",
         "pages.hpp",
         "peers.hpp",
@@ -49,6 +47,7 @@ streampool_library(
     visibility = ["//test/backends:__pkg__"],
     deps = [
         ":driver",
+        "//backends:system_memory",
         "//pool:backend",
         "//toolchain:fmt",
     ],
@@ -78,6 +77,7 @@ streampool_library(
     hdrs = glob(["*.hpp"]),
     visibility = ["//test/backends:__pkg__"],
     deps = [
+        "//backends:system_memory",
         "//pool:backend",
         "//toolchain:dl",
         "//toolchain:fmt",

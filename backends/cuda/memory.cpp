@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "backends/cuda/machine_memory.hpp"
+#include "backends/system_memory.hpp"
 
 namespace streampool::cuda {
 
@@ -52,7 +52,7 @@ std::optional<Address> Memory::allocate_on_device(std::size_t size) {
 
 std::optional<Address> Memory::allocate_pinned(std::size_t size) {
   // The driver would go on locking pages until the kernel kills a process.
-  if (size > machine_memory().free_bytes) {
+  if (size > system_memory().free_bytes) {
     return std::nullopt;
   }
   const unsigned flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP |
@@ -65,7 +65,7 @@ std::optional<Address> Memory::allocate_pinned(std::size_t size) {
 
 std::optional<Address> Memory::allocate_managed(std::size_t size) {
   // The driver finds pages only when they are touched, which is too late to refuse.
-  if (size > context_.device_bytes() + machine_memory().total_bytes) {
+  if (size > context_.device_bytes() + system_memory().total_bytes) {
     return std::nullopt;
   }
   CUdeviceptr address = 0;
@@ -96,7 +96,7 @@ void Memory::deallocate(engine::Extent memory) {
 
 engine::MemoryInfo Memory::info() {
   if (is_host(kind_)) {
-    return machine_memory();
+    return system_memory();
   }
   engine::MemoryInfo info;
   driver_.check(context_.run_relaxed(

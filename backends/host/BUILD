@@ -10,7 +10,6 @@ streampool_library(
         "pages.cpp",
         "queues.cpp",
         "slabs.cpp",
-        "system_memory.cpp",
         "worker.cpp",
     ],
     hdrs = [
@@ -22,11 +21,11 @@ streampool_library(
         "queues.hpp",
         "sharing.hpp",
         "slabs.hpp",
-        "system_memory.hpp",
         "worker.hpp",
     ],
     visibility = ["//test/backends:__pkg__"],
     deps = [
+        "//backends:system_memory",
         "//pool:backend",
         "//toolchain:dl",
         "//toolchain:fmt",

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "backends/host/os.hpp"
-#include "backends/host/system_memory.hpp"
+#include "backends/system_memory.hpp"
 
 namespace streampool::host {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "backends/host/os.hpp"
-#include "backends/host/system_memory.hpp"
+#include "backends/system_memory.hpp"
 #include "pool/failure.hpp"
 
 namespace streampool::host {

@@ -51,6 +51,7 @@ streampool_library(
     ],
     deps = [
         ":loader",
+        "//backends:system_memory",
         "//pool:backend",
         "//toolchain:fmt",
         "//toolchain:threads",

@@ -1,9 +1,9 @@
 #include "backends/level_zero/ledger.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <mutex>
+
+#include "backends/system_memory.hpp"
 
 namespace streampool::level_zero {
 namespace {
@@ -13,7 +13,7 @@ std::mutex all_ledgers;
 }  // namespace
 
 Ledger& Ledger::of_host() {
-  static Ledger host(static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)));
+  static Ledger host(system_memory().total_bytes);
   return host;
 }
 

@@ -61,6 +61,7 @@ streampool_test(
         "host_queues_test.cpp",
     ],
     deps = [
+        "//backends:system_memory",
         "//backends/host",
         "//backends/host:providers",
         "//test/support",

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "backends/cuda/capabilities.hpp"
-#include "backends/cuda/machine_memory.hpp"
 #include "backends/cuda/memory.hpp"
 #include "backends/cuda/pointers.hpp"
 #include "test/backends/cuda_fixture.hpp"
@@ -19,12 +18,6 @@ using engine::Extent;
 using engine::MemoryKind;
 using engine::Reach;
 using Cause = engine::Failure::Cause;
-
-TEST(CudaMachineMemory, SomeIsFreeAndSomeInUse) {
-  const engine::MemoryInfo memory = cuda::machine_memory();
-  EXPECT_GT(memory.free_bytes, 16 * engine::kMiB);
-  EXPECT_LT(memory.free_bytes, memory.total_bytes);
-}
 
 class CudaMemory : public CudaKindsTest {
  protected:

@@ -17,7 +17,7 @@
 #include "backends/host/os.hpp"
 #include "backends/host/pages.hpp"
 #include "backends/host/slabs.hpp"
-#include "backends/host/system_memory.hpp"
+#include "backends/system_memory.hpp"
 #include "test/support/fails_with.hpp"
 
 namespace streampool::test {
@@ -220,6 +220,12 @@ TEST_F(HostPagesDeathTest, AFileSizeLimitIsALackOfMemory) {
   EXPECT_EXIT(create_past_limit(), testing::ExitedWithCode(0), "");
 }
 
+TEST(ThisMachinesMemory, SomeIsFreeAndSomeInUse) {
+  const engine::MemoryInfo memory = system_memory();
+  EXPECT_GT(memory.free_bytes, 16 * engine::kMiB);
+  EXPECT_LT(memory.free_bytes, memory.total_bytes);
+}
+
 /// A machine of 16 GiB with 10 GiB available, in a folder that stands for the root.
 class SystemMemory : public testing::Test {
  protected:
@@ -236,7 +242,7 @@ class SystemMemory : public testing::Test {
   }
 
   void expect_gib(std::size_t free, std::size_t total) const {
-    const engine::MemoryInfo memory = host::system_memory(root);
+    const engine::MemoryInfo memory = system_memory(root);
     EXPECT_EQ(memory.free_bytes, free * kGiB);
     EXPECT_EQ(memory.total_bytes, total * kGiB);
   }

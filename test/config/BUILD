@@ -12,6 +12,7 @@ streampool_test(
     ),
     data = ["//:docs/knobs.md"],
     deps = [
+        "//backends:system_memory",
         "//src:internal",
         "//test/support:public_api",
         "//test/trace:scratch_file",

@@ -1,11 +1,11 @@
 // Unified Runtime's strings and variables.
 #include <gtest/gtest.h>
-#include <unistd.h>
 
 #include <initializer_list>
 #include <string>
 #include <utility>
 
+#include "backends/system_memory.hpp"
 #include "src/config/ur_string.hpp"
 #include "streampool/streampool.hpp"
 #include "test/config/environment.hpp"
@@ -166,8 +166,7 @@ TEST_F(LevelZeroPools, ByDefaultFollowTheEnvironmentToo) {
   set_file("[level_zero:0]\nlimit=50%\n[host]\nlimit=25%\n");
   EXPECT_FALSE(keeps(device.default_pool(MemoryKind::shared), kKibibyte));
   EXPECT_EQ(device.default_pool().limit(), device.memory_info().total_bytes / 2);
-  const std::size_t machine = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  EXPECT_EQ(device.default_pool(MemoryKind::host).limit(), machine / 4);
+  EXPECT_EQ(device.default_pool(MemoryKind::host).limit(), system_memory().total_bytes / 4);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "backends/host/system_memory.hpp"
+#include "backends/system_memory.hpp"
 
 #include <unistd.h>
 
@@ -9,9 +9,7 @@
 #include <optional>
 #include <string_view>
 
-#include "backends/host/os.hpp"
-
-namespace streampool::host {
+namespace streampool {
 namespace {
 
 using engine::MemoryInfo;
@@ -65,8 +63,9 @@ MemoryInfo machine_memory(const std::string& root) {
   if (available_kib && total_kib) {
     return {.free_bytes = *available_kib * engine::kKiB, .total_bytes = *total_kib * engine::kKiB};
   }
-  return {.free_bytes = static_cast<std::size_t>(sysconf(_SC_AVPHYS_PAGES)) * system_page_size(),
-          .total_bytes = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * system_page_size()};
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  return {.free_bytes = static_cast<std::size_t>(sysconf(_SC_AVPHYS_PAGES)) * page,
+          .total_bytes = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * page};
 }
 
 std::string own_group(const std::string& root, const CgroupLayout& layout) {
@@ -110,4 +109,4 @@ MemoryInfo system_memory(const std::string& root) {
   return memory;
 }
 
-}  // namespace streampool::host
+}  // namespace streampool
