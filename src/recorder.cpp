@@ -1,6 +1,6 @@
 #include "src/recorder.hpp"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <atomic>
@@ -9,8 +9,10 @@
 #include <mutex>
 #include <set>
 #include <utility>
+#include <variant>
 
 #include "pool/log.hpp"
+#include "src/config/knobs.hpp"
 
 namespace streampool::detail {
 namespace {
@@ -38,23 +40,15 @@ void end_open_recorders() {
 
 /// Those that decide where blocks go. What gives memory back shows in `trim` rows instead.
 std::string placement_knobs(const engine::Settings& settings) {
-  const engine::Settings usual;
-  std::vector<std::string> knobs{settings.mapping == engine::Mapping::kOff ? "mapping=off"
-                                                                           : "mapping=on"};
-  const auto add = [&](std::string_view name, auto engine::Settings::*member) {
-    const std::optional<std::size_t> value = settings.*member;
-    if (value == std::optional<std::size_t>(usual.*member)) return;
-    knobs.push_back(value == engine::kUnlimited ? fmt::format("{}=none", name)
-                                                : fmt::format("{}={}", name, *value));
-  };
-  add("limit", &engine::Settings::limit);
-  add("initial_size", &engine::Settings::initial_size);
-  add("max_pending", &engine::Settings::max_pending);
-  add("max_poolable_size", &engine::Settings::max_poolable_size);
-  add("capacity", &engine::Settings::capacity);
-  add("slab_size", &engine::Settings::slab_size);
-  add("min_bucket_size", &engine::Settings::min_bucket_size);
-  return fmt::format("{}", fmt::join(knobs, ","));
+  std::string line = settings.mapping == engine::Mapping::kOff ? "mapping=off" : "mapping=on";
+  for (const config::Knob& knob : config::knobs()) {
+    if (knob.placement != config::Placement::kRecorded) continue;
+    const auto [text, datum] = knob.get({.pool = settings});
+    if (text == knob.default_text()) continue;
+    const auto* const number = std::get_if<std::size_t>(&datum);
+    line += fmt::format(",{}={}", knob.name, number != nullptr ? std::to_string(*number) : text);
+  }
+  return line;
 }
 
 }  // namespace

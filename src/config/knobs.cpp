@@ -8,6 +8,7 @@
 namespace streampool::config {
 namespace {
 
+using enum Placement;
 using engine::Settings;
 using types::Cap;
 using types::Count;
@@ -26,9 +27,9 @@ auto& field_of(auto& config, Field Settings::*field) {
   return config.pool.*field;
 }
 
-template <auto kField, typename Type>
+template <auto kField, typename Type, Placement kPlacement = kUnaffected>
 constexpr Knob knob(std::string_view name, std::string_view meaning) {
-  return {name, meaning,
+  return {name, meaning, kPlacement,
           [](Config& config, std::string_view text, const MemorySize& whole) {
             field_of(config, kField) = Type::parse(text, whole);
           },
@@ -36,13 +37,14 @@ constexpr Knob knob(std::string_view name, std::string_view meaning) {
 }
 
 constexpr std::array kKnobs{
-    knob<&Settings::limit, Cap>("limit",
-                                "A hard cap on reserved bytes. `Pool::set_limit` changes it"),
-    knob<&Settings::initial_size, Size>(
+    knob<&Settings::limit, Cap, kRecorded>(
+        "limit", "A hard cap on reserved bytes. `Pool::set_limit` changes it"),
+    knob<&Settings::initial_size, Size, kRecorded>(
         "initial_size", "Reserved when the pool is made. A trim or a release may give it back"),
-    knob<&Settings::max_idle, Cap>("max_idle",
-                                   "Once more than this is cached or pending, a free or a "
-                                   "`Queue::synchronize` gives back what it can of the excess"),
+    knob<&Settings::max_idle, Cap, kImplied>(
+        "max_idle",
+        "Once more than this is cached or pending, a free or a "
+        "`Queue::synchronize` gives back what it can of the excess"),
     knob<&Settings::release_threshold, Cap>(
         "release_threshold",
         "Idle memory above so many reserved bytes goes back at each `Queue::synchronize` on the "
@@ -51,12 +53,12 @@ constexpr std::array kKnobs{
         "release_after",
         "Memory that has not been needed for this time goes back. The pool gets a thread, which "
         "looks four times in each period"),
-    knob<&Settings::mapping, types::Mapping>(
+    knob<&Settings::mapping, types::Mapping, kImplied>(
         "mapping",
         "For device memory only. `on`: the heap is mapped pages, which can be stitched. `off`: "
         "plain driver allocations. `single`: each slab is one mapped handle, which NCCL can "
         "register. `auto` is `on` for GPUs that can map, and `off` on the host backend"),
-    knob<&Settings::max_pending, OrAuto<Cap>>(
+    knob<&Settings::max_pending, OrAuto<Cap>, kRecorded>(
         "max_pending",
         "Once more freed memory than this awaits other queues, a queue waits for some of it "
         "before the pool grows"),
@@ -64,21 +66,21 @@ constexpr std::array kKnobs{
         "max_wait",
         "How long the host waits for pending memory before it reports out-of-memory. `0` never "
         "blocks"),
-    knob<&Config::pooling, Flag>("pooling",
-                                 "With `false` nothing is cached: it is `max_poolable_size=0`"),
-    knob<&Settings::max_poolable_size, Cap>(
+    knob<&Config::pooling, Flag, kImplied>(
+        "pooling", "With `false` nothing is cached: it is `max_poolable_size=0`"),
+    knob<&Settings::max_poolable_size, Cap, kRecorded>(
         "max_poolable_size",
         "A larger block is a driver allocation of its own, which goes back once the work before "
         "its free is done"),
-    knob<&Settings::capacity, OrAuto<Count>>(
+    knob<&Settings::capacity, OrAuto<Count>, kRecorded>(
         "capacity",
         "How many free blocks of one bucket a queue keeps for itself, and how many large ones. "
         "`auto` is also the most: about 256 KiB of each bucket, and 7 large ones"),
-    knob<&Settings::slab_size, SizeUpTo<engine::kMaxRequest>>(
+    knob<&Settings::slab_size, SizeUpTo<engine::kMaxRequest>, kRecorded>(
         "slab_size",
         "The least that the pool takes from the driver at a time, if there is room. It counts in "
         "whole pages of 2 MiB"),
-    knob<&Settings::min_bucket_size, SizeUpTo<engine::kMinPage>>(
+    knob<&Settings::min_bucket_size, SizeUpTo<engine::kMinPage>, kRecorded>(
         "min_bucket_size",
         "Smaller requests are rounded up to this. At most `2M`; no block is under 256 bytes"),
     knob<&Settings::zero_init, Flag>("zero_init",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -32,10 +33,18 @@ struct Value {
   std::variant<std::monostate, bool, std::size_t, double, std::string> datum;
 };
 
+/// What a knob has to do with where blocks go. A trace or a replay may set only those that do.
+enum class Placement : std::uint8_t {
+  kUnaffected,
+  kRecorded,  ///< A recording lists it, unless it has its default.
+  kImplied,   ///< A recording shows its effect instead.
+};
+
 struct Knob {
   std::string_view name;
   /// In Markdown.
   std::string_view meaning;
+  Placement placement;
   /// `text` is trimmed, and has no quotes around it. Throws Error for a bad value.
   void (*set)(Config& config, std::string_view text, const MemorySize& whole);
   Value (*get)(const Config& config);

@@ -2,28 +2,17 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "src/config/parser.hpp"
 #include "src/trace/error.hpp"
 #include "streampool/error.hpp"
 
 namespace streampool::trace {
-namespace {
-
-bool affects_placement(std::string_view name) {
-  constexpr std::string_view kNames[] = {
-      "capacity",    "initial_size",      "limit",           "mapping", "max_idle",
-      "max_pending", "max_poolable_size", "min_bucket_size", "pooling", "slab_size"};
-  return std::ranges::count(kNames, name) != 0;
-}
-
-}  // namespace
 
 KnobValues parse_placement_knobs(std::string_view knobs) {
   KnobValues values;
   for (const config::Setting& setting : config::parse_settings(knobs, {})) {
-    if (!affects_placement(setting.knob->name) || setting.scope != config::Scope()) {
+    if (setting.knob->placement == config::Placement::kUnaffected ||
+        setting.scope != config::Scope()) {
       throw Error(ErrorCode::invalid_argument,
                   fmt::format("bad setting {}: only knobs that affect placement can be set here, "
                               "and with no scope",
