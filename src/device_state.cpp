@@ -44,7 +44,7 @@ bool DeviceState::reaches(DeviceState& owner, MemoryKind kind) {
 ManagedPool& DeviceState::default_pool(MemoryKind kind) {
   std::atomic<ManagedPool*>& known = default_pools_[static_cast<std::size_t>(to_engine(kind))];
   if (known.load(std::memory_order_acquire) == nullptr) {
-    known = &PoolManager::instance().default_pool(*this, kind);
+    known = &PoolManager::instance().standing_pool(PoolDescriptor::Owner::kDefault, *this, kind);
   }
   return *known.load(std::memory_order_acquire);
 }

@@ -126,17 +126,13 @@ void PoolManager::check_loan(DeviceState& device, MemoryKind kind, Extent loan) 
   }
 }
 
-ManagedPool& PoolManager::default_pool(DeviceState& device, MemoryKind kind) {
-  const PoolDescriptor descriptor = describe(Owner::kDefault, device, kind, false);
+ManagedPool& PoolManager::standing_pool(Owner owner, DeviceState& device, MemoryKind kind) {
+  const PoolDescriptor descriptor = describe(owner, device, kind, false);
   const std::lock_guard lock(opening_);
-  if (find(descriptor) == nullptr) add(make(descriptor, device, pool_config(device, kind), {}));
-  return *find(descriptor);
-}
-
-ManagedPool& PoolManager::staging_pool(DeviceState& device) {
-  const PoolDescriptor descriptor = describe(Owner::kStaging, device, MemoryKind::host, false);
-  const std::lock_guard lock(opening_);
-  if (find(descriptor) == nullptr) add(make(descriptor, device, {}, {}));
+  if (find(descriptor) == nullptr) {
+    const Config config = owner == Owner::kStaging ? Config() : pool_config(device, kind);
+    add(make(descriptor, device, config, {}));
+  }
   return *find(descriptor);
 }
 

@@ -32,9 +32,9 @@ class PoolManager {
   static PoolManager& instance();
 
   std::shared_ptr<PoolState> open(DeviceState& device, const PoolRequest& request);
-  ManagedPool& default_pool(DeviceState& device, MemoryKind kind);
-  /// Pinned memory for the library's own copies, which no knob affects.
-  ManagedPool& staging_pool(DeviceState& device);
+  /// A default pool, or the staging pool for the library's own copies, which no knob affects. It is
+  /// made at the first call.
+  ManagedPool& standing_pool(PoolDescriptor::Owner owner, DeviceState& device, MemoryKind kind);
 
   /// Gives back what a dropped pool can without blocking, and forgets the pool once it is empty.
   void wind_down(ManagedPool& pool);

@@ -66,7 +66,8 @@ void fill_by_copies(const QueueState& queue, Extent memory, Pattern pattern) {
   DeviceState& device = *queue.device();
   engine::CommandProvider& commands = engine::commands_of(device.backend());
   // Pinned, since a copy from ordinary memory may wait for the queue.
-  detail::ManagedPool& staging = detail::PoolManager::instance().staging_pool(device);
+  detail::ManagedPool& staging = detail::PoolManager::instance().standing_pool(
+      detail::PoolDescriptor::Owner::kStaging, device, MemoryKind::host);
   const std::size_t seed_size =
       std::min(memory.size, std::max(pattern.size(), kFillSeed - (kFillSeed % pattern.size())));
   {
