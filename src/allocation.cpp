@@ -11,8 +11,7 @@ void reject_request(std::size_t size, std::size_t alignment) {
     throw OutOfMemory(fmt::format(
         "size overflow: {} bytes is more than the 64 TiB that one block may have", size));
   }
-  throw Error(ErrorCode::invalid_argument,
-              fmt::format("alignment {} is not a power of two up to 2 MiB", alignment));
+  reject_argument(fmt::format("alignment {} is not a power of two up to 2 MiB", alignment));
 }
 
 engine::Extent checked_extent(std::string_view what, const void* memory, std::size_t size) {

@@ -125,9 +125,9 @@ std::size_t GrowableBuffer::max_size() const noexcept {
 
 void GrowableBuffer::resize(std::size_t size) {
   if (size > max_size()) {
-    throw Error(ErrorCode::invalid_argument,
-                fmt::format("size {} is more than the buffer's max_size, {}{}", size, max_size(),
-                            state_ != nullptr ? "" : ": it was reset, moved from or never made"));
+    detail::reject_argument(
+        fmt::format("size {} is more than the buffer's max_size, {}{}", size, max_size(),
+                    state_ != nullptr ? "" : ": it was reset, moved from or never made"));
   }
   if (state_ == nullptr) return;
   device_of(*state_).check_is_own();

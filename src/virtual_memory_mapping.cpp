@@ -57,8 +57,7 @@ engine::Access to_engine(AccessMode mode) {
     case AccessMode::read_write:
       return engine::Access::kReadWrite;
   }
-  throw Error(ErrorCode::invalid_argument,
-              fmt::format("there is no access mode number {}", static_cast<int>(mode)));
+  detail::reject_argument(fmt::format("there is no access mode number {}", static_cast<int>(mode)));
 }
 
 AccessMode to_mode(engine::Access access) {
@@ -69,9 +68,8 @@ AccessMode to_mode(engine::Access access) {
 void check_inside(std::string_view whole, std::size_t whole_size, std::size_t start,
                   std::size_t size) {
   if (start > whole_size || size > whole_size - start) {
-    throw Error(ErrorCode::invalid_argument,
-                fmt::format("{} bytes from byte {} reach outside {}, which has {}", size, start,
-                            whole, whole_size));
+    detail::reject_argument(fmt::format("{} bytes from byte {} reach outside {}, which has {}",
+                                        size, start, whole, whole_size));
   }
 }
 
@@ -108,8 +106,7 @@ void check_tables(bool had_room, engine::Extent extent) {
 
 MappingState& mapped(const std::unique_ptr<MappingState>& state) {
   if (state == nullptr) {
-    throw Error(ErrorCode::invalid_argument,
-                "the mapping is empty: it was unmapped, moved from or never mapped");
+    detail::reject_argument("the mapping is empty: it was unmapped, moved from or never mapped");
   }
   return *state;
 }

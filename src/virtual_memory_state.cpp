@@ -21,8 +21,7 @@ Extent reserve(DeviceState& device, std::size_t size, Address hint) {
   check_multiple("the range's size", size, pages.granularity());
   check_multiple("the hint", hint, pages.granularity());
   if (hint + size < hint) {
-    throw Error(
-        ErrorCode::invalid_argument,
+    reject_argument(
         fmt::format("overflow: {} bytes at the hint {:#x} pass the last address", size, hint));
   }
   const std::size_t alignment = hint != 0 ? pages.granularity() : pages.recommended_granularity();
@@ -66,25 +65,22 @@ engine::PageProvider& pages_of(DeviceState& device) {
 
 void check_multiple(std::string_view what, std::size_t value, std::size_t granularity) {
   if (value % granularity != 0) {
-    throw Error(
-        ErrorCode::invalid_argument,
+    reject_argument(
         fmt::format("{}, {}, is not a multiple of the granularity, {}", what, value, granularity));
   }
 }
 
 void check_size(std::string_view what, std::size_t size) {
-  if (size == 0) throw Error(ErrorCode::invalid_argument, fmt::format("{} is 0", what));
+  if (size == 0) reject_argument(fmt::format("{} is 0", what));
   if (size > engine::kMaxRequest) {
-    throw Error(ErrorCode::invalid_argument,
-                fmt::format("size overflow: {}, {}, is more than 64 TiB", what, size));
+    reject_argument(fmt::format("size overflow: {}, {}, is more than 64 TiB", what, size));
   }
 }
 
 void check_backend(std::string_view what, Backend found, Backend expected) {
   if (found != expected) {
-    throw Error(ErrorCode::invalid_argument,
-                fmt::format("{} belongs to another backend: {}, not {}", what, to_string(found),
-                            to_string(expected)));
+    reject_argument(fmt::format("{} belongs to another backend: {}, not {}", what, to_string(found),
+                                to_string(expected)));
   }
 }
 
@@ -106,11 +102,9 @@ void AddressRangeState::occupy(Extent part, DeviceState& owner) {
   const auto after = parts_.lower_bound(part.end());
   if (after != parts_.begin()) {
     if (const auto [start, other] = *std::prev(after); start + other.size > part.address) {
-      throw Error(
-          ErrorCode::invalid_argument,
-          fmt::format("{} bytes at position {} overlap the mapping of {} bytes at position {}",
-                      part.size, part.address - extent_.address, other.size,
-                      start - extent_.address));
+      reject_argument(fmt::format(
+          "{} bytes at position {} overlap the mapping of {} bytes at position {}", part.size,
+          part.address - extent_.address, other.size, start - extent_.address));
     }
   }
   parts_.emplace_hint(after, part.address, Part{part.size, &owner});

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "src/c_api/handles.hpp"
+#include "src/errors.hpp"
 
 using streampool::ImportedBlock;
 using streampool::c_api::creating;
@@ -20,9 +21,9 @@ streampool_status_t streampool_export_block(const void* pointer, void* exported,
     required(exported, "the place for the export");
     const std::string bytes = streampool::export_block(pointer);
     if (bytes.size() > capacity) {
-      throw streampool::Error(streampool::ErrorCode::invalid_argument,
-                              "the export has " + std::to_string(bytes.size()) +
-                                  " bytes, and there is room for " + std::to_string(capacity));
+      streampool::detail::reject_argument("the export has " + std::to_string(bytes.size()) +
+                                          " bytes, and there is room for " +
+                                          std::to_string(capacity));
     }
     return bytes.copy(static_cast<char*>(exported), capacity);
   });

@@ -6,20 +6,18 @@
 #include "bench/suite.hpp"
 #include "src/cli/backends.hpp"
 #include "src/cli/trace_input.hpp"
+#include "src/errors.hpp"
 #include "src/trace/replay.hpp"
-#include "streampool/error.hpp"
 
 namespace streampool::cli {
 namespace {
 
-[[noreturn]] void refuse(const std::string& cause) {
-  throw Error(ErrorCode::invalid_argument, cause);
-}
+using detail::reject_argument;
 
 // The library calls this for a bad value, and would then exit with 0.
 void refuse_flag_value() {
   benchmark::PrintDefaultHelp();
-  refuse("a --benchmark_ flag has a bad value");
+  reject_argument("a --benchmark_ flag has a bad value");
 }
 
 void apply_benchmark_flags(std::vector<std::string> flags) {
@@ -32,7 +30,7 @@ void apply_benchmark_flags(std::vector<std::string> flags) {
   arguments.push_back(nullptr);
   benchmark::Initialize(&count, arguments.data(), refuse_flag_value);
   if (count > 1) {
-    refuse(fmt::format("unknown or malformed argument: {}", arguments[1]));
+    reject_argument(fmt::format("unknown or malformed argument: {}", arguments[1]));
   }
 }
 
@@ -42,7 +40,7 @@ void run_bench(const BenchOptions& options) {
   apply_benchmark_flags(options.benchmark_flags);
   bench::Suite suite = {.device = open_device(options.backend), .peer_shim = options.peer_shim};
   if (options.peer_shim && suite.device.backend() != Backend::cuda) {
-    refuse("--peer needs the cuda backend");
+    reject_argument("--peer needs the cuda backend");
   }
   if (options.trace_path) {
     suite.trace = trace::blocks_only(load_trace(*options.trace_path));
@@ -52,7 +50,7 @@ void run_bench(const BenchOptions& options) {
   const bool matched = benchmark::RunSpecifiedBenchmarks() != 0;
   benchmark::Shutdown();
   if (!matched) {
-    refuse("--benchmark_filter selects nothing; try --benchmark_list_tests");
+    reject_argument("--benchmark_filter selects nothing; try --benchmark_list_tests");
   }
 }
 

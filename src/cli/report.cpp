@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "src/cli/trace_input.hpp"
+#include "src/errors.hpp"
 #include "src/report/output_file.hpp"
 #include "src/report/page.hpp"
 #include "src/report/run.hpp"
@@ -18,7 +19,7 @@ namespace {
 
 void check_output_path(const ReportOptions& options) {
   const auto refuse = [&](std::string_view cause) {
-    throw Error(ErrorCode::invalid_argument, fmt::format("-o '{}' {}", options.output_path, cause));
+    detail::reject_argument(fmt::format("-o '{}' {}", options.output_path, cause));
   };
   const std::filesystem::path path = options.output_path;
   std::error_code missing;

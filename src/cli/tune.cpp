@@ -16,6 +16,7 @@
 #include "src/cli/format_bytes.hpp"
 #include "src/cli/trace_input.hpp"
 #include "src/config/values.hpp"
+#include "src/errors.hpp"
 #include "src/trace/tuner.hpp"
 #include "streampool/error.hpp"
 
@@ -30,8 +31,8 @@ using trace::Tuning;
 trace::KnobValues parse_fixed_knobs(std::string_view conf) {
   trace::KnobValues fixed = trace::parse_placement_knobs(conf);
   if (fixed.contains("limit") || fixed.contains("initial_size")) {
-    throw Error(ErrorCode::invalid_argument,
-                "tune cannot hold limit or initial_size fixed; try them with replay --conf");
+    detail::reject_argument(
+        "tune cannot hold limit or initial_size fixed; try them with replay --conf");
   }
   return fixed;
 }

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "src/config/parser.hpp"
+#include "src/errors.hpp"
 #include "src/trace/error.hpp"
-#include "streampool/error.hpp"
 
 namespace streampool::trace {
 
@@ -13,10 +13,10 @@ KnobValues parse_placement_knobs(std::string_view knobs) {
   for (const config::Setting& setting : config::parse_settings(knobs, {})) {
     if (setting.knob->placement == config::Placement::kUnaffected ||
         setting.scope != config::Scope()) {
-      throw Error(ErrorCode::invalid_argument,
-                  fmt::format("bad setting {}: only knobs that affect placement can be set here, "
-                              "and with no scope",
-                              quote(setting.origin.text)));
+      detail::reject_argument(
+          fmt::format("bad setting {}: only knobs that affect placement can be set here, "
+                      "and with no scope",
+                      quote(setting.origin.text)));
     }
     values[std::string(setting.knob->name)] = setting.value;
   }
