@@ -250,6 +250,15 @@ struct Capabilities {
   bool concurrent_atomic = false;
 };
 
+/// How memory's contents can be got at.
+enum class Contents : std::uint8_t {
+  kOutOfReach,  ///< A simulated device has none, and a custom one has no commands.
+  kOnDevice,
+  kManaged,
+  kPinned,
+  kOrdinary,  ///< The host backend's, whose queues are threads of the process.
+};
+
 /// One device.
 class Backend : public Interface {
  public:
@@ -276,6 +285,11 @@ class Backend : public Interface {
     return kind == MemoryKind::kDevice ? &memory() : nullptr;
   }
   virtual Capabilities capabilities(Reach reach) { return {.access = reach == Reach::kDevice}; }
+  virtual Contents contents_of(MemoryKind kind) {
+    if (commands() == nullptr) return Contents::kOutOfReach;
+    if (kind == MemoryKind::kDevice) return Contents::kOnDevice;
+    return is_host(kind) ? Contents::kPinned : Contents::kManaged;
+  }
 
   /// For device memory. Null where the device cannot map.
   virtual PageProvider* pages() = 0;

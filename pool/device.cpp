@@ -28,7 +28,7 @@ Device::Device(std::unique_ptr<Backend> backend, Family& family)
     : backend_(std::move(backend)), family_(family), timelines_(*backend_, family) {
   if (PageProvider* const pages = backend_->pages()) pages_.emplace(*pages);
   if (AsanView::is_available()) {
-    const bool has_threads = contents_of(MemoryKind::kDevice) == Contents::kOrdinary;
+    const bool has_threads = backend_->contents_of(MemoryKind::kDevice) == Contents::kOrdinary;
     asan_view_ = std::make_shared<AsanView>(family, has_threads ? &backend_->queues() : nullptr);
   }
 }
@@ -39,19 +39,9 @@ Device::~Device() {
   });
 }
 
-Contents Device::contents_of(MemoryKind kind) const {
-  if (backend_->commands() == nullptr) return Contents::kOutOfReach;
-  // Only the host backend and simulated devices have no driver.
-  if (backend_->native_context() == nullptr) {
-    return backend_->name() == "host" ? Contents::kOrdinary : Contents::kOutOfReach;
-  }
-  if (kind == MemoryKind::kDevice) return Contents::kOnDevice;
-  return is_host(kind) ? Contents::kPinned : Contents::kManaged;
-}
-
 AsanView* Device::asan_view(MemoryKind kind) const {
   if (asan_view_ == nullptr) return nullptr;
-  const Contents contents = contents_of(kind);
+  const Contents contents = backend_->contents_of(kind);
   return contents == Contents::kOutOfReach || contents == Contents::kOnDevice ? nullptr
                                                                               : asan_view_.get();
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -18,15 +17,6 @@ namespace streampool::engine {
 
 class AsanView;
 class SideQueue;
-
-/// How memory's contents can be got at.
-enum class Contents : std::uint8_t {
-  kOutOfReach,  ///< A simulated device has none, and a custom one has no commands.
-  kOnDevice,
-  kManaged,
-  kPinned,
-  kOrdinary,  ///< The host backend's, whose queues are threads of the process.
-};
 
 /// What a device's pools share: its backend, its timelines and its peers. Every call is
 /// thread-safe. It outlives the pools of its whole family.
@@ -46,7 +36,6 @@ class Device {
   /// The pools that draw on the same memory as one of this kind.
   Group& rivals(MemoryKind kind) { return is_host(kind) ? family_.host_pools() : pools_; }
 
-  [[nodiscard]] Contents contents_of(MemoryKind kind) const;
   /// Null unless the process has AddressSanitizer, and the host can touch memory of this kind.
   [[nodiscard]] AsanView* asan_view(MemoryKind kind) const;
 

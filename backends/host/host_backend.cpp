@@ -45,6 +45,9 @@ class HostBackend final : public engine::Backend {
   engine::Capabilities capabilities(engine::Reach /*reach*/) override {
     return {.access = true, .atomic = true, .concurrent = true, .concurrent_atomic = true};
   }
+  engine::Contents contents_of(engine::MemoryKind /*kind*/) override {
+    return engine::Contents::kOrdinary;
+  }
 
   engine::PageProvider* pages() override { return &pages_; }
   bool prefers_mapping() override { return false; }

@@ -37,6 +37,9 @@ class Device final : public engine::Backend {
   Memory& memory() override { return memory_; }
   engine::MemoryProvider* memory_of(engine::MemoryKind kind) override { return memory_.of(kind); }
   engine::Capabilities capabilities(engine::Reach reach) override;
+  engine::Contents contents_of(engine::MemoryKind /*kind*/) override {
+    return engine::Contents::kOutOfReach;
+  }
 
   Memory* pages() override { return hardware_.can_map ? &memory_ : nullptr; }
   bool prefers_mapping() override { return true; }

@@ -9,7 +9,7 @@ namespace streampool::engine {
 
 Painter::Painter(Device& device, MemoryKind kind, std::chrono::nanoseconds patience)
     : device_(device),
-      contents_(device.contents_of(kind)),
+      contents_(device.backend().contents_of(kind)),
       patience_(patience),
       side_queue_(is_on_host() || contents_ == Contents::kOutOfReach ? nullptr
                                                                      : &device.side_queue()) {}

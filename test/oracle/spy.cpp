@@ -329,6 +329,7 @@ class Spy final : public engine::Backend {
   engine::Capabilities capabilities(engine::Reach reach) override {
     return tap_.device.capabilities(reach);
   }
+  engine::Contents contents_of(MemoryKind kind) override { return tap_.device.contents_of(kind); }
 
   engine::MemoryProvider& memory() override { return *memory_of(MemoryKind::kDevice); }
   engine::MemoryProvider* memory_of(MemoryKind kind) override {
