@@ -10,11 +10,9 @@
 #include <cstdint>
 #include <cstdio>
 #include <exception>
-#include <fstream>
 #include <functional>
 #include <limits>
 #include <new>
-#include <sstream>
 #include <string>
 #include <string_view>
 
@@ -99,9 +97,7 @@ int campaign(int count, char** arguments) {
   CLI11_PARSE(app, count, arguments);
 
   if (!file.empty()) {
-    std::ostringstream text;
-    text << std::ifstream(file).rdbuf();
-    const std::string finding = run(parse(text.str())).finding;
+    const std::string finding = run(load(file)).finding;
     fmt::print("{}\n", finding.empty() ? "no finding" : finding);
     return finding.empty() ? 0 : 1;
   }

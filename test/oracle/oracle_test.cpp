@@ -4,8 +4,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <filesystem>
-#include <fstream>
-#include <sstream>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -26,10 +24,8 @@ constexpr bool kIsSlow = false;
 
 constexpr const char* kFolder = "test/oracle/programs";
 
-Program load(const std::string& name) {
-  std::ostringstream text;
-  text << std::ifstream(std::filesystem::path(kFolder) / (name + ".txt")).rdbuf();
-  return parse(text.str());
+Program load_named(const std::string& name) {
+  return load(std::filesystem::path(kFolder) / (name + ".txt"));
 }
 
 std::vector<std::string> program_names() {
@@ -70,7 +66,7 @@ TEST(RandomPrograms, AreWrittenAndReadBackWhole) {
 
 TEST(RandomPrograms, ShrinkToWhatMatters) {
   const auto makes_a_queue_wait = [](const Program& part) { return run(part).tally.waits != 0; };
-  const Program shortest = shrink(load("tour"), makes_a_queue_wait);
+  const Program shortest = shrink(load_named("tour"), makes_a_queue_wait);
   EXPECT_TRUE(makes_a_queue_wait(shortest));
   EXPECT_LE(shortest.size(), 12U) << to_text(shortest);
 }
@@ -78,7 +74,7 @@ TEST(RandomPrograms, ShrinkToWhatMatters) {
 class NamedPrograms : public testing::TestWithParam<std::string> {};
 
 TEST_P(NamedPrograms, KeepEveryGuarantee) {
-  const Program program = load(GetParam());
+  const Program program = load_named(GetParam());
   const Result result = run(program);
   EXPECT_EQ(result.finding, "");
   // A fault that is never reached would leave the program with nothing to show.
@@ -93,7 +89,7 @@ class EachFaultInTurn : public testing::TestWithParam<std::tuple<Way, bool>> {};
 
 TEST_P(EachFaultInTurn, IsReportedAndLeavesThePoolWhole) {
   const auto [way, is_lasting] = GetParam();
-  Program program = load("tour");
+  Program program = load_named("tour");
   // What the process sets up once is no leak.
   set_log_callback({});
   run(program);
@@ -115,7 +111,7 @@ INSTANTIATE_TEST_SUITE_P(, EachFaultInTurn,
                                           testing::Bool()));
 
 TEST(ALostDevice, GivesErrorsAtAnyPoint) {
-  const Program tour = load("tour");
+  const Program tour = load_named("tour");
   for (auto next = tour.begin(); next != tour.end(); ++next) {
     Program program(tour.begin(), next);
     program.push_back({.verb = Verb::kLoseDevice});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <fstream>
 #include <sstream>
 #include <stdexcept>
 #include <utility>
@@ -97,6 +98,12 @@ Program parse(std::string_view text) {
     if (!line.starts_with('#')) program.push_back(parse_step(line));
   }
   return program;
+}
+
+Program load(const std::string& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return parse(text.str());
 }
 
 Program shrink(Program program, const std::function<bool(const Program&)>& fails) {

@@ -96,6 +96,7 @@ using Program = std::vector<Step>;
 std::string to_text(const Program& program);
 /// Lines that start with # are comments.
 Program parse(std::string_view text);
+Program load(const std::string& path);
 
 struct Recipe {
   std::uint64_t seed = 0;
