@@ -34,9 +34,13 @@ streampool_binary(
 streampool_test(
     name = "oracle_test",
     size = "medium",
-    srcs = ["oracle_test.cpp"],
+    srcs = glob(["*_test.cpp"]),
     data = glob(["programs/*.txt"]),
-    deps = [":oracle"],
+    deps = [
+        ":oracle",
+        "//backends/sim",
+        "//src:internal",
+    ],
 )
 
 sh_test(
