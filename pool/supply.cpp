@@ -274,12 +274,6 @@ Block* Supply::obtain_unpooled(Shape shape, Misses& cost) {
   }
 }
 
-std::size_t Supply::release_unpooled() {
-  if (unpooled_.pending_bytes() == 0) return 0;
-  const std::lock_guard lock(grower_);
-  return unpooled_.release_finished();
-}
-
 // Idle pages that are in another zone, or cannot be stitched, are made anew side by side.
 Block* Supply::remake(Errand& errand, Means means) {
   for (const Aim aim : {Aim::kLeastMemory, Aim::kNoWindow}) {
@@ -290,68 +284,6 @@ Block* Supply::remake(Errand& errand, Means means) {
     if (Block* const block = extend(errand, means)) return block;
   }
   return nullptr;
-}
-
-Supply::Idle Supply::gather_idle() {
-  reclaimer_.reclaim(Drain::kAllBlocks, nullptr);
-  // Pages on their way to or from the driver would count as neither free nor headroom.
-  const std::lock_guard grower_lock(grower_);
-  const std::lock_guard lock(central_);
-  central_.dismantle_empty_slabs();
-  central_.shed_spread_stamps();
-  return {.free_bytes = central_.free_bytes() + central_.held_back_slab_bytes(),
-          .pending_bytes = central_.pending_bytes(nullptr),
-          .is_work_pending = !central_.unfinished_work().empty(),
-          .headroom_under_limit = quota_.headroom(Quota::Bound::kLimit)};
-}
-
-Trimmed Supply::trim_rivals(std::size_t bytes) {
-  switch (quota_.last_refuser()) {
-    case Quota::Bound::kBudget:
-      return quota_.budget()->pools().trim(quota_.with_excess(bytes), this);
-    case Quota::Bound::kDevice:
-      return rivals_.trim(bytes, this);
-    case Quota::Bound::kLimit:
-      break;
-  }
-  return {};
-}
-
-Trimmed Supply::trim(std::size_t bytes) {
-  device_.arrears().settle();
-  if (bytes == 0 || quota_.reserved() == 0) return {};
-  const std::size_t aim = less_or_zero(quota_.reserved(), bytes);
-  const std::size_t held = before_trim_ ? before_trim_() : 0;
-  const std::size_t unpooled = release_unpooled();
-  const Idle idle = gather_idle();
-  const std::size_t pooled = shrink(less_or_zero(bytes, unpooled));
-  // One pending byte can hold a whole page or slab, and one held block the pages around it.
-  const std::size_t later =
-      idle.pending_bytes + held != 0 ? less_or_zero(idle.free_bytes, pooled) + held : 0;
-  // Even one that gives nothing back empties the caches.
-  if (observer_ != nullptr) observer_->on_trimmed(aim);
-  device_.arrears().settle();
-  return {unpooled + pooled, later + unpooled_.pending_bytes()};
-}
-
-std::size_t Supply::shrink(std::size_t bytes) {
-  const std::lock_guard lock(grower_);
-  const std::size_t released = grower_.shrink(bytes);
-  if (released == 0) return 0;
-  review_headroom(0);
-  const std::lock_guard central_lock(central_);
-  peak_in_use_ = std::min(peak_in_use_, quota_.reserved());
-  return released;
-}
-
-void Supply::set_limit(std::size_t limit) {
-  {
-    const std::lock_guard lock(grower_);
-    quota_.set_limit(limit);
-    review_headroom(0);
-  }
-  if (observer_ != nullptr) observer_->on_limit(limit);
-  trim_to(limit);
 }
 
 void Supply::set_max_pending(std::optional<std::size_t> bytes) {

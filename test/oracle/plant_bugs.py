@@ -97,9 +97,9 @@ BUGS = [
     ("a block whose clearing failed is reused at once", "pool_extras.cpp",
      "restamp(*block, queue.is_host() ?", "if (!BUG) @"),
     ("what the driver did not take back is forgotten", "arrears.hpp", "owe(call);", "if (!BUG) @"),
-    ("a pending slot's slab is not worth a wait", "supply.cpp",
+    ("a pending slot's slab is not worth a wait", "supply_trim.cpp",
      "central_.held_back_slab_bytes()", "(BUG ? 0 : @)"),
-    ("the pages around pending bytes are not worth a wait", "supply.cpp",
+    ("the pages around pending bytes are not worth a wait", "supply_trim.cpp",
      "less_or_zero(idle.free_bytes, pooled)", "(BUG ? idle.pending_bytes : @)"),
 ]  # fmt: skip
 
