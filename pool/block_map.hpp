@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "pool/block.hpp"
+#include "pool/prefetch.hpp"
 #include "pool/units.hpp"
 
 namespace streampool::engine {
@@ -27,6 +28,8 @@ class BlockMap {
   }
   static void remove(const Block& block) noexcept { set({block.address, 1}, 0); }
   static void remove(const Slab& slab) noexcept { set(slab.extent, 0); }
+
+  static void prefetch(const Block& block) noexcept { prefetch_to_write(entry_of(block.address)); }
 
   /// The block that starts at `address`, if one does; otherwise a nearby block or null.
   static Block* find(Address address) noexcept {

@@ -34,7 +34,7 @@ Zone Central::growth_zone(const Request& request) const {
   return heap(home).backed_bytes() + kMinPage <= capacity ? home : Zone::kMain;
 }
 
-Block* Central::take(const Request& request, Claim& claim, Effort effort) {
+[[gnu::flatten]] Block* Central::take(const Request& request, Claim& claim, Effort effort) {
   if (request.is_small()) {
     const std::size_t patience =
         effort == Effort::kQuick ? kSlabPatience : std::numeric_limits<std::size_t>::max();
@@ -125,7 +125,7 @@ Block* Central::make_block(Zone zone, Extent extent, Range* pieces, const Claim&
   return block;
 }
 
-void Central::put(Block* block) noexcept {
+[[gnu::flatten]] void Central::put(Block* block) noexcept {
   pending_.note(block->stamp);
   if (block->is_small()) return put_slot(block);
   BlockMap::remove(*block);

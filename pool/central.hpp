@@ -127,7 +127,8 @@ class Central {
   }
 
   BiasedLock lock_;
-  bool side_zones_may_grow_ = true;
+  /// Off the line that waiting threads keep reading.
+  alignas(128) bool side_zones_may_grow_ = true;
   bool has_lost_main_slab_ = false;
   Usage usage_;
   Owner& owner_;

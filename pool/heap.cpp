@@ -38,7 +38,7 @@ Range* Heap::smallest_of_at_least(std::size_t size, const Timeline& queue) {
   return ready == nullptr || (own != nullptr && SizeIndex::is_better(*own, *ready)) ? own : ready;
 }
 
-Range* Heap::take_best_fit(Shape shape, Claim& claim) {
+[[gnu::flatten]] Range* Heap::take_best_fit(Shape shape, Claim& claim) {
   Range* range = smallest_of_at_least(shape.size, claim.queue());
   if (range != nullptr && place(shape, range->address).end() > range->end()) {
     range = smallest_of_at_least(shape.size + shape.alignment - kMinAlignment, claim.queue());
@@ -170,7 +170,7 @@ Range* Heap::cut(Range* first, Extent extent, Inherit inherit) {
   return range;
 }
 
-void Heap::give(Range* range, Stamp stamp) noexcept {
+[[gnu::flatten]] void Heap::give(Range* range, Stamp stamp) noexcept {
   taken_bytes_ -= range->size;
   if (stamp.timeline != nullptr) {
     holdings_[stamp.timeline->slot()]->log.add(range->extent(), stamp.epoch);

@@ -57,9 +57,9 @@ QueueCache& Pool::add_queue(Timeline& queue) {
   return cache;
 }
 
-Block* Pool::take_quickly(const Request& request, Timeline& queue,
-                          std::unique_lock<QueueCache>& lock,
-                          std::unique_lock<Central>& central_lock) {
+[[gnu::always_inline]] inline Block* Pool::take_quickly(const Request& request, Timeline& queue,
+                                                        std::unique_lock<QueueCache>& lock,
+                                                        std::unique_lock<Central>& central_lock) {
   QueueCache& cache = *lock.mutex();
   if (!request.is_small()) {
     // Cached blocks would hide holes from the search, and placement would drift from step to step.
@@ -188,6 +188,7 @@ void Pool::deallocate_with_event(Block& block, Timeline& queue, QueueCache& cach
 
 void Pool::spill(const Block& surplus, Timeline& queue, QueueCache& cache) {
   std::unique_lock lock(cache, std::adopt_lock);
+  if (!surplus.is_small()) cache.prefetch_large();
   std::unique_lock central_lock(central_);
   if (!surplus.is_small()) return cache.drain_large(central_);
   const BucketIndex bucket = surplus.bucket;

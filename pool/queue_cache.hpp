@@ -11,9 +11,11 @@
 
 #include "pool/biased_lock.hpp"
 #include "pool/block.hpp"
+#include "pool/block_map.hpp"
 #include "pool/buckets.hpp"
 #include "pool/central.hpp"
 #include "pool/counts.hpp"
+#include "pool/prefetch.hpp"
 #include "pool/request.hpp"
 #include "pool/usage.hpp"
 
@@ -88,6 +90,14 @@ class alignas(128) QueueCache {
     if (unclosed_bytes_ <= allowance) return false;
     unclosed_bytes_ = 0;
     return true;
+  }
+
+  /// For before Central is locked: where another thread cut the blocks, the misses then overlap.
+  void prefetch_large() const noexcept {
+    for (std::size_t index = 0; index < large_count(); ++index) {
+      prefetch_to_write(large_[index]->pieces);
+      BlockMap::prefetch(*large_[index]);
+    }
   }
 
   void drain_large(Central& central) noexcept {

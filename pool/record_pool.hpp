@@ -5,6 +5,8 @@
 #include <memory>
 #include <vector>
 
+#include "pool/prefetch.hpp"
+
 namespace streampool::engine {
 
 /// Recycles bookkeeping records, which have a `next` pointer, so that warm calls never reach
@@ -23,6 +25,7 @@ class RecordPool {
   Record* take() noexcept {
     Record* const record = spare_;
     spare_ = record->next;
+    prefetch_to_write(spare_);
     --spare_count_;
     return record;
   }

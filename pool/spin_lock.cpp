@@ -1,12 +1,13 @@
 #include "pool/spin_lock.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 
 namespace streampool::engine {
 namespace {
 
-constexpr unsigned kSpins = 256;
+constexpr unsigned kSpins = 8;
 constexpr unsigned kYields = 64;
 
 void relax() {
@@ -21,7 +22,8 @@ void relax() {
 
 void Backoff::pause() noexcept {
   if (round_ < kSpins) {
-    relax();
+    // Each look takes the lock's cache line from its holder, and each turn the data's too.
+    for (unsigned count = std::min(4U << round_, 64U); count > 0; --count) relax();
   } else if (round_ < kSpins + kYields) {
     std::this_thread::yield();
   } else {
