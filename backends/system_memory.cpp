@@ -12,8 +12,6 @@
 namespace streampool {
 namespace {
 
-using engine::MemoryInfo;
-
 struct CgroupLayout {
   /// What precedes the group's path in /proc/self/cgroup.
   std::string_view marker;
@@ -56,7 +54,7 @@ std::optional<std::size_t> read_field(const std::string& path, std::string_view 
   return std::nullopt;
 }
 
-MemoryInfo machine_memory(const std::string& root) {
+engine::MemoryInfo machine_memory(const std::string& root) {
   const std::string meminfo = root + "/proc/meminfo";
   const std::optional<std::size_t> available_kib = read_field(meminfo, "MemAvailable:");
   const std::optional<std::size_t> total_kib = read_field(meminfo, "MemTotal:");
@@ -78,7 +76,8 @@ std::string own_group(const std::string& root, const CgroupLayout& layout) {
   return "";
 }
 
-void narrow_to_group(const std::string& folder, const CgroupLayout& layout, MemoryInfo& memory) {
+void narrow_to_group(const std::string& folder, const CgroupLayout& layout,
+                     engine::MemoryInfo& memory) {
   const std::optional<std::size_t> limit = read_number(folder + layout.limit_file);
   if (!limit) {
     return;
@@ -95,8 +94,8 @@ void narrow_to_group(const std::string& folder, const CgroupLayout& layout, Memo
 
 }  // namespace
 
-MemoryInfo system_memory(const std::string& root) {
-  MemoryInfo memory = machine_memory(root);
+engine::MemoryInfo system_memory(const std::string& root) {
+  engine::MemoryInfo memory = machine_memory(root);
   for (const CgroupLayout& layout : {kCgroupV1, kCgroupV2}) {
     // Every ancestor's limit binds too, and a container may see only the topmost folder.
     const std::string mount = root + layout.mount;
