@@ -5,12 +5,6 @@
 #include "pool/undo.hpp"
 
 namespace streampool::engine {
-namespace {
-
-/// A call that never succeeds is given up, or no pool of the device could grow again.
-constexpr int kMaxTries = 16;
-
-}  // namespace
 
 void Arrears::owe(std::function<void()> call) {
   const std::lock_guard lock(mutex_);

@@ -25,12 +25,21 @@ class Arrears {
   template <typename Provider, typename Held>
   void pay(Provider& provider, void (Provider::*give_back)(Held), Held held) noexcept {
     const auto call = [&provider, give_back, held] { (provider.*give_back)(held); };
-    try {
-      if (!is_owing_) return call();
-    } catch (const std::exception& failure) {
-      log_failure(kDoing, failure);
+    bool is_paid_or_owed = false;
+    // With no memory to note the debt in, there is only trying again at once.
+    for (int tries = 0; tries < kMaxTries && !is_paid_or_owed; ++tries) {
+      logging_failure(kDoing, [&] {
+        if (tries != 0) settle();
+        if (is_owing_) return;
+        call();
+        is_paid_or_owed = true;
+      });
+      if (is_paid_or_owed) return;
+      logging_failure(kDoing, [&] {
+        owe(call);
+        is_paid_or_owed = true;
+      });
     }
-    logging_failure(kDoing, [&] { owe(call); });
   }
 
   /// Makes the calls that are owed, or throws the first one's failure. It comes before all that
@@ -41,6 +50,8 @@ class Arrears {
 
  private:
   static constexpr const char* kDoing = "giving memory back to the driver";
+  /// A call that never succeeds is given up, or no pool of the device could grow again.
+  static constexpr int kMaxTries = 16;
 
   void owe(std::function<void()> call);
   void retry();
