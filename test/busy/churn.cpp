@@ -18,6 +18,7 @@
 #include "pool/units.hpp"
 #include "test/busy/native_queues.hpp"
 #include "test/busy/reuse_counter.hpp"
+#include "test/support/gate.hpp"
 
 namespace streampool::test {
 namespace {
@@ -74,6 +75,8 @@ class Actor {
     lanes_.push_back(stage.common_lane);
     if (!stage.is_cuda) return;
     if (index % 2 == 1) lanes_.back().stream = allocator().wrap_stream(CU_STREAM_LEGACY);
+    // The tool deadlocks with the driver if a thread that has this stream ends beside others.
+    if (is_under_compute_sanitizer()) return;
     lanes_.push_back({allocator().wrap_stream(CU_STREAM_PER_THREAD), ++stage_.lane_count});
   }
 

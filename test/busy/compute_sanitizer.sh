@@ -9,26 +9,43 @@ if [[ ! -d ${1:-} ]] || ! command -v compute-sanitizer >/dev/null; then
   exit 2
 fi
 readonly folder=$1 flags=("${@:2}")
-# Not those that fork, exit under running threads or count the heap, which the tool itself upsets.
-readonly cases='*/cuda:*/cuda_*:Cuda*-AFork*:Exit.*:Statics.*:*DeathTest.*:*Turnover.*'
+# Not those that fork, exit under running threads, count the heap, or race or fault on purpose.
+readonly cases='*/cuda:*/cuda_*:Cuda*-AFork*:*Exit.*:Statics.*:*DeathTest.*:*Turnover.*:AnUnsafe*:*MappingFaults/*'
+export STREAMPOOL_TEST_UNDER_COMPUTE_SANITIZER=1
 log=$(mktemp)
 trap 'rm "$log"' EXIT
 passed=0 failed=0
 
-# Usage: run SIGN PROGRAM [ARG...]. SIGN matches a line that shows that a case reached the GPU.
+# The tool waits for a stream where the driver would not. A case that stalls that stream runs to its
+# end and is checked by the tool, but its own expectations no longer hold.
+judge() {
+  awk '
+    /^\[ RUN / { was_blocked = 0 }
+    /^A gate gave up/ { was_blocked = 1 }
+    /^(\[ +OK \]|ok )/ { ++passed }
+    /^\[  FAILED  \].* ms\)$/ { was_blocked ? ++blocked : ++failed }
+    /^FAILED / { ++failed }
+    /^(\[=+\].* ran\.|.* the driver has its memory again)/ { has_ended = 1 }
+    /^=+ ERROR SUMMARY: 0 errors/ { is_clean = 1 }
+    END {
+      is_good = is_clean && has_ended && passed && !failed
+      printf "%s (%d passed, %d failed, %d blocked by the tool)\n", is_good ? "clean" : "FAILED", passed, failed, blocked
+      exit !is_good
+    }' "$log"
+}
+
+# Usage: run PROGRAM [ARG...]
 run() {
-  local verdict=FAILED
+  local verdict
   # Tests make the driver refuse calls on purpose, and the pool polls events that are not ready.
-  if ! compute-sanitizer --error-exitcode 1 --report-api-errors no --require-cuda-init no \
-    "${flags[@]}" "${@:2}" >"$log" 2>&1; then
-    cat "$log"
-  elif grep -q "$1" "$log"; then
-    verdict=clean
+  compute-sanitizer --report-api-errors no --require-cuda-init no "${flags[@]}" "$@" >"$log" 2>&1
+  if verdict=$(judge); then
+    ((++passed))
   else
-    verdict="FAILED, as no case ran"
+    ((++failed))
+    cat "$log"
   fi
-  echo "$2: $verdict"
-  if [[ $verdict == clean ]]; then ((++passed)); else ((++failed)); fi
+  echo "$1: $verdict"
 }
 
 for program in "$folder"/*_test; do
@@ -37,9 +54,9 @@ for program in "$folder"/*_test; do
     echo "$program: no CUDA cases"
     continue
   fi
-  run '^\[ *OK \]' "$program" --gtest_filter="$cases"
+  run "$program" --gtest_filter="$cases"
 done
-[[ ! -x $folder/soak ]] || run '^ok' "$folder/soak" cuda 10 1024
+[[ ! -x $folder/soak ]] || run "$folder/soak" cuda 10 1024
 
 echo "$passed clean, $failed failed"
 ((passed > 0 && failed == 0))

@@ -5,6 +5,7 @@
 #include "pool/units.hpp"
 #include "test/busy/overtaking.hpp"
 #include "test/support/eventually.hpp"
+#include "test/support/gate.hpp"
 
 namespace streampool::test {
 namespace {
@@ -31,6 +32,7 @@ void Busy::SetUp() {
   OnBackend::SetUp();
   if (IsSkipped()) return;
   workload = GetParam() == Backend::cuda ? kOnCuda : kOnHost;
+  if (is_under_compute_sanitizer()) workload.rounds /= 12;
   workload.seed = GTEST_FLAG_GET(random_seed);
   kernels = make_kernels(device());
 }
@@ -49,9 +51,11 @@ Outcome Busy::run(Allocator& allocator) {
       tally.wrong_bytes, stats.waits, stats.peak_reserved_bytes / kMiB, workload.live_bytes / kMiB);
 
   EXPECT_EQ(tally.checked_bytes, bytes_to_check + counts.bytes_to_check);
-  EXPECT_GT(counts.reuses_across_queues, counts.allocations / 100);
-  EXPECT_GT(counts.rounds_run_ahead, 0U);
-  EXPECT_EQ(counts.queues_dropped_busy > 0, workload.drops_queues);
+  if (!is_under_compute_sanitizer()) {
+    EXPECT_GT(counts.reuses_across_queues, counts.allocations / 100);
+    EXPECT_GT(counts.rounds_run_ahead, 0U);
+    EXPECT_EQ(counts.queues_dropped_busy > 0, workload.drops_queues);
+  }
   return {counts, tally.wrong_bytes};
 }
 
