@@ -55,7 +55,8 @@ else
   flags=(--backend host)
   rows=("streampool|streampool|" "jemalloc|jemalloc|" "glibc|glibc|")
   notes="Footprint: peak reserved over peak live bytes; the others have no like figure.
-They order nothing between queues: they are a floor, not rivals."
+Host pools stitch, and so come near 1.02, only with STREAMPOOL_CONF=mapping=on.
+The others order nothing between queues: they are a floor, not rivals."
   export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$here/../toolchain/umf/fetched/lib
   if "$cli" bench "${flags[@]}" --benchmark_list_tests --benchmark_filter=/umf/ &>"$scratch/log"; then
     rows+=("UMF, disjoint|umf|")

@@ -12,6 +12,7 @@ readonly asan_tests=(
   //test/oracle:oracle_test
 ) tsan_tests=(
   //test/oracle:oracle_test
+  //test/pool:biased_lock_test
   //test/statistics:statistics_test
 )
 
