@@ -108,9 +108,23 @@ CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
   return command;
 }
 
+std::string explain_failure(const CLI::App* app, const CLI::Error& error) {
+  const std::vector<std::string> words = app->remaining();
+  if (!app->get_subcommands().empty() || words.empty() || words.front().starts_with('-')) {
+    return CLI::FailureMessage::simple(app, error);
+  }
+  const std::string& command = words.front();
+  if (command == "run" || command == "convert") {
+    return "streampool: the Python package has that command: python -m streampool " + command +
+           "\n";
+  }
+  return "streampool: no command is named '" + command + "'. Run with --help for the list.\n";
+}
+
 ExitCode run(int argc, char** argv) {
   CLI::App app("A stream-ordered caching pool allocator", "streampool");
   app.require_subcommand(0, 1);
+  app.failure_message(explain_failure);
   app.set_version_flag("--version", "streampool " STREAMPOOL_VERSION_STRING);
   app.footer("Exit codes: 0 success, 1 out of memory, 2 bad input, 3 any other failure.");
   ConfigOptions config_options;

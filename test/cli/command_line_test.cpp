@@ -58,7 +58,9 @@ TEST_P(Refused, ExitsWith2AndNamesTheCause) {
 std::vector<BadInput> bad_inputs() {
   return {
       {"NoCommand", {}, "Usage"},
-      {"UnknownCommand", {"repaly"}, "repaly"},
+      {"UnknownCommand", {"repaly", kTrace}, "no command is named 'repaly'"},
+      {"PythonsRun", {"run", "train.py"}, "python -m streampool run"},
+      {"PythonsConvert", {"convert", "a.pickle", "-o", "a.csv"}, "python -m streampool convert"},
       {"UnknownFlag", {"replay", kTrace, "--fast"}, "--fast"},
       {"NoTrace", {"replay"}, "TRACE"},
       {"AbsentTrace", {"replay", "absent.csv"}, "absent.csv: cannot be read"},
