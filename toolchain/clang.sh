@@ -46,7 +46,13 @@ run_bazel_with_clang() {
     # So that Bazel takes the precompiled header's full paths for the system's.
     --repo_env=CPLUS_INCLUDE_PATH="$root"
   )
-  header=$(precompile_as_bazel_would "$root/.tools/precompiled-$2" "${flags[@]}") || return
-  run_bazel "$1" "${flags[@]}" --per_file_copt="\.cpp\$,-$byte_loops@-include-pch,$header" \
-    --per_file_copt="$byte_loops@-O2" "${@:3}"
+  mkdir -p "$root/.tools"
+  {
+    # Another ./dev would replace the header in the middle of the build.
+    flock 9
+    # Bazel's server, which outlives the command, must not inherit the lock.
+    header=$(precompile_as_bazel_would "$root/.tools/precompiled-$2" "${flags[@]}" 9>&-) || return
+    run_bazel "$1" "${flags[@]}" --per_file_copt="\.cpp\$,-$byte_loops@-include-pch,$header" \
+      --per_file_copt="$byte_loops@-O2" "${@:3}" 9>&-
+  } 9>"$root/.tools/precompiled-$2.lock"
 }
