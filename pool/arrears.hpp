@@ -25,20 +25,20 @@ class Arrears {
   template <typename Provider, typename Held>
   void pay(Provider& provider, void (Provider::*give_back)(Held), Held held) noexcept {
     const auto call = [&provider, give_back, held] { (provider.*give_back)(held); };
-    bool is_paid_or_owed = false;
     // With no memory to note the debt in, there is only trying again at once.
-    for (int tries = 0; tries < kMaxTries && !is_paid_or_owed; ++tries) {
-      logging_failure(kDoing, [&] {
+    for (int tries = 0; tries < kMaxTries; ++tries) {
+      try {
         if (tries != 0) settle();
-        if (is_owing_) return;
-        call();
-        is_paid_or_owed = true;
-      });
-      if (is_paid_or_owed) return;
-      logging_failure(kDoing, [&] {
+        if (!is_owing_) return call();
+      } catch (const std::exception& failure) {
+        log_failure(kDoing, failure);
+      }
+      try {
         owe(call);
-        is_paid_or_owed = true;
-      });
+        return;
+      } catch (const std::exception& failure) {
+        log_failure(kDoing, failure);
+      }
     }
   }
 
