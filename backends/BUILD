@@ -8,5 +8,8 @@ streampool_library(
         "//backends:__subpackages__",
         "//test:__subpackages__",
     ],
-    deps = ["//pool:backend"],
+    deps = [
+        "//pool/base",
+        "//pool/provider",
+    ],
 )

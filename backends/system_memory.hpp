@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool {
 

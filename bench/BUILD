@@ -49,7 +49,8 @@ streampool_library(
     deps = [
         ":shim",
         "//backends/cuda:driver",
-        "//pool:backend",
+        "//pool/base",
+        "//pool/provider",
         "//src:streampool",
         "//src/trace",
         "//src/trace:replay",

@@ -18,7 +18,7 @@
 
 #include "bench/handoff.hpp"
 #include "bench/testbed.hpp"
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "src/trace/allocator.hpp"
 
 namespace streampool::bench {
@@ -151,7 +151,7 @@ void run_tail(benchmark::State& state, Allocator auto& allocator, const Testbed&
   std::atomic<bool> has_grown = false;
 
   const auto grow = [&] {
-    const engine::Undo growing([&] { has_grown = true; });
+    const engine::ScopeGuard growing([&] { has_grown = true; });
     is_warm.wait(false);
     for (void*& block : grown) block = allocator.allocate(kGrowthBlock, 1);
   };
@@ -166,7 +166,7 @@ void run_tail(benchmark::State& state, Allocator auto& allocator, const Testbed&
   };
   const auto time_calls = [&] {
     {
-      const engine::Undo warming([&] {
+      const engine::ScopeGuard warming([&] {
         is_warm = true;
         is_warm.notify_one();
       });

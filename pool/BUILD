@@ -1,44 +1,17 @@
 load("//toolchain:rules.bzl", "streampool_library")
 
-_BACKEND_HEADERS = [
-    "backend.hpp",
-    "descriptor.hpp",
-    "failure.hpp",
-    "log.hpp",
-    "sharing.hpp",
-    "undo.hpp",
-    "units.hpp",
-]
-
 streampool_library(
-    name = "backend",
-    srcs = ["log.cpp"],
-    hdrs = _BACKEND_HEADERS,
+    name = "pool",
+    srcs = glob(["**/*.cpp"]),
+    hdrs = glob(["**/*.hpp"]),
     visibility = [
-        "//backends:__subpackages__",
-        "//bench:__subpackages__",
+        "//bench:__pkg__",
         "//src:__subpackages__",
         "//test:__subpackages__",
     ],
-)
-
-streampool_library(
-    name = "pool",
-    srcs = glob(
-        ["**/*.cpp"],
-        exclude = ["log.cpp"],
-    ),
-    hdrs = glob(
-        ["**/*.hpp"],
-        exclude = _BACKEND_HEADERS,
-    ),
-    visibility = [
-        "//bench:__pkg__",
-        "//src:__pkg__",
-        "//test:__subpackages__",
-    ],
     deps = [
-        ":backend",
+        "//pool/base",
+        "//pool/provider",
         "//toolchain:fmt",
         "//toolchain:threads",
     ],

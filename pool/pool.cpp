@@ -3,38 +3,38 @@
 #include <algorithm>
 #include <utility>
 
+#include "pool/base/scope_guard.hpp"
 #include "pool/debug/debugger.hpp"
 #include "pool/graph/table.hpp"
-#include "pool/undo.hpp"
 
 namespace streampool::engine {
 namespace {
 
-bool needs_no_extras(const Surroundings& surroundings, const Settings& settings) {
-  return !surroundings.loan && surroundings.observer == nullptr && !settings.zero_init &&
+bool needs_no_extras(const PoolContext& context, const Settings& settings) {
+  return !context.loan && context.observer == nullptr && !settings.zero_init &&
          settings.max_poolable_size == kUnlimited && settings.max_idle == kUnlimited &&
          settings.min_bucket_size <= kMinAlignment && settings.capacity != 0 && !settings.debug &&
-         SlabSource::asan_view(surroundings, settings.mapping) == nullptr;
+         SegmentSource::asan_view(context, settings.mapping) == nullptr;
 }
 
 }  // namespace
 
-Pool::Pool(const Surroundings& surroundings, const Settings& settings)
-    : is_plain_(needs_no_extras(surroundings, settings)),
+Pool::Pool(const PoolContext& context, const Settings& settings)
+    : is_plain_(needs_no_extras(context, settings)),
       settings_(settings),
-      device_(surroundings.device),
-      observer_(surroundings.observer),
-      asan_(SlabSource::asan_view(surroundings, settings.mapping)),
-      debugger_(settings.debug ? make_debugger(surroundings) : nullptr),
+      device_(context.device),
+      observer_(context.observer),
+      asan_(SegmentSource::asan_view(context, settings.mapping)),
+      debugger_(settings.debug ? make_debugger(context) : nullptr),
       central_(*this, std::max<std::size_t>(settings.capacity.value_or(kUnlimited), 1)),
-      supply_(surroundings, settings, central_, caches_, reclaimer_),
+      supply_(context, settings, central_, caches_, reclaimer_),
       graphs_(std::make_unique<GraphTable>(*this, device_)) {
   supply_.before_each_trim([this] {
     graphs_->retry();
     return debugger_ != nullptr ? debugger_->empty_quarantine() : 0;
   });
-  if (surroundings.loan) {
-    supply_.adopt(loan_.emplace(*surroundings.loan, *this).shadow());
+  if (context.loan) {
+    supply_.adopt(loan_.emplace(*context.loan, *this).shadow());
   } else if (settings.release_after) {
     ticker_.emplace(*settings.release_after / IdleRelease::kTicks,
                     [this] { idle_release_.tick(); });
@@ -57,9 +57,9 @@ QueueCache& Pool::add_queue(Timeline& queue) {
   return cache;
 }
 
-[[gnu::always_inline]] inline Block* Pool::take_quickly(const Request& request, Timeline& queue,
-                                                        std::unique_lock<QueueCache>& lock,
-                                                        std::unique_lock<Central>& central_lock) {
+[[gnu::always_inline]] inline Block* Pool::take_quickly(
+    const Request& request, Timeline& queue, std::unique_lock<QueueCache>& lock,
+    std::unique_lock<CentralHeap>& central_lock) {
   QueueCache& cache = *lock.mutex();
   if (!request.is_small()) {
     // Cached blocks would hide holes from the search, and placement would drift from step to step.
@@ -77,10 +77,10 @@ QueueCache& Pool::add_queue(Timeline& queue) {
       central_lock.lock();
     }
   }
-  Claim claim(queue);
-  Block* const block = central_.take(request, claim, Central::Effort::kQuick);
+  ReuseFilter filter(queue);
+  Block* const block = central_.take(request, filter, CentralHeap::Effort::kQuick);
   if (block == nullptr) cache.drain_large(central_);
-  for (Block* taken = block; taken != nullptr; taken = taken->next) taken->stamp = claim.own();
+  for (Block* taken = block; taken != nullptr; taken = taken->next) taken->fence = filter.own();
   return block;
 }
 
@@ -88,16 +88,16 @@ Address Pool::allocate_uncached(std::size_t size, std::size_t alignment, QueueCa
                                 std::size_t requested) {
   std::unique_lock lock(cache, std::adopt_lock);
   std::unique_lock central_lock(central_);
-  Errand errand{{size, alignment}, cache.queue()};
-  Block* block = take_quickly(errand.request, errand.queue, lock, central_lock);
+  Miss miss{{size, alignment}, cache.queue()};
+  Block* block = take_quickly(miss.request, miss.queue, lock, central_lock);
   if (block == nullptr) {
     central_lock.unlock();
     lock.unlock();
     Retries retries{.dropped_graphs = device_.family().dropped_graph_count()};
-    while ((block = supply_.obtain(errand)) == nullptr) {
-      if (loan_ && errand.request.is_small()) {
+    while ((block = supply_.obtain(miss)) == nullptr) {
+      if (loan_ && miss.request.is_small()) {
         // A loan may have no room for a slab, and yet for the least large block.
-        errand.request = {kMaxSmallSize + 1, alignment};
+        miss.request = {kMaxSmallSize + 1, alignment};
         continue;
       }
       if (!make_room(requested, retries)) return 0;
@@ -108,7 +108,7 @@ Address Pool::allocate_uncached(std::size_t size, std::size_t alignment, QueueCa
   }
   Block* spare = block->next;
   const Address address = hand_out(*block, requested, cache);
-  cache.count_miss(*block, errand.cost);
+  cache.count_miss(*block, miss.cost);
   cache.report(central_);
   central_lock.unlock();
   while (spare != nullptr) cache.push_small(std::exchange(spare, spare->next));
@@ -130,19 +130,19 @@ bool Pool::ask_program_for_memory(std::size_t size) {
   lock.unlock();
   if (handler == nullptr || is_in_handler) return false;
   is_in_handler = true;
-  const Undo entering([] { is_in_handler = false; });
+  const ScopeGuard entering([] { is_in_handler = false; });
   return (*handler)(size);
 }
 
 // Covers all work on a block that `queue` frees.
-StampSet Pool::close_users(const Block& block, Timeline& queue) {
-  StampSet stamps;
-  if (!queue.follows(block.stamp)) stamps.add(block.stamp);
+FenceSet Pool::close_users(const Block& block, Timeline& queue) {
+  FenceSet fences;
+  if (!queue.follows(block.fence)) fences.add(block.fence);
   notes_.for_each_user(block, queue,
-                       [&](Timeline& user) { stamps.add(user.close_from_outside()); });
-  for (const Stamp stamp : notes_.work_on(block)) stamps.add(stamp);
-  stamps.add(queue.close());
-  return stamps;
+                       [&](Timeline& user) { fences.add(user.close_from_outside()); });
+  for (const Fence fence : notes_.work_on(block)) fences.add(fence);
+  fences.add(queue.close());
+  return fences;
 }
 
 // A graph's block is either none of the pool's, or at the start of one that has notes.
@@ -154,7 +154,7 @@ void Pool::deallocate_unusual(Address address, Timeline& queue) {
 bool Pool::is_last_user(const Block& block, Timeline& queue) {
   bool has_other_users = false;
   notes_.for_each_user(block, queue, [&](const Timeline& /*user*/) { has_other_users = true; });
-  return !has_other_users && (block.stamp.precedes(queue) || queue.follows(block.stamp)) &&
+  return !has_other_users && (block.fence.precedes(queue) || queue.follows(block.fence)) &&
          notes_.work_on(block).empty();
 }
 
@@ -163,11 +163,11 @@ void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
   // event.
   if (is_last_user(block, queue)) {
     // Its event may fail, and the block then keeps its notes.
-    if (queue.is_eager()) return deallocate_with_event(block, queue, cache);
+    if (queue.has_event_per_free()) return deallocate_with_event(block, queue, cache);
     notes_.forget(block);
     return deallocate_alone(block, queue, cache);
   }
-  StampSet stamps = close_users(block, queue);
+  FenceSet fences = close_users(block, queue);
   const std::lock_guard cache_lock(cache);
   const std::lock_guard central_lock(central_);
   central_.reserve_shared();
@@ -175,14 +175,14 @@ void Pool::deallocate_shared(Block& block, Timeline& queue, QueueCache& cache) {
   cache.count_free(block);
   cache.report(central_);
   notes_.forget(block);
-  central_.put_shared(&block, std::move(stamps));
+  central_.put_shared(&block, std::move(fences));
 }
 
 void Pool::deallocate_with_event(Block& block, Timeline& queue, QueueCache& cache) {
-  const Stamp stamp = queue.is_eager() ? queue.close() : queue.try_close();
+  const Fence fence = queue.has_event_per_free() ? queue.close() : queue.try_close();
   notes_.forget(block);
   cache.lock();
-  take_back(block, stamp, cache);
+  take_back(block, fence, cache);
 }
 
 void Pool::spill(const Block& surplus, Timeline& queue, QueueCache& cache) {
@@ -197,7 +197,7 @@ void Pool::spill(const Block& surplus, Timeline& queue, QueueCache& cache) {
   const bool is_event_due =
       cache.is_event_due(kBuckets[bucket].size * count, supply_.event_allowance());
   lock.unlock();
-  if (is_event_due && !queue.is_eager()) queue.try_close();
+  if (is_event_due && !queue.has_event_per_free()) queue.try_close();
 }
 
 void Pool::deallocate_on_host(Address address) {
@@ -205,14 +205,15 @@ void Pool::deallocate_on_host(Address address) {
   if (graphs_->deallocate(address, host)) return;
   Block& block = any_block(address);
   if (observer_ != nullptr) tell_of_free(address, block, host);
-  if (!block.stamp.timeline->is_host()) restamp(block, block.stamp.timeline->cover_from_outside());
+  if (!block.fence.timeline->is_host())
+    set_fence(block, block.fence.timeline->cover_from_outside());
   deallocate_watched(address, block, host);
 }
 
-// An inventory reads live blocks' stamps.
-void Pool::restamp(Block& block, Stamp stamp) {
+// An snapshot reads live blocks' fences.
+void Pool::set_fence(Block& block, Fence fence) {
   const std::lock_guard lock(central_);
-  block.stamp = stamp;
+  block.fence = fence;
 }
 
 void Pool::record_use(Address address, Timeline& queue) {
@@ -221,17 +222,17 @@ void Pool::record_use(Address address, Timeline& queue) {
 
 void Pool::add_user(Address address, Timeline& queue) {
   Block& block = any_block(address);
-  prepare_for_stamps_of(queue);
+  prepare_for_fences_of(queue);
   notes_.add_user(block, queue);
 }
 
-void Pool::add_work(Address address, const StampSet& work) {
+void Pool::add_work(Address address, const FenceSet& work) {
   Block& block = any_block(address);
-  for (const Stamp stamp : work) prepare_for_stamps_of(*stamp.timeline);
+  for (const Fence fence : work) prepare_for_fences_of(*fence.timeline);
   notes_.add_work(block, work);
 }
 
-void Pool::prepare_for_stamps_of(Timeline& queue) {
+void Pool::prepare_for_fences_of(Timeline& queue) {
   if (&queue != &queue.whole_device()) {
     cache_of(queue);
     return;

@@ -11,34 +11,34 @@
 #include <string>
 #include <string_view>
 
-#include "pool/block_map.hpp"
-#include "pool/cache_table.hpp"
-#include "pool/central.hpp"
-#include "pool/idle_release.hpp"
-#include "pool/inventory.hpp"
-#include "pool/loan.hpp"
-#include "pool/note_table.hpp"
-#include "pool/reclaimer.hpp"
-#include "pool/region_map.hpp"
-#include "pool/request.hpp"
-#include "pool/supply.hpp"
-#include "pool/ticker.hpp"
-#include "pool/timeline_table.hpp"
+#include "pool/adaptors/external_memory.hpp"
+#include "pool/base/ticker.hpp"
+#include "pool/caching/block_metadata.hpp"
+#include "pool/caching/cache_table.hpp"
+#include "pool/caching/central_heap.hpp"
+#include "pool/caching/heap_snapshot.hpp"
+#include "pool/caching/idle_release.hpp"
+#include "pool/caching/reclaimer.hpp"
+#include "pool/caching/slow_path.hpp"
+#include "pool/heap/block_map.hpp"
+#include "pool/heap/region_map.hpp"
+#include "pool/order/timeline_table.hpp"
+#include "pool/policy/request.hpp"
 
 namespace streampool::engine {
 
 class Debugger;
 class GraphTable;
 
-/// The engine's front: an allocation goes to the queue's cache, then to Central, then to Supply.
-/// Every call is thread-safe. A `queue` is promised or pinned for the length of the call.
+/// The engine's front: an allocation goes to the queue's cache, then to CentralHeap, then to
+/// SlowPath. Every call is thread-safe. A `queue` is promised or pinned for the length of the call.
 /// Destroying it does not wait: memory that it has not given back is left to the driver.
 class Pool : public Owner {
  public:
   /// Is told the size asked for, and says whether to try again.
   using OutOfMemoryHandler = std::function<bool(std::size_t)>;
 
-  Pool(const Surroundings& surroundings, const Settings& settings);
+  Pool(const PoolContext& context, const Settings& settings);
   ~Pool() override;
 
   /// `size` is from 1 to kMaxRequest, and `alignment` a power of two up to kMaxAlignment.
@@ -54,7 +54,7 @@ class Pool : public Owner {
       return deallocate_with_extras(address, queue);
     }
     Block* const block = BlockMap::find(address);
-    if (!is_live_at(block, address) || block->has_notes) [[unlikely]] {
+    if (!is_live_at(block, address) || block->has_metadata) [[unlikely]] {
       return deallocate_unusual(address, queue);
     }
     deallocate_pooled(*block, queue);
@@ -79,7 +79,7 @@ class Pool : public Owner {
   // These two are not for a graph's block.
   void add_user(Address address, Timeline& queue);
   /// The block's memory is also to await `work`.
-  void add_work(Address address, const StampSet& work);
+  void add_work(Address address, const FenceSet& work);
   /// Expires when the block is freed.
   std::weak_ptr<const void> lifetime_of(Address address);
 
@@ -97,19 +97,19 @@ class Pool : public Owner {
 
   /// For calls on capturing queues. The pool's own calls serve graphs' blocks on other queues.
   GraphTable& graphs() { return *graphs_; }
-  Supply& supply() { return supply_; }
+  SlowPath& supply() { return supply_; }
   IdleRelease& idle_release() { return idle_release_; }
   /// In time linear in the free blocks. Exact while no other thread uses the pool.
   Stats stats();
   /// It holds up every other call, for a time linear in all blocks.
-  Inventory inventory();
+  HeapSnapshot snapshot();
   std::size_t allocated_bytes();
   std::map<std::string, std::size_t> bytes_by_tag();
   /// What is free beyond `max_idle`.
   std::size_t excess_idle_bytes();
   void reset_peaks();
   /// Null unless the pool is over the program's own memory.
-  [[nodiscard]] const Loan* loan() const { return loan_ ? &*loan_ : nullptr; }
+  [[nodiscard]] const ExternalMemory* loan() const { return loan_ ? &*loan_ : nullptr; }
   [[nodiscard]] const Settings& settings() const { return settings_; }
 
  private:
@@ -163,34 +163,34 @@ class Pool : public Owner {
   [[nodiscard]] Address to_program(Address address) const {
     return loan_ ? loan_->from_shadow(address) : address;
   }
-  void restamp(Block& block, Stamp stamp);
+  void set_fence(Block& block, Fence fence);
 
   // For the debug knob.
-  std::unique_ptr<Debugger> make_debugger(const Surroundings& surroundings);
+  std::unique_ptr<Debugger> make_debugger(const PoolContext& context);
   void quarantine(Address address, Block& block, Timeline& queue);
-  void release_held(Block& block, const StampSet& work);
+  void release_held(Block& block, const FenceSet& work);
   std::unique_lock<Debugger> lock_debugger();
 
   void count(QueueCache& cache, Stats& stats);
   void count_the_rest(Stats& stats);
 
   [[gnu::cold]] QueueCache& add_queue(Timeline& queue);
-  void prepare_for_stamps_of(Timeline& queue);
+  void prepare_for_fences_of(Timeline& queue);
 
   // These four are called with the cache locked, and unlock it.
   Address allocate_uncached(std::size_t size, std::size_t alignment, QueueCache& cache,
                             std::size_t requested);
   void deallocate_lazily(Block& block, Timeline& queue, QueueCache& cache);
-  void take_back(Block& block, Stamp stamp, QueueCache& cache);
+  void take_back(Block& block, Fence fence, QueueCache& cache);
   void spill(const Block& surplus, Timeline& queue, QueueCache& cache);
 
   Block* take_quickly(const Request& request, Timeline& queue, std::unique_lock<QueueCache>& lock,
-                      std::unique_lock<Central>& central_lock);
-  StampSet close_users(const Block& block, Timeline& queue);
+                      std::unique_lock<CentralHeap>& central_lock);
+  FenceSet close_users(const Block& block, Timeline& queue);
   bool is_last_user(const Block& block, Timeline& queue);
   /// A framework's block may also be in use by any queue that was never declared.
   bool follows_all_work(const Block& block, Timeline& queue) {
-    return !queue.is_frameworks() && is_last_user(block, queue);
+    return !queue.is_framework() && is_last_user(block, queue);
   }
   bool make_room(std::size_t size, Retries& retries);
   bool await_dropped_graph(std::uint64_t& dropped_graphs);
@@ -200,7 +200,7 @@ class Pool : public Owner {
   void deallocate_with_event(Block& block, Timeline& queue, QueueCache& cache);
   [[noreturn]] void reject_pointer(Address address);
 
-  // Warm calls read these, so they stay off the cache lines that Central writes.
+  // Warm calls read these, so they stay off the cache lines that CentralHeap writes.
   CacheTable caches_;
   const bool is_plain_;
   const Settings settings_;
@@ -208,13 +208,13 @@ class Pool : public Owner {
   Observer* const observer_;
   /// Null unless AddressSanitizer sees the pool's memory.
   AsanView* const asan_;
-  std::optional<Loan> loan_;
+  std::optional<ExternalMemory> loan_;
   /// Null without the debug knob. It outlives the supply, through which other pools reach it.
   const std::unique_ptr<Debugger> debugger_;
-  alignas(128) Central central_;
+  alignas(128) CentralHeap central_;
   Reclaimer reclaimer_{central_, caches_};
-  alignas(128) Supply supply_;
-  NoteTable notes_;
+  alignas(128) SlowPath supply_;
+  BlockMetadata notes_;
   const std::unique_ptr<GraphTable> graphs_;
   std::atomic<std::size_t> freed_since_trim_{0};
 
@@ -226,7 +226,7 @@ class Pool : public Owner {
 };
 
 inline Address Pool::try_allocate_warm(std::size_t size, std::size_t alignment, QueueCache& cache) {
-  if (!cache.try_lock_as_favourite()) [[unlikely]] {
+  if (!cache.try_lock_biased()) [[unlikely]] {
     return 0;
   }
   const Address address = take_cached(Request(size, alignment), size, cache);
@@ -236,8 +236,8 @@ inline Address Pool::try_allocate_warm(std::size_t size, std::size_t alignment, 
 
 inline bool Pool::try_deallocate_warm(Address address, QueueCache& cache) {
   Block* const block = BlockMap::find(address);
-  if (!is_live_at(block, address) || block->has_notes || block->stamp.timeline != &cache.queue() ||
-      !cache.try_lock_as_favourite()) [[unlikely]] {
+  if (!is_live_at(block, address) || block->has_metadata ||
+      block->fence.timeline != &cache.queue() || !cache.try_lock_biased()) [[unlikely]] {
     return false;
   }
   deallocate_lazily(*block, cache.queue(), cache);
@@ -246,7 +246,7 @@ inline bool Pool::try_deallocate_warm(Address address, QueueCache& cache) {
 
 inline Address Pool::take_cached(const Request& request, std::size_t requested, QueueCache& cache) {
   Block* const block =
-      request.is_small() ? cache.pop_small(request.bucket()) : cache.pop_large(request.shape());
+      request.is_small() ? cache.pop_small(request.bucket()) : cache.pop_large(request.layout());
   if (block == nullptr) [[unlikely]] {
     return 0;
   }
@@ -265,14 +265,14 @@ inline Address Pool::allocate_pooled(std::size_t size, std::size_t alignment, Qu
 
 inline void Pool::deallocate_pooled(Block& block, Timeline& queue) {
   QueueCache& cache = cache_of(queue);
-  if (block.has_notes || !block.stamp.precedes(queue)) [[unlikely]] {
+  if (block.has_metadata || !block.fence.precedes(queue)) [[unlikely]] {
     return deallocate_shared(block, queue, cache);
   }
   deallocate_alone(block, queue, cache);
 }
 
 inline void Pool::deallocate_alone(Block& block, Timeline& queue, QueueCache& cache) {
-  if (queue.is_eager()) [[unlikely]] {
+  if (queue.has_event_per_free()) [[unlikely]] {
     return deallocate_with_event(block, queue, cache);
   }
   cache.lock();
@@ -288,14 +288,14 @@ inline void Pool::deallocate_lazily(Block& block, Timeline& queue, QueueCache& c
   take_back(block, queue.now(), cache);
 }
 
-inline void Pool::take_back(Block& block, Stamp stamp, QueueCache& cache) {
-  block.stamp = stamp;
+inline void Pool::take_back(Block& block, Fence fence, QueueCache& cache) {
+  block.fence = fence;
   block.is_live = false;
   cache.count_free(block);
   const Block* const surplus =
       block.is_small() ? cache.push_small(&block) : cache.push_large(&block);
   if (surplus != nullptr) [[unlikely]] {
-    return spill(*surplus, *stamp.timeline, cache);
+    return spill(*surplus, *fence.timeline, cache);
   }
   cache.unlock();
 }

@@ -6,12 +6,12 @@
 #include <utility>
 #include <vector>
 
-#include "pool/debug/asan_view.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "pool/debug/debugger.hpp"
+#include "pool/device/asan_view.hpp"
 #include "pool/graph/table.hpp"
-#include "pool/patience.hpp"
+#include "pool/order/poll_deadline.hpp"
 #include "pool/pool.hpp"
-#include "pool/undo.hpp"
 
 namespace streampool::engine {
 
@@ -24,15 +24,15 @@ Address Pool::allocate_with_extras(std::size_t size, std::size_t alignment, Time
     if (observer_ != nullptr) observer_->after_slow_call();
     return 0;
   }
-  Undo allocating([&] {
+  ScopeGuard allocating([&] {
     // A fill may be under way. A free on the host needs no further driver call.
-    restamp(*block, queue.is_host() ? queue.whole_device().now() : queue.try_close());
+    set_fence(*block, queue.is_host() ? queue.whole_device().now() : queue.try_close());
     deallocate_any(*block, device_.timelines().host());
   });
   const Address address = prepare_contents(*block, alignment, queue);
-  allocating.keep();
+  allocating.dismiss();
   if (observer_ != nullptr) {
-    observer_->on_allocated({address, size}, alignment, block->stamp);
+    observer_->on_allocated({address, size}, alignment, block->fence);
     if (supply_.driver_calls() != driver_calls) observer_->after_slow_call();
   }
   return address;
@@ -46,21 +46,21 @@ Block* Pool::allocate_any(std::size_t size, std::size_t alignment, Timeline& que
   return BlockMap::find(allocate_pooled(rounded, alignment, cache_of(queue), size));
 }
 
-// Gives the program's address. A new stamp keeps what is written from a queue that frees the block
+// Gives the program's address. A new fence keeps what is written from a queue that frees the block
 // unused.
 Address Pool::prepare_contents(Block& block, std::size_t alignment, Timeline& queue) {
   const Address start = to_program(block.address);
   const std::size_t size = block.requested;
   if (debugger_ != nullptr) {
     const Address address = start + Debugger::front_guard(alignment);
-    restamp(block, debugger_->admit(block, start, {address, size}, queue));
+    set_fence(block, debugger_->admit(block, start, {address, size}, queue));
     return address;
   }
   if (asan_ != nullptr) asan_->open({start, size});
   if (settings_.zero_init) {
     const std::size_t cleared = asan_ != nullptr ? size : round_up(size, kMinAlignment);
     device_.fill({start, cleared}, std::byte{0}, queue);
-    restamp(block, queue.cover());
+    set_fence(block, queue.cover());
   }
   return start;
 }
@@ -81,9 +81,9 @@ bool Pool::make_room(std::size_t size, Retries& retries) {
 bool Pool::await_dropped_graph(std::uint64_t& dropped_graphs) {
   constexpr std::chrono::nanoseconds kLongestNotice = std::chrono::milliseconds(100);
   const Family& family = device_.family();
-  Patience patience(device_.backend().queues(), std::min(settings_.max_wait, kLongestNotice));
+  PollDeadline deadline(device_.backend().queues(), std::min(settings_.max_wait, kLongestNotice));
   while (family.dropped_graph_count() == dropped_graphs) {
-    if (family.graph_count() == dropped_graphs || !patience.pause()) return false;
+    if (family.graph_count() == dropped_graphs || !deadline.pause()) return false;
   }
   dropped_graphs = family.dropped_graph_count();
   return true;
@@ -103,9 +103,9 @@ void Pool::deallocate_watched(Address address, Block& block, Timeline& queue) {
   const Extent extent{address, block.requested};
   follows_all_work(block, queue) ? asan_->close_behind(extent, queue)
                                  : asan_->close(extent, close_users(block, queue));
-  Undo closing([&] { asan_->open(extent); });
+  ScopeGuard closing([&] { asan_->open(extent); });
   deallocate_any(block, queue);
-  closing.keep();
+  closing.dismiss();
 }
 
 void Pool::tell_of_free(Address address, const Block& block, Timeline& queue) {
@@ -113,8 +113,8 @@ void Pool::tell_of_free(Address address, const Block& block, Timeline& queue) {
   notes_.for_each_user(block, queue, [&](Timeline& user) {
     users.push_back(user.is_raw() ? &user.whole_device() : &user);
   });
-  Timeline* const origin = block.stamp.timeline;
-  if (queue.is_host() && !origin->is_eager() && origin != &queue) users.push_back(origin);
+  Timeline* const origin = block.fence.timeline;
+  if (queue.is_host() && !origin->has_event_per_free() && origin != &queue) users.push_back(origin);
   observer_->on_free({address, block.requested}, queue, users);
 }
 
@@ -149,14 +149,14 @@ std::size_t Pool::excess_idle_bytes() {
 Block* Pool::allocate_unpooled(std::size_t size, std::size_t alignment, Timeline& queue,
                                std::size_t requested) {
   QueueCache& cache = cache_of(queue);
-  const Shape shape{round_up(size, kMinAlignment), std::max(alignment, kMinAlignment)};
+  const Layout layout{round_up(size, kMinAlignment), std::max(alignment, kMinAlignment)};
   Block* block = nullptr;
   Misses cost{.count = 1};
   Retries retries{.dropped_graphs = device_.family().dropped_graph_count()};
-  while ((block = supply_.obtain_unpooled(shape, cost)) == nullptr) {
+  while ((block = supply_.obtain_unpooled(layout, cost)) == nullptr) {
     if (!make_room(requested, retries)) return nullptr;
   }
-  block->stamp = {&queue, 0};
+  block->fence = {&queue, 0};
   const std::lock_guard cache_lock(cache);
   const std::lock_guard central_lock(central_);
   hand_out(*block, requested, cache);
@@ -167,14 +167,14 @@ Block* Pool::allocate_unpooled(std::size_t size, std::size_t alignment, Timeline
 
 void Pool::deallocate_unpooled(Block& block, Timeline& queue) {
   QueueCache& cache = cache_of(queue);
-  StampSet stamps = close_users(block, queue);
+  FenceSet fences = close_users(block, queue);
   notes_.forget(block);
   {
     const std::lock_guard cache_lock(cache);
     const std::lock_guard central_lock(central_);
     cache.count_free(block);
     cache.report(central_);
-    supply_.unpooled().retire(block, std::move(stamps));
+    supply_.unpooled().retire(block, std::move(fences));
   }
   logging_failure("giving back an unpooled block", [&] {
     // Only for a synchronous free is it worth asking the queues.

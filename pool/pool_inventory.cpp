@@ -10,9 +10,9 @@
 namespace streampool::engine {
 namespace {
 
-Inventory::Item free_item(Extent extent, Stamp stamp) {
-  if (stamp.is_finished()) return {extent, Inventory::State::kCached};
-  return {extent, Inventory::State::kPending, 0, stamp.timeline};
+HeapSnapshot::Item free_item(Extent extent, Fence fence) {
+  if (fence.is_finished()) return {extent, HeapSnapshot::State::kCached};
+  return {extent, HeapSnapshot::State::kPending, 0, fence.timeline};
 }
 
 std::vector<Extent> pieces_of(const Block& block) {
@@ -27,14 +27,14 @@ std::vector<Extent> pieces_of(const Block& block) {
 
 }  // namespace
 
-// Under the cache's lock and Central's.
+// Under the cache's lock and CentralHeap's.
 void Pool::count(QueueCache& cache, Stats& stats) {
   cache.report(central_);
   stats.hits = std::accumulate(cache.hits().begin(), cache.hits().end(), stats.hits);
   for (const Misses& misses : cache.misses()) stats.misses += misses.count;
 }
 
-// Under the debugger's lock and Central's, after all caches.
+// Under the debugger's lock and CentralHeap's, after all caches.
 void Pool::count_the_rest(Stats& stats) {
   stats.requested_bytes = central_.usage().requested();
   stats.allocated_bytes = central_.usage().bytes();
@@ -53,17 +53,17 @@ void Pool::count_the_rest(Stats& stats) {
 
 Stats Pool::stats() {
   Stats stats;
-  const auto count_free = [&](Extent extent, Stamp stamp, const Block* /*block*/ = nullptr) {
-    if (!stamp.is_finished()) stats.pending_bytes += extent.size;
+  const auto count_free = [&](Extent extent, Fence fence, const Block* /*block*/ = nullptr) {
+    if (!fence.is_finished()) stats.pending_bytes += extent.size;
   };
-  const auto count_block = [&](const Block& block, Stamp stamp) {
-    count_free({block.address, block.size}, stamp);
+  const auto count_block = [&](const Block& block, Fence fence) {
+    count_free({block.address, block.size}, fence);
   };
   caches_.for_each([&](QueueCache& cache) {
     const std::lock_guard cache_lock(cache);
     const std::lock_guard central_lock(central_);
     count(cache, stats);
-    cache.for_each([&](const Block& block) { count_block(block, block.stamp); });
+    cache.for_each([&](const Block& block) { count_block(block, block.fence); });
   });
   const std::unique_lock debugger_lock = lock_debugger();
   const std::lock_guard lock(central_);
@@ -102,8 +102,8 @@ std::map<std::string, std::size_t> Pool::bytes_by_tag() {
   return bytes;
 }
 
-Inventory Pool::inventory() {
-  Inventory all;
+HeapSnapshot Pool::snapshot() {
+  HeapSnapshot all;
   const std::unique_lock debugger_lock = lock_debugger();
   std::unique_lock caches_lock(caches_);
   std::unique_lock central_lock(central_);
@@ -111,16 +111,16 @@ Inventory Pool::inventory() {
     count(cache, all.stats);
     all.queues.push_back({&cache.queue(), cache.reported().peak(), cache.hits(), cache.misses()});
     cache.for_each([&](const Block& block) {
-      all.items.push_back(free_item({block.address, block.size}, block.stamp));
+      all.items.push_back(free_item({block.address, block.size}, block.fence));
       all.items.back().queue = &cache.queue();
       all.items.back().pieces = pieces_of(block);
     });
   });
   count_the_rest(all.stats);
 
-  const auto add_free = [&](Extent extent, Stamp stamp = {}, const Block* block = nullptr) {
+  const auto add_free = [&](Extent extent, Fence fence = {}, const Block* block = nullptr) {
     if (extent.size == 0) return;
-    all.items.push_back(free_item(extent, stamp));
+    all.items.push_back(free_item(extent, fence));
     if (block != nullptr) all.items.back().pieces = pieces_of(*block);
   };
   std::unordered_map<const Block*, std::string> tags;
@@ -130,9 +130,9 @@ Inventory Pool::inventory() {
     const std::size_t guard = debugger_ ? debugger_->front_guard_at(to_program(block.address)) : 0;
     add_free({block.address, guard});
     all.items.push_back({{block.address + guard, block.size - guard},
-                         Inventory::State::kLive,
+                         HeapSnapshot::State::kLive,
                          block.requested,
-                         block.stamp.timeline,
+                         block.fence.timeline,
                          tag != tags.end() ? tag->second : "",
                          pieces_of(block)});
   };
@@ -146,18 +146,18 @@ Inventory Pool::inventory() {
     add_free({end, allocation.end() - end});
   });
   if (debugger_ != nullptr) {
-    debugger_->for_each_held([&](const Block& block, Stamp stamp) {
+    debugger_->for_each_held([&](const Block& block, Fence fence) {
       const std::optional<RegionMap::Region> allocation =
           is_unpooled(block.requested) ? RegionMap::find(block.address) : std::nullopt;
-      add_free(allocation ? allocation->extent : Extent{block.address, block.size}, stamp, &block);
+      add_free(allocation ? allocation->extent : Extent{block.address, block.size}, fence, &block);
     });
   }
   central_lock.unlock();
   caches_lock.unlock();
 
-  for (Inventory::Item& item : all.items) {
+  for (HeapSnapshot::Item& item : all.items) {
     item.extent.address = to_program(item.extent.address);
-    if (item.state == Inventory::State::kPending) all.stats.pending_bytes += item.extent.size;
+    if (item.state == HeapSnapshot::State::kPending) all.stats.pending_bytes += item.extent.size;
   }
   return all;
 }

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "pool/base/failure.hpp"
 #include "pool/debug/debugger.hpp"
-#include "pool/failure.hpp"
 #include "pool/graph/table.hpp"
 #include "pool/pool.hpp"
 
@@ -16,7 +16,7 @@ namespace {
 constexpr const char* kAlreadyFree = "is already free: a double free, or a use after free";
 
 /// The address by which a pool knows one of the program's.
-Address to_engine(const Loan* loan, Address address) {
+Address to_engine(const ExternalMemory* loan, Address address) {
   return loan != nullptr ? loan->to_shadow(address) : address;
 }
 
@@ -53,7 +53,7 @@ std::optional<Extent> Pool::find_with_guards(Address address) {
     return Extent{address - (known - block->address), block->requested};
   };
 
-  // Central's lock keeps a block's record from going. The search is too long to hold it for.
+  // CentralHeap's lock keeps a block's record from going. The search is too long to hold it for.
   for (Address probe = known;
        (probe = BlockMap::nearest_entry(probe, region->extent.address)) != 0;) {
     const std::lock_guard lock(central_);
@@ -84,11 +84,10 @@ void Pool::reject_pointer(Address address) {
   }
   if (debugger_ != nullptr) {
     // Even if its memory has gone back since, or has become part of another block.
-    const std::optional<Biography> freed = debugger_->biography_of(address);
+    const std::optional<AllocationRecord> freed = debugger_->record_of(address);
     if (freed && freed->free != nullptr && (!region || region->owner == this)) {
       cause = kAlreadyFree + describe_stacks(*freed);
-    } else if (const auto outer =
-                   named != address ? debugger_->biography_of(named) : std::nullopt) {
+    } else if (const auto outer = named != address ? debugger_->record_of(named) : std::nullopt) {
       cause += describe_stacks(*outer);
     }
   }

@@ -32,7 +32,8 @@ void* allocate_on_stream(const Pool& pool, std::size_t size, CUstream_st* stream
   if (const auto* const promise = Promises::find(Promises::key_of(meant, context))) {
     return pool.allocate(size, promise->queue, alignment);
   }
-  return publicly([&] { return raw_streams(pool).allocate(size, to_handle(meant), alignment); });
+  return translate_errors(
+      [&] { return raw_streams(pool).allocate(size, to_handle(meant), alignment); });
 }
 
 void deallocate_on_stream(const Pool& pool, void* block, CUstream_st* stream) {
@@ -43,7 +44,7 @@ void deallocate_on_stream(const Pool& pool, void* block, CUstream_st* stream) {
     return pool.deallocate(block, promise->queue);
   }
   if (Access::state(pool)->device()->is_inherited()) return;
-  publicly([&] { raw_streams(pool).deallocate(block, to_handle(meant)); });
+  translate_errors([&] { raw_streams(pool).deallocate(block, to_handle(meant)); });
 }
 
 void log_failed_free(const std::exception& failure) noexcept {

@@ -11,7 +11,7 @@ std::size_t Budget::limit() const noexcept { return state_->limit(); }
 
 void Budget::set_limit(std::size_t limit) const {
   state_->check_is_own();
-  detail::publicly([&] { state_->set_limit(limit); });
+  detail::translate_errors([&] { state_->set_limit(limit); });
 }
 
 std::size_t Budget::reserved_bytes() const noexcept { return state_->reserved(); }

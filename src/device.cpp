@@ -16,7 +16,7 @@ namespace {
 
 using detail::Access;
 using detail::DeviceState;
-using detail::publicly;
+using detail::translate_errors;
 
 engine::Reach to_engine(MemoryScope scope) {
   switch (scope) {
@@ -55,20 +55,20 @@ std::string_view to_string(Backend backend) {
 }
 
 BackendInfo backend_info(Backend backend) {
-  engine::Probe found = publicly([&] { return detail::probe(backend); });
+  engine::Probe found = translate_errors([&] { return detail::probe(backend); });
   return {found.device_count, std::move(found.detail)};
 }
 
 Device::Device(Backend backend, int ordinal)
-    : state_(publicly([&] { return detail::open_device(backend, ordinal); })) {}
+    : state_(translate_errors([&] { return detail::open_device(backend, ordinal); })) {}
 
 Device Device::wrap(Backend backend, void* native_context, void* native_device) {
-  return Device(
-      publicly([&] { return detail::wrap_device(backend, native_context, native_device); }));
+  return Device(translate_errors(
+      [&] { return detail::wrap_device(backend, native_context, native_device); }));
 }
 
 Device Device::custom(const streampool_backend_ops_t& ops, void* state) {
-  return Device(publicly([&] { return detail::make_custom_device(ops, state); }));
+  return Device(translate_errors([&] { return detail::make_custom_device(ops, state); }));
 }
 
 Backend Device::backend() const noexcept { return state_->kind(); }
@@ -76,7 +76,7 @@ Backend Device::backend() const noexcept { return state_->kind(); }
 int Device::ordinal() const { return state_->unchecked_backend().ordinal(); }
 
 std::string Device::name() const {
-  return publicly([&] { return state_->backend().name(); });
+  return translate_errors([&] { return state_->backend().name(); });
 }
 
 void* Device::native() const { return state_->unchecked_backend().native_context(); }
@@ -85,7 +85,7 @@ void* Device::native_device() const { return state_->unchecked_backend().native_
 
 std::vector<Device> Device::sub_devices() const {
   std::vector<Device> devices;
-  for (DeviceState* device : publicly([&] { return state_->sub_devices(); })) {
+  for (DeviceState* device : translate_errors([&] { return state_->sub_devices(); })) {
     devices.push_back(Device(device->share()));
   }
   return devices;
@@ -93,30 +93,31 @@ std::vector<Device> Device::sub_devices() const {
 
 MemoryInfo Device::memory_info() const {
   const engine::MemoryInfo info =
-      publicly([&] { return state_->memory_home().backend().memory().info(); });
+      translate_errors([&] { return state_->memory_home().backend().memory().info(); });
   return {info.free_bytes, info.total_bytes};
 }
 
 void Device::synchronize() const {
-  publicly([&] {
+  translate_errors([&] {
     state_->engine().timelines().synchronize();
     detail::PoolManager::instance().release_excess(*state_);
   });
 }
 
 bool Device::supports(MemoryKind kind) const {
-  return publicly([&] { return state_->backend().memory_of(detail::to_engine(kind)) != nullptr; });
+  return translate_errors(
+      [&] { return state_->backend().memory_of(detail::to_engine(kind)) != nullptr; });
 }
 
 MemoryCapabilities Device::capabilities(MemoryScope scope) const {
   const auto [access, atomic, concurrent, concurrent_atomic] =
-      publicly([&] { return state_->backend().capabilities(to_engine(scope)); });
+      translate_errors([&] { return state_->backend().capabilities(to_engine(scope)); });
   return {access, atomic, concurrent, concurrent_atomic};
 }
 
 Pool Device::default_pool(MemoryKind kind) const {
-  return Access::handle<Pool>(
-      publicly([&] { return detail::make_state<detail::PoolState>(state_->default_pool(kind)); }));
+  return Access::handle<Pool>(translate_errors(
+      [&] { return detail::make_state<detail::PoolState>(state_->default_pool(kind)); }));
 }
 
 bool Device::can_access_peer(const Device& owner) const {
@@ -126,13 +127,13 @@ bool Device::can_access_peer(const Device& owner) const {
   const bool reaches_pages =
       own.backend().pages() != nullptr || theirs.backend().pages() == nullptr;
   return &own != &theirs && &own.family() == &theirs.family() && reaches_pages &&
-         publicly([&] { return own.backend().can_access_peer(theirs.backend()); });
+         translate_errors([&] { return own.backend().can_access_peer(theirs.backend()); });
 }
 
 void Device::enable_peer_access(const Device& owner) const {
   DeviceState& own = memory_home(*this);
   DeviceState& theirs = memory_home(owner);
-  publicly([&] {
+  translate_errors([&] {
     if (&own == &theirs) {
       detail::reject_argument(fmt::format("{} is not its own peer", own.label()));
     }
@@ -149,7 +150,7 @@ void Device::enable_peer_access(const Device& owner) const {
 void Device::disable_peer_access(const Device& owner) const {
   DeviceState& own = memory_home(*this);
   DeviceState& theirs = memory_home(owner);
-  publicly([&] {
+  translate_errors([&] {
     if (!theirs.engine().has_peer(own.engine())) {
       detail::reject_argument(
           fmt::format("{} has no peer access to {} to disable", own.label(), theirs.label()));

@@ -13,7 +13,7 @@
 #include "backends/host/host_backend.hpp"
 #include "backends/level_zero/level_zero_backend.hpp"
 #include "backends/sim/sim_backend.hpp"
-#include "pool/ticker.hpp"
+#include "pool/base/ticker.hpp"
 #include "src/errors.hpp"
 
 namespace streampool::detail {

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 #include "src/device_state.hpp"
 
 namespace streampool::detail {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "src/errors.hpp"
 #include "src/pool_manager.hpp"
 
@@ -101,9 +101,9 @@ void FamilyState::announce_capture() {
   const bool is_first = !engine_.is_capture_announced();
   engine_.count_announced_captures(1);
   if (!is_first) return;
-  engine::Undo counting([&] { engine_.count_announced_captures(-1); });
+  engine::ScopeGuard counting([&] { engine_.count_announced_captures(-1); });
   for (DeviceState* device : devices()) device->engine().timelines().prepare_for_capture();
-  counting.keep();
+  counting.dismiss();
 }
 
 void FamilyState::withdraw_capture() {
@@ -115,7 +115,7 @@ void FamilyState::withdraw_capture() {
 
 void await_whole_device(engine::QueueProvider& queues) {
   const engine::EventHandle event = queues.record_all(engine::EventHandle::kNone);
-  const engine::Undo recording([&] { queues.destroy_event(event); });
+  const engine::ScopeGuard recording([&] { queues.destroy_event(event); });
   queues.await(event);
 }
 

@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "pool/device.hpp"
+#include "pool/device/device.hpp"
 #include "src/import_table.hpp"
 #include "src/inherited.hpp"
 #include "src/memory_kind.hpp"
@@ -98,7 +98,7 @@ class DeviceState {
 };
 
 /// Devices that share host memory and events. They come and go together, since a pool of one may
-/// carry stamps of any.
+/// carry fences of any.
 ///
 /// Users' handles keep it in use, and its pools close once the last has gone. The pools themselves
 /// only keep it in being.

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "pool/failure.hpp"
-#include "pool/log.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/base/log.hpp"
 #include "streampool/error.hpp"
 
 namespace streampool::detail {
@@ -14,7 +14,7 @@ namespace streampool::detail {
 
 /// Runs `call`, and turns the engine's exception into the public one.
 template <typename Call>
-decltype(auto) publicly(Call call) {
+decltype(auto) translate_errors(Call call) {
   try {
     return call();
   } catch (const engine::Failure& failure) {

@@ -41,7 +41,7 @@ class GraphMemoryState {
 namespace {
 
 using detail::Access;
-using detail::publicly;
+using detail::translate_errors;
 
 std::vector<GraphMemory::Block> to_blocks(const std::vector<engine::Extent>& extents) {
   std::vector<GraphMemory::Block> blocks;
@@ -74,7 +74,7 @@ void* GraphMemory::allocate(std::size_t size, const Queue& queue, std::size_t al
   const detail::QueueState& user = *Access::state(queue);
   engine::GraphTable& table = state_->table();
   const engine::GraphTable::Heap& heap = state_->heap();
-  const engine::Address address = publicly([&] {
+  const engine::Address address = translate_errors([&] {
     state_->engine().check_serves(*user.device());
     return user.with_timeline(
         [&](engine::Timeline& timeline) { return table.allocate(heap, size, alignment, timeline); },
@@ -95,7 +95,7 @@ void GraphMemory::restore(const std::vector<Block>& blocks) const {
   for (const Block& block : blocks) {
     extents.push_back(detail::checked_extent("a block", block.address, block.size));
   }
-  publicly([&] { state_->table().restore(state_->heap(), std::move(extents)); });
+  translate_errors([&] { state_->table().restore(state_->heap(), std::move(extents)); });
 }
 
 Capture::Capture(const Device& device) : device_(device) {
@@ -103,7 +103,7 @@ Capture::Capture(const Device& device) : device_(device) {
   if (state.backend().captures() == nullptr) {
     throw Error(ErrorCode::unsupported, fmt::format("{} cannot capture graphs", state.label()));
   }
-  publicly([&] { state.family().announce_capture(); });
+  translate_errors([&] { state.family().announce_capture(); });
 }
 
 Capture::Capture(const Queue& origin, const GraphMemory& memory) : Capture(origin.device()) {

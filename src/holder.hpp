@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "pool/units.hpp"
+#include "pool/base/units.hpp"
 #include "src/device_state.hpp"
 
 namespace streampool::detail {

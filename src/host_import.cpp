@@ -13,7 +13,7 @@ namespace streampool {
 namespace {
 
 using detail::Access;
-using detail::publicly;
+using detail::translate_errors;
 
 void check_is_on_host(engine::Address address) {
   const auto holder = detail::PoolManager::instance().holder_of(address);
@@ -28,7 +28,8 @@ void check_is_on_host(engine::Address address) {
 void release(const Device& device, const void* memory, std::optional<std::size_t> size) {
   if (Access::state(device)->is_inherited()) return;
   const auto start = reinterpret_cast<engine::Address>(memory);
-  if (!publicly([&] { return Access::state(device)->family().imports().remove(start, size); })) {
+  if (!translate_errors(
+          [&] { return Access::state(device)->family().imports().remove(start, size); })) {
     throw Error(ErrorCode::invalid_pointer,
                 fmt::format("unmatched release: no import starts at {:#x}", start));
   }
@@ -41,7 +42,7 @@ void import_host_memory(const Device& device, const void* memory, std::size_t si
   if (size == 0) detail::reject_argument("the size to import is 0");
   check_is_on_host(range.address);
   detail::DeviceState& state = *Access::state(device);
-  publicly([&] {
+  translate_errors([&] {
     engine::ImportProvider* const provider = state.backend().imports();
     if (provider == nullptr) {
       throw Error(ErrorCode::unsupported,

@@ -5,7 +5,7 @@
 #include <limits>
 #include <mutex>
 
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::detail {
 
@@ -16,12 +16,12 @@ void ImportTable::add(engine::ImportProvider& provider, Extent range) {
   const std::lock_guard lock(change_mutex_);
   provider_ = &provider;
   const auto added = ranges_.emplace(range.address, range.size);
-  engine::Undo adding([&] {
+  engine::ScopeGuard adding([&] {
     ranges_.erase(added);
     update_spans(range);
   });
   update_spans(range);
-  adding.keep();
+  adding.dismiss();
 }
 
 bool ImportTable::remove(Address start, std::optional<std::size_t> size) {
@@ -120,7 +120,7 @@ void ImportTable::update_spans(Extent changed) {
   const Extent area = area_around(changed);
   const std::vector<Extent> wanted = join_ranges_in(area);
   set_changing(area);
-  const engine::Undo changing([&] { set_changing({}); });
+  const engine::ScopeGuard changing([&] { set_changing({}); });
   release_spans(area, wanted);
 
   // All are listed before any can fail, so that every range lies in a span whatever happens.

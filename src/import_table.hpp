@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::detail {
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <utility>
 
-#include "pool/fork.hpp"
+#include "pool/base/fork.hpp"
 #include "streampool/device.hpp"
 
 namespace streampool::detail {

@@ -13,7 +13,7 @@ namespace {
 using detail::Access;
 using detail::ManagedPool;
 using detail::PoolManager;
-using detail::publicly;
+using detail::translate_errors;
 using engine::Address;
 
 /// The default pool that has a live block at `address`, if a quick look can tell.
@@ -32,7 +32,7 @@ template <typename Call>
 void with_pool_of(void* block, Call call) {
   if (block == nullptr) return;
   const auto address = reinterpret_cast<Address>(block);
-  publicly([&] {
+  translate_errors([&] {
     if (ManagedPool* const pool = lasting_pool_of(address)) {
       if (!pool->is_inherited()) call(*pool, address);
       return;
@@ -59,7 +59,7 @@ void with_pool_of(void* block, Call call) {
 
 void* allocate(std::size_t size, MemoryKind kind, const Queue& queue, std::size_t alignment) {
   const detail::QueueState& state = *Access::state(queue);
-  ManagedPool* const pool = publicly([&] { return &state.device()->default_pool(kind); });
+  ManagedPool* const pool = translate_errors([&] { return &state.device()->default_pool(kind); });
   return detail::allocate_on(*pool, size, state, alignment);
 }
 

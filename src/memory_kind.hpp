@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 #include "streampool/memory_kind.hpp"
 
 namespace streampool::detail {

@@ -105,7 +105,7 @@ std::string advise(engine::Pool& pool, const engine::Stats& stats, engine::Memor
 void report_out_of_memory(engine::Pool& pool, std::size_t size) {
   const engine::Stats stats = pool.stats();
   const Quota& quota = pool.supply().quota();
-  const engine::MemoryInfo device = publicly([&] { return quota.ask_device(); });
+  const engine::MemoryInfo device = translate_errors([&] { return quota.ask_device(); });
   throw OutOfMemory(fmt::format(
       "out of memory: asked for {} bytes ({})\n"
       "  the pool has {} allocated, {} pending and {} cached, in {} reserved\n"

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <optional>
 
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "src/access.hpp"
 #include "src/errors.hpp"
 #include "src/queue_state.hpp"
@@ -25,21 +25,21 @@ class Lanes {
   Event run(const std::vector<Event>& after, const std::function<void(const Queue&)>& enqueue) {
     Access::state(device_)->check_is_own();
     for (const Event& event : after) {
-      publicly([&] { check_can_wait(*Access::state(device_), *Access::state(event)); });
+      translate_errors([&] { check_can_wait(*Access::state(device_), *Access::state(event)); });
       if (Access::state(event)->is_captured()) {
         throw Error(ErrorCode::unsupported, "an out-of-order queue cannot join a graph capture");
       }
     }
     const auto lane = take(after);
     std::optional<Event> end;
-    const engine::Undo taking([&] { give_back(lane, end); });
+    const engine::ScopeGuard taking([&] { give_back(lane, end); });
     // After a failure too, the lane's last event has to cover what it was given.
-    engine::Undo enqueuing([&] { end = lane->queue.record(); });
+    engine::ScopeGuard enqueuing([&] { end = lane->queue.record(); });
     for (const Event& event : after) {
       if (event != lane->last) lane->queue.wait(event);
     }
     enqueue(lane->queue);
-    enqueuing.keep();
+    enqueuing.dismiss();
     end = lane->queue.record();
     return *end;
   }
@@ -107,10 +107,10 @@ OutOfOrderQueue::Allocation OutOfOrderQueue::allocate(const Pool& pool, std::siz
                                                       std::size_t alignment) const {
   void* block = nullptr;
   // If the event fails. The lane allocated the block, so a synchronous free waits for it.
-  engine::Undo allocating([&] { pool.deallocate_sync(block); });
+  engine::ScopeGuard allocating([&] { pool.deallocate_sync(block); });
   const Event ready =
       lanes_->run(after, [&](const Queue& lane) { block = pool.allocate(size, lane, alignment); });
-  allocating.keep();
+  allocating.dismiss();
   return {block, ready};
 }
 

@@ -15,16 +15,16 @@ namespace streampool::detail {
 namespace {
 
 namespace fs = std::filesystem;
-using engine::Descriptor;
+using engine::UniqueFd;
 
 /// As many as the kernel follows.
 constexpr int kMaxLinks = 40;
 
 [[noreturn]] void fail(int error) { throw std::system_error(error, std::generic_category()); }
 
-Descriptor checked(int number) {
+UniqueFd checked(int number) {
   if (number < 0) fail(errno);
-  return Descriptor(number);
+  return UniqueFd(number);
 }
 
 fs::path folder_of(const fs::path& path) { return path.parent_path() / "."; }
@@ -65,7 +65,7 @@ fs::path follow_links(fs::path path) {
 
 bool names_descriptor(const fs::path& path) { return is_descriptor_link(follow_links(path)); }
 
-Descriptor continue_descriptor(const fs::path& path) {
+UniqueFd continue_descriptor(const fs::path& path) {
   const fs::path link = follow_links(path);
   if (is_of_this_process(link)) {
     const int number = std::stoi(link.filename());
@@ -76,7 +76,7 @@ Descriptor continue_descriptor(const fs::path& path) {
   return checked(open(link.c_str(), O_WRONLY | O_APPEND | O_NOCTTY | O_CLOEXEC));
 }
 
-void write_all(const Descriptor& file, std::string_view bytes) {
+void write_all(const UniqueFd& file, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = write(file.number(), bytes.data(), bytes.size());
     if (written >= 0) {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "pool/descriptor.hpp"
+#include "pool/base/unique_fd.hpp"
 
 namespace streampool::detail {
 
@@ -17,8 +17,8 @@ bool names_descriptor(const std::filesystem::path& path);
 // These two throw std::system_error.
 
 /// For a path that names a descriptor. Writes come after all that its file holds.
-engine::Descriptor continue_descriptor(const std::filesystem::path& path);
+engine::UniqueFd continue_descriptor(const std::filesystem::path& path);
 /// Waits for room, also where the descriptor does not block.
-void write_all(const engine::Descriptor& file, std::string_view bytes);
+void write_all(const engine::UniqueFd& file, std::string_view bytes);
 
 }  // namespace streampool::detail

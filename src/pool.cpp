@@ -19,10 +19,10 @@ namespace {
 
 using detail::Access;
 using detail::PoolState;
-using detail::publicly;
+using detail::translate_errors;
 
 std::shared_ptr<PoolState> open(const Device& device, const detail::PoolRequest& request) {
-  return publicly(
+  return translate_errors(
       [&] { return detail::PoolManager::instance().open(*Access::state(device), request); });
 }
 
@@ -78,7 +78,7 @@ void* Pool::try_allocate(std::size_t size, const Queue& queue,
 
 void* Pool::allocate_sync(std::size_t size, std::size_t alignment) const {
   if (!detail::needs_memory(size, alignment)) return nullptr;
-  return publicly([&] {
+  return translate_errors([&] {
     return detail::allocate_or_throw(state_->engine(), size, alignment,
                                      state_->device()->engine().timelines().host());
   });
@@ -93,7 +93,8 @@ void* Pool::allocate_sync(std::size_t size, std::size_t alignment) const {
 
 void Pool::deallocate_sync(void* block) const {
   if (block == nullptr || state_->device()->is_inherited()) return;
-  publicly([&] { state_->engine().deallocate_on_host(std::bit_cast<engine::Address>(block)); });
+  translate_errors(
+      [&] { state_->engine().deallocate_on_host(std::bit_cast<engine::Address>(block)); });
 }
 
 void Pool::record_use(void* block, const Queue& queue) const {
@@ -111,11 +112,12 @@ void Pool::set_tag(void* block, std::string_view tag) const {
     detail::reject_argument("the tag has a control character, such as a line end");
   }
   if (block == nullptr) return;
-  publicly([&] { state_->engine().set_tag(std::bit_cast<engine::Address>(block), tag); });
+  translate_errors([&] { state_->engine().set_tag(std::bit_cast<engine::Address>(block), tag); });
 }
 
 std::size_t Pool::trim_to(std::size_t reserved_bytes) const {
-  return publicly([&] { return state_->engine().supply().trim_to(reserved_bytes); }).released_bytes;
+  return translate_errors([&] { return state_->engine().supply().trim_to(reserved_bytes); })
+      .released_bytes;
 }
 
 std::size_t Pool::limit() const noexcept {
@@ -124,7 +126,7 @@ std::size_t Pool::limit() const noexcept {
 
 void Pool::set_limit(std::size_t limit) const {
   check_not_on_loan(*state_, "limit");
-  publicly([&] { state_->engine().supply().set_limit(limit); });
+  translate_errors([&] { state_->engine().supply().set_limit(limit); });
 }
 
 std::size_t Pool::release_threshold() const noexcept {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "pool/patience.hpp"
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
+#include "pool/order/poll_deadline.hpp"
 #include "src/config.hpp"
 #include "src/errors.hpp"
 
@@ -40,27 +40,27 @@ std::shared_ptr<ManagedPool> make(const PoolDescriptor& descriptor, DeviceState&
     settings.initial_size = 0;
     settings.max_poolable_size = engine::kUnlimited;
     settings.limit = std::min(settings.limit, request.loan->size);
-    if (settings.limit < engine::Loan::kMinSize) {
+    if (settings.limit < engine::ExternalMemory::kMinSize) {
       reject_argument(
           fmt::format("{} bytes are too few for a pool: it needs 64 KiB", settings.limit));
     }
   }
   config::check_consistency(settings);
   DeviceState& home = device.memory_home();
-  engine::Surroundings surroundings{home.engine(), to_engine(descriptor.kind), request.budget,
-                                    request.loan};
-  if (request.loan) surroundings.loan->size = settings.limit;
+  engine::PoolContext context{home.engine(), to_engine(descriptor.kind), request.budget,
+                              request.loan};
+  if (request.loan) context.loan->size = settings.limit;
   std::unique_ptr<Recorder> recorder;
   if (!config.record.empty()) {
     engine::Settings recorded = settings;
-    recorded.mapping = engine::Backing::choose_mapper(surroundings, settings.mapping) != nullptr
+    recorded.mapping = engine::PageHeap::choose_mapper(context, settings.mapping) != nullptr
                            ? engine::Mapping::kOn
                            : engine::Mapping::kOff;
     recorder = std::make_unique<Recorder>(config.record, recorded, home.family().engine());
-    surroundings.observer = recorder.get();
+    context.observer = recorder.get();
   }
   auto pool =
-      std::make_shared<ManagedPool>(descriptor, home, surroundings, settings, std::move(recorder));
+      std::make_shared<ManagedPool>(descriptor, home, context, settings, std::move(recorder));
   const bool is_pooling = settings.max_poolable_size != 0;
   if (is_pooling && settings.initial_size != 0 && !pool->supply().take_initial_size()) {
     throw OutOfMemory(fmt::format("out of memory: cannot reserve the initial_size of {} bytes",
@@ -137,7 +137,7 @@ ManagedPool& PoolManager::standing_pool(Owner owner, DeviceState& device, Memory
 }
 
 void PoolManager::wind_down(ManagedPool& pool) {
-  const engine::Undo keeping([&] { forget_if_empty(pool); });
+  const engine::ScopeGuard keeping([&] { forget_if_empty(pool); });
   if (!pool.supply().blocks_to_trim()) pool.supply().trim(engine::kUnlimited);
 }
 
@@ -149,7 +149,7 @@ void PoolManager::release_excess(DeviceState& device) {
 
 void PoolManager::release_excess(ManagedPool& pool) {
   pool.catch_up_with_frees();
-  engine::Supply& supply = pool.supply();
+  engine::SlowPath& supply = pool.supply();
   const std::size_t kept = pool.is_dropped() ? 0 : pool.release_threshold();
   const std::size_t excess = std::max({engine::less_or_zero(supply.quota().reserved(), kept),
                                        supply.quota().excess(), pool.excess_idle_bytes()});
@@ -177,8 +177,8 @@ void PoolManager::close_all(FamilyState& family) {
   }
   for (const std::shared_ptr<ManagedPool>& pool : pools) {
     logging_failure("dropping a device", [&] {
-      engine::Patience patience(pool->home().queues(), pool->settings().max_wait);
-      while (pool->supply().trim(engine::kUnlimited).pending_bytes != 0 && patience.pause()) {
+      engine::PollDeadline deadline(pool->home().queues(), pool->settings().max_wait);
+      while (pool->supply().trim(engine::kUnlimited).pending_bytes != 0 && deadline.pause()) {
       }
     });
   }

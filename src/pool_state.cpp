@@ -15,10 +15,10 @@ constinit std::atomic<std::uint64_t> pool_count{0};
 }  // namespace
 
 ManagedPool::ManagedPool(const PoolDescriptor& descriptor, DeviceState& home,
-                         const engine::Surroundings& surroundings, const engine::Settings& settings,
+                         const engine::PoolContext& context, const engine::Settings& settings,
                          std::unique_ptr<Recorder> recording)
     : PoolSupports{home.family().shared_from_this(), std::move(recording)},
-      engine::Pool(surroundings, settings),
+      engine::Pool(context, settings),
       descriptor_(descriptor),
       number_(++pool_count),
       home_(home),

@@ -41,7 +41,7 @@ struct PoolSupports {
 class ManagedPool final : private PoolSupports, public engine::Pool, public Holder {
  public:
   ManagedPool(const PoolDescriptor& descriptor, DeviceState& home,
-              const engine::Surroundings& surroundings, const engine::Settings& settings,
+              const engine::PoolContext& context, const engine::Settings& settings,
               std::unique_ptr<Recorder> recording);
 
   [[nodiscard]] const PoolDescriptor& descriptor() const { return descriptor_; }

@@ -12,7 +12,7 @@ using engine::Timeline;
 [[gnu::flatten]] void* allocate_on(ManagedPool& pool, std::size_t size, const QueueState& queue,
                                    std::size_t alignment) {
   if (!needs_memory(size, alignment)) return nullptr;
-  return publicly([&] {
+  return translate_errors([&] {
     pool.check_serves(*queue.device());
     return queue.with_timeline(
         [&](Timeline& timeline) { return allocate_or_throw(pool, size, alignment, timeline); },
@@ -25,7 +25,7 @@ using engine::Timeline;
 [[gnu::flatten]] void deallocate_on(ManagedPool& pool, engine::Address block,
                                     const QueueState& queue) {
   if (pool.is_inherited()) return;
-  publicly([&] {
+  translate_errors([&] {
     pool.check_serves(*queue.device());
     queue.with_timeline(
         [&](Timeline& timeline) { pool.deallocate(block, timeline); },
@@ -35,7 +35,7 @@ using engine::Timeline;
 
 void record_use_on(ManagedPool& pool, engine::Address block, const QueueState& queue) {
   if (pool.is_inherited()) return;
-  publicly([&] {
+  translate_errors([&] {
     pool.check_usable_by(*queue.device());
     queue.with_timeline(
         [&](Timeline& timeline) { pool.record_use(block, timeline); },

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <span>
 
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "src/access.hpp"
 #include "src/allocation.hpp"
 #include "src/errors.hpp"
@@ -20,9 +20,9 @@ namespace {
 
 using detail::checked_extent;
 using detail::DeviceState;
-using detail::publicly;
 using detail::QueueState;
 using detail::reject_argument;
+using detail::translate_errors;
 using engine::Extent;
 using Pattern = std::span<const std::byte>;
 
@@ -74,7 +74,8 @@ void fill_by_copies(const QueueState& queue, Extent memory, Pattern pattern) {
     auto* const seed = static_cast<std::byte*>(detail::allocate_or_throw(
         staging, seed_size, engine::kMinAlignment, staging.home().engine().timelines().host()));
     const auto seed_address = reinterpret_cast<engine::Address>(seed);
-    const engine::Undo allocating([&] { detail::deallocate_on(staging, seed_address, queue); });
+    const engine::ScopeGuard allocating(
+        [&] { detail::deallocate_on(staging, seed_address, queue); });
     for (std::size_t done = 0; done < seed_size && device.kind() != Backend::sim;
          done += pattern.size()) {
       std::memcpy(seed + done, pattern.data(), pattern.size());
@@ -123,7 +124,7 @@ template <typename Hint>
 void give_hint(DeviceState& device, const void* memory, std::size_t size, Hint hint) {
   if (size == 0) return;
   const Extent extent = checked_extent("the memory", memory, size);
-  publicly([&] {
+  translate_errors([&] {
     check_memory(device, extent, Use::kHint);
     hint(engine::commands_of(device.backend()), extent);
   });
@@ -139,7 +140,7 @@ void Queue::copy(void* to, const void* from, std::size_t size) const {
     reject_argument("the source and the destination overlap");
   }
   DeviceState& device = *state_->device();
-  publicly([&] {
+  translate_errors([&] {
     check_memory(device, target, Use::kCopy);
     check_memory(device, source, Use::kCopy);
     device.family().imports().copy(engine::commands_of(device.backend()), state_->handle(), target,
@@ -156,7 +157,7 @@ void Queue::fill(void* to, const void* pattern, std::size_t pattern_size, std::s
         fmt::format("the size, {}, is not a multiple of the pattern's, {}", size, pattern_size));
   }
   const Pattern period = shorten({static_cast<const std::byte*>(pattern), pattern_size});
-  publicly([&] {
+  translate_errors([&] {
     check_memory(*state_->device(), memory, Use::kFill);
     engine::CommandProvider& commands = engine::commands_of(state_->device()->backend());
     if (std::has_single_bit(period.size()) && period.size() <= commands.largest_fill_pattern() &&

@@ -2,40 +2,40 @@
 
 #include <fmt/core.h>
 
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "src/errors.hpp"
 
 namespace streampool::detail {
 
-QueueState::QueueState(std::shared_ptr<DeviceState> device, QueueKey key, Tie tie)
+QueueState::QueueState(std::shared_ptr<DeviceState> device, QueueKey key, QueueKind tie)
     : device_(std::move(device)), tie_(tie), key_(std::move(key)) {
   engine::QueueProvider& queues = device_->queues();
   engine::TimelineTable& timelines = device_->engine().timelines();
-  if (tie != Tie::kOwned) queues.borrow_queue(handle());
-  engine::Undo borrowing([&] {
-    if (tie != Tie::kOwned) queues.return_queue(handle());
+  if (tie != QueueKind::kOwned) queues.borrow_queue(handle());
+  engine::ScopeGuard borrowing([&] {
+    if (tie != QueueKind::kOwned) queues.return_queue(handle());
   });
-  if (tie == Tie::kFramework) {
+  if (tie == QueueKind::kFramework) {
     const bool is_legacy_stream = handle() == queues.canonical({});
     can_capture_ = device_->backend().captures() != nullptr && !is_legacy_stream;
     timeline_ = &timelines.add_framework(handle());
-  } else if (tie != Tie::kRaw && !queues.is_per_thread(handle())) {
+  } else if (tie != QueueKind::kRaw && !queues.is_per_thread(handle())) {
     timeline_ = &timelines.promise(handle());
   }
-  if (timeline_ != nullptr && !timeline_->is_eager() && !can_capture_) {
+  if (timeline_ != nullptr && !timeline_->has_event_per_free() && !can_capture_) {
     warm_slot_ = timeline_->slot();
   }
-  borrowing.keep();
+  borrowing.dismiss();
 }
 
 QueueState::~QueueState() {
-  const bool is_owned = tie_ == Tie::kOwned;
+  const bool is_owned = tie_ == QueueKind::kOwned;
   logging_failure("dropping a queue", [&] {
     device_->forget_queue(key_);
     if (timeline_ == nullptr) return;
     engine::TimelineTable& timelines = device_->engine().timelines();
-    tie_ == Tie::kFramework ? timelines.withdraw_framework(*timeline_)
-                            : timelines.withdraw(*timeline_, is_owned);
+    tie_ == QueueKind::kFramework ? timelines.withdraw_framework(*timeline_)
+                                  : timelines.withdraw(*timeline_, is_owned);
   });
   logging_failure("dropping a queue", [&] {
     is_owned ? device_->queues().destroy_queue(handle()) : device_->queues().return_queue(handle());
@@ -48,7 +48,7 @@ EventState::EventState(const QueueState& queue)
       history_(queue.with_timeline([](engine::Timeline& timeline) { return timeline.history(); },
                                    [this](engine::CapturingQueue /*queue*/) {
                                      is_captured_ = true;
-                                     return engine::StampSet();
+                                     return engine::FenceSet();
                                    })),
       handle_(device_->queues().record(queue.handle(), engine::EventHandle::kNone)) {}
 

@@ -13,14 +13,14 @@ namespace streampool::detail {
 
 class QueueState {
  public:
-  enum class Tie : std::uint8_t {
+  enum class QueueKind : std::uint8_t {
     kOwned,
     kBorrowed,
     kRaw,  ///< Borrowed, with no promise to rely on.
     kFramework,
   };
 
-  QueueState(std::shared_ptr<DeviceState> device, QueueKey key, Tie tie);
+  QueueState(std::shared_ptr<DeviceState> device, QueueKey key, QueueKind tie);
   QueueState(const QueueState&) = delete;
   QueueState& operator=(const QueueState&) = delete;
   ~QueueState();
@@ -38,7 +38,7 @@ class QueueState {
   decltype(auto) with_timeline(Call call, Captured captured) const {
     engine::TimelineTable& timelines = device_->engine().timelines();
     if (timeline_ == nullptr) return with_raw_timeline(timelines, handle(), call, captured);
-    const bool is_capturing = tie_ == Tie::kFramework
+    const bool is_capturing = tie_ == QueueKind::kFramework
                                   ? can_capture_ && device_->queues().is_capturing(handle())
                                   : timelines.is_capturing(handle());
     return is_capturing ? captured({handle(), *timeline_}) : call(*timeline_);
@@ -48,7 +48,7 @@ class QueueState {
   const std::shared_ptr<DeviceState> device_;
   engine::Timeline* timeline_ = nullptr;
   std::size_t warm_slot_ = SIZE_MAX;
-  const Tie tie_;
+  const QueueKind tie_;
   /// For a framework's, which any library may capture unannounced, so that each call has to ask.
   bool can_capture_ = false;
   const QueueKey key_;
@@ -70,13 +70,13 @@ class EventState {
   /// Whether it marks a place in a graph, and so can never be asked about.
   [[nodiscard]] bool is_captured() const { return is_captured_; }
   /// The frees that it is known to cover.
-  [[nodiscard]] const engine::StampSet& history() const { return history_; }
+  [[nodiscard]] const engine::FenceSet& history() const { return history_; }
 
  private:
   const std::shared_ptr<DeviceState> device_;
   void* const borrowed_ = nullptr;
   bool is_captured_ = false;
-  const engine::StampSet history_;
+  const engine::FenceSet history_;
   const engine::EventHandle handle_;
 };
 

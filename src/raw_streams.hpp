@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <type_traits>
 
-#include "pool/device.hpp"
+#include "pool/device/device.hpp"
 #include "src/allocation.hpp"
 #include "src/capturing_calls.hpp"
 #include "src/inherited.hpp"
@@ -82,7 +82,7 @@ class RawStreams {
         return with_raw_timeline(timelines_, queue, call, captured);
       timeline = &timelines_.add_lasting(queue);
     }
-    if (engine::Family::are_calls_diverted()) [[unlikely]] {
+    if (engine::Family::is_warm_path_disabled()) [[unlikely]] {
       if (family_.is_inherited()) return inherited();
       if (timelines_.is_capturing(queue)) return captured({queue, *timeline});
     }

@@ -11,7 +11,7 @@
 #include <utility>
 #include <variant>
 
-#include "pool/log.hpp"
+#include "pool/base/log.hpp"
 #include "src/config/knobs.hpp"
 
 namespace streampool::detail {
@@ -76,7 +76,7 @@ void Recorder::record(Write write, std::string_view how) noexcept {
   const std::lock_guard lock(mutex_);
   if (!file_.is_open()) return;
   try {
-    if (family_.news() != news_seen_) catch_up(how);
+    if (family_.progress() != progress_seen_) catch_up(how);
     write();
   } catch (const std::exception& failure) {
     engine::log_failure("recording stops", failure);
@@ -85,12 +85,12 @@ void Recorder::record(Write write, std::string_view how) noexcept {
 }
 
 void Recorder::before_allocation() noexcept {
-  if (family_.news() != news_seen_) record([] {});
+  if (family_.progress() != progress_seen_) record([] {});
 }
 
-void Recorder::on_allocated(Extent block, std::size_t alignment, engine::Stamp stamp) noexcept {
+void Recorder::on_allocated(Extent block, std::size_t alignment, engine::Fence fence) noexcept {
   const auto write = [&] {
-    Lane& lane = lane_of(*stamp.timeline);
+    Lane& lane = lane_of(*fence.timeline);
     const std::string& label = lane.label;
     if (alignment <= engine::kMinAlignment) {
       file_.add_row("alloc,", id_of(block.address), ",", block.size, ",", label, ",");
@@ -98,7 +98,7 @@ void Recorder::on_allocated(Extent block, std::size_t alignment, engine::Stamp s
       file_.add_row("alloc,", id_of(block.address), ",", block.size, ",", label, ",", alignment);
     }
     // The pool may have made the queue wait.
-    if (!stamp.is_finished()) note_work(lane, stamp.epoch);
+    if (!fence.is_finished()) note_work(lane, fence.epoch);
   };
   record(write, "polled");
 }
@@ -192,7 +192,7 @@ const Recorder::Mark* Recorder::newest_mark(Lane& lane, Epoch epoch) {
 }
 
 void Recorder::catch_up(std::string_view how) {
-  news_seen_ = family_.news();
+  progress_seen_ = family_.progress();
   for (const std::unique_ptr<Lane>& lane : lanes_) {
     const Mark* const done = lane ? newest_mark(*lane, lane->timeline.finished()) : nullptr;
     if (done == nullptr) continue;
@@ -207,10 +207,10 @@ void Recorder::catch_up(std::string_view how) {
 
 void Recorder::write_waits(Lane& lane) {
   if (!lane.timeline.follows_any()) return;
-  for (const engine::Stamp stamp : lane.timeline.followed()) {
-    const std::size_t slot = stamp.timeline->slot();
+  for (const engine::Fence fence : lane.timeline.followed()) {
+    const std::size_t slot = fence.timeline->slot();
     if (slot >= lanes_.size() || lanes_[slot] == nullptr) continue;
-    const Mark* const followed = newest_mark(*lanes_[slot], stamp.epoch);
+    const Mark* const followed = newest_mark(*lanes_[slot], fence.epoch);
     if (followed != nullptr &&
         std::exchange(lane.awaited[lanes_[slot].get()], followed->id) != followed->id) {
       note_work(lane, lane.timeline.follows_since());

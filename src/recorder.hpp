@@ -10,9 +10,9 @@
 #include <string>
 #include <vector>
 
-#include "pool/family.hpp"
-#include "pool/observer.hpp"
-#include "pool/settings.hpp"
+#include "pool/order/family.hpp"
+#include "pool/pages/observer.hpp"
+#include "pool/policy/settings.hpp"
 #include "src/trace_file.hpp"
 
 namespace streampool::detail {
@@ -27,7 +27,7 @@ class Recorder final : public engine::Observer {
 
   void before_allocation() noexcept override;
   void on_allocated(engine::Extent block, std::size_t alignment,
-                    engine::Stamp stamp) noexcept override;
+                    engine::Fence fence) noexcept override;
   void on_free(engine::Extent block, engine::Timeline& queue,
                std::span<engine::Timeline* const> users) noexcept override;
   void on_tagged(engine::Address block, std::string_view tag) noexcept override;
@@ -72,7 +72,7 @@ class Recorder final : public engine::Observer {
   const engine::Family& family_;
   /// No spin lock: its holder may block in a write, or in the driver.
   std::mutex mutex_;
-  std::atomic<std::uint64_t> news_seen_{0};
+  std::atomic<std::uint64_t> progress_seen_{0};
   std::uint64_t mark_count_ = 0;
   std::vector<std::unique_ptr<Lane>> lanes_;  // By the timeline's slot.
   std::vector<engine::Address> areas_;

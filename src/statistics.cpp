@@ -1,4 +1,4 @@
-// From the engine's inventory to a Snapshot.
+// From the engine's snapshot to a Snapshot.
 #include "streampool/statistics.hpp"
 
 #include <algorithm>
@@ -12,7 +12,7 @@
 namespace streampool {
 namespace {
 
-using engine::Inventory;
+using engine::HeapSnapshot;
 
 PoolStats to_public(const engine::Stats& found) {
   PoolStats stats;
@@ -32,12 +32,12 @@ PoolStats to_public(const engine::Stats& found) {
   return stats;
 }
 
-BlockState to_public(Inventory::State state) {
-  if (state == Inventory::State::kLive) return BlockState::live;
-  return state == Inventory::State::kPending ? BlockState::pending : BlockState::cached;
+BlockState to_public(HeapSnapshot::State state) {
+  if (state == HeapSnapshot::State::kLive) return BlockState::live;
+  return state == HeapSnapshot::State::kPending ? BlockState::pending : BlockState::cached;
 }
 
-BlockInfo to_public(Inventory::Item item) {
+BlockInfo to_public(HeapSnapshot::Item item) {
   BlockInfo block{.address = reinterpret_cast<void*>(item.extent.address),
                   .size = item.extent.size,
                   .requested_size = item.requested,
@@ -50,10 +50,10 @@ BlockInfo to_public(Inventory::Item item) {
   return block;
 }
 
-void add(const Inventory::Item& item, Counts& counts) {
-  (item.state == Inventory::State::kLive      ? counts.allocated_bytes
-   : item.state == Inventory::State::kPending ? counts.pending_bytes
-                                              : counts.cached_bytes) += item.extent.size;
+void add(const HeapSnapshot::Item& item, Counts& counts) {
+  (item.state == HeapSnapshot::State::kLive      ? counts.allocated_bytes
+   : item.state == HeapSnapshot::State::kPending ? counts.pending_bytes
+                                                 : counts.cached_bytes) += item.extent.size;
   counts.requested_bytes += item.requested;
   counts.reserved_bytes += item.extent.size;
 }
@@ -66,15 +66,15 @@ void add(std::uint64_t hits, const engine::Misses& misses, Counts& counts) {
   counts.driver_calls += misses.driver_calls;
 }
 
-void tabulate(const Inventory& all, Snapshot& snapshot) {
+void tabulate(const HeapSnapshot& all, Snapshot& snapshot) {
   std::vector<BucketStats>& buckets = snapshot.buckets;
   buckets.resize(engine::kSizeClassCount);
   std::map<engine::Timeline*, QueueStats> queues;
-  for (const Inventory::Item& item : all.items) {
+  for (const HeapSnapshot::Item& item : all.items) {
     add(item, buckets.at(engine::size_class(item.extent.size)));
     if (item.queue != nullptr) add(item, queues[item.queue]);
   }
-  for (const Inventory::Queue& queue : all.queues) {
+  for (const HeapSnapshot::Queue& queue : all.queues) {
     QueueStats& stats = queues[queue.timeline];
     stats.peak_allocated_bytes = queue.peak_allocated_bytes;
     for (std::size_t index = 0; index < buckets.size(); ++index) {
@@ -104,7 +104,7 @@ Snapshot Pool::snapshot(SnapshotDetail detail) const {
     detail::reject_enum("detail", static_cast<int>(detail));
   }
   detail::ManagedPool& pool = state_->engine();
-  Inventory all = pool.inventory();
+  HeapSnapshot all = pool.snapshot();
   Snapshot snapshot{.pool = pool.number(),
                     .backend = pool.home().kind(),
                     .device = pool.home().backend().ordinal(),
@@ -113,7 +113,8 @@ Snapshot Pool::snapshot(SnapshotDetail detail) const {
   tabulate(all, snapshot);
   if (detail == SnapshotDetail::blocks) {
     snapshot.blocks.reserve(all.items.size());
-    for (Inventory::Item& item : all.items) snapshot.blocks.push_back(to_public(std::move(item)));
+    for (HeapSnapshot::Item& item : all.items)
+      snapshot.blocks.push_back(to_public(std::move(item)));
     std::ranges::sort(snapshot.blocks, {}, &BlockInfo::address);
   }
   return snapshot;

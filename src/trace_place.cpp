@@ -26,7 +26,7 @@ namespace streampool::detail {
 namespace {
 
 namespace fs = std::filesystem;
-using engine::Descriptor;
+using engine::UniqueFd;
 using Status = struct stat;
 
 constexpr std::string_view kStartOfRecording = "op,id,bytes,queue,detail\nversion,";
@@ -63,7 +63,7 @@ void tell(const std::string& news) {
 
 [[noreturn]] void fail(int error) { throw std::system_error(error, std::generic_category()); }
 
-Status status_of(const Descriptor& file) {
+Status status_of(const UniqueFd& file) {
   Status status{};
   if (fstat(file.number(), &status) != 0) fail(errno);
   return status;
@@ -73,7 +73,7 @@ bool is_same_file(const Status& one, const Status& other) {
   return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
-bool takes_programs_output(const Descriptor& file) {
+bool takes_programs_output(const UniqueFd& file) {
   const auto writes_there = [&](int stream) {
     Status status{};
     return stream != file.number() && fstat(stream, &status) == 0 &&
@@ -82,26 +82,26 @@ bool takes_programs_output(const Descriptor& file) {
   return writes_there(STDOUT_FILENO) || writes_there(STDERR_FILENO);
 }
 
-bool has_text_at(const Descriptor& file, off_t position, std::string_view text) {
+bool has_text_at(const UniqueFd& file, off_t position, std::string_view text) {
   std::string found(text.size(), '\0');
   return pread(file.number(), found.data(), found.size(), position) > 0 && found == text;
 }
 
 enum class Lock : std::uint8_t { kTaken, kBusy, kUnsupported };
 
-Lock try_lock(const Descriptor& file) {
+Lock try_lock(const UniqueFd& file) {
   if (flock(file.number(), LOCK_EX | LOCK_NB) == 0) return Lock::kTaken;
   return errno == EWOULDBLOCK ? Lock::kBusy : Lock::kUnsupported;
 }
 
 /// Not open if the name is taken, even by a link that leads nowhere.
-Descriptor create_locked(const fs::path& path, mode_t mode) {
-  Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | kWriting, mode));
+UniqueFd create_locked(const fs::path& path, mode_t mode) {
+  UniqueFd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | kWriting, mode));
   if (!file.is_open() && errno != EEXIST) fail(errno);
   // Another process that names this very path may have found the file empty, and even filled it.
   const bool is_ours =
       file.is_open() && try_lock(file) != Lock::kBusy && status_of(file).st_size == 0;
-  return is_ours ? std::move(file) : Descriptor();
+  return is_ours ? std::move(file) : UniqueFd();
 }
 
 /// A new file whose name has `label` and a number, from `first` on, before the extension.
@@ -121,7 +121,7 @@ TracePlace create_numbered(const fs::path& path, std::string_view label, std::ui
       while (is_taken(number + stride)) stride *= 2;
       number += (stride / 2) + 1;
     }
-    Descriptor file = create_locked(name(number), kUsualMode);
+    UniqueFd file = create_locked(name(number), kUsualMode);
     if (file.is_open()) return {name(number), std::move(file), /*is_locked=*/true};
   }
 }
@@ -139,7 +139,7 @@ void move_aside(const fs::path& path) {
 
 /// The named path's file, or why it cannot be had.
 struct Attempt {
-  Descriptor file;
+  UniqueFd file;
   std::string obstacle = "is in use";
 };
 
@@ -157,7 +157,7 @@ Attempt replace_recording(const fs::path& path, const Status& recording) {
 }
 
 Attempt take_regular_file(const fs::path& path) {
-  Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | kWriting, kUsualMode));
+  UniqueFd file(open(path.c_str(), O_RDWR | O_CREAT | kWriting, kUsualMode));
   if (!file.is_open()) {
     const int error = errno;
     if (std::error_code missing; !exists(path, missing) || error == EISDIR) fail(error);
@@ -176,18 +176,18 @@ Attempt take_regular_file(const fs::path& path) {
 }
 
 /// For a FIFO it waits for a reader.
-Descriptor open_stream(const fs::path& path) {
+UniqueFd open_stream(const fs::path& path) {
   int number = -1;
   while ((number = open(path.c_str(), O_WRONLY | kWriting)) < 0) {
     if (errno != EINTR) fail(errno);
   }
-  return Descriptor(number);
+  return UniqueFd(number);
 }
 
 Attempt take_file(const fs::path& path, const fs::file_status& status) {
   if (is_block_file(status)) return {.obstacle = "is a disk"};
   if (!is_fifo(status)) return take_regular_file(path);
-  Descriptor fifo = open_stream(path);
+  UniqueFd fifo = open_stream(path);
   return try_lock(fifo) != Lock::kBusy ? Attempt{std::move(fifo)} : Attempt();
 }
 
@@ -217,7 +217,7 @@ TracePlace claim_file(const fs::path& path, const fs::file_status& status) {
 
 // Two recordings in one stream could not be told apart, and a descriptor has no names beside it.
 TracePlace claim_descriptor(const fs::path& path) {
-  Descriptor file = continue_descriptor(path);
+  UniqueFd file = continue_descriptor(path);
   const Status status = status_of(file);
   const bool is_first =
       count_recordings(fmt::format("{}:{}", status.st_dev, status.st_ino), 1) == 0;

@@ -3,14 +3,14 @@
 
 #include <string>
 
-#include "pool/descriptor.hpp"
+#include "pool/base/unique_fd.hpp"
 
 namespace streampool::detail {
 
 struct TracePlace {
   std::string path;
   /// Not open if the pool has to go unrecorded.
-  engine::Descriptor file;
+  engine::UniqueFd file;
   /// Whether the file is the recording's alone, and so has a lock to say that it is in use.
   bool is_locked = false;
 };

@@ -8,7 +8,7 @@
 namespace streampool {
 
 VirtualMemoryInfo virtual_memory_info(const Device& device) {
-  return detail::publicly([&]() -> VirtualMemoryInfo {
+  return detail::translate_errors([&]() -> VirtualMemoryInfo {
     engine::PageProvider* const pages =
         detail::Access::state(device)->memory_home().engine().pages();
     if (pages == nullptr) return {};
@@ -20,7 +20,7 @@ VirtualMemoryInfo virtual_memory_info(const Device& device) {
 }
 
 AddressRange::AddressRange(const Device& device, std::size_t size, void* hint)
-    : state_(detail::publicly([&] {
+    : state_(detail::translate_errors([&] {
         return detail::make_state<detail::AddressRangeState>(detail::Access::state(device), size,
                                                              std::bit_cast<engine::Address>(hint));
       })) {}
@@ -34,7 +34,7 @@ void* AddressRange::start() const noexcept {
 std::size_t AddressRange::size() const noexcept { return state_->extent().size; }
 
 PhysicalMemory::PhysicalMemory(const Device& device, std::size_t size)
-    : state_(detail::publicly([&] {
+    : state_(detail::translate_errors([&] {
         return detail::make_state<detail::PhysicalMemoryState>(detail::Access::state(device), size);
       })) {}
 

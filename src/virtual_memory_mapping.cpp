@@ -46,7 +46,7 @@ namespace {
 using detail::Access;
 using detail::MappingState;
 using detail::pages_of;
-using detail::publicly;
+using detail::translate_errors;
 
 engine::Access to_engine(AccessMode mode) {
   switch (mode) {
@@ -130,7 +130,7 @@ Mapping::Mapping(const AddressRange& range, std::size_t position, const Physical
     : Mapping() {
   const engine::Extent extent = place(range, position, memory, offset, size);
   auto state = std::make_unique<MappingState>(Access::state(range), extent, Access::state(memory));
-  publicly([&] {
+  translate_errors([&] {
     check_tables(pages_of(*state->device()).map(extent, Access::state(memory)->page(), offset),
                  extent);
   });
@@ -168,7 +168,8 @@ void Mapping::set_access(AccessMode mode) {
 
 AccessMode Mapping::access(const Device& device) const {
   const MappingState& state = mapped(state_);
-  return to_mode(publicly([&] { return pages_for(device, state).access(state.extent().address); }));
+  return to_mode(
+      translate_errors([&] { return pages_for(device, state).access(state.extent().address); }));
 }
 
 void Mapping::set_access(AccessMode mode, const Device& device) {
@@ -176,7 +177,7 @@ void Mapping::set_access(AccessMode mode, const Device& device) {
   const engine::Access wanted = to_engine(mode);
   // No query where nothing can be taken away, as for every piece of a growing buffer.
   if (mode != AccessMode::read_write && mode < access(device)) state.users().await();
-  publicly([&] {
+  translate_errors([&] {
     check_tables(pages_for(device, state).set_access(state.extent(), wanted), state.extent());
   });
 }
@@ -189,7 +190,7 @@ void Mapping::unmap() {
   if (state_ != nullptr && state_->device()->is_inherited()) std::ignore = state_.release();
   if (state_ == nullptr) return;
   state_->users().await();
-  publicly([&] { pages_of(*state_->device()).unmap(state_->extent()); });
+  translate_errors([&] { pages_of(*state_->device()).unmap(state_->extent()); });
   state_.reset();
 }
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "src/errors.hpp"
 
 namespace streampool::detail {
@@ -40,7 +40,7 @@ engine::PageHandle create(DeviceState& device, std::size_t size) {
   engine::Device& home = device.memory_home().engine();
   std::optional<engine::PageHandle> page = pages.create(size);
   if (!page && size <= home.backend().memory().info().total_bytes &&
-      home.rivals(engine::MemoryKind::kDevice).trim(size, nullptr).released_bytes != 0) {
+      home.siblings(engine::MemoryKind::kDevice).trim(size, nullptr).released_bytes != 0) {
     page = pages.create(size);
   }
   if (!page) {
@@ -87,9 +87,9 @@ void check_backend(std::string_view what, Backend found, Backend expected) {
 AddressRangeState::AddressRangeState(std::shared_ptr<DeviceState> device, std::size_t size,
                                      Address hint)
     : device_(std::move(device)), extent_(reserve(*device_, size, hint)) {
-  engine::Undo reserving([&] { pages_of(*device_).unreserve(extent_); });
+  engine::ScopeGuard reserving([&] { pages_of(*device_).unreserve(extent_); });
   engine::RegionMap::add(extent_, *this);
-  reserving.keep();
+  reserving.dismiss();
 }
 
 AddressRangeState::~AddressRangeState() {

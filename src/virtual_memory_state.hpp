@@ -8,8 +8,8 @@
 #include <optional>
 #include <string_view>
 
-#include "pool/backend.hpp"
-#include "pool/region_map.hpp"
+#include "pool/heap/region_map.hpp"
+#include "pool/provider/backend.hpp"
 #include "src/access.hpp"
 #include "src/holder.hpp"
 

@@ -19,7 +19,7 @@ void MappingUsers::await() const {
     const QueueState& state = *Access::state(queue);
     engine::QueueProvider& queues = state.device()->queues();
     // The per-thread default stream is another queue in each thread, and any may have used it.
-    publicly([&] {
+    translate_errors([&] {
       queues.is_per_thread(state.handle()) ? await_whole_device(queues)
                                            : queues.synchronize(state.handle());
     });

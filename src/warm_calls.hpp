@@ -54,7 +54,7 @@ class WarmCall {
   }
 
   [[nodiscard]] engine::QueueCache* find_cache() const {
-    if (queue_.device().get() != plain_device_ || engine::Family::are_calls_diverted())
+    if (queue_.device().get() != plain_device_ || engine::Family::is_warm_path_disabled())
         [[unlikely]] {
       return nullptr;
     }

@@ -15,7 +15,8 @@ streampool_library(
         "//test:__subpackages__",
     ],
     deps = [
-        "//pool:backend",
+        "//pool/base",
+        "//pool/provider",
         "//toolchain:cuda_headers",
         "//toolchain:dl",
         "//toolchain:fmt",
@@ -60,7 +61,8 @@ streampool_library(
     deps = [
         ":driver",
         "//backends:system_memory",
-        "//pool:backend",
+        "//pool/base",
+        "//pool/provider",
         "//toolchain:fmt",
     ],
 )
@@ -76,7 +78,8 @@ streampool_library(
     deps = [
         ":driver",
         ":providers",
-        "//pool:backend",
+        "//pool/base",
+        "//pool/provider",
         "//toolchain:fmt",
     ],
 )
@@ -90,7 +93,8 @@ streampool_library(
     visibility = ["//test/backends:__pkg__"],
     deps = [
         "//backends:system_memory",
-        "//pool:backend",
+        "//pool/base",
+        "//pool/provider",
         "//toolchain:dl",
         "//toolchain:fmt",
         "//toolchain:oldest_cuda_headers",

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cuda/context.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::cuda {
 

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "backends/cuda/stream_handles.hpp"
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::cuda {
 namespace {

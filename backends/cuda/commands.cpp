@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "backends/cuda/pointers.hpp"
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::cuda {
 namespace {

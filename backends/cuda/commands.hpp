@@ -7,7 +7,7 @@
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/far_copies.hpp"
 #include "backends/cuda/streams.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::cuda {
 

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::cuda {
 namespace {

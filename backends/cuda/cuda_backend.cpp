@@ -17,7 +17,7 @@
 #include "backends/cuda/peers.hpp"
 #include "backends/cuda/sharing.hpp"
 #include "backends/cuda/streams.hpp"
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::cuda {
 namespace {

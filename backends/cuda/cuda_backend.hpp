@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "pool/backend.hpp"
-#include "pool/sharing.hpp"
+#include "pool/provider/backend.hpp"
+#include "pool/provider/sharing.hpp"
 
 namespace streampool::cuda {
 

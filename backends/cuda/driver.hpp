@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "pool/units.hpp"
+#include "pool/base/units.hpp"
 
 struct CUgreenCtx_st;
 

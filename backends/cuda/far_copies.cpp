@@ -1,6 +1,6 @@
 #include "backends/cuda/far_copies.hpp"
 
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::cuda {
 namespace {
@@ -9,7 +9,7 @@ using engine::QueueHandle;
 
 void follow(Streams& waiting, QueueHandle waiter, Streams& leading, QueueHandle leader) {
   const engine::EventHandle event = leading.record(leader, engine::EventHandle::kNone);
-  const engine::Undo recording([&] { leading.destroy_event(event); });
+  const engine::ScopeGuard recording([&] { leading.destroy_event(event); });
   waiting.wait(waiter, event);
 }
 
@@ -66,7 +66,7 @@ CUcontext FarCopies::context_of(const Pointer& pointer) {
 void FarCopies::copy_on(Remote& owner, QueueHandle queue, engine::Address to, engine::Address from,
                         std::size_t size) {
   const QueueHandle side = owner.streams.create_queue();
-  const engine::Undo creating([&] { owner.streams.destroy_queue(side); });
+  const engine::ScopeGuard creating([&] { owner.streams.destroy_queue(side); });
   follow(owner.streams, side, streams_, queue);
   const CUresult result = owner.context.run_relaxed(
       [&] { return driver_.memcpy_async(to, from, size, to_stream(side)); });

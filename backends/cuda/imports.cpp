@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "backends/cuda/pointers.hpp"
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::cuda {
 namespace {

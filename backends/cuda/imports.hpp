@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "backends/cuda/context.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::cuda {
 

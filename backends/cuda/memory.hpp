@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "backends/cuda/context.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::cuda {
 

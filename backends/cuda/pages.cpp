@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "pool/failure.hpp"
-#include "pool/undo.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::cuda {
 namespace {
@@ -123,7 +123,7 @@ bool Pages::verify_features() {
   if (!address) {
     return false;
   }
-  const engine::Undo reserving([&] { unreserve({*address, granularity_}); });
+  const engine::ScopeGuard reserving([&] { unreserve({*address, granularity_}); });
   Outcome outcome;
   for (const Features features : candidates()) {
     outcome = try_page(features, *address);

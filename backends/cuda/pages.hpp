@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "backends/cuda/context.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::cuda {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "backends/cuda/context.hpp"
-#include "pool/units.hpp"
+#include "pool/base/units.hpp"
 
 namespace streampool::cuda {
 

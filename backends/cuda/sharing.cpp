@@ -31,7 +31,7 @@ engine::SharedPage Sharing::export_page(PageHandle page) {
                               0);
   });
   driver_.check(result, "cuMemExportToShareableHandle");
-  return {engine::Descriptor(file)};
+  return {engine::UniqueFd(file)};
 }
 
 std::optional<PageHandle> Sharing::import_page(engine::SharedPage page, std::size_t /*size*/) {

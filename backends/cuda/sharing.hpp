@@ -5,7 +5,7 @@
 
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/pages.hpp"
-#include "pool/sharing.hpp"
+#include "pool/provider/sharing.hpp"
 
 namespace streampool::cuda {
 

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "backends/cuda/driver.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::cuda {
 

@@ -9,7 +9,7 @@
 #include <tuple>
 #include <utility>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::cuda {
 namespace {

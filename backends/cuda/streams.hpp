@@ -8,7 +8,7 @@
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/events.hpp"
 #include "backends/cuda/throttle.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::cuda {
 

@@ -9,7 +9,8 @@ streampool_library(
         "//test:__subpackages__",
     ],
     deps = [
-        "//pool:backend",
+        "//pool/base",
+        "//pool/provider",
         "//src:backend_header",
         "//toolchain:fmt",
     ],

@@ -6,7 +6,7 @@
 #include <bit>
 #include <initializer_list>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::custom {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "pool/units.hpp"
+#include "pool/base/units.hpp"
 #include "streampool/backend.h"
 
 namespace streampool::custom {

@@ -8,7 +8,7 @@
 #include "backends/custom/memory.hpp"
 #include "backends/custom/pages.hpp"
 #include "backends/custom/queues.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::custom {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::custom {
 
@@ -12,9 +12,9 @@ std::optional<engine::Address> Memory::allocate(std::size_t size) {
   STREAMPOOL_CALL_BACK(callbacks_, allocate, kind_, size, &memory);
   if (memory == nullptr) return std::nullopt;
   const engine::Extent given{std::bit_cast<engine::Address>(memory), size};
-  engine::Undo allocating([&] { deallocate(given); });
+  engine::ScopeGuard allocating([&] { deallocate(given); });
   callbacks_.check_addresses("allocate", given, engine::kMinAlignment);
-  allocating.keep();
+  allocating.dismiss();
   return given.address;
 }
 

@@ -5,8 +5,8 @@
 #include <bit>
 #include <string_view>
 
-#include "pool/failure.hpp"
-#include "pool/undo.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::custom {
 namespace {
@@ -32,12 +32,12 @@ std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, A
   void* address = nullptr;
   STREAMPOOL_CALL_BACK(callbacks_, reserve, size, alignment, &address);
   if (address == nullptr) return std::nullopt;
-  engine::Undo reserving([&] { STREAMPOOL_CALL_BACK(callbacks_, unreserve, address, size); });
+  engine::ScopeGuard reserving([&] { STREAMPOOL_CALL_BACK(callbacks_, unreserve, address, size); });
   const Extent given{std::bit_cast<Address>(address), size};
   callbacks_.check_addresses("reserve", given, alignment);
   const std::lock_guard lock(mutex_);
   reservations_[given.end()] = {given.address};
-  reserving.keep();
+  reserving.dismiss();
   return given.address;
 }
 

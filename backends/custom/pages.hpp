@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "backends/custom/callbacks.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::custom {
 

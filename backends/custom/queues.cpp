@@ -7,8 +7,8 @@
 #include <tuple>
 #include <utility>
 
-#include "pool/failure.hpp"
-#include "pool/undo.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::custom {
 namespace {
@@ -29,11 +29,11 @@ void run_and_delete(void* task) noexcept { (*std::unique_ptr<Task>(static_cast<T
 QueueHandle Queues::create_queue() {
   void* native = nullptr;
   STREAMPOOL_CALL_BACK(callbacks_, create_queue, &native);
-  engine::Undo creating([&] { STREAMPOOL_CALL_BACK(callbacks_, destroy_queue, native); });
+  engine::ScopeGuard creating([&] { STREAMPOOL_CALL_BACK(callbacks_, destroy_queue, native); });
   const auto queue = std::bit_cast<QueueHandle>(native);
   const std::lock_guard lock(mutex_);
   const bool is_new = live_.try_emplace(queue, Use{++queue_count, 1}).second;
-  creating.keep();
+  creating.dismiss();
   if (!is_new) callbacks_.fail("create_queue", "it gave a queue that is in use already");
   return queue;
 }
@@ -67,9 +67,9 @@ void Queues::return_queue(QueueHandle queue) {
   const std::lock_guard lock(mutex_);
   if (--live_.at(queue).count != 0) return;
   live_.erase(queue);
-  engine::Undo leaving([&] { has_lost_work_ = true; });
+  engine::ScopeGuard leaving([&] { has_lost_work_ = true; });
   draining_.push_back(mark_end_of(queue));
-  leaving.keep();
+  leaving.dismiss();
   for (auto next = draining_.begin(); next != draining_.end();) {
     next = has_finished(*next) ? draining_.erase(next) : next + 1;
   }

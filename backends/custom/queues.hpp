@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "backends/custom/callbacks.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::custom {
 

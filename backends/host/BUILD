@@ -11,7 +11,7 @@ streampool_library(
         "page_file.cpp",
         "pages.cpp",
         "queues.cpp",
-        "slabs.cpp",
+        "segments.cpp",
         "worker.cpp",
     ],
     hdrs = [
@@ -23,14 +23,15 @@ streampool_library(
         "page_file.hpp",
         "pages.hpp",
         "queues.hpp",
+        "segments.hpp",
         "sharing.hpp",
-        "slabs.hpp",
         "worker.hpp",
     ],
     visibility = ["//test/backends:__pkg__"],
     deps = [
         "//backends:system_memory",
-        "//pool:backend",
+        "//pool/base",
+        "//pool/provider",
         "//toolchain:dl",
         "//toolchain:fmt",
         "//toolchain:threads",
@@ -47,6 +48,7 @@ streampool_library(
     ],
     deps = [
         ":providers",
-        "//pool:backend",
+        "//pool/base",
+        "//pool/provider",
     ],
 )

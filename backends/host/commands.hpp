@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <span>
 
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::host {
 

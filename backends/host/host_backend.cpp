@@ -7,22 +7,22 @@
 #include "backends/host/commands.hpp"
 #include "backends/host/pages.hpp"
 #include "backends/host/queues.hpp"
+#include "backends/host/segments.hpp"
 #include "backends/host/sharing.hpp"
-#include "backends/host/slabs.hpp"
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::host {
 namespace {
 
 /// One for the process, since jemalloc has few arenas to give. Never destroyed, so that a pool in
-/// a static object can still return its slabs.
-Slabs& shared_slabs() {
+/// a static object can still return its segments.
+Segments& shared_segments() {
   // Not a static with a guard, which a fork could leave locked.
-  static constinit std::atomic<Slabs*> slabs{nullptr};
-  Slabs* known = slabs;
+  static constinit std::atomic<Segments*> segments{nullptr};
+  Segments* known = segments;
   if (known != nullptr) return *known;
-  auto made = std::make_unique<Slabs>("libjemalloc.so.2");
-  return slabs.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
+  auto made = std::make_unique<Segments>("libjemalloc.so.2");
+  return segments.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
 }
 
 /// Ordinary memory is as quick to copy as any other.
@@ -38,10 +38,10 @@ class HostBackend final : public engine::Backend {
   std::string name() override { return "host"; }
   void* native_context() override { return nullptr; }
   int ordinal() override { return 0; }
-  const void* family() override { return &slabs_; }
+  const void* family() override { return &segments_; }
 
-  engine::MemoryProvider& memory() override { return slabs_; }
-  engine::MemoryProvider* memory_of(engine::MemoryKind /*kind*/) override { return &slabs_; }
+  engine::MemoryProvider& memory() override { return segments_; }
+  engine::MemoryProvider* memory_of(engine::MemoryKind /*kind*/) override { return &segments_; }
   engine::Capabilities capabilities(engine::Reach /*reach*/) override {
     return {.access = true, .atomic = true, .concurrent = true, .concurrent_atomic = true};
   }
@@ -57,7 +57,7 @@ class HostBackend final : public engine::Backend {
   engine::SharingProvider* sharing() override { return &sharing_; }
 
  private:
-  Slabs& slabs_ = shared_slabs();
+  Segments& segments_ = shared_segments();
   Pages pages_;
   Queues queues_;
   Commands commands_{queues_};
@@ -67,7 +67,7 @@ class HostBackend final : public engine::Backend {
 
 }  // namespace
 
-engine::Probe probe() { return {.device_count = 1, .detail = shared_slabs().description()}; }
+engine::Probe probe() { return {.device_count = 1, .detail = shared_segments().description()}; }
 
 std::unique_ptr<engine::Backend> open(int ordinal) {
   if (ordinal != 0) {

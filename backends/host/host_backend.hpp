@@ -3,11 +3,11 @@
 
 #include <memory>
 
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::host {
 
-/// One device. The detail says whether slabs come from jemalloc or from mmap, and why.
+/// One device. The detail says whether segments come from jemalloc or from mmap, and why.
 engine::Probe probe();
 
 /// Throws kInvalidArgument unless `ordinal` is 0.

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <system_error>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::host {
 namespace {

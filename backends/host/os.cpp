@@ -9,7 +9,7 @@
 #include <string>
 #include <system_error>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::host {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "pool/units.hpp"
+#include "pool/base/units.hpp"
 
 namespace streampool::host {
 

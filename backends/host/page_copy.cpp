@@ -31,7 +31,7 @@ std::vector<MappedPart> without_repeats(std::vector<MappedPart> parts) {
 
 // Through a second mapping of the same pages, which an old size of 0 makes. The part itself may be
 // unreadable, and a daemon may have closed its file.
-bool copy_part(const MappedPart& part, const engine::Descriptor& file) {
+bool copy_part(const MappedPart& part, const engine::UniqueFd& file) {
   const std::size_t size = part.addresses.size;
   void* const view = mremap(to_pointer(part.addresses.address), 0, size, MREMAP_MAYMOVE);
   if (view == MAP_FAILED) return false;
@@ -48,7 +48,7 @@ bool copy_part(const MappedPart& part, const engine::Descriptor& file) {
 
 }  // namespace
 
-engine::Descriptor copy_pages(std::vector<MappedPart> parts) {
+engine::UniqueFd copy_pages(std::vector<MappedPart> parts) {
   parts = without_repeats(std::move(parts));
   std::size_t size = 0;
   std::size_t end = 0;
@@ -58,10 +58,9 @@ engine::Descriptor copy_pages(std::vector<MappedPart> parts) {
   }
   // Copies that may never be read must not take the last of the machine's memory.
   if (size > system_memory().free_bytes / 2 || !is_within_file_size_limit(end)) return {};
-  engine::Descriptor file(memfd_create("streampool", MFD_CLOEXEC));
+  engine::UniqueFd file(memfd_create("streampool", MFD_CLOEXEC));
   const auto copy = [&](const MappedPart& part) { return copy_part(part, file); };
-  return file.is_open() && std::ranges::all_of(parts, copy) ? std::move(file)
-                                                            : engine::Descriptor();
+  return file.is_open() && std::ranges::all_of(parts, copy) ? std::move(file) : engine::UniqueFd();
 }
 
 }  // namespace streampool::host

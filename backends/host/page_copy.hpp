@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "pool/descriptor.hpp"
-#include "pool/units.hpp"
+#include "pool/base/unique_fd.hpp"
+#include "pool/base/units.hpp"
 
 namespace streampool::host {
 
@@ -17,6 +17,6 @@ struct MappedPart {
 
 /// A new file in memory with the same bytes at the parts' positions. It is not open if the machine
 /// cannot spare the memory, or the process may not have such a file.
-engine::Descriptor copy_pages(std::vector<MappedPart> parts);
+engine::UniqueFd copy_pages(std::vector<MappedPart> parts);
 
 }  // namespace streampool::host

@@ -14,7 +14,7 @@ namespace streampool::host {
 namespace {
 
 /// Zeros if it is not open.
-std::pair<dev_t, ino_t> identity_of(const engine::Descriptor& file) {
+std::pair<dev_t, ino_t> identity_of(const engine::UniqueFd& file) {
   struct stat status {};
   fstat(file.number(), &status);
   return {status.st_dev, status.st_ino};
@@ -37,7 +37,7 @@ std::optional<off_t> PageFile::commit(std::size_t size) {
     return std::nullopt;
   }
   if (!file_.is_open()) {
-    engine::Descriptor file(memfd_create("streampool", MFD_CLOEXEC));
+    engine::UniqueFd file(memfd_create("streampool", MFD_CLOEXEC));
     if (!file.is_open()) {
       fail_with_errno("memfd_create");
     }
@@ -64,9 +64,9 @@ void PageFile::release(off_t position, std::size_t size) {
 
 // A loan is a lock of its own open file description, which the kernel drops with the last use of
 // that, even by a process that is killed.
-engine::Descriptor PageFile::lend(off_t position, std::size_t size) const {
+engine::UniqueFd PageFile::lend(off_t position, std::size_t size) const {
   const std::string path = "/proc/self/fd/" + std::to_string(descriptor());
-  engine::Descriptor loan(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  engine::UniqueFd loan(open(path.c_str(), O_RDWR | O_CLOEXEC));
   if (!loan.is_open()) {
     fail_with_errno("open(/proc/self/fd)");
   }
@@ -79,7 +79,7 @@ engine::Descriptor PageFile::lend(off_t position, std::size_t size) const {
 
 bool PageFile::is_still_open() const { return file_.is_open() && identity_of(file_) == identity_; }
 
-void PageFile::switch_to(engine::Descriptor file) {
+void PageFile::switch_to(engine::UniqueFd file) {
   // The old number may now be that of a file of the program's, or of the new one.
   if (!is_still_open()) file_.forget();
   file_ = std::move(file);

@@ -7,7 +7,7 @@
 #include <optional>
 #include <utility>
 
-#include "pool/descriptor.hpp"
+#include "pool/base/unique_fd.hpp"
 
 namespace streampool::host {
 
@@ -21,19 +21,19 @@ class PageFile {
   /// Memory that is on loan goes back at the first `commit` or `release` after the loan has ended.
   void release(off_t position, std::size_t size);
   /// The loan lasts for as long as any process has the result open, or has mapped through it.
-  [[nodiscard]] engine::Descriptor lend(off_t position, std::size_t size) const;
+  [[nodiscard]] engine::UniqueFd lend(off_t position, std::size_t size) const;
 
   /// Open from the first `commit` on.
   [[nodiscard]] int descriptor() const { return file_.number(); }
   /// False once the program has closed the descriptor, as a daemon closes all.
   [[nodiscard]] bool is_still_open() const;
   /// `file` has the pages at the same positions.
-  void switch_to(engine::Descriptor file);
+  void switch_to(engine::UniqueFd file);
 
  private:
   void punch_holes();
 
-  engine::Descriptor file_;
+  engine::UniqueFd file_;
   std::pair<dev_t, ino_t> identity_;
   off_t end_ = 0;
   /// The sizes, by position, of what has been released but still takes memory.

@@ -11,7 +11,7 @@
 
 #include "backends/host/os.hpp"
 #include "backends/host/page_copy.hpp"
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::host {
 namespace {

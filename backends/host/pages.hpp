@@ -8,8 +8,8 @@
 
 #include "backends/host/fork_watch.hpp"
 #include "backends/host/page_file.hpp"
-#include "pool/backend.hpp"
-#include "pool/sharing.hpp"
+#include "pool/provider/backend.hpp"
+#include "pool/provider/sharing.hpp"
 
 namespace streampool::host {
 
@@ -45,7 +45,7 @@ class Pages final : public engine::PageProvider, private ForkWatch::Watcher {
     std::size_t size = 0;
     off_t position = 0;
     /// For a borrowed page, the lender's file. It is closed once the page is mapped.
-    std::optional<engine::Descriptor> file;
+    std::optional<engine::UniqueFd> file;
   };
   struct Mapping {
     std::size_t size = 0;
@@ -78,7 +78,7 @@ class Pages final : public engine::PageProvider, private ForkWatch::Watcher {
   std::map<engine::Address, std::size_t> reservation_sizes_;
   Mappings mappings_;
   /// Open only during a fork.
-  engine::Descriptor childs_copy_;
+  engine::UniqueFd childs_copy_;
   bool has_warned_of_no_copy_ = false;
   // Last, so that a fork calls in only while all the rest exists.
   ForkWatch fork_watch_{*this};

@@ -5,7 +5,7 @@
 #include <thread>
 #include <utility>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::host {
 namespace {

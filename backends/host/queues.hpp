@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "backends/host/worker.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::host {
 

@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "backends/host/pages.hpp"
-#include "pool/sharing.hpp"
+#include "pool/provider/sharing.hpp"
 
 namespace streampool::host {
 
-/// Slabs are private to the process, so only pages can be shared.
+/// Segments are private to the process, so only pages can be shared.
 class Sharing final : public engine::SharingProvider {
  public:
   explicit Sharing(Pages& pages) : pages_(pages) {}

@@ -6,7 +6,8 @@ streampool_library(
     hdrs = ["loader.hpp"],
     visibility = ["//test:__subpackages__"],
     deps = [
-        "//pool:backend",
+        "//pool/base",
+        "//pool/provider",
         "//toolchain:dl",
         "//toolchain:fmt",
         "//toolchain:level_zero_headers",
@@ -52,7 +53,8 @@ streampool_library(
     deps = [
         ":loader",
         "//backends:system_memory",
-        "//pool:backend",
+        "//pool/base",
+        "//pool/provider",
         "//toolchain:fmt",
         "//toolchain:threads",
     ],

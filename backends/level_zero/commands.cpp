@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::level_zero {
 namespace {

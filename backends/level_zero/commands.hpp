@@ -5,7 +5,7 @@
 
 #include "backends/level_zero/queues.hpp"
 #include "backends/level_zero/relay.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::level_zero {
 

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <vector>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::level_zero {
 namespace {

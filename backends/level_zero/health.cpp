@@ -4,7 +4,7 @@
 #include <string>
 #include <thread>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::level_zero {
 namespace {

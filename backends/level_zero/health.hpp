@@ -8,7 +8,7 @@
 #include <set>
 
 #include "backends/level_zero/loader.hpp"
-#include "pool/log.hpp"
+#include "pool/base/log.hpp"
 
 namespace streampool::level_zero {
 

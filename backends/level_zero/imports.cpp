@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::level_zero {
 

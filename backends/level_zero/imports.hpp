@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "backends/level_zero/driver.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::level_zero {
 

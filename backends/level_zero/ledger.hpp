@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::level_zero {
 

@@ -16,8 +16,8 @@
 #include "backends/level_zero/memory.hpp"
 #include "backends/level_zero/pages.hpp"
 #include "backends/level_zero/queues.hpp"
-#include "pool/failure.hpp"
-#include "pool/undo.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::level_zero {
 namespace {
@@ -133,9 +133,9 @@ class LevelZeroBackend final : public engine::Backend {
     const std::lock_guard lock(mutex_);
     if (is_enabled) {
       const auto entry = owners_.insert(&owning);
-      engine::Undo adding([&] { owners_.erase(entry); });
+      engine::ScopeGuard adding([&] { owners_.erase(entry); });
       context_->residency().add_peer(owning, device_);
-      adding.keep();
+      adding.dismiss();
     } else if (owners_.extract(&owning)) {
       context_->residency().remove_peer(owning, device_, /*may_evict=*/true);
     }

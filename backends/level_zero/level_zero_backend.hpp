@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::level_zero {
 

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <utility>
 
-#include "pool/failure.hpp"
-#include "pool/log.hpp"
-#include "pool/undo.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/base/log.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::level_zero {
 namespace {
@@ -99,11 +99,11 @@ Event List::append_step(Event awaited, std::shared_ptr<const void> argument) {
   ze_event_handle_t waits = awaited.get();
   const bool has_wait = waits != nullptr;
   Step& step = backlog_->steps.emplace_back(Step{events_.take(), std::move(awaited)});
-  engine::Undo adding([&] { backlog_->steps.pop_back(); });
+  engine::ScopeGuard adding([&] { backlog_->steps.pop_back(); });
   if (argument) step.arguments.push_back(std::move(argument));
   ze().append_barrier.unless_exited(handle_, step.signal.get(), has_wait ? 1 : 0,
                                     has_wait ? &waits : nullptr);
-  adding.keep();
+  adding.dismiss();
   if (!has_wait) {
     step.arguments.swap(backlog_->loose);
     has_unmarked_work_ = false;
@@ -123,9 +123,9 @@ void List::enqueue(const std::function<void()>& append, std::shared_ptr<const vo
   if (has_argument) backlog_->loose.push_back(std::move(argument));
   has_unmarked_work_ = true;
   // `append` may throw after it has appended something.
-  engine::Undo appending([&] { fence(); });
+  engine::ScopeGuard appending([&] { fence(); });
   append();
-  appending.keep();
+  appending.dismiss();
   // To throw now would tell the caller that the commands will not run.
   bool is_fenced = false;
   if (has_argument) {
@@ -169,9 +169,9 @@ void List::submit(std::function<void()> task) {
   const Event ready = append_step(nullptr, nullptr);
   const Event done = events_.take();
   append_step(done, ready);
-  engine::Undo stalling([&] { events_.signal(done.get()); });
+  engine::ScopeGuard stalling([&] { events_.signal(done.get()); });
   tasks_->submit({.ready = ready.get(), .run = std::move(task), .done = done.get()});
-  stalling.keep();
+  stalling.dismiss();
 }
 
 void List::synchronize() {

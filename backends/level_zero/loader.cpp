@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::level_zero {
 namespace {

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <string>
 
-#include "pool/log.hpp"
+#include "pool/base/log.hpp"
 
 /// A function of the header that `Loader` lacks: STREAMPOOL_ZE_FUNCTION(zeCommandListClose).
 #define STREAMPOOL_ZE_FUNCTION(name) ::streampool::level_zero::ze().require<decltype(name)>(#name)

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "backends/level_zero/residency.hpp"
-#include "pool/failure.hpp"
-#include "pool/undo.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::level_zero {
 namespace {
@@ -79,7 +79,7 @@ bool Mappings::map(const Device& owner, Extent where, const std::vector<Piece>& 
   }
   const auto entry = mappings_.emplace_hint(above, where.address, Mapping{&owner, where});
   Mapping& mapping = entry->second;
-  engine::Undo adding([&] { unmap_parts(mappings_.extract(entry).mapped()); });
+  engine::ScopeGuard adding([&] { unmap_parts(mappings_.extract(entry).mapped()); });
   mapping.parts.reserve(pieces.size());
   Address next = where.address;
   for (const Piece& piece : pieces) {
@@ -92,7 +92,7 @@ bool Mappings::map(const Device& owner, Extent where, const std::vector<Piece>& 
     mapped_.merge(use);
     next += piece.size;
   }
-  adding.keep();
+  adding.dismiss();
   return true;
 }
 
@@ -143,7 +143,7 @@ void Mappings::unmap(Extent span) {
     }
   };
   Address reached = span.address;
-  engine::Undo unmapping([&] {
+  engine::ScopeGuard unmapping([&] {
     for_each_part([&](const Mapping& mapping, const Part& part) {
       if (part.address < reached) map_again(mapping, part);
     });
@@ -152,7 +152,7 @@ void Mappings::unmap(Extent span) {
     ze().unmap.unless_exited(context_, to_pointer(part.address), part.size);
     reached = part.end();
   });
-  unmapping.keep();
+  unmapping.dismiss();
   for_each_part([&](const Mapping& /*mapping*/, const Part& part) {
     mapped_.erase(mapped_.find(part.physical));
   });
@@ -180,14 +180,14 @@ bool Mappings::apply(Mapping& mapping, const Device& device, Access access) {
 bool Mappings::set_access(const Device& device, Extent span, Access access) {
   const std::lock_guard lock(mutex_);
   std::vector<std::pair<Mapping*, Access>> changed;
-  engine::Undo changing([&] {
+  engine::ScopeGuard changing([&] {
     for (const auto& [mapping, before] : changed) apply(*mapping, device, before);
   });
   for (auto& [address, mapping] : covering(span)) {
     changed.emplace_back(&mapping, mapping.access[&device]);
     if (!apply(mapping, device, access)) return false;
   }
-  changing.keep();
+  changing.dismiss();
   return true;
 }
 

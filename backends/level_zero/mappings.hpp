@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "backends/level_zero/hardware.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::level_zero {
 

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "pool/failure.hpp"
-#include "pool/undo.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::level_zero {
 namespace {
@@ -73,23 +73,23 @@ bool Memory::register_block(engine::Extent block) {
 
 std::optional<Address> Memory::allocate(std::size_t size) {
   if (!context_.charges().try_charge(ledger_, size)) return std::nullopt;
-  engine::Undo charging([&] { context_.charges().refund(ledger_, size); });
+  engine::ScopeGuard charging([&] { context_.charges().refund(ledger_, size); });
   void* const memory = ask_driver(size);
   if (memory == nullptr) return std::nullopt;
-  engine::Undo allocating([&] { ze().free(context_.handle(), memory); });
+  engine::ScopeGuard allocating([&] { ze().free(context_.handle(), memory); });
   const auto address = reinterpret_cast<Address>(memory);
   if (!register_block({address, size})) return std::nullopt;
-  allocating.keep();
-  charging.keep();
+  allocating.dismiss();
+  charging.dismiss();
   return address;
 }
 
 void Memory::deallocate(engine::Extent memory) {
   // First, since the address may be another thread's as soon as it is free.
   if (!engine::is_host(kind_)) context_.residency().remove_block(device_, memory.address);
-  engine::Undo removing([&] { register_block(memory); });
+  engine::ScopeGuard removing([&] { register_block(memory); });
   ze().free.unless_exited(context_.handle(), to_pointer(memory.address));
-  removing.keep();
+  removing.dismiss();
   context_.charges().refund(ledger_, memory.size);
 }
 

@@ -5,7 +5,7 @@
 
 #include "backends/level_zero/context.hpp"
 #include "backends/level_zero/hardware.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::level_zero {
 

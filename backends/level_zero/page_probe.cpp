@@ -4,13 +4,13 @@
 #include <memory>
 #include <utility>
 
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::level_zero {
 namespace {
 
 using engine::Address;
-using engine::Undo;
+using engine::ScopeGuard;
 using Word = std::uint64_t;
 
 constexpr Word kFirstHalf = 0x1122'3344'5566'7788;
@@ -34,7 +34,7 @@ class Trial {
     if (!map(base_, 2 * half_, 0)) return std::nullopt;
     MappingAbilities found;
     {
-      const Undo mapping([&] { unmap(base_, 2 * half_); });
+      const ScopeGuard mapping([&] { unmap(base_, 2 * half_); });
       write(base_, kFirstHalf);
       write(base_ + half_, kSecondHalf);
       found.maps_twice = maps_again();
@@ -52,7 +52,7 @@ class Trial {
     const Address again = base_ + 2 * half_;
     const auto before = range_at(base_);
     if (!map_if_able(again, 2 * half_, 0)) return false;
-    const Undo mapping([&] { unmap(again, 2 * half_); });
+    const ScopeGuard mapping([&] { unmap(again, 2 * half_); });
     // A driver that keeps one address for each physical object has now moved it.
     is_confused_ = range_at(base_) != before;
     return !is_confused_ && read(again) == kFirstHalf && read(base_) == kFirstHalf;
@@ -60,7 +60,7 @@ class Trial {
 
   bool maps_second_half() {
     if (!map_if_able(base_, half_, half_)) return false;
-    const Undo mapping([&] { unmap(base_, half_); });
+    const ScopeGuard mapping([&] { unmap(base_, half_); });
     return read(base_) == kSecondHalf;
   }
 
@@ -81,12 +81,12 @@ class Trial {
 
   /// If it fails, the mapping is gone.
   bool make_resident(Address address, std::size_t size) {
-    Undo mapping([&] { unmap(address, size); });
+    ScopeGuard mapping([&] { unmap(address, size); });
     if (!ze().make_resident.if_room(context_, device_.handle, to_pointer(address), size)) {
       lacked_room_ = true;
       return false;
     }
-    mapping.keep();
+    mapping.dismiss();
     return true;
   }
 
@@ -139,21 +139,21 @@ std::optional<MappingAbilities> probe_mapping(Context& context, const Device& de
   ze().query_page_size(handle, device.handle, 1, &half);
 
   if (!context.charges().try_charge(device.ledger, 2 * half)) return std::nullopt;
-  Undo charging([&] { context.charges().refund(device.ledger, 2 * half); });
+  ScopeGuard charging([&] { context.charges().refund(device.ledger, 2 * half); });
   const std::optional<Address> base = reserve_addresses(handle, 4 * half, 0);
   if (!base) return std::nullopt;
-  Undo reserving([&] { ze().unreserve(handle, to_pointer(*base), 4 * half); });
+  ScopeGuard reserving([&] { ze().unreserve(handle, to_pointer(*base), 4 * half); });
   ze_physical_mem_desc_t wanted{.stype = ZE_STRUCTURE_TYPE_PHYSICAL_MEM_DESC, .size = 2 * half};
   ze_physical_mem_handle_t physical = nullptr;
   if (!ze().create_physical.if_room(handle, device.handle, &wanted, &physical)) return std::nullopt;
-  Undo creating([&] { ze().destroy_physical(handle, physical); });
+  ScopeGuard creating([&] { ze().destroy_physical(handle, physical); });
 
   Trial trial(context, device, physical, *base, half);
-  const Undo trying([&] {
+  const ScopeGuard trying([&] {
     if (!trial.is_stuck()) return;
-    creating.keep();
-    reserving.keep();
-    charging.keep();
+    creating.dismiss();
+    reserving.dismiss();
+    charging.dismiss();
   });
   return trial.run();
 }

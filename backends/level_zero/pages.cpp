@@ -6,8 +6,8 @@
 #include <bit>
 #include <vector>
 
-#include "pool/failure.hpp"
-#include "pool/undo.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::level_zero {
 namespace {
@@ -88,11 +88,11 @@ std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, A
     taken = reserve_at_least(size + alignment, 0);
   }
   if (!taken) return std::nullopt;
-  engine::Undo reserving([&] { give_back(*taken); });
+  engine::ScopeGuard reserving([&] { give_back(*taken); });
   const Address address = engine::round_up(taken->address, alignment);
   const std::lock_guard lock(mutex_);
   reservations_.emplace(address, *taken);
-  reserving.keep();
+  reserving.dismiss();
   return address;
 }
 
@@ -109,10 +109,10 @@ void Pages::unreserve(Extent reservation) {
 
 std::optional<PageHandle> Pages::create(std::size_t size) {
   if (!context_.charges().try_charge(device_.ledger, size)) return std::nullopt;
-  engine::Undo charging([&] { context_.charges().refund(device_.ledger, size); });
+  engine::ScopeGuard charging([&] { context_.charges().refund(device_.ledger, size); });
   const PageHandle page = context_.pages().add(device_, size);
-  charging.keep();
-  engine::Undo creating([&] { destroy(page); });
+  charging.dismiss();
+  engine::ScopeGuard creating([&] { destroy(page); });
   std::vector<Piece>& pieces = to_page(page).pieces;
   pieces.reserve(size / largest_piece_ + 1);
   for (std::size_t made = 0; made < size; made += pieces.back().size) {
@@ -124,7 +124,7 @@ std::optional<PageHandle> Pages::create(std::size_t size) {
     }
     pieces.push_back({physical, 0, wanted.size});
   }
-  creating.keep();
+  creating.dismiss();
   return page;
 }
 

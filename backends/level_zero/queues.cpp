@@ -7,8 +7,8 @@
 #include <thread>
 #include <utility>
 
-#include "pool/failure.hpp"
-#include "pool/log.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/base/log.hpp"
 
 namespace streampool::level_zero {
 namespace {

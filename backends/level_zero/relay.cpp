@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "backends/level_zero/memory.hpp"
-#include "pool/failure.hpp"
-#include "pool/log.hpp"
-#include "pool/undo.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/base/log.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::level_zero {
 namespace {
@@ -71,7 +71,7 @@ void relay_through_host(Context& context, List& list, End to, End from, std::siz
   const Extent buffer = relay->buffer.extent();
   // The parts that are under way must precede the list's later work all the same. If even this
   // fails, the host waits for them as the relay goes.
-  engine::Undo appending([&] {
+  engine::ScopeGuard appending([&] {
     list.wait(relay->reader.mark());
     list.wait(relay->writer.mark(), relay);
   });
@@ -85,7 +85,7 @@ void relay_through_host(Context& context, List& list, End to, End from, std::siz
     turn = relay->writer.mark();
   }
   list.wait(turn, relay);
-  appending.keep();
+  appending.dismiss();
 }
 
 }  // namespace streampool::level_zero

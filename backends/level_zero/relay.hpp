@@ -4,7 +4,7 @@
 
 #include "backends/level_zero/context.hpp"
 #include "backends/level_zero/list.hpp"
-#include "pool/units.hpp"
+#include "pool/base/units.hpp"
 
 namespace streampool::level_zero {
 

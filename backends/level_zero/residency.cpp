@@ -4,7 +4,7 @@
 #include <iterator>
 #include <ranges>
 
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::level_zero {
 
@@ -43,7 +43,7 @@ void Residency::add_peer(const Device& owner, const Device& peer) {
   Holdings& holdings = by_owner_[&owner];
   if (++holdings.peers[&peer] > 1) return;
   auto next = holdings.blocks.begin();
-  engine::Undo adding([&] {
+  engine::ScopeGuard adding([&] {
     holdings.peers.erase(&peer);
     std::for_each(holdings.blocks.begin(), next, [&](const auto& block) {
       evict_from_peer(context_, owner, std::views::keys(holdings.peers), peer,
@@ -53,7 +53,7 @@ void Residency::add_peer(const Device& owner, const Device& peer) {
   for (; next != holdings.blocks.end(); ++next) {
     ze().make_resident(context_, peer.handle, to_pointer(next->first), next->second);
   }
-  adding.keep();
+  adding.dismiss();
 }
 
 void Residency::remove_peer(const Device& owner, const Device& peer, bool may_evict) {

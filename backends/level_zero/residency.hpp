@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "backends/level_zero/hardware.hpp"
-#include "pool/units.hpp"
+#include "pool/base/units.hpp"
 
 namespace streampool::level_zero {
 

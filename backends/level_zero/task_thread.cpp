@@ -10,7 +10,7 @@
 #include <thread>
 #include <utility>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::level_zero {
 namespace {

@@ -10,7 +10,8 @@ streampool_library(
         "//test:__subpackages__",
     ],
     deps = [
-        "//pool:backend",
+        "//pool/base",
+        "//pool/provider",
         "//toolchain:fmt",
     ],
 )

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "backends/sim/require.hpp"
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::sim {
 namespace {

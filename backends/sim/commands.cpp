@@ -4,7 +4,7 @@
 
 #include "backends/sim/address_space.hpp"
 #include "backends/sim/require.hpp"
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::sim {
 namespace {

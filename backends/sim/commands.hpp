@@ -5,7 +5,7 @@
 
 #include "backends/sim/memory.hpp"
 #include "backends/sim/queues.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::sim {
 

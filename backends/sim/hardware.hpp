@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <limits>
 
-#include "pool/units.hpp"
+#include "pool/base/units.hpp"
 
 namespace streampool::sim {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backends/sim/scheduler.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::sim {
 

@@ -10,7 +10,7 @@
 #include "backends/sim/device_id.hpp"
 #include "backends/sim/hardware.hpp"
 #include "backends/sim/store.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::sim {
 

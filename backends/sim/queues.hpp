@@ -12,7 +12,7 @@
 #include "backends/sim/device_id.hpp"
 #include "backends/sim/hardware.hpp"
 #include "backends/sim/scheduler.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::sim {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::sim {
 

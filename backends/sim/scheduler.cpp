@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "backends/sim/require.hpp"
-#include "pool/failure.hpp"
-#include "pool/undo.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::sim {
 namespace {
@@ -146,7 +146,7 @@ bool Scheduler::can_go_on(const Queue& queue) {
 
 void Scheduler::run_next(Queue& queue) {
   // An item that throws is done all the same, so that it is reported once.
-  const engine::Undo finish([&] {
+  const engine::ScopeGuard finish([&] {
     queue.is_running = false;
     queue.items.pop_front();
     ++queue.done;

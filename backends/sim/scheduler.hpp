@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "backends/sim/device_id.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::sim {
 

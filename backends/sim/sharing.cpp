@@ -17,7 +17,7 @@ engine::DeviceUuid Sharing::uuid() {
 }
 
 engine::SharedPage Sharing::export_page(engine::PageHandle page) {
-  engine::Descriptor token(eventfd(0, EFD_CLOEXEC));
+  engine::UniqueFd token(eventfd(0, EFD_CLOEXEC));
   require(token.is_open(), "an exported page takes a file descriptor");
   return {std::move(token), memory_.store().size_of(page)};
 }

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "backends/sim/memory.hpp"
-#include "pool/sharing.hpp"
+#include "pool/provider/sharing.hpp"
 
 namespace streampool::sim {
 

@@ -13,7 +13,7 @@
 #include "backends/sim/memory.hpp"
 #include "backends/sim/queues.hpp"
 #include "backends/sim/sharing.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::sim {
 

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "backends/sim/address_space.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::sim {
 

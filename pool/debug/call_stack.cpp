@@ -14,7 +14,7 @@
 #include <set>
 #include <string_view>
 
-#include "pool/fork.hpp"
+#include "pool/base/fork.hpp"
 
 namespace streampool::engine {
 namespace {

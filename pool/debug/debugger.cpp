@@ -6,11 +6,11 @@
 #include <stdexcept>
 #include <utility>
 
-#include "pool/debug/asan_view.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "pool/debug/exit_checks.hpp"
-#include "pool/debug/side_queue.hpp"
-#include "pool/patience.hpp"
-#include "pool/undo.hpp"
+#include "pool/device/asan_view.hpp"
+#include "pool/device/side_queue.hpp"
+#include "pool/order/poll_deadline.hpp"
 
 namespace streampool::engine {
 namespace {
@@ -25,25 +25,25 @@ constexpr std::size_t kFreesRemembered = 100'000;
 constexpr int kMaxFailures = 64;
 constexpr std::chrono::nanoseconds kLeastPatience = std::chrono::seconds(1);
 
-std::string name_of_memory(const Surroundings& surroundings) {
+std::string name_of_memory(const PoolContext& context) {
   constexpr std::array kKinds{"device", "host", "write_combined", "shared", "read_only_shared"};
-  return fmt::format("{} memory on {}", kKinds.at(static_cast<std::size_t>(surroundings.kind)),
-                     surroundings.device.backend().name());
+  return fmt::format("{} memory on {}", kKinds.at(static_cast<std::size_t>(context.kind)),
+                     context.device.backend().name());
 }
 
 }  // namespace
 
-Debugger::Debugger(const Surroundings& surroundings, const Settings& settings, AsanView* asan,
+Debugger::Debugger(const PoolContext& context, const Settings& settings, AsanView* asan,
                    Release release)
-    : device_(surroundings.device),
+    : device_(context.device),
       asan_(asan),
       release_(std::move(release)),
-      memory_name_(name_of_memory(surroundings)),
+      memory_name_(name_of_memory(context)),
       quarantine_size_(settings.quarantine),
       max_wait_(settings.max_wait),
       is_zeroing_(settings.zero_init),
-      is_on_loan_(surroundings.loan.has_value()),
-      painter_(device_, surroundings.kind, std::max(max_wait_, kLeastPatience)) {
+      is_on_loan_(context.loan.has_value()),
+      painter_(device_, context.kind, std::max(max_wait_, kLeastPatience)) {
   // By then a loan's owner may have freed it.
   add_exit_checks(*this, is_on_loan_ ? nullptr : &device_.backend());
 }
@@ -53,7 +53,7 @@ Debugger::~Debugger() {
   logging_failure("dropping a pool", [&] { report_leaks("as its device is dropped"); });
 }
 
-Stamp Debugger::admit(Block& block, Address start, Extent extent, Timeline& queue) {
+Fence Debugger::admit(Block& block, Address start, Extent extent, Timeline& queue) {
   Entry entry{.life = {.extent = extent, .allocation = &this_call_stack()},
               .block = &block,
               .whole = {start, block.size}};
@@ -63,7 +63,7 @@ Stamp Debugger::admit(Block& block, Address start, Extent extent, Timeline& queu
     painter_.paint(guard, kGuardByte, queue);
     if (asan_ != nullptr) asan_->close_behind(guard, queue);
   }
-  const Stamp painted = queue.cover();
+  const Fence painted = queue.cover();
   entry.work.add(painted);
   const std::lock_guard lock(mutex_);
   live_.emplace(extent.address, std::move(entry));
@@ -71,7 +71,7 @@ Stamp Debugger::admit(Block& block, Address start, Extent extent, Timeline& queu
   return painted;
 }
 
-bool Debugger::hold(Address address, Timeline* last_user, const std::function<StampSet()>& retire) {
+bool Debugger::hold(Address address, Timeline* last_user, const std::function<FenceSet()>& retire) {
   const CallStack& stack = this_call_stack();
   Entries freed;
   std::unique_lock lock(mutex_);
@@ -83,7 +83,7 @@ bool Debugger::hold(Address address, Timeline* last_user, const std::function<St
   // From here on another thread's free is a double free.
   live->life.free = &stack;
   lock.unlock();
-  Undo claiming([&] {
+  ScopeGuard claiming([&] {
     if (asan_ != nullptr) asan_->open(entry.life.extent);
     const std::lock_guard relock(mutex_);
     live->life.free = nullptr;
@@ -97,7 +97,7 @@ bool Debugger::hold(Address address, Timeline* last_user, const std::function<St
     if (asan_ != nullptr) asan_->close_behind(entry.life.extent, *last_user);
   }
   entry.work = retire();
-  claiming.keep();
+  claiming.dismiss();
   if (asan_ != nullptr && !entry.is_poisoned) asan_->close(entry.life.extent, entry.work);
 
   lock.lock();
@@ -105,14 +105,14 @@ bool Debugger::hold(Address address, Timeline* last_user, const std::function<St
   live_front_guard_bytes_ -= entry.front().size;
   held_bytes_ += entry.whole.size;
   pending_.splice(pending_.end(), freed);
-  if (entry.is_idle()) news_seen_.reset();
+  if (entry.is_idle()) progress_seen_.reset();
   logging_failure("freeing a block", [&] {
-    for (const Stamp stamp : entry.work) awaited_.add(stamp);
+    for (const Fence fence : entry.work) awaited_.add(fence);
   });
   return true;
 }
 
-void Debugger::remember(const Biography& freed) {
+void Debugger::remember(const AllocationRecord& freed) {
   history_.push_back(freed);
   last_freed_[freed.extent.address] = &history_.back();
   if (history_.size() <= kFreesRemembered) return;
@@ -124,7 +124,7 @@ void Debugger::remember(const Biography& freed) {
 void Debugger::poll(bool is_urgent) {
   std::unique_lock lock(mutex_);
   awaited_.drop_finished();
-  const StampSet awaited = awaited_;
+  const FenceSet awaited = awaited_;
   lock.unlock();
   for (const auto& [timeline, epoch] : awaited) {
     timeline->close_late(epoch, is_urgent ? DeviceEvent::kNeeded : DeviceEvent::kIfHarmless);
@@ -135,7 +135,7 @@ void Debugger::poll(bool is_urgent) {
 void Debugger::examine(const std::function<void(Findings&)>& checks) {
   poll(/*is_urgent=*/false);
   Findings findings;
-  const Undo gathering([&] { findings.log(); });
+  const ScopeGuard gathering([&] { findings.log(); });
   const std::lock_guard lock(mutex_);
   if (!held_up_.is_finished()) return;
   try {
@@ -176,10 +176,10 @@ bool Debugger::give_way(int failures) {
 
 void Debugger::await_pending() {
   std::unique_lock lock(mutex_);
-  StampSet awaited = awaited_;
+  FenceSet awaited = awaited_;
   lock.unlock();
-  Patience patience(device_.backend().queues(), max_wait_);
-  for (awaited.drop_finished(); !awaited.empty() && patience.pause(); awaited.drop_finished()) {
+  PollDeadline deadline(device_.backend().queues(), max_wait_);
+  for (awaited.drop_finished(); !awaited.empty() && deadline.pause(); awaited.drop_finished()) {
     poll(/*is_urgent=*/true);
   }
   sweep(0);
@@ -209,8 +209,8 @@ void Debugger::release_first(Entries& entries) {
 }
 
 void Debugger::check_finished(Findings& findings) {
-  const std::uint64_t news = device_.family().news();
-  if (news_seen_ == news) return;
+  const std::uint64_t progress = device_.family().progress();
+  if (progress_seen_ == progress) return;
   for (auto next = pending_.begin(); next != pending_.end();) {
     const auto entry = next++;
     if (!entry->is_idle()) continue;
@@ -225,7 +225,7 @@ void Debugger::check_finished(Findings& findings) {
     const bool fits = entry->whole.size <= quarantine_size_;
     quarantine_.splice(fits ? quarantine_.end() : quarantine_.begin(), pending_, entry);
   }
-  news_seen_ = news;
+  progress_seen_ = progress;
 }
 
 void Debugger::check_guards(Entry& entry, Findings& findings) {
@@ -254,7 +254,7 @@ void Debugger::check_poison(Entry& entry, Findings& findings) {
 void Debugger::touching(Extent memory, const std::function<void()>& call) {
   if (asan_ == nullptr) return call();
   asan_->open(memory);
-  const Undo opening([&] { asan_->close(memory, {}); });
+  const ScopeGuard opening([&] { asan_->close(memory, {}); });
   call();
 }
 
@@ -311,14 +311,14 @@ void Debugger::excuse_from_leaks(Address address) {
   if (Entry* const entry = live_entry(address)) entry->needs_leak_report = false;
 }
 
-std::optional<Biography> Debugger::biography_of(Address address) {
+std::optional<AllocationRecord> Debugger::record_of(Address address) {
   const std::lock_guard lock(mutex_);
   if (const Entry* const entry = live_entry(address)) return entry->life;
   const auto freed = last_freed_.find(address);
   return freed != last_freed_.end() ? std::optional(*freed->second) : std::nullopt;
 }
 
-void Debugger::for_each_held(const std::function<void(const Block&, Stamp)>& visit) const {
+void Debugger::for_each_held(const std::function<void(const Block&, Fence)>& visit) const {
   for (const Entries* const entries : {&pending_, &quarantine_}) {
     for (const Entry& entry : *entries) visit(*entry.block, entry.work.any_unfinished());
   }

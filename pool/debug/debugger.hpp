@@ -14,11 +14,11 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "pool/block.hpp"
 #include "pool/debug/painter.hpp"
 #include "pool/debug/reports.hpp"
-#include "pool/settings.hpp"
-#include "pool/surroundings.hpp"
+#include "pool/heap/block.hpp"
+#include "pool/pages/pool_context.hpp"
+#include "pool/policy/settings.hpp"
 
 namespace streampool::engine {
 
@@ -31,11 +31,10 @@ namespace streampool::engine {
 class Debugger {
  public:
   /// Gives the pool a freed block back, with the work that it still awaits.
-  using Release = std::function<void(Block&, const StampSet&)>;
+  using Release = std::function<void(Block&, const FenceSet&)>;
 
   /// `asan` is null if the sanitizer does not see the pool's memory.
-  Debugger(const Surroundings& surroundings, const Settings& settings, AsanView* asan,
-           Release release);
+  Debugger(const PoolContext& context, const Settings& settings, AsanView* asan, Release release);
   Debugger(const Debugger&) = delete;
   Debugger& operator=(const Debugger&) = delete;
   ~Debugger();
@@ -46,12 +45,12 @@ class Debugger {
     return front_guard(alignment) + round_up(size, kMinAlignment) + kGuard;
   }
 
-  /// Paints a new block, which lies at `start` and holds the program's `extent`. The stamp covers
+  /// Paints a new block, which lies at `start` and holds the program's `extent`. The fence covers
   /// that work.
-  Stamp admit(Block& block, Address start, Extent extent, Timeline& queue);
+  Fence admit(Block& block, Address start, Extent extent, Timeline& queue);
   /// Holds back a block that the program frees. `last_user` is null unless one queue's order covers
   /// all work on it. `retire` gives that work. False, with nothing done, if it is not live.
-  bool hold(Address address, Timeline* last_user, const std::function<StampSet()>& retire);
+  bool hold(Address address, Timeline* last_user, const std::function<FenceSet()>& retire);
 
   /// Checks the blocks whose work has finished, and releases what exceeds the quarantine.
   void sweep() { sweep(quarantine_size_); }
@@ -74,25 +73,25 @@ class Debugger {
   /// For a block that the library itself will give back.
   void excuse_from_leaks(Address address);
   /// The live block that starts at `address`, or else the last one that did.
-  std::optional<Biography> biography_of(Address address);
+  std::optional<AllocationRecord> record_of(Address address);
 
   // For statistics. The three calls below need the lock.
   void lock() { mutex_.lock(); }
   void unlock() { mutex_.unlock(); }
   [[nodiscard]] std::size_t live_front_guard_bytes() const { return live_front_guard_bytes_; }
   [[nodiscard]] std::size_t front_guard_at(Address start) const;
-  void for_each_held(const std::function<void(const Block&, Stamp)>& visit) const;
+  void for_each_held(const std::function<void(const Block&, Fence)>& visit) const;
 
  private:
   static constexpr std::size_t kGuard = kMinAlignment;
 
   struct Entry {
-    Biography life;
+    AllocationRecord life;
     Block* block = nullptr;
     /// With its guards.
     Extent whole;
     /// While it is live, the painting. After that, all work on it.
-    StampSet work;
+    FenceSet work;
     bool is_poisoned = false;
     bool is_damage_reported = false;
     bool needs_leak_report = true;
@@ -115,7 +114,7 @@ class Debugger {
 
   // These need the lock.
   Entry* live_entry(Address address);
-  void remember(const Biography& freed);
+  void remember(const AllocationRecord& freed);
   void check_finished(Findings& findings);
   void check_guards(Entry& entry, Findings& findings);
   void check_poison(Entry& entry, Findings& findings);
@@ -142,16 +141,16 @@ class Debugger {
   Entries quarantine_;
   std::size_t held_bytes_ = 0;
   std::size_t quarantined_bytes_ = 0;
-  StampSet awaited_;
+  FenceSet awaited_;
   /// A check that the side queue has not finished. It may be of any block.
-  Stamp held_up_;
-  /// Empty if a pending block may have finished without news.
-  std::optional<std::uint64_t> news_seen_;
+  Fence held_up_;
+  /// Empty if a pending block may have finished without progress.
+  std::optional<std::uint64_t> progress_seen_;
   bool has_released_unchecked_ = false;
 
   /// The latest frees, oldest first, and the latest of them at each address.
-  std::deque<Biography> history_;
-  std::unordered_map<Address, const Biography*> last_freed_;
+  std::deque<AllocationRecord> history_;
+  std::unordered_map<Address, const AllocationRecord*> last_freed_;
 };
 
 }  // namespace streampool::engine

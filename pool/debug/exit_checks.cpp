@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "pool/base/fork.hpp"
+#include "pool/base/log.hpp"
 #include "pool/debug/debugger.hpp"
-#include "pool/fork.hpp"
-#include "pool/log.hpp"
 
 namespace streampool::engine {
 namespace {

@@ -1,7 +1,7 @@
 // Default pools are never dropped, so their last checks and their leaks wait for the exit.
 #pragma once
 
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::engine {
 

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <span>
 
-#include "pool/debug/side_queue.hpp"
+#include "pool/device/side_queue.hpp"
 
 namespace streampool::engine {
 

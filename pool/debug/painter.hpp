@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <optional>
 
-#include "pool/device.hpp"
+#include "pool/device/device.hpp"
 
 namespace streampool::engine {
 

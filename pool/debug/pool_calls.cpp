@@ -1,16 +1,16 @@
 // A pool's side of the debug knob.
 #include <mutex>
 
-#include "pool/debug/asan_view.hpp"
 #include "pool/debug/debugger.hpp"
+#include "pool/device/asan_view.hpp"
 #include "pool/pool.hpp"
 
 namespace streampool::engine {
 
-std::unique_ptr<Debugger> Pool::make_debugger(const Surroundings& surroundings) {
+std::unique_ptr<Debugger> Pool::make_debugger(const PoolContext& context) {
   return std::make_unique<Debugger>(
-      surroundings, settings_, asan_,
-      [this](Block& block, const StampSet& work) { release_held(block, work); });
+      context, settings_, asan_,
+      [this](Block& block, const FenceSet& work) { release_held(block, work); });
 }
 
 std::unique_lock<Debugger> Pool::lock_debugger() {
@@ -22,7 +22,7 @@ void Pool::quarantine(Address address, Block& block, Timeline& queue) {
   QueueCache& cache = cache_of(queue);
   const std::size_t size = block.size;
   const auto retire = [&] {
-    StampSet work = close_users(block, queue);
+    FenceSet work = close_users(block, queue);
     notes_.forget(block);
     const std::lock_guard cache_lock(cache);
     const std::lock_guard central_lock(central_);
@@ -40,13 +40,13 @@ void Pool::quarantine(Address address, Block& block, Timeline& queue) {
   });
 }
 
-void Pool::release_held(Block& block, const StampSet& work) {
-  StampSet stamps = work;
+void Pool::release_held(Block& block, const FenceSet& work) {
+  FenceSet fences = work;
   const std::lock_guard lock(central_);
-  for (const Stamp stamp : stamps) central_.add_queue(*stamp.timeline);
-  if (is_unpooled(block.requested)) return supply_.unpooled().retire(block, std::move(stamps));
+  for (const Fence fence : fences) central_.add_queue(*fence.timeline);
+  if (is_unpooled(block.requested)) return supply_.unpooled().retire(block, std::move(fences));
   central_.reserve_shared();
-  central_.put_shared(&block, std::move(stamps));
+  central_.put_shared(&block, std::move(fences));
 }
 
 void Pool::catch_up_with_frees() {

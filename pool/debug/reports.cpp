@@ -9,7 +9,7 @@
 #include <stdexcept>
 #include <string_view>
 
-#include "pool/log.hpp"
+#include "pool/base/log.hpp"
 
 namespace streampool::engine {
 namespace {
@@ -20,7 +20,7 @@ std::string counted(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string name_of(const Biography& block) {
+std::string name_of(const AllocationRecord& block) {
   return fmt::format("the block of {} at {:#x}{}", counted(block.extent.size, "byte"),
                      block.extent.address,
                      block.tag.empty() ? "" : fmt::format(" (\"{}\")", block.tag));
@@ -33,7 +33,7 @@ std::string_view name_of(Findings::Fault fault) {
 
 }  // namespace
 
-std::string describe_stacks(const Biography& block) {
+std::string describe_stacks(const AllocationRecord& block) {
   return "\n  allocated at:" + describe(*block.allocation) +
          (block.free != nullptr ? "\n  freed at:" + describe(*block.free) : "");
 }
@@ -61,9 +61,9 @@ std::string Findings::describe_leaks(const std::string& occasion) const {
   struct Sum {
     std::size_t bytes = 0;
     std::size_t blocks = 0;
-    const Biography* example = nullptr;
+    const AllocationRecord* example = nullptr;
 
-    void add(const Biography& block) {
+    void add(const AllocationRecord& block) {
       bytes += block.extent.size;
       ++blocks;
       if (example == nullptr) example = &block;
@@ -74,7 +74,7 @@ std::string Findings::describe_leaks(const std::string& occasion) const {
   };
   Sum total;
   std::map<const CallStack*, Sum> by_stack;
-  for (const Biography& block : leaks_) {
+  for (const AllocationRecord& block : leaks_) {
     total.add(block);
     by_stack[block.allocation].add(block);
   }

@@ -11,7 +11,7 @@
 namespace streampool::engine {
 
 /// A block as the program knows it.
-struct Biography {
+struct AllocationRecord {
   Extent extent;
   std::string tag;
   const CallStack* allocation = nullptr;
@@ -20,17 +20,17 @@ struct Biography {
 };
 
 /// Its stacks, each on lines of its own.
-std::string describe_stacks(const Biography& block);
+std::string describe_stacks(const AllocationRecord& block);
 
 /// Gathered under a lock, and logged after it, since naming functions takes the loader's.
 class Findings {
  public:
   enum class Fault : std::uint8_t { kUnderrun, kOverrun, kWriteAfterFree };
 
-  void add(Fault fault, const Biography& block, Painter::Damage damage) {
+  void add(Fault fault, const AllocationRecord& block, Painter::Damage damage) {
     damaged_.push_back({fault, block, damage});
   }
-  void add_leak(const Biography& block) { leaks_.push_back(block); }
+  void add_leak(const AllocationRecord& block) { leaks_.push_back(block); }
 
   /// `occasion` says when the leaks were found.
   void log(const std::string& occasion = {}) const noexcept;
@@ -38,7 +38,7 @@ class Findings {
  private:
   struct Damaged {
     Fault fault;
-    Biography block;
+    AllocationRecord block;
     Painter::Damage damage;
   };
 
@@ -46,7 +46,7 @@ class Findings {
   [[nodiscard]] std::string describe_leaks(const std::string& occasion) const;
 
   std::vector<Damaged> damaged_;
-  std::vector<Biography> leaks_;
+  std::vector<AllocationRecord> leaks_;
 };
 
 }  // namespace streampool::engine

@@ -3,10 +3,10 @@
 
 #include <utility>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "pool/graph/table.hpp"
 #include "pool/pool.hpp"
-#include "pool/undo.hpp"
 
 namespace streampool::engine {
 
@@ -18,17 +18,17 @@ Address GraphTable::allocate(const Heap& heap, std::size_t size, std::size_t ali
   lock.unlock();
   if (address == 0) address = grow(heap, size, alignment, queue, take);
   if (address != 0 && pool_.settings().zero_init) {
-    Undo allocating([&] { abandon(*heap, address); });
+    ScopeGuard allocating([&] { abandon(*heap, address); });
     fill_with_zeros(queue.backend(), queue.queue(), {address, round_up(size, kMinAlignment)});
     record_use(address, queue);
-    allocating.keep();
+    allocating.dismiss();
   }
   return address;
 }
 
 Address GraphTable::allocate(Heap heap, std::size_t size, std::size_t alignment,
                              CapturingQueue queue) {
-  const Caution caution(device_.family());
+  const CaptureScope scope(device_.family());
   const auto take = [&] {
     const Place place = require_place(queue);
     // Even with a heap named, since that makes the capture's origin a witness of its end.
@@ -48,13 +48,13 @@ Address GraphTable::allocate(Heap heap, std::size_t size, std::size_t alignment,
   lock.unlock();
   if (address == 0) address = grow(heap, size, alignment, queue.earlier, take);
   if (address != 0 && pool_.settings().zero_init) {
-    Undo allocating([&] { abandon(*heap, address); });
+    ScopeGuard allocating([&] { abandon(*heap, address); });
     fill_with_zeros(queue.earlier.backend(), queue.handle,
                     {address, round_up(size, kMinAlignment)});
     lock.lock();
-    const Undo locking([&] { lock.unlock(); });
+    const ScopeGuard locking([&] { lock.unlock(); });
     heap->note_work_at(address, require_place(queue).position);
-    allocating.keep();
+    allocating.dismiss();
   }
   return address;
 }
@@ -66,7 +66,7 @@ void GraphTable::abandon(GraphHeap& heap, Address address) {
 }
 
 void GraphTable::deallocate(Address address, CapturingQueue queue) {
-  const Caution caution(device_.family());
+  const CaptureScope scope(device_.family());
   std::unique_lock lock(mutex_);
   const std::optional<Place> place = find_place(queue);
   // Each launch may use a block from elsewhere again, whatever the free says.
@@ -103,7 +103,7 @@ bool GraphTable::deallocate_again(Address address, Timeline& queue) {
 }
 
 // False unless a graph keeps the block.
-bool GraphTable::defer_free(Address address, const std::function<Stamp()>& cover) {
+bool GraphTable::defer_free(Address address, const std::function<Fence()>& cover) {
   const auto kept = kept_.find(address);
   if (kept == kept_.end()) return false;
   if (kept->second.is_freed) {
@@ -115,10 +115,10 @@ bool GraphTable::defer_free(Address address, const std::function<Stamp()>& cover
   return true;
 }
 
-void GraphTable::add_work(Address address, Stamp stamp) {
-  if (const Heap heap = heap_of(address)) return heap->note_earlier_work(address, stamp, nullptr);
-  StampSet work;
-  work.add(stamp);
+void GraphTable::add_work(Address address, Fence fence) {
+  if (const Heap heap = heap_of(address)) return heap->note_earlier_work(address, fence, nullptr);
+  FenceSet work;
+  work.add(fence);
   pool_.add_work(address, work);
 }
 

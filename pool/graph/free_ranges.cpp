@@ -4,7 +4,7 @@
 #include <iterator>
 #include <new>
 
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::engine {
 
@@ -12,9 +12,9 @@ void FreeRanges::add(Range range) {
   const Extent extent = range.extent;
   if (extent.size == 0) return;
   by_address_.emplace(extent.address, std::move(range));
-  Undo adding([&] { by_address_.erase(extent.address); });
+  ScopeGuard adding([&] { by_address_.erase(extent.address); });
   by_size_.emplace(extent.size, extent.address);
-  adding.keep();
+  adding.dismiss();
 }
 
 FreeRanges::Range FreeRanges::remove(Ranges::iterator range) {

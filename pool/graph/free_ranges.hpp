@@ -6,8 +6,8 @@
 #include <set>
 #include <utility>
 
+#include "pool/base/units.hpp"
 #include "pool/graph/position.hpp"
-#include "pool/units.hpp"
 
 namespace streampool::engine {
 

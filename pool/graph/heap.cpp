@@ -5,20 +5,20 @@
 #include <algorithm>
 #include <utility>
 
-#include "pool/failure.hpp"
-#include "pool/request.hpp"
-#include "pool/undo.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/base/scope_guard.hpp"
+#include "pool/policy/request.hpp"
 
 namespace streampool::engine {
 
-void GraphHeap::add_chunk(Extent chunk, Address region, Stamp work) {
+void GraphHeap::add_chunk(Extent chunk, Address region, Fence work) {
   FreeRanges::Range range{.extent = chunk, .region = region};
-  range.hazard.stamps.add(work);
+  range.hazard.fences.add(work);
   work_.add(work);
   chunks_.emplace(chunk.address, Chunk{chunk, region});
-  Undo adding([&] { chunks_.erase(chunk.address); });
+  ScopeGuard adding([&] { chunks_.erase(chunk.address); });
   free_.add(std::move(range));
-  adding.keep();
+  adding.dismiss();
 }
 
 std::vector<Extent> GraphHeap::chunks() const {
@@ -50,10 +50,10 @@ Address GraphHeap::allocate(std::size_t size, std::size_t alignment, const Posit
   std::optional<FreeRanges::Range> range = free_.take(rounded, alignment, position);
   if (!range) {
     work_.drop_finished();
-    for (const Stamp stamp : work_) {
-      if (stamp.timeline == position.framework()) continue;
-      stamp.timeline->close_late(stamp.epoch, DeviceEvent::kIfHarmless);
-      stamp.timeline->poll();
+    for (const Fence fence : work_) {
+      if (fence.timeline == position.framework()) continue;
+      fence.timeline->close_late(fence.epoch, DeviceEvent::kIfHarmless);
+      fence.timeline->poll();
     }
     free_.merge(position);
     range = free_.take(rounded, alignment, position);
@@ -86,11 +86,11 @@ Hazard GraphHeap::cover(const Block& block, const Position& position) {
   Hazard hazard = block.range.hazard;
   position.summarize(hazard);
   Timeline* const queue = position.queue();
-  if (queue != nullptr) hazard.stamps.add(queue->cover());
+  if (queue != nullptr) hazard.fences.add(queue->cover());
   if (queue == nullptr) hazard.add_owner(position.framework());
   if (queue != nullptr && queue->is_host() && block.origin) {
     block.origin->for_each(
-        [&](Timeline& origin) { hazard.stamps.add(origin.cover_from_outside()); });
+        [&](Timeline& origin) { hazard.fences.add(origin.cover_from_outside()); });
   }
   if (block.capture != kNoCapture && block.capture != position.capture()) {
     hazard.add({block.capture, Hazard::kAnywhere});
@@ -104,9 +104,9 @@ Hazard GraphHeap::cover(const Block& block, const Position& position) {
         is_still_capturing = true;
         hazard.before_capture.add(timeline.now());
       } else if (&timeline != queue) {
-        // A framework's own stamp would not keep the block from that queue's captured work.
-        Timeline& awaited = timeline.is_frameworks() ? timeline.whole_device() : timeline;
-        hazard.stamps.add(awaited.close_from_outside());
+        // A framework's own fence would not keep the block from that queue's captured work.
+        Timeline& awaited = timeline.is_framework() ? timeline.whole_device() : timeline;
+        hazard.fences.add(awaited.close_from_outside());
       }
     });
     if (user.capture != kNoCapture && !is_still_capturing) {
@@ -120,8 +120,8 @@ Extent GraphHeap::deallocate(Address address, const Position& position) {
   const Block& block = block_at(address);
   const Extent extent = block.range.extent;
   FreeRanges::Range range{extent, block.range.region, cover(block, position)};
-  for (const Stamp stamp : range.hazard.stamps) work_.add(stamp);
-  for (const Stamp stamp : range.hazard.before_capture) work_.add(stamp);
+  for (const Fence fence : range.hazard.fences) work_.add(fence);
+  for (const Fence fence : range.hazard.before_capture) work_.add(fence);
   live_.erase(address);
   // The block is free whatever happens. A range that is lost comes back with its chunk.
   logging_failure("freeing a graph's block",
@@ -142,11 +142,11 @@ void GraphHeap::note_work_at(Address address, const Position& position) {
   position.summarize(block_at(address).range.hazard);
 }
 
-void GraphHeap::note_earlier_work(Address address, Stamp stamp, const Lineage* capturing) {
+void GraphHeap::note_earlier_work(Address address, Fence fence, const Lineage* capturing) {
   Block& block = block_at(address);
   const bool is_origin = capturing != nullptr && capturing == block.lineage &&
                          capturing->point().capture == block.capture;
-  if (!is_origin) block.range.hazard.before_capture.add(stamp);
+  if (!is_origin) block.range.hazard.before_capture.add(fence);
 }
 
 std::shared_ptr<const void> GraphHeap::lifetime_of(Address address) {

@@ -9,10 +9,11 @@
 #include <span>
 #include <vector>
 
+#include "pool/base/address_map.hpp"
 #include "pool/graph/free_ranges.hpp"
 #include "pool/graph/position.hpp"
-#include "pool/queue_user.hpp"
-#include "pool/timeline_table.hpp"
+#include "pool/order/queue_user.hpp"
+#include "pool/order/timeline_table.hpp"
 
 namespace streampool::engine {
 
@@ -21,7 +22,7 @@ namespace streampool::engine {
 class GraphHeap {
  public:
   /// `work` may still be pending on it.
-  void add_chunk(Extent chunk, Address region, Stamp work);
+  void add_chunk(Extent chunk, Address region, Fence work);
   /// Forgets the chunks that overlap `extent` and have no live block. It allocates no more then.
   void take_empty_chunks(Extent extent, const std::function<void(Address)>& on_each) noexcept;
 
@@ -37,7 +38,7 @@ class GraphHeap {
   void note_work_at(Address address, const Position& position);
   /// A queue's work outside captures, which may be on the block unless the queue, as `capturing`,
   /// allocated it.
-  void note_earlier_work(Address address, Stamp stamp, const Lineage* capturing);
+  void note_earlier_work(Address address, Fence fence, const Lineage* capturing);
   std::shared_ptr<const void> lifetime_of(Address address);
 
   /// The one that holds `address`, with the size that was asked for.
@@ -51,9 +52,9 @@ class GraphHeap {
   /// Their graphs do not run at the same time as later work here, so their order no longer counts.
   void forget_ended_captures(CaptureId present);
   void forget_capture(CaptureId capture);
-  void note_work_on_free_memory(Stamp stamp) { work_.add(stamp); }
+  void note_work_on_free_memory(Fence fence) { work_.add(fence); }
   /// Covers all work outside captures on the free memory.
-  [[nodiscard]] const StampSet& work() const { return work_; }
+  [[nodiscard]] const FenceSet& work() const { return work_; }
   [[nodiscard]] std::vector<Extent> chunks() const;
 
   /// The handles and graphs that keep its chunks from going back.
@@ -91,15 +92,8 @@ class GraphHeap {
   std::map<Address, Chunk> chunks_;
   FreeRanges free_;
   std::map<Address, Block> live_;
-  StampSet work_;
+  FenceSet work_;
   std::map<CaptureId, std::vector<TimelineTable::Pin>> witnesses_;
 };
-
-/// The entry, of a map by start address, that starts last at or before `address`; or the end.
-template <typename Map>
-auto at_or_before(Map& map, Address address) {
-  const auto above = map.upper_bound(address);
-  return above == map.begin() ? map.end() : std::prev(above);
-}
 
 }  // namespace streampool::engine

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::engine {
 
@@ -16,8 +16,8 @@ void Hazard::add(const CapturePoint& point) {
 }
 
 void Hazard::add(const Hazard& other) {
-  for (const Stamp stamp : other.stamps) stamps.add(stamp);
-  for (const Stamp stamp : other.before_capture) before_capture.add(stamp);
+  for (const Fence fence : other.fences) fences.add(fence);
+  for (const Fence fence : other.before_capture) before_capture.add(fence);
   for (const Node node : other.nodes) add(node);
   add_owner(other.owner);
 }
@@ -33,14 +33,14 @@ void Hazard::forget(CaptureId capture) {
 }
 
 void Lineage::advance(CapturePoint point, CaptureProvider& captures) {
-  Undo advancing([&] { *this = {}; });
+  ScopeGuard advancing([&] { *this = {}; });
   if (!extend_to(point, captures)) {
     // The handle means another queue now, or the program has set the queue's dependencies.
     *this = {};
     extend_to(point, captures);
   }
   point_ = std::move(point);
-  advancing.keep();
+  advancing.dismiss();
 }
 
 // False unless the new frontier is seen to come after the old one.
@@ -62,22 +62,22 @@ bool Lineage::extend_to(const CapturePoint& point, CaptureProvider& captures) {
 bool Position::follows(const Hazard& hazard) const {
   if (hazard.owner != nullptr && hazard.owner != framework_) return false;
   if (lineage_ == nullptr) {
-    const auto is_earlier = [&](Stamp stamp) {
-      return stamp.precedes(*queue_) || queue_->follows(stamp);
+    const auto is_earlier = [&](Fence fence) {
+      return fence.precedes(*queue_) || queue_->follows(fence);
     };
-    return hazard.nodes.empty() && std::ranges::all_of(hazard.stamps, is_earlier) &&
+    return hazard.nodes.empty() && std::ranges::all_of(hazard.fences, is_earlier) &&
            std::ranges::all_of(hazard.before_capture, is_earlier);
   }
-  const auto is_clear = [&](Stamp stamp) {
-    return stamp.is_finished() || stamp.timeline == framework_;
+  const auto is_clear = [&](Fence fence) {
+    return fence.is_finished() || fence.timeline == framework_;
   };
-  return std::ranges::all_of(hazard.stamps, is_clear) &&
+  return std::ranges::all_of(hazard.fences, is_clear) &&
          std::ranges::all_of(hazard.nodes,
                              [&](Hazard::Node node) { return lineage_->contains(node); });
 }
 
 void Position::summarize(Hazard& hazard) const {
-  hazard.stamps.drop_finished();
+  hazard.fences.drop_finished();
   hazard.before_capture.drop_finished();
   if (lineage_ == nullptr) return;
   std::erase_if(hazard.nodes, [&](Hazard::Node node) { return lineage_->contains(node); });

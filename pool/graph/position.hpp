@@ -5,8 +5,8 @@
 #include <unordered_set>
 #include <vector>
 
-#include "pool/backend.hpp"
-#include "pool/timeline.hpp"
+#include "pool/order/timeline.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::engine {
 
@@ -31,9 +31,9 @@ struct Hazard {
   void add_owner(const Timeline* queue);
   void forget(CaptureId capture);
 
-  StampSet stamps;
+  FenceSet fences;
   /// From before a capture that freed the memory. The program orders launches after such work.
-  StampSet before_capture;
+  FenceSet before_capture;
   std::vector<Node> nodes;
   /// The framework's queue that freed it in a capture, if one did. The graph's other streams may
   /// use it with no word to the pool, in every launch, so only that queue may have it again.
@@ -76,16 +76,14 @@ class Position {
     return lineage_ != nullptr ? lineage_->point().capture : kNoCapture;
   }
 
-  /// A graph may be launched on any queue, so in a capture only finished stamps will do, and
+  /// A graph may be launched on any queue, so in a capture only finished fences will do, and
   /// for a framework's queue its own, as on that framework's allocator.
   [[nodiscard]] bool follows(const Hazard& hazard) const;
   /// Puts the capture's present frontier in place of the nodes that it follows.
   void summarize(Hazard& hazard) const;
 
  private:
-  static Timeline* as_framework(Timeline& queue) {
-    return queue.is_frameworks() ? &queue : nullptr;
-  }
+  static Timeline* as_framework(Timeline& queue) { return queue.is_framework() ? &queue : nullptr; }
 
   Timeline* queue_ = nullptr;
   const Lineage* lineage_ = nullptr;

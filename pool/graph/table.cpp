@@ -5,9 +5,9 @@
 #include <ranges>
 #include <utility>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "pool/pool.hpp"
-#include "pool/undo.hpp"
 
 namespace streampool::engine {
 namespace {
@@ -60,12 +60,12 @@ std::optional<GraphTable::Place> GraphTable::find_place(CapturingQueue queue) {
     Family& family = device_.family();
     if (!family.is_capture_announced()) family.note_unannounced_capture();
     family.count_graph();
-    Undo counting([&] { family.count_dropped_graph(); });
+    ScopeGuard counting([&] { family.count_dropped_graph(); });
     captures->on_drop(queue.handle, [this, capture, pool = pool_.shared_from_this()] {
       drop(capture);
       device_.family().count_dropped_graph();
     });
-    counting.keep();
+    counting.dismiss();
   }
   Graph& graph = graphs_[capture];
   Lineage& lineage = graph.lineages[queue.handle];
@@ -110,9 +110,9 @@ GraphTable::Heap GraphTable::heap_within(const Place& place, Address address) {
   // It checks the address, and gives a pool's block a note that brings its free this way.
   add_work(address, {});
   if (place.graph.kept_blocks.insert(address).second) {
-    Undo keeping([&] { place.graph.kept_blocks.erase(address); });
+    ScopeGuard keeping([&] { place.graph.kept_blocks.erase(address); });
     ++kept_[address].graph_count;
-    keeping.keep();
+    keeping.dismiss();
   }
   is_in_use_ = true;
   return nullptr;
@@ -122,8 +122,8 @@ GraphTable::Heap GraphTable::heap_within(const Place& place, Address address) {
 // capture nothing can show a framework's frees to be finished. So with no room to grow, its queue
 // takes its own, as on CuPy's allocator. The pool must then give that queue neither work nor waits.
 Timeline& GraphTable::chunk_source(const GraphHeap& heap, Timeline& queue, std::size_t size) {
-  Supply& supply = pool_.supply();
-  const bool takes_own = queue.is_frameworks() && !heap.is_private && !pool_.settings().zero_init &&
+  SlowPath& supply = pool_.supply();
+  const bool takes_own = queue.is_framework() && !heap.is_private && !pool_.settings().zero_init &&
                          !pool_.settings().debug &&
                          supply.max_pending().value_or(kUnlimited) == kUnlimited &&
                          !supply.quota().has_headroom_for(size + kMinPage);
@@ -139,8 +139,8 @@ Address GraphTable::grow(const Heap& heap, std::size_t size, std::size_t alignme
   Timeline& source = chunk_source(*heap, queue, chunk_size);
   const Extent chunk{pool_.allocate(chunk_size, alignment, source), chunk_size};
   if (chunk.address == 0) return 0;
-  // Freed where it was allocated, it needs no memory for stamps.
-  Undo allocating([&] {
+  // Freed where it was allocated, it needs no memory for fences.
+  ScopeGuard allocating([&] {
     source.is_host() ? pool_.deallocate_on_host(chunk.address)
                      : pool_.deallocate(chunk.address, source);
   });
@@ -149,10 +149,10 @@ Address GraphTable::grow(const Heap& heap, std::size_t size, std::size_t alignme
   const std::optional<RegionMap::Region> region = RegionMap::find(chunk.address);
   const std::lock_guard lock(mutex_);
   chunks_.emplace(chunk.address, Chunk{chunk, heap});
-  Undo listing([&] { chunks_.erase(chunk.address); });
+  ScopeGuard listing([&] { chunks_.erase(chunk.address); });
   heap->add_chunk(chunk, region ? region->extent.address : chunk.address, source.now());
-  listing.keep();
-  allocating.keep();
+  listing.dismiss();
+  allocating.dismiss();
   is_in_use_ = true;
   return allocate();
 }
@@ -161,7 +161,7 @@ template <typename Leaving>
 void GraphTable::give_back(Leaving& leaving) noexcept {
   logging_failure("giving back a graph's memory", [&] {
     std::unique_lock lock(mutex_);
-    Undo trying([&] { has_failed_to_give_back_ = true; });
+    ScopeGuard trying([&] { has_failed_to_give_back_ = true; });
     while (!leaving.empty()) {
       // Under the lock, or `restore` could give its address to another block meanwhile.
       if (const Heap heap = heap_of(leaving.begin()->first)) {
@@ -170,10 +170,10 @@ void GraphTable::give_back(Leaving& leaving) noexcept {
         leaving.erase(leaving.begin());
         continue;
       }
-      const StampSet work = work_on(leaving.begin()->second);
+      const FenceSet work = work_on(leaving.begin()->second);
       auto entry = leaving.extract(leaving.begin());
       lock.unlock();
-      const Undo taking([&] {
+      const ScopeGuard taking([&] {
         lock.lock();
         leaving.insert(std::move(entry));
       });
@@ -181,7 +181,7 @@ void GraphTable::give_back(Leaving& leaving) noexcept {
       pool_.deallocate_on_host(entry.key());
       entry = {};
     }
-    trying.keep();
+    trying.dismiss();
   });
 }
 
@@ -195,7 +195,7 @@ bool GraphTable::retry() noexcept {
 }
 
 void GraphTable::drop(CaptureId capture) noexcept {
-  const Caution caution(device_.family());
+  const CaptureScope scope(device_.family());
   std::unique_lock lock(mutex_);
   const auto graph = graphs_.extract(capture);
   if (!graph) return;
@@ -223,8 +223,8 @@ void GraphTable::shed_chunks(GraphHeap& heap, Extent within) noexcept {
   is_in_use_ = !chunks_.empty() || !kept_.empty();
 }
 
-StampSet GraphTable::work_on(const Chunk& chunk) {
-  StampSet work = chunk.heap->work();
+FenceSet GraphTable::work_on(const Chunk& chunk) {
+  FenceSet work = chunk.heap->work();
   if (chunk.heap->is_private) work.add(device_.timelines().whole_device().now());
   return work;
 }

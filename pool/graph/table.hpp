@@ -10,7 +10,7 @@
 #include <set>
 #include <vector>
 
-#include "pool/device.hpp"
+#include "pool/device/device.hpp"
 #include "pool/graph/heap.hpp"
 
 namespace streampool::engine {
@@ -90,12 +90,12 @@ class GraphTable {
     Timeline& queue;
   };
   /// Keeps events for a whole device from voiding a capture that nobody has announced.
-  class Caution {
+  class CaptureScope {
    public:
-    explicit Caution(Family& family) : family_(family) { family_.count_capturing_calls(1); }
-    Caution(const Caution&) = delete;
-    Caution& operator=(const Caution&) = delete;
-    ~Caution() { family_.count_capturing_calls(-1); }
+    explicit CaptureScope(Family& family) : family_(family) { family_.count_capturing_calls(1); }
+    CaptureScope(const CaptureScope&) = delete;
+    CaptureScope& operator=(const CaptureScope&) = delete;
+    ~CaptureScope() { family_.count_capturing_calls(-1); }
 
    private:
     Family& family_;
@@ -118,11 +118,11 @@ class GraphTable {
   Heap announced_heap(CaptureId capture);
   static void hold(const Place& place, const Heap& heap);
   Heap heap_within(const Place& place, Address address);
-  bool defer_free(Address address, const std::function<Stamp()>& cover);
-  void add_work(Address address, Stamp stamp);
+  bool defer_free(Address address, const std::function<Fence()>& cover);
+  void add_work(Address address, Fence fence);
   void shed_chunks(GraphHeap& heap, Extent within) noexcept;
-  StampSet work_on(const Chunk& chunk);
-  static StampSet work_on(const KeptBlock& /*block*/) { return {}; }
+  FenceSet work_on(const Chunk& chunk);
+  static FenceSet work_on(const KeptBlock& /*block*/) { return {}; }
 
   Pool& pool_;
   Device& device_;

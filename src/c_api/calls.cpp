@@ -28,7 +28,7 @@ streampool_status_t report_exception(const char* function) noexcept {
     return status;
   };
   try {
-    return detail::publicly([]() -> streampool_status_t { throw; });
+    return detail::translate_errors([]() -> streampool_status_t { throw; });
   } catch (const Error& error) {
     return report(static_cast<streampool_status_t>(error.code()), error.what());
   } catch (const std::bad_alloc& failure) {

@@ -122,7 +122,7 @@ bool free_after_further_launch(detail::Holder& holder, void* block, const Stream
 }
 
 /// For a pointer that is no live block. False if it is none of the library's. The driver must see
-/// no other: it could take one for the start of its own allocation, and free a whole slab.
+/// no other: it could take one for the start of its own allocation, and free a whole segment.
 bool free_dead(void* pointer, const Stream* stream) {
   const auto holder = PoolManager::instance().holder_of(std::bit_cast<engine::Address>(pointer));
   if (holder == nullptr) return false;

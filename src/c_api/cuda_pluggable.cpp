@@ -2,7 +2,7 @@
 #include <exception>
 #include <type_traits>
 
-#include "pool/log.hpp"
+#include "pool/base/log.hpp"
 #include "src/c_api/calls.hpp"
 #include "src/c_api/cuda_devices.hpp"
 #include "src/c_api/cuda_stream.hpp"

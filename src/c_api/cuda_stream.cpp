@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 #include "streampool/error.hpp"
 
 namespace streampool::c_api {

@@ -39,7 +39,7 @@ std::string device_name(const Target& target) {
 
 Whole measure(const Target& target) {
   const auto size_on = [&](Backend backend, int ordinal) {
-    return detail::publicly(
+    return detail::translate_errors(
         [&] { return detail::memory_size(*detail::open_device(backend, ordinal), target.kind); });
   };
   const bool is_pinned = detail::is_host(target.kind);

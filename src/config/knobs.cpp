@@ -56,7 +56,7 @@ constexpr std::array kKnobs{
     knob<&Settings::mapping, types::Mapping, kImplied>(
         "mapping",
         "For device memory only. `on`: the heap is mapped pages, which can be stitched. `off`: "
-        "plain driver allocations. `single`: each slab is one mapped handle, which NCCL can "
+        "plain driver allocations. `single`: each segment is one mapped handle, which NCCL can "
         "register. `auto` is `on` for GPUs that can map, and `off` on the host backend"),
     knob<&Settings::max_pending, OrAuto<Cap>, kRecorded>(
         "max_pending",
@@ -76,7 +76,7 @@ constexpr std::array kKnobs{
         "capacity",
         "How many free blocks of one bucket a queue keeps for itself, and how many large ones. "
         "`auto` is also the most: about 256 KiB of each bucket, and 7 large ones"),
-    knob<&Settings::slab_size, SizeUpTo<engine::kMaxRequest>, kRecorded>(
+    knob<&Settings::min_growth, SizeUpTo<engine::kMaxRequest>, kRecorded>(
         "slab_size",
         "The least that the pool takes from the driver at a time, if there is room. It counts in "
         "whole pages of 2 MiB"),

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <variant>
 
-#include "pool/settings.hpp"
+#include "pool/policy/settings.hpp"
 #include "src/config/values.hpp"
 
 namespace streampool::config {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "pool/units.hpp"
+#include "pool/base/units.hpp"
 #include "src/config/text.hpp"
 #include "src/config/values.hpp"
 #include "src/errors.hpp"

@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 using detail::follow_links;
 using detail::write_all;
-using engine::Descriptor;
+using engine::UniqueFd;
 
 template <typename Result>
 Result checked(Result result) {
@@ -34,7 +34,7 @@ mode_t mode_of_new_files() {
 
 void write_beside_and_rename(const fs::path& path, mode_t mode, std::string_view content) {
   std::string draft = path.parent_path() / ".streampool-XXXXXX";
-  const Descriptor file(checked(mkstemp(draft.data())));
+  const UniqueFd file(checked(mkstemp(draft.data())));
   // Or a file-size limit would end the command, and leave the draft.
   const detail::HeldWriteSignals held;
   try {
@@ -62,7 +62,7 @@ void replace_file(const fs::path& path, std::string_view content) {
       write_beside_and_rename(follow_links(path), static_cast<mode_t>(status.permissions()),
                               content);
     } else {
-      write_all(Descriptor(checked(open(path.c_str(), O_WRONLY | O_CLOEXEC))), content);
+      write_all(UniqueFd(checked(open(path.c_str(), O_WRONLY | O_CLOEXEC))), content);
     }
   } catch (const std::system_error& error) {
     throw std::system_error(error.code(), "cannot write " + path.string());

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <utility>
 
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "src/access.hpp"
 #include "src/errors.hpp"
 #include "src/queue_state.hpp"
@@ -22,7 +22,7 @@ class Use {
         queue_(queue),
         is_per_thread_(device_->queues().is_per_thread(queue->handle())),
         view_(std::move(view)) {
-    if (queue->timeline() != nullptr) stamp_ = queue->timeline()->cover_from_outside();
+    if (queue->timeline() != nullptr) fence_ = queue->timeline()->cover_from_outside();
   }
 
   /// Waits for the work if it can. False if that has to be tried again.
@@ -32,11 +32,11 @@ class Use {
     if (is_per_thread_) return await(device_->queues().canonical({}));
     if (const std::shared_ptr<QueueState> queue = queue_.lock()) return await(queue->handle());
     // Its stream may be gone. It has left a last event, unless it was wrapped during a capture.
-    if (stamp_.timeline == nullptr) {
+    if (fence_.timeline == nullptr) {
       detail::reject_argument("a queue that used it was dropped, and cannot be waited for");
     }
-    stamp_.timeline->poll();
-    return stamp_.is_finished();
+    fence_.timeline->poll();
+    return fence_.is_finished();
   }
 
  private:
@@ -44,7 +44,7 @@ class Use {
     engine::QueueProvider& queues = device_->queues();
     if (!queues.identify(queue)) return false;
     const engine::EventHandle event = queues.record(queue, engine::EventHandle::kNone);
-    const engine::Undo recording([&] { queues.destroy_event(event); });
+    const engine::ScopeGuard recording([&] { queues.destroy_event(event); });
     queues.await(event);
     return true;
   }
@@ -53,7 +53,7 @@ class Use {
   /// Weak, since the program may destroy a wrapped stream once it has dropped its own handles.
   std::weak_ptr<QueueState> queue_;
   bool is_per_thread_;
-  engine::Stamp stamp_;
+  engine::Fence fence_;
   std::shared_ptr<View> view_;
 };
 

@@ -74,7 +74,7 @@ sharing::Layout layout_of(const LiveBlock& block) {
 }  // namespace
 
 std::string export_block(const void* pointer) {
-  return detail::publicly([&] {
+  return detail::translate_errors([&] {
     const LiveBlock block = find_block(reinterpret_cast<Address>(pointer));
     const sharing::Layout layout = layout_of(block);
     sharing::Export entry{.lifetime = block.pool->lifetime_of(block.extent.address),
@@ -88,7 +88,7 @@ std::string export_block(const void* pointer) {
 }
 
 LegacyIpcHandle legacy_ipc_handle(const void* pointer) {
-  return detail::publicly([&] {
+  return detail::translate_errors([&] {
     const auto address = reinterpret_cast<Address>(pointer);
     const LiveBlock block = find_block(address);
     if (block.device->kind() != Backend::cuda) {

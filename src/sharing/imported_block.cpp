@@ -96,7 +96,7 @@ ImportedBlock::ImportedBlock() noexcept = default;
 
 ImportedBlock::ImportedBlock(std::string_view exported) {
   const Ticket ticket = sharing::decode(exported);
-  detail::publicly([&] {
+  detail::translate_errors([&] {
     // First, so that no device is opened for a ticket that its exporter does not vouch for.
     const sharing::Layout layout = sharing::ask_exporter({ticket}).reply.layout;
     state_ = std::make_unique<ImportedBlockState>(open_device_of(ticket), ticket, layout);
@@ -105,7 +105,7 @@ ImportedBlock::ImportedBlock(std::string_view exported) {
 
 ImportedBlock::ImportedBlock(const Device& device, std::string_view exported) {
   const Ticket ticket = sharing::decode(exported);
-  detail::publicly([&] {
+  detail::translate_errors([&] {
     const std::shared_ptr<DeviceState>& state = Access::state(device);
     if (!has_memory(*state, ticket)) {
       detail::reject_argument(

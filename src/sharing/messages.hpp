@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "pool/sharing.hpp"
+#include "pool/provider/sharing.hpp"
 #include "src/sharing/ticket.hpp"
 
 namespace streampool::sharing {
@@ -51,7 +51,7 @@ struct Reply {
 
 struct Answer {
   Reply reply;
-  std::vector<engine::Descriptor> files;
+  std::vector<engine::UniqueFd> files;
 };
 
 }  // namespace streampool::sharing

@@ -16,14 +16,14 @@
 #include <utility>
 #include <vector>
 
-#include "pool/log.hpp"
-#include "pool/undo.hpp"
+#include "pool/base/log.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "src/sharing/socket.hpp"
 
 namespace streampool::sharing {
 namespace {
 
-using engine::Descriptor;
+using engine::UniqueFd;
 
 /// Beyond so many that have not sent their request, the oldest is dropped, and will call again.
 constexpr std::size_t kMaxCallers = 32;
@@ -31,8 +31,8 @@ constexpr std::chrono::milliseconds kPauseAfterFailure(10);
 
 struct Server {
   ExportTable exports;
-  Descriptor listener = listen_as(exports.exporter());
-  std::deque<Descriptor> callers;
+  UniqueFd listener = listen_as(exports.exporter());
+  std::deque<UniqueFd> callers;
   bool is_exiting = false;
 };
 
@@ -44,7 +44,7 @@ constinit std::atomic<Server*> current{nullptr};
 std::vector<pollfd> await_callers(const Server& server) {
   std::vector<pollfd> sockets;
   sockets.reserve(server.callers.size() + 1);
-  for (const Descriptor& caller : server.callers) sockets.push_back({caller.number(), POLLIN});
+  for (const UniqueFd& caller : server.callers) sockets.push_back({caller.number(), POLLIN});
   sockets.push_back({server.listener.number(), POLLIN});
   poll(sockets.data(), sockets.size(), -1);
   return sockets;
@@ -55,15 +55,15 @@ void serve_once(Server& server) {
   const std::lock_guard lock(serving);
   for (std::size_t index = 0; index < server.callers.size(); ++index) {
     if (sockets[index].revents == 0) continue;
-    const Descriptor caller = std::move(server.callers[index]);
+    const UniqueFd caller = std::move(server.callers[index]);
     if (const std::optional<Request> request = receive_request(caller)) {
       send_answer(caller, server.is_exiting ? Answer{{.status = Reply::Status::kEnded}}
                                             : server.exports.answer(*request));
     }
   }
-  std::erase_if(server.callers, [](const Descriptor& caller) { return !caller.is_open(); });
+  std::erase_if(server.callers, [](const UniqueFd& caller) { return !caller.is_open(); });
   if (sockets.back().revents == 0) return;
-  if (Descriptor caller = accept_from(server.listener); caller.is_open()) {
+  if (UniqueFd caller = accept_from(server.listener); caller.is_open()) {
     if (server.callers.size() == kMaxCallers) server.callers.pop_front();
     server.callers.push_back(std::move(caller));
   }
@@ -101,7 +101,7 @@ void start_thread(Server& server) {
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  const engine::Undo masking([&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); });
+  const engine::ScopeGuard masking([&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); });
   try {
     std::thread(serve, &server).detach();
   } catch (const std::system_error& failure) {

@@ -13,13 +13,13 @@
 #include <tuple>
 #include <utility>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::sharing {
 namespace {
 
-using engine::Descriptor;
 using engine::Failure;
+using engine::UniqueFd;
 
 constexpr int kFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
@@ -56,13 +56,13 @@ struct Envelope {
                 .msg_controllen = control.size()};
 };
 
-Descriptor open_socket() {
-  Descriptor opened(socket(AF_UNIX, SOCK_SEQPACKET | kFlags, 0));
+UniqueFd open_socket() {
+  UniqueFd opened(socket(AF_UNIX, SOCK_SEQPACKET | kFlags, 0));
   if (!opened.is_open()) fail_with_errno("socket");
   return opened;
 }
 
-bool is_of_this_user(const Descriptor& socket) {
+bool is_of_this_user(const UniqueFd& socket) {
   ucred peer{};
   socklen_t size = sizeof(peer);
   if (getsockopt(socket.number(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
@@ -78,22 +78,22 @@ void fail_with_errno(const char* call) {
   throw Failure(Failure::Cause::kDriver, fmt::format("{} failed: {}", call, reason));
 }
 
-Descriptor listen_as(const Secret& exporter) {
-  Descriptor listener = open_socket();
+UniqueFd listen_as(const Secret& exporter) {
+  UniqueFd listener = open_socket();
   const Name name(exporter);
   if (bind(listener.number(), name.address(), name.size()) != 0) fail_with_errno("bind");
   if (listen(listener.number(), SOMAXCONN) != 0) fail_with_errno("listen");
   return listener;
 }
 
-Descriptor accept_from(const Descriptor& listener) {
-  Descriptor caller(accept4(listener.number(), nullptr, nullptr, kFlags));
+UniqueFd accept_from(const UniqueFd& listener) {
+  UniqueFd caller(accept4(listener.number(), nullptr, nullptr, kFlags));
   if (!caller.is_open() && errno != EAGAIN && errno != ECONNABORTED) fail_with_errno("accept4");
-  return caller.is_open() && is_of_this_user(caller) ? std::move(caller) : Descriptor();
+  return caller.is_open() && is_of_this_user(caller) ? std::move(caller) : UniqueFd();
 }
 
 Connection connect_to(const Secret& exporter) {
-  Descriptor socket = open_socket();
+  UniqueFd socket = open_socket();
   const Name name(exporter);
   if (connect(socket.number(), name.address(), name.size()) != 0) {
     if (errno != EAGAIN && errno != ECONNREFUSED) fail_with_errno("connect");
@@ -105,17 +105,17 @@ Connection connect_to(const Secret& exporter) {
   return {std::move(socket)};
 }
 
-bool send_request(const Descriptor& socket, const Request& request) {
+bool send_request(const UniqueFd& socket, const Request& request) {
   return send(socket.number(), &request, sizeof(request), MSG_NOSIGNAL) == sizeof(request);
 }
 
-std::optional<Request> receive_request(const Descriptor& socket) {
+std::optional<Request> receive_request(const UniqueFd& socket) {
   Request request;
   if (recv(socket.number(), &request, sizeof(request), MSG_TRUNC) != sizeof(request)) return {};
   return request;
 }
 
-void send_answer(const Descriptor& socket, const Answer& answer) {
+void send_answer(const UniqueFd& socket, const Answer& answer) {
   Reply reply = answer.reply;
   Envelope envelope(reply);
   const std::size_t bytes = answer.files.size() * sizeof(int);
@@ -131,7 +131,7 @@ void send_answer(const Descriptor& socket, const Answer& answer) {
   std::ignore = sendmsg(socket.number(), &envelope.header, MSG_NOSIGNAL);
 }
 
-std::optional<Answer> receive_answer(const Descriptor& socket) {
+std::optional<Answer> receive_answer(const UniqueFd& socket) {
   Answer answer;
   answer.files.reserve(kBatchSize);
   Envelope envelope(answer.reply);

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "pool/sharing.hpp"
+#include "pool/provider/sharing.hpp"
 
 namespace streampool::sharing {
 

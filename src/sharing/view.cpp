@@ -6,7 +6,7 @@
 #include <iterator>
 #include <utility>
 
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "src/errors.hpp"
 #include "src/sharing/client.hpp"
 #include "src/sharing/server.hpp"
@@ -115,9 +115,9 @@ void View::map_page(engine::SharedPage page, std::size_t size) {
   const std::optional<engine::PageHandle> handle =
       sharing_of(*device_).import_page(std::move(page), size);
   if (!handle) run_out(extent_.size);
-  engine::Undo importing([&] { mapper.destroy(*handle); });
+  engine::ScopeGuard importing([&] { mapper.destroy(*handle); });
   pages_.push_back(*handle);
-  importing.keep();
+  importing.dismiss();
   if (!mapper.map({extent_.address + mapped_bytes_, size}, *handle, 0)) run_out(extent_.size);
   mapped_bytes_ += size;
 }

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "pool/region_map.hpp"
+#include "pool/heap/region_map.hpp"
 #include "src/holder.hpp"
 #include "src/sharing/messages.hpp"
 

@@ -39,13 +39,13 @@ class Search {
     std::vector<Variant> variants = {{}, {.reserves_limit = true}, {try_without_limit()}};
     for (const KnobValues& knobs : cache_settings()) variants.push_back({knobs});
 
-    goal_ = "looking for the smallest single slab";
+    goal_ = "looking for the smallest single segment";
     variants.push_back({{{"mapping", "off"}}, true});
-    const std::optional<std::size_t> slab = climb(variants.back(), ceiling_);
+    const std::optional<std::size_t> segment = climb(variants.back(), ceiling_);
 
     goal_ = "looking for the smallest limit";
-    std::optional<std::size_t> limit = climb(variants.front(), slab.value_or(ceiling_));
-    if (!limit) limit = slab;
+    std::optional<std::size_t> limit = climb(variants.front(), segment.value_or(ceiling_));
+    if (!limit) limit = segment;
     if (!limit) return std::nullopt;
     limit = lower_with_any(variants, *limit);
 

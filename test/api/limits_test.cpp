@@ -51,7 +51,7 @@ TEST_P(Limits, AreFullyUsableByManyBlocksAfterSmallOnes) {
       {4 * kKibibyte, 3 * kMebibyte, 256 * kKibibyte, kLimit, 32 * kKibibyte, kMebibyte});
 }
 
-TEST_P(Limits, AreHardInPlainSlabsToo) {
+TEST_P(Limits, AreHardInSegmentsToo) {
   const Pool pool(device(), "mapping=off,limit=48M");
   EXPECT_EQ(exhaust(pool, 4 * kMebibyte, a()).size(), 12U);
   EXPECT_EQ(exhaust(pool, 48 * kMebibyte, a()).size(), 1U);

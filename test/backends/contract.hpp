@@ -11,7 +11,7 @@
 #include <ostream>
 #include <vector>
 
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 #include "test/backends/contract_device.hpp"
 #include "test/support/gate.hpp"
 

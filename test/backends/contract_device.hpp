@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 
 namespace streampool::test {
 

@@ -66,7 +66,7 @@ TEST_F(CudaCapture, AHostTaskIsRefused) {
 }
 
 TEST_F(CudaCapture, APrefetchIsRefused) {
-  const CudaSlab shared(*backend, engine::MemoryKind::kShared);
+  const CudaSegment shared(*backend, engine::MemoryKind::kShared);
   during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle capturing) {
     EXPECT_TRUE(fails_with(engine::Failure::Cause::kUnsupported, "captured", [&] {
       commands().prefetch(capturing, shared.extent(), engine::Place::kDevice);
@@ -75,7 +75,7 @@ TEST_F(CudaCapture, APrefetchIsRefused) {
 }
 
 TEST_F(CudaCapture, ACopyWithinTheHostIsCapturedAndNotRun) {
-  const CudaSlab pinned(*backend, engine::MemoryKind::kHost);
+  const CudaSegment pinned(*backend, engine::MemoryKind::kHost);
   pinned.bytes()[0] = 1;
   pinned.bytes()[1] = 2;
   during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle capturing) {
@@ -87,9 +87,9 @@ TEST_F(CudaCapture, ACopyWithinTheHostIsCapturedAndNotRun) {
 TEST_F(CudaCapture, EveryKindMayBeAllocatedAndFreed) {
   for (const engine::MemoryKind kind : kCudaKinds) {
     SCOPED_TRACE(testing::Message() << "kind " << static_cast<int>(kind));
-    std::optional<CudaSlab> slab;
-    during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle) { slab.emplace(*backend, kind); });
-    during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle) { slab.reset(); });
+    std::optional<CudaSegment> segment;
+    during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle) { segment.emplace(*backend, kind); });
+    during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle) { segment.reset(); });
   }
 }
 
@@ -108,10 +108,10 @@ TEST_F(CudaCapture, AnotherThreadMayUseMemoryAndOtherStreams) {
 }
 
 TEST_F(CudaCapture, ANodeMayHaveManyPredecessors) {
-  const CudaSlab slab(*backend, engine::MemoryKind::kDevice);
+  const CudaSegment segment(*backend, engine::MemoryKind::kDevice);
   engine::CaptureProvider& captures = *backend->captures();
   const auto add_node = [&](QueueHandle queue) {
-    commands().fill(queue, {slab.address(), 1}, std::array{std::byte{7}});
+    commands().fill(queue, {segment.address(), 1}, std::array{std::byte{7}});
     return captures.point_of(queue).value().frontier.at(0);
   };
   const auto follow = [&](QueueHandle later, QueueHandle earlier) {
@@ -169,8 +169,8 @@ TEST_F(CudaCapture, NoTwoThreadsLookIntoAGraphAtOnce) {
   static std::function<void()> meanwhile;
   during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle capturing) {
     engine::CaptureProvider& captures = *backend->captures();
-    const CudaSlab slab(*backend, engine::MemoryKind::kDevice);
-    commands().fill(capturing, {slab.address(), 1}, std::array{std::byte{7}});
+    const CudaSegment segment(*backend, engine::MemoryKind::kDevice);
+    commands().fill(capturing, {segment.address(), 1}, std::array{std::byte{7}});
     const engine::GraphNode node = captures.point_of(capturing).value().frontier.at(0);
 
     std::vector<std::future<void>> others;

@@ -19,20 +19,20 @@ using Cause = engine::Failure::Cause;
 class CudaCommands : public CudaKindsTest {
  protected:
   /// For a list of devices, the first.
-  int read(const CudaSlab& slab, CUmem_range_attribute attribute) {
+  int read(const CudaSegment& segment, CUmem_range_attribute attribute) {
     queues().synchronize(kQueue);
     const Current current(primary_context());
     int value = 0;
     check(STREAMPOOL_CUDA_FUNCTION(driver(), cuMemRangeGetAttribute, 8000)(
-        &value, sizeof(value), attribute, slab.address(), CudaSlab::kSize));
+        &value, sizeof(value), attribute, segment.address(), CudaSegment::kSize));
     return value;
   }
 };
 
 TEST_F(CudaCommands, OnlyReadOnlyMemoryStartsAsReadMostly) {
   constexpr CUmem_range_attribute kReadMostly = CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY;
-  EXPECT_EQ(read(CudaSlab(*backend, MemoryKind::kReadOnlyShared), kReadMostly), 1);
-  EXPECT_EQ(read(CudaSlab(*backend, MemoryKind::kShared), kReadMostly), 0);
+  EXPECT_EQ(read(CudaSegment(*backend, MemoryKind::kReadOnlyShared), kReadMostly), 1);
+  EXPECT_EQ(read(CudaSegment(*backend, MemoryKind::kShared), kReadMostly), 0);
 }
 
 TEST_F(CudaCommands, AdviceIsSetAndCleared) {
@@ -42,7 +42,7 @@ TEST_F(CudaCommands, AdviceIsSetAndCleared) {
     int set;
     int cleared = CU_DEVICE_INVALID;
   };
-  const CudaSlab shared(*backend, MemoryKind::kShared);
+  const CudaSegment shared(*backend, MemoryKind::kShared);
   for (const auto& [advice, attribute, set, cleared] : {
            Case{Advice::kReadMostly, CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY, 1, 0},
            Case{Advice::kPreferDevice, CU_MEM_RANGE_ATTRIBUTE_PREFERRED_LOCATION, 0},
@@ -59,7 +59,7 @@ TEST_F(CudaCommands, AdviceIsSetAndCleared) {
 }
 
 TEST_F(CudaCommands, APrefetchGoesWhereItIsSent) {
-  const CudaSlab shared(*backend, MemoryKind::kShared);
+  const CudaSegment shared(*backend, MemoryKind::kShared);
   commands().prefetch(kQueue, shared.extent(), Place::kDevice);
   EXPECT_EQ(read(shared, CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION), 0);
   commands().prefetch(kQueue, shared.extent(), Place::kHost);
@@ -67,7 +67,7 @@ TEST_F(CudaCommands, APrefetchGoesWhereItIsSent) {
 }
 
 TEST_F(CudaCommands, AdviceThatCudaLacksIsNamed) {
-  const CudaSlab shared(*backend, MemoryKind::kShared);
+  const CudaSegment shared(*backend, MemoryKind::kShared);
   const auto give = [&](Advice advice) {
     commands().advise(kQueue, shared.extent(), advice, true);
   };
@@ -82,7 +82,7 @@ TEST_F(CudaCommands, ALackOfConcurrentAccessIsNamed) {
   const cuda::Context context(lacking, 0);
   cuda::Streams streams(context);
   cuda::Commands limited(context, streams);
-  const CudaSlab shared(*backend, MemoryKind::kShared);
+  const CudaSegment shared(*backend, MemoryKind::kShared);
 
   EXPECT_TRUE(fails_with(Cause::kUnsupported, "CONCURRENT_MANAGED_ACCESS",
                          [&] { limited.prefetch(kQueue, shared.extent(), Place::kHost); }));
@@ -95,8 +95,8 @@ TEST_F(CudaCommands, ALackOfConcurrentAccessIsNamed) {
 }
 
 TEST_F(CudaCommands, HintsTakeOnlyManagedMemory) {
-  const CudaSlab device(*backend, MemoryKind::kDevice);
-  const CudaSlab pinned(*backend, MemoryKind::kHost);
+  const CudaSegment device(*backend, MemoryKind::kDevice);
+  const CudaSegment pinned(*backend, MemoryKind::kHost);
   const char ordinary = 0;
   for (const Extent memory : {device.extent(), pinned.extent(), Extent{address_of(&ordinary), 1}}) {
     EXPECT_TRUE(fails_with(Cause::kInvalidArgument, "managed",
@@ -107,10 +107,10 @@ TEST_F(CudaCommands, HintsTakeOnlyManagedMemory) {
 }
 
 TEST_F(CudaCommands, WhatTheDriverRefusesIsAnInvalidArgument) {
-  const CudaSlab device(*backend, MemoryKind::kDevice);
-  const CudaSlab pinned(*backend, MemoryKind::kHost);
+  const CudaSegment device(*backend, MemoryKind::kDevice);
+  const CudaSegment pinned(*backend, MemoryKind::kHost);
   EXPECT_TRUE(fails_with(Cause::kInvalidArgument, "cuMemcpyAsync", [&] {
-    commands().copy(kQueue, device.address(), pinned.address() + 1, CudaSlab::kSize);
+    commands().copy(kQueue, device.address(), pinned.address() + 1, CudaSegment::kSize);
   }));
   EXPECT_TRUE(fails_with(Cause::kInvalidArgument, "cuMemsetD32Async", [&] {
     commands().fill(kQueue, {device.address() + 2, 4}, std::array<std::byte, 4>{});
@@ -123,8 +123,8 @@ TEST_F(CudaCommands, WhatTheDriverRefusesIsAnInvalidArgument) {
 }
 
 TEST_F(CudaCommands, CopiesWithinTheHostWaitInTheStream) {
-  const CudaSlab pinned(*backend, MemoryKind::kHost);
-  const CudaSlab combined(*backend, MemoryKind::kWriteCombined);
+  const CudaSegment pinned(*backend, MemoryKind::kHost);
+  const CudaSegment combined(*backend, MemoryKind::kWriteCombined);
   std::array<unsigned char, 64> first{};
   std::array<unsigned char, 64> second{};
   std::array<unsigned char, 64> last{};

@@ -100,16 +100,16 @@ TEST_F(CudaContext, TheCallersContextIsUsedAndOutlivesTheBackend) {
     EXPECT_EQ(wrapped->ordinal(), 0);
     use_every_stream(*wrapped);
 
-    const engine::Extent slab{wrapped->memory().allocate(2 * engine::kMiB).value(),
-                              2 * engine::kMiB};
+    const engine::Extent segment{wrapped->memory().allocate(2 * engine::kMiB).value(),
+                                 2 * engine::kMiB};
     CUcontext owner = nullptr;
     {
       const Current current(primary_context());
       check(STREAMPOOL_CUDA_FUNCTION(driver(), cuPointerGetAttribute, 4000)(
-          &owner, CU_POINTER_ATTRIBUTE_CONTEXT, slab.address));
+          &owner, CU_POINTER_ATTRIBUTE_CONTEXT, segment.address));
     }
     EXPECT_EQ(owner, own.get());
-    wrapped->memory().deallocate(slab);
+    wrapped->memory().deallocate(segment);
   }
   EXPECT_EQ(current_context(), nullptr);
   const Current current(own.get());
@@ -423,14 +423,14 @@ struct Straggler {
       backend->queues().synchronize(queue);
       backend->queues().destroy_event(event);
       backend->queues().destroy_queue(queue);
-      backend->memory().deallocate(slab);
+      backend->memory().deallocate(segment);
     }
   }
 
   std::unique_ptr<engine::Backend> backend;
   QueueHandle queue{};
   EventHandle event{};
-  engine::Extent slab{0, 2 * engine::kMiB};
+  engine::Extent segment{0, 2 * engine::kMiB};
 };
 
 // Made before the driver starts, so destroyed after it has shut down.
@@ -444,7 +444,7 @@ TEST_F(CudaDeathTest, GivingThingsBackAfterTheDriverHasShutDownIsHarmless) {
   const auto hold_and_exit = [&] {
     straggler.queue = queues().create_queue();
     straggler.event = queues().record(straggler.queue, EventHandle::kNone);
-    straggler.slab.address = backend->memory().allocate(straggler.slab.size).value();
+    straggler.segment.address = backend->memory().allocate(straggler.segment.size).value();
     straggler.backend = std::move(backend);
     std::exit(0);
   };

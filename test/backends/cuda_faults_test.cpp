@@ -346,7 +346,7 @@ const std::array kPrograms{
     Program{"stitching", stitch_and_trim},
     Program{"waiting", wait_for_a_busy_queue},
     Program{"dropped_queue", take_from_a_dropped_queue},
-    Program{"slabs", [](Trial& step) { use_a_pool(step, "mapping=off"); }},
+    Program{"segments", [](Trial& step) { use_a_pool(step, "mapping=off"); }},
     Program{"single", [](Trial& step) { use_a_pool(step, "mapping=single"); }},
     Program{"unpooled", [](Trial& step) { use_a_pool(step, "pooling=false"); }},
     Program{"pinned", [](Trial& step) { use_a_pool(step, "initial_size=2M", MemoryKind::host); }},

@@ -30,14 +30,14 @@ void use_pages(engine::PageProvider& pages) {
 void use_kind(engine::Backend& device, MemoryKind kind, engine::QueueHandle queue) {
   engine::CommandProvider& commands = *device.commands();
   EXPECT_GT(device.memory_of(kind)->info().total_bytes, 0U);
-  const CudaSlab slab(device, kind);
-  commands.fill(queue, {slab.address(), 1}, std::array{std::byte{7}});
+  const CudaSegment segment(device, kind);
+  commands.fill(queue, {segment.address(), 1}, std::array{std::byte{7}});
   if (kind == MemoryKind::kShared && device.capabilities(engine::Reach::kOwnShared).concurrent) {
-    commands.advise(queue, slab.extent(), engine::Advice::kPreferHost, true);
-    commands.prefetch(queue, slab.extent(), engine::Place::kHost);
+    commands.advise(queue, segment.extent(), engine::Advice::kPreferHost, true);
+    commands.prefetch(queue, segment.extent(), engine::Place::kHost);
   }
   unsigned char seen = 0;
-  commands.copy(queue, address_of(&seen), slab.address(), 1);
+  commands.copy(queue, address_of(&seen), segment.address(), 1);
   device.queues().synchronize(queue);
   EXPECT_EQ(seen, 7);
 }

@@ -33,15 +33,15 @@ inline constexpr std::array kCudaKinds{
     engine::MemoryKind::kShared, engine::MemoryKind::kReadOnlyShared};
 
 /// Holds 2 MiB of a kind that the device has.
-class CudaSlab {
+class CudaSegment {
  public:
   static constexpr std::size_t kSize = 2 * engine::kMiB;
 
-  CudaSlab(engine::Backend& device, engine::MemoryKind kind)
+  CudaSegment(engine::Backend& device, engine::MemoryKind kind)
       : memory_(*device.memory_of(kind)), address_(memory_.allocate(kSize).value()) {}
-  CudaSlab(const CudaSlab&) = delete;
-  CudaSlab& operator=(const CudaSlab&) = delete;
-  ~CudaSlab() { memory_.deallocate(extent()); }
+  CudaSegment(const CudaSegment&) = delete;
+  CudaSegment& operator=(const CudaSegment&) = delete;
+  ~CudaSegment() { memory_.deallocate(extent()); }
 
   [[nodiscard]] engine::Address address() const { return address_; }
   [[nodiscard]] engine::Extent extent() const { return {address_, kSize}; }

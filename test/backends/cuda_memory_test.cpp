@@ -21,10 +21,10 @@ using Cause = engine::Failure::Cause;
 
 class CudaMemory : public CudaKindsTest {
  protected:
-  unsigned flags_of(const CudaSlab& slab) {
+  unsigned flags_of(const CudaSegment& segment) {
     const Current current(primary_context());
     unsigned flags = 0;
-    check(STREAMPOOL_CUDA_FUNCTION(driver(), cuMemHostGetFlags, 2030)(&flags, slab.bytes()));
+    check(STREAMPOOL_CUDA_FUNCTION(driver(), cuMemHostGetFlags, 2030)(&flags, segment.bytes()));
     return flags;
   }
 
@@ -41,7 +41,7 @@ class CudaMemory : public CudaKindsTest {
 };
 
 TEST_F(CudaMemory, EachKindIsWhatItSays) {
-  const auto type = [&](MemoryKind kind) { return type_of(CudaSlab(*backend, kind).address()); };
+  const auto type = [&](MemoryKind kind) { return type_of(CudaSegment(*backend, kind).address()); };
   EXPECT_EQ(type(MemoryKind::kDevice), PointerType::kDevice);
   EXPECT_EQ(type(MemoryKind::kHost), PointerType::kPinned);
   EXPECT_EQ(type(MemoryKind::kWriteCombined), PointerType::kPinned);
@@ -51,19 +51,19 @@ TEST_F(CudaMemory, EachKindIsWhatItSays) {
 
 TEST_F(CudaMemory, PinnedMemoryIsPortableAndMapped) {
   constexpr unsigned kPinned = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
-  EXPECT_EQ(flags_of(CudaSlab(*backend, MemoryKind::kHost)), kPinned);
-  EXPECT_EQ(flags_of(CudaSlab(*backend, MemoryKind::kWriteCombined)),
+  EXPECT_EQ(flags_of(CudaSegment(*backend, MemoryKind::kHost)), kPinned);
+  EXPECT_EQ(flags_of(CudaSegment(*backend, MemoryKind::kWriteCombined)),
             kPinned | CU_MEMHOSTALLOC_WRITECOMBINED);
 }
 
 TEST_F(CudaMemory, KernelsKnowPinnedMemoryByTheHostsAddress) {
   const Current current(primary_context());
   for (const MemoryKind kind : {MemoryKind::kHost, MemoryKind::kWriteCombined}) {
-    const CudaSlab slab(*backend, kind);
+    const CudaSegment segment(*backend, kind);
     CUdeviceptr mapped = 0;
-    check(STREAMPOOL_CUDA_FUNCTION(driver(), cuMemHostGetDevicePointer, 3020)(&mapped, slab.bytes(),
-                                                                              0));
-    EXPECT_EQ(mapped, slab.address());
+    check(STREAMPOOL_CUDA_FUNCTION(driver(), cuMemHostGetDevicePointer, 3020)(&mapped,
+                                                                              segment.bytes(), 0));
+    EXPECT_EQ(mapped, segment.address());
   }
 }
 
@@ -77,7 +77,7 @@ TEST_F(CudaMemory, MoreThanThereIsIsRefusedWithoutTheDriver) {
   cuda::Memory pinned(context, MemoryKind::kHost);
   cuda::Memory shared(context, MemoryKind::kShared);
 
-  const std::size_t too_much = engine::round_up(pinned.info().total_bytes + 1, CudaSlab::kSize);
+  const std::size_t too_much = engine::round_up(pinned.info().total_bytes + 1, CudaSegment::kSize);
   EXPECT_FALSE(pinned.allocate(too_much));
   EXPECT_FALSE(shared.allocate(too_much + engine::round_up(context.device_bytes(), engine::kGiB)));
   EXPECT_TRUE(fails_with(Cause::kDriver, "cuMemHostAlloc", [&] { pinned.allocate(engine::kMiB); }));
@@ -92,7 +92,8 @@ TEST_F(CudaMemory, ReadOnlyMemoryIsFreedWhenItsAdviceFails) {
   };
   const cuda::Context context(failing, 0);
   cuda::Memory memory(context, MemoryKind::kReadOnlyShared);
-  EXPECT_TRUE(fails_with(Cause::kDriver, "cuMemAdvise", [&] { memory.allocate(CudaSlab::kSize); }));
+  EXPECT_TRUE(
+      fails_with(Cause::kDriver, "cuMemAdvise", [&] { memory.allocate(CudaSegment::kSize); }));
   EXPECT_EQ(type_of(advised), PointerType::kOrdinary);
 }
 
@@ -167,7 +168,7 @@ TEST_F(CudaImports, NeighboursMayShareAPage) {
 
 TEST_F(CudaImports, TheDriversOwnMemoryIsNotImported) {
   for (const MemoryKind kind : kCudaKinds) {
-    EXPECT_FALSE(imports().import_range(CudaSlab(*backend, kind).extent()));
+    EXPECT_FALSE(imports().import_range(CudaSegment(*backend, kind).extent()));
   }
 }
 
@@ -194,7 +195,7 @@ TEST_F(CudaImports, ReadOnlyMemoryIsImported) {
   *static_cast<char*>(memory) = 42;
   ASSERT_EQ(mprotect(memory, kSize, PROT_READ), 0);
   ASSERT_TRUE(imports().import_range(whole));
-  const CudaSlab shared(*backend, MemoryKind::kShared);
+  const CudaSegment shared(*backend, MemoryKind::kShared);
   commands().copy(kQueue, shared.address(), whole.address, kSize);
   queues().synchronize(kQueue);
   EXPECT_EQ(*shared.bytes(), 42);

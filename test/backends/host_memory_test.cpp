@@ -16,7 +16,7 @@
 #include "backends/host/host_backend.hpp"
 #include "backends/host/os.hpp"
 #include "backends/host/pages.hpp"
-#include "backends/host/slabs.hpp"
+#include "backends/host/segments.hpp"
 #include "backends/system_memory.hpp"
 #include "test/support/fails_with.hpp"
 
@@ -42,75 +42,75 @@ std::size_t resident_bytes(Extent memory) {
          std::ranges::count_if(pages, [](unsigned char page) { return (page & 1) != 0; });
 }
 
-void expect_memory_comes_and_goes(host::Slabs& slabs) {
-  // Small slabs too: jemalloc would keep those for a while, though not large ones.
+void expect_memory_comes_and_goes(host::Segments& segments) {
+  // Small segments too: jemalloc would keep those for a while, though not large ones.
   for (const std::size_t size : {2 * kMiB, 64 * kMiB}) {
-    const Extent slab{slabs.allocate(size).value(), size};
-    std::memset(host::to_pointer(slab.address), 1, size);
-    EXPECT_GT(resident_bytes(slab), size / 2);
-    slabs.deallocate(slab);
-    EXPECT_EQ(resident_bytes(slab), 0U);
+    const Extent segment{segments.allocate(size).value(), size};
+    std::memset(host::to_pointer(segment.address), 1, size);
+    EXPECT_GT(resident_bytes(segment), size / 2);
+    segments.deallocate(segment);
+    EXPECT_EQ(resident_bytes(segment), 0U);
   }
-  EXPECT_FALSE(slabs.allocate(engine::kMaxRequest));
+  EXPECT_FALSE(segments.allocate(engine::kMaxRequest));
 }
 
-TEST(HostSlabs, ComeFromJemallocWhereItIsLinked) {
+TEST(HostSegments, ComeFromJemallocWhereItIsLinked) {
   if (!links_jemalloc()) {
     GTEST_SKIP() << "a sanitizer has taken jemalloc's place";
   }
   EXPECT_THAT(host::probe().detail, HasSubstr("arena of jemalloc 5."));
-  host::Slabs slabs("libjemalloc.so.2");
-  expect_memory_comes_and_goes(slabs);
+  host::Segments segments("libjemalloc.so.2");
+  expect_memory_comes_and_goes(segments);
 }
 
-TEST(HostSlabs, AreInAnArenaOfTheirOwn) {
+TEST(HostSegments, AreInAnArenaOfTheirOwn) {
   if (!links_jemalloc()) {
     GTEST_SKIP() << "a sanitizer has taken jemalloc's place";
   }
   const auto control =
       reinterpret_cast<int (*)(const char*, void*, std::size_t*, void*, std::size_t)>(
           dlsym(RTLD_DEFAULT, "mallctl"));
-  host::Slabs slabs("libjemalloc.so.2");
-  const Extent slab{slabs.allocate(2 * kMiB).value(), 2 * kMiB};
-  void* pointer = host::to_pointer(slab.address);
+  host::Segments segments("libjemalloc.so.2");
+  const Extent segment{segments.allocate(2 * kMiB).value(), 2 * kMiB};
+  void* pointer = host::to_pointer(segment.address);
   unsigned arena = 0;
   unsigned automatic_arenas = 0;
   std::size_t size = sizeof(unsigned);
   ASSERT_EQ(control("arenas.lookup", &arena, &size, &pointer, sizeof(pointer)), 0);
   ASSERT_EQ(control("opt.narenas", &automatic_arenas, &size, nullptr, 0), 0);
   EXPECT_GE(arena, automatic_arenas);
-  slabs.deallocate(slab);
+  segments.deallocate(segment);
 }
 
-TEST(HostSlabs, ComeFromMmapWhereJemallocIsMissing) {
-  host::Slabs slabs("libno_such_jemalloc.so");
-  EXPECT_THAT(slabs.description(),
+TEST(HostSegments, ComeFromMmapWhereJemallocIsMissing) {
+  host::Segments segments("libno_such_jemalloc.so");
+  EXPECT_THAT(segments.description(),
               testing::AllOf(HasSubstr("from mmap"), HasSubstr("libno_such_jemalloc.so")));
-  expect_memory_comes_and_goes(slabs);
+  expect_memory_comes_and_goes(segments);
 }
 
-TEST(HostSlabs, SmallAllocationsLieCloseTogether) {
+TEST(HostSegments, SmallAllocationsLieCloseTogether) {
   constexpr std::size_t kCount = 1024;
   for (const char* library : {"libjemalloc.so.2", "libno_such_jemalloc.so"}) {
-    host::Slabs slabs(library);
+    host::Segments segments(library);
     std::vector<engine::Address> blocks(kCount);
     std::set<engine::Address> pages;
     for (engine::Address& block : blocks) {
-      block = slabs.allocate(engine::kMinAlignment).value();
+      block = segments.allocate(engine::kMinAlignment).value();
       EXPECT_EQ(block % engine::kMinAlignment, 0U);
       pages.insert(block / host::system_page_size());
     }
-    EXPECT_LE(pages.size(), kCount / 2) << slabs.description();
-    for (const engine::Address block : blocks) slabs.deallocate({block, engine::kMinAlignment});
+    EXPECT_LE(pages.size(), kCount / 2) << segments.description();
+    for (const engine::Address block : blocks) segments.deallocate({block, engine::kMinAlignment});
   }
 }
 
-TEST(HostSlabs, FromMmapNeedNotBeWholePages) {
-  host::Slabs slabs("libno_such_jemalloc.so");
+TEST(HostSegments, FromMmapNeedNotBeWholePages) {
+  host::Segments segments("libno_such_jemalloc.so");
   constexpr std::size_t kSize = 2 * kMiB + engine::kMinAlignment;
-  const Extent block{slabs.allocate(kSize).value(), kSize};
+  const Extent block{segments.allocate(kSize).value(), kSize};
   std::memset(host::to_pointer(block.address), 1, kSize);
-  slabs.deallocate(block);
+  segments.deallocate(block);
   EXPECT_EQ(resident_bytes({block.address + 2 * kMiB, host::system_page_size()}), 0U);
 }
 
@@ -126,8 +126,8 @@ TEST(HostDevice, OffersEveryKindAndReachesAllMemory) {
   EXPECT_NE(backend->imports(), nullptr);
 }
 
-TEST(HostSlabs, ComeFromMmapWhereTheLibraryIsNotJemalloc) {
-  EXPECT_THAT(host::Slabs("libm.so.6").description(),
+TEST(HostSegments, ComeFromMmapWhereTheLibraryIsNotJemalloc) {
+  EXPECT_THAT(host::Segments("libm.so.6").description(),
               testing::AllOf(HasSubstr("from mmap"), HasSubstr("lacks mallctl")));
 }
 

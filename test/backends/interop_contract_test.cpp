@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 #include "test/backends/contract.hpp"
 
 namespace streampool::test {

@@ -8,8 +8,8 @@
 
 #include "backends/level_zero/level_zero_backend.hpp"
 #include "backends/level_zero/loader.hpp"
-#include "pool/backend.hpp"
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
+#include "pool/provider/backend.hpp"
 #include "test/level_zero/counts.hpp"
 #include "test/level_zero/fault.hpp"
 

@@ -50,7 +50,8 @@ streampool_library(
     ],
     deps = [
         ":kernels",
-        "//pool:backend",
+        "//pool/base",
+        "//pool/provider",
         "//src:internal",
         "//test/support",
         "//test/support:public_api",

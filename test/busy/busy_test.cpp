@@ -21,7 +21,8 @@ class BusyQueues : public Busy {
   }
 
   void expect_intact_under_limit(std::string_view mapping) {
-    // The constant is for pages and slabs that are only partly live, which a small heap feels most.
+    // The constant is for pages and segments that are only partly live, which a small heap feels
+    // most.
     const std::size_t limit = workload.live_bytes * 11 / 10 + (std::size_t{32} << 20);
     const PoolStats stats = expect_intact_with(fmt::format("limit={},mapping={}", limit, mapping));
     EXPECT_LE(stats.peak_reserved_bytes, limit);
@@ -30,7 +31,7 @@ class BusyQueues : public Busy {
 
 TEST_P(BusyQueues, KeepTheirBytesInMappedPages) { expect_intact_with("mapping=on"); }
 
-TEST_P(BusyQueues, KeepTheirBytesInPlainSlabs) { expect_intact_with("mapping=off"); }
+TEST_P(BusyQueues, KeepTheirBytesInSegments) { expect_intact_with("mapping=off"); }
 
 TEST_P(BusyQueues, KeepTheirBytesWhenDroppedWithWorkPending) {
   workload.drops_queues = true;
@@ -43,8 +44,8 @@ TEST_P(BusyQueues, KeepTheirBytesWhenThePoolInsertsWaits) {
 
 TEST_P(BusyQueues, FinishUnderALimitJustAboveTheLiveBytes) { expect_intact_under_limit("on"); }
 
-TEST_P(BusyQueues, KeepTheirBytesWhenPlainSlabsMeetALimit) {
-  may_run_out = true;  // The holes of several slabs cannot be joined.
+TEST_P(BusyQueues, KeepTheirBytesWhenSegmentsMeetALimit) {
+  may_run_out = true;  // The holes of several segments cannot be joined.
   expect_intact_under_limit("off");
 }
 

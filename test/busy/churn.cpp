@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include "pool/units.hpp"
+#include "pool/base/units.hpp"
 #include "test/busy/native_queues.hpp"
 #include "test/busy/reuse_counter.hpp"
 #include "test/support/gate.hpp"

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "pool/units.hpp"
+#include "pool/base/units.hpp"
 #include "test/busy/overtaking.hpp"
 #include "test/support/eventually.hpp"
 #include "test/support/gate.hpp"

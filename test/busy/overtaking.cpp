@@ -3,7 +3,7 @@
 #include <new>
 #include <optional>
 
-#include "pool/units.hpp"
+#include "pool/base/units.hpp"
 #include "test/busy/native_queues.hpp"
 #include "test/support/gate.hpp"
 

@@ -63,7 +63,7 @@ Workload workload_under(std::size_t limit, const Options& options) {
           .blocks_per_round = 24,
           .rounds_ahead = 6,
           .largest_block = limit / 32,
-          // The rest is for pages and slabs that are only partly live.
+          // The rest is for pages and segments that are only partly live.
           .live_bytes = limit / 100 * 95 - 32 * kMebibyte,
           .drops_queues = true,
           .seed = options.seed};

@@ -324,7 +324,7 @@ TEST_P(LookAlikes, AlignEveryBlockAsATextureNeeds) {
   EXPECT_TRUE(gets_all_back());
 }
 
-TEST_P(LookAlikes, TheirAlignmentLeavesNoSliversAndNeedsNoLargerSlab) {
+TEST_P(LookAlikes, TheirAlignmentLeavesNoSliversAndNeedsNoLargerSegment) {
   constexpr std::size_t kOdd = kMebibyte + 256;
   const Queue queue(device());
   const Pool mapped(device());

@@ -156,7 +156,7 @@ TEST(Replay, WarnsOfARecordingThatWasCutShort) {
   EXPECT_THAT(outcome.err, HasSubstr("warning: " + path + ": the recording has no end row"));
 }
 
-// Without mapping, later passes place these blocks worse, and need another slab.
+// Without mapping, later passes place these blocks worse, and need another segment.
 TEST(Replay, ARecordingsPeakIsThatOfItsFirstPass) {
   const std::string rows =
       "alloc,1,2097152,0\nalloc,2,6291456,0\nfree,2,6291456,0\nalloc,3,2097152,0\n";

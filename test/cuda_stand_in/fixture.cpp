@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 #include "test/busy/kernels_ptx.hpp"
 
 namespace streampool::test {

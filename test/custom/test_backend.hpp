@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 #include "streampool/backend.h"
 
 namespace streampool::test {

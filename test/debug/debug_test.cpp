@@ -17,7 +17,7 @@
 #include <utility>
 #include <vector>
 
-#include "pool/debug/side_queue.hpp"
+#include "pool/device/side_queue.hpp"
 #include "src/access.hpp"
 #include "src/device_state.hpp"
 #include "src/pool_state.hpp"

@@ -23,7 +23,7 @@
 #include <tuple>
 #include <vector>
 
-#include "pool/family.hpp"
+#include "pool/order/family.hpp"
 #include "streampool/adapter_support.hpp"
 #include "streampool/streampool.h"
 #include "test/life/belongings.hpp"
@@ -488,7 +488,7 @@ TEST_P(AForkServer, ThatHasOpenedNothingLeavesItsChildrenEverything) {
       EXPECT_TRUE(passes_in_child([&] {
         expect_usable(device());
         const Buffer block(Pool(device(), budget), 512, Queue(device()));
-        EXPECT_FALSE(engine::Family::are_calls_diverted());
+        EXPECT_FALSE(engine::Family::is_warm_path_disabled());
         EXPECT_TRUE(
             is_refused(ErrorCode::invalid_pointer, "foreign", [&] { deallocate_sync(&child); }));
       }));

@@ -224,8 +224,8 @@ void Machine::free(const Step& step) {
   PoolRecord& pool = *block->pool;
   const bool is_sync = step.way == Way::kSync;
   const Slot<Lane>::Hold lane = share_lane(is_sync ? block->origin : step.queue);
-  const bool is_frameworks = is_frameworks_free(*block, lane.get(), is_sync);
-  if (block->has_undeclared_work && !is_frameworks && !await_undeclared_work(*block)) return;
+  const bool is_framework = is_frameworks_free(*block, lane.get(), is_sync);
+  if (block->has_undeclared_work && !is_framework && !await_undeclared_work(*block)) return;
   if (is_sync ? !order_host_after_writer(*block)
               : lane == nullptr || !is_served_by(pool, *lane) ||
                     !order_after_writer(*block, *lane, step.way)) {
@@ -235,7 +235,7 @@ void Machine::free(const Step& step) {
   touch_by_users(*block);
   if (!is_sync && step.touches != 0) touch(*block, *lane);
 
-  oracle_.consult([&] { oracle_.bytes.free(block->extent, is_frameworks ? lane->framework : 0); });
+  oracle_.consult([&] { oracle_.bytes.free(block->extent, is_framework ? lane->framework : 0); });
   const Queue* const queue = is_sync ? nullptr : &*lane->queue;
   const Outcome outcome =
       call([&] { deallocate_block(*block, queue, step.block % 4 != 0); }, {.is_freeing = true});

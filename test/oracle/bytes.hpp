@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 #include "test/oracle/order.hpp"
 
 namespace streampool::oracle {

@@ -9,7 +9,7 @@
 #include <random>
 #include <utility>
 
-#include "pool/units.hpp"
+#include "pool/base/units.hpp"
 #include "streampool/memory_kind.hpp"
 #include "test/oracle/program.hpp"
 

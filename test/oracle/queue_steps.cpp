@@ -75,7 +75,7 @@ void Machine::wrap(Lane& lane, Way way) {
     if (way == Way::kRaw) {
       lane.queue = detail::Access::handle<Queue>(std::make_shared<detail::QueueState>(
           detail::Access::state(device), detail::QueueKey{lane.native},
-          detail::QueueState::Tie::kRaw));
+          detail::QueueState::QueueKind::kRaw));
     } else {
       lane.queue = way == Way::kFramework ? Queue::wrap_for_framework(device, native, "oracle")
                                           : Queue::wrap(device, native);

@@ -13,7 +13,7 @@
 #include <utility>
 #include <vector>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::oracle {
 namespace {

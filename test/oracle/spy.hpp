@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "backends/sim/sim_backend.hpp"
-#include "pool/backend.hpp"
+#include "pool/provider/backend.hpp"
 #include "test/oracle/oracle.hpp"
 
 namespace streampool::oracle {

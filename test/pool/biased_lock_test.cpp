@@ -1,4 +1,4 @@
-#include "pool/biased_lock.hpp"
+#include "pool/base/biased_lock.hpp"
 
 #include <gtest/gtest.h>
 
@@ -15,10 +15,10 @@ namespace streampool::engine {
 namespace {
 
 /// How many turns in a row made this thread the favourite, or 0 if very many did not.
-int earn_favour(BiasedLock& lock) {
+int earn_bias(BiasedLock& lock) {
   for (int turns = 1; turns < 10'000'000; ++turns) {
     const std::lock_guard guard(lock);
-    if (lock.has_favourite()) return turns;
+    if (lock.is_biased()) return turns;
   }
   return 0;
 }
@@ -27,7 +27,7 @@ class ABiasedLock : public testing::Test {
  protected:
   void SetUp() override {
     BiasedLock probe;
-    if (earn_favour(probe) == 0) GTEST_SKIP() << "the kernel has no membarrier";
+    if (earn_bias(probe) == 0) GTEST_SKIP() << "the kernel has no membarrier";
   }
 
   void take_on_another_thread() {
@@ -38,25 +38,25 @@ class ABiasedLock : public testing::Test {
 };
 
 TEST_F(ABiasedLock, FavoursOnlyTheThreadThatEarnedIt) {
-  EXPECT_FALSE(lock.try_lock_as_favourite());
-  earn_favour(lock);
-  EXPECT_FALSE(std::async(std::launch::async, [&] { return lock.try_lock_as_favourite(); }).get());
-  ASSERT_TRUE(lock.try_lock_as_favourite());
+  EXPECT_FALSE(lock.try_lock_biased());
+  earn_bias(lock);
+  EXPECT_FALSE(std::async(std::launch::async, [&] { return lock.try_lock_biased(); }).get());
+  ASSERT_TRUE(lock.try_lock_biased());
   lock.unlock();
 }
 
 TEST_F(ABiasedLock, IsHarderToEarnAfterEachLoss) {
-  const int first = earn_favour(lock);
+  const int first = earn_bias(lock);
   take_on_another_thread();
-  EXPECT_FALSE(lock.try_lock_as_favourite());
-  EXPECT_GT(earn_favour(lock), 4 * first);
+  EXPECT_FALSE(lock.try_lock_biased());
+  EXPECT_GT(earn_bias(lock), 4 * first);
 }
 
 TEST_F(ABiasedLock, KeepsOthersOutWhileItsFavouriteIsIn) {
-  earn_favour(lock);
-  ASSERT_TRUE(lock.try_lock_as_favourite());
+  earn_bias(lock);
+  ASSERT_TRUE(lock.try_lock_biased());
   auto other = std::async(std::launch::async, [&] { const std::lock_guard guard(lock); });
-  while (lock.has_favourite()) std::this_thread::yield();
+  while (lock.is_biased()) std::this_thread::yield();
   EXPECT_EQ(other.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
   lock.unlock();
 }
@@ -97,7 +97,7 @@ TEST_F(ABiasedLock, LosesNoUpdateAsAFavourEnds) {
   };
   std::jthread intruder([&] {
     for (Round& round : rounds) {
-      while (!round.lock.has_favourite()) std::this_thread::yield();
+      while (!round.lock.is_biased()) std::this_thread::yield();
       add_one(round);
       round.is_over = true;
     }

@@ -134,15 +134,15 @@ TEST(Frameworks, NorDoesOneWaitThereForADeclaredUser) {
   EXPECT_EQ(rig.pool.stats().waits, 0U);
 }
 
-TEST(Frameworks, ARivalGetsTheirMemoryOnlyOnceTheDeviceIsDone) {
+TEST(Frameworks, ASiblingGetsTheirMemoryOnlyOnceTheDeviceIsDone) {
   Rig rig({}, {.memory_bytes = kLarge});
   const Rig::Queue queue = rig.make_framework_queue();
   const auto gate = rig.stall(rig.queues.create_queue());
   rig.cycle(kLarge, queue);
-  Pool& rival = rig.open_pool({});
-  EXPECT_EQ(rival.allocate(kLarge, kMinAlignment, queue.timeline), 0U);
+  Pool& sibling = rig.open_pool({});
+  EXPECT_EQ(sibling.allocate(kLarge, kMinAlignment, queue.timeline), 0U);
   *gate = true;
-  EXPECT_NE(rival.allocate(kLarge, kMinAlignment, queue.timeline), 0U);
+  EXPECT_NE(sibling.allocate(kLarge, kMinAlignment, queue.timeline), 0U);
 }
 
 TEST(Frameworks, MaxPendingBoundsWhatTheyKeepFromEachOther) {
@@ -226,10 +226,10 @@ TEST(Frameworks, TheirWindowsDoNotPileUp) {
     const Rig::Queue queue = rig.make_framework_queue();
     std::size_t most_addresses = 0;
     Address last = rig.allocate(kMiB, queue);
-    const std::size_t before = Backing::addresses_of_process();
+    const std::size_t before = PageHeap::addresses_of_process();
     for (std::size_t size = 2 * kMiB; size < 600 * kMiB; size += kMiB) {
       rig.free(std::exchange(last, rig.allocate(size, queue)), queue);
-      most_addresses = std::max(most_addresses, Backing::addresses_of_process() - before);
+      most_addresses = std::max(most_addresses, PageHeap::addresses_of_process() - before);
     }
     EXPECT_GT(rig.pool.stats().stitches, 50U);
     EXPECT_LE(most_addresses, (is_older_driver ? 33 : 17) * rig.reserved());

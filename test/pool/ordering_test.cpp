@@ -135,7 +135,7 @@ TEST_P(Ordering, AUseOutlastsTheTimelineOfItsQueue) {
   // Enough for the table to look for timelines that it can pass on.
   for (int count = 0; count < 600; ++count)
     rig.device.timelines().find_raw(rig.queues.create_queue());
-  ASSERT_GT(b.timeline.tenant(), 1U);
+  ASSERT_GT(b.timeline.generation(), 1U);
   rig.stall(b.handle);
   rig.free(block, a);
   EXPECT_FALSE(reuses(block, a));

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "pool/buckets.hpp"
+#include "pool/policy/buckets.hpp"
 #include "test/pool/rig.hpp"
 
 namespace streampool::engine {
@@ -113,7 +113,7 @@ TEST_F(Placement, ASmallerReservationServesWhenALargeOneIsRefused) {
   EXPECT_NE(narrow.allocate(2 * kGiB, on), 0U);
 }
 
-TEST_F(Placement, PlainSlabsServeWhenEveryReservationIsRefused) {
+TEST_F(Placement, SegmentsServeWhenEveryReservationIsRefused) {
   Rig none({}, {.largest_reservation = 0});
   const Rig::Queue on = none.make_queue();
   const Address block = none.cycle(64 * kMiB, on);
@@ -195,7 +195,7 @@ TEST(Crowds, PollsForEachCutDoNotFollowTheNumberOfQueues) {
 }
 
 TEST(Crowds, ALateQueueKeepsMorePendingFreesThanItsLogHolds) {
-  Crowd crowd(2 * kMaxQueuesWithoutCrowd, {.max_pending = kUnlimited});
+  Crowd crowd(2 * kManyQueues, {.max_pending = kUnlimited});
   const Rig::Queue& busy = crowd.members.back();
   std::vector<Address> blocks(40);
   for (Address& block : blocks) block = crowd.allocate(Crowd::kSize, busy);

@@ -63,28 +63,28 @@ TEST(Pressure, PagesOfTheSmallBlocksZonesServeALargeBlock) {
   EXPECT_NE(rig.allocate(256 * kMiB, queue), 0U);
 }
 
-TEST(Pressure, ARivalGivesWayUnderABudgetThatIsNotWholePages) {
+TEST(Pressure, ASiblingGivesWayUnderABudgetThatIsNotWholePages) {
   for (const std::size_t size : {std::size_t{256}, kMiB, 3 * kMiB}) {
     Rig rig;
     const Rig::Queue queue = rig.make_queue();
     const auto budget = std::make_shared<Budget>(101 * kMiB);
-    Pool& rival = rig.open_pool({}, budget);
-    rival.deallocate(rival.allocate(100 * kMiB, kMinAlignment, queue.timeline), queue.timeline);
+    Pool& sibling = rig.open_pool({}, budget);
+    sibling.deallocate(sibling.allocate(100 * kMiB, kMinAlignment, queue.timeline), queue.timeline);
     EXPECT_NE(rig.open_pool({}, budget).allocate(size, kMinAlignment, queue.timeline), 0U);
   }
 }
 
-TEST(Pressure, MemoryThatARivalGivesBackByItselfIsUsed) {
+TEST(Pressure, MemoryThatASiblingGivesBackByItselfIsUsed) {
   Rig rig;
   const Rig::Queue a = rig.make_queue();
   const auto budget = std::make_shared<Budget>(64 * kMiB);
-  Pool& rival = rig.open_pool({}, budget);
-  const Address block = rival.allocate(64 * kMiB, kMinAlignment, a.timeline);
+  Pool& sibling = rig.open_pool({}, budget);
+  const Address block = sibling.allocate(64 * kMiB, kMinAlignment, a.timeline);
   rig.queues.submit(a.handle, [] {});
-  rival.deallocate(block, a.timeline);
+  sibling.deallocate(block, a.timeline);
   const Rig::Queue b = rig.make_queue();
   a.timeline.close();
-  rig.queues.submit(a.handle, [&] { rival.supply().trim_to(0); });
+  rig.queues.submit(a.handle, [&] { sibling.supply().trim_to(0); });
   EXPECT_NE(rig.open_pool({}, budget).allocate(64 * kMiB, kMinAlignment, b.timeline), 0U);
 }
 
@@ -92,8 +92,8 @@ TEST(Pressure, RoomIsMadeUnderTheLimitAndThenOnTheDevice) {
   Rig rig({.limit = 100 * kMiB, .mapping = Mapping::kOff}, {.memory_bytes = 200 * kMiB});
   const Rig::Queue queue = rig.make_queue();
   rig.cycle(60 * kMiB, queue);
-  Pool& rival = rig.open_pool({});
-  rival.deallocate(rival.allocate(140 * kMiB, kMinAlignment, queue.timeline), queue.timeline);
+  Pool& sibling = rig.open_pool({});
+  sibling.deallocate(sibling.allocate(140 * kMiB, kMinAlignment, queue.timeline), queue.timeline);
   EXPECT_NE(rig.allocate(80 * kMiB, queue), 0U);
 }
 

@@ -27,8 +27,7 @@ class Rig {
         pool(open_pool(settings)) {}
 
   Pool& open_pool(const Settings& settings, std::shared_ptr<Budget> budget = nullptr) {
-    return pools.emplace_back(Surroundings{.device = device, .budget = std::move(budget)},
-                              settings);
+    return pools.emplace_back(PoolContext{.device = device, .budget = std::move(budget)}, settings);
   }
 
   Queue make_queue() {

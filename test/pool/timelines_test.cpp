@@ -124,23 +124,23 @@ TEST_F(Timelines, OneTrimIsEnoughAfterManyEvents) {
 
 TEST_F(Timelines, EpochsFinishInOrderThoughEventsAreFew) {
   const Rig::Queue queue = rig.make_queue();
-  std::vector<Stamp> stamps;
+  std::vector<Fence> fences;
   std::size_t done = 0;
   for (int epoch = 0; epoch < 100; ++epoch) {
     rig.queues.submit(queue.handle, [&] { ++done; });
-    stamps.push_back(queue.timeline.close());
+    fences.push_back(queue.timeline.close());
   }
   while (rig.queues.step(0)) {
     queue.timeline.poll();
-    EXPECT_TRUE(done == stamps.size() || !stamps[done].is_finished()) << done;
+    EXPECT_TRUE(done == fences.size() || !fences[done].is_finished()) << done;
   }
-  EXPECT_TRUE(stamps.back().is_finished());
+  EXPECT_TRUE(fences.back().is_finished());
 }
 
-TEST_F(Timelines, ASetKeepsTheNewestStampOfEachOfManyQueues) {
+TEST_F(Timelines, ASetKeepsTheNewestFenceOfEachOfManyQueues) {
   std::vector<Timeline*> timelines(40);
   for (Timeline*& timeline : timelines) timeline = &rig.make_queue().timeline;
-  StampSet set;
+  FenceSet set;
   const auto add_all = [&](Epoch epoch, std::size_t stride) {
     for (std::size_t index = 0; index < timelines.size(); ++index) {
       set.add({timelines[index * stride % timelines.size()], epoch});

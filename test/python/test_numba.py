@@ -79,7 +79,7 @@ def test_a_pinned_array_awaits_a_pending_copy(pool, make):
 
 @pytest.mark.parametrize("make", ["device_array", "mapped_array"])
 @pytest.mark.parametrize("size", [1000, 5 * SIZE])
-def test_an_arrays_size_is_its_own_and_not_the_slabs(make, size):
+def test_an_arrays_size_is_its_own_and_not_the_segments(make, size):
     driver = cuda.cudadrv.driver
     arrays = [getattr(cuda, make)(size, "uint8") for _ in range(3)]
     for array in arrays:

@@ -21,7 +21,7 @@
 #include <utility>
 
 #include "backends/cuda/driver.hpp"
-#include "pool/descriptor.hpp"
+#include "pool/base/unique_fd.hpp"
 #include "streampool/streampool.hpp"
 
 namespace streampool::test {
@@ -161,7 +161,7 @@ Peer::Peer(std::vector<std::string> environment) {
 
   std::array<int, 2> ends{};
   check(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0);
-  const engine::Descriptor theirs(ends[1]);
+  const engine::UniqueFd theirs(ends[1]);
   channel_ = fdopen(ends[0], "r");
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);

@@ -8,7 +8,7 @@
 #include <optional>
 #include <thread>
 
-#include "pool/undo.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "src/sharing/socket.hpp"
 #include "streampool/streampool.h"
 #include "test/sharing/fixture.hpp"
@@ -78,7 +78,8 @@ TEST_P(Sharing, ABlockOfAPoolOverAnotherBlockIsSharedByItself) {
 TEST_P(Sharing, AStitchedBlockMayHaveTwiceAsManyPagesAsEitherProcessHasDescriptors) {
   const std::size_t files = scaled(1024);
   const std::size_t size = scaled(4 * kGibibyte);
-  const engine::Undo limiting([before = limit_open_files(files)] { limit_open_files(before); });
+  const engine::ScopeGuard limiting(
+      [before = limit_open_files(files)] { limit_open_files(before); });
   const Queue queue(device());
   const Pool pool(device(), "mapping=on");
   // With no headroom, every page is of the least size. Two blocks stay, to part the free ones.
@@ -316,9 +317,9 @@ TEST_P(SharingOnHost, DamagedBytesAreRefused) {
 TEST_P(SharingOnHost, ImportersThatStallOrGoHoldUpNobody) {
   const std::string exported = export_block(allocate(Pool(device(), "mapping=on"), 100));
   const sharing::Ticket ticket = sharing::decode(exported);
-  std::vector<engine::Descriptor> stalled;
+  std::vector<engine::UniqueFd> stalled;
   for (int index = 0; index < 120; ++index) {
-    engine::Descriptor socket = sharing::connect_to(ticket.exporter).socket;
+    engine::UniqueFd socket = sharing::connect_to(ticket.exporter).socket;
     ASSERT_TRUE(socket.is_open());
     if (index % 2 == 0) sharing::send_request(socket, {ticket, 0});
     if (index % 3 != 0) stalled.push_back(std::move(socket));

@@ -7,7 +7,8 @@ streampool_test(
         "*.hpp",
     ]),
     deps = [
-        "//pool:backend",
+        "//pool/base",
+        "//pool/provider",
         "//src:streampool",
         "//src/trace:player",
         "//src/trace:reader",

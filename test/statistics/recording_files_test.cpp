@@ -20,7 +20,7 @@
 #include <thread>
 #include <utility>
 
-#include "pool/descriptor.hpp"
+#include "pool/base/unique_fd.hpp"
 #include "test/statistics/fixture.hpp"
 #include "test/support/eventually.hpp"
 
@@ -28,7 +28,7 @@ namespace streampool::test {
 namespace {
 
 namespace fs = std::filesystem;
-using engine::Descriptor;
+using engine::UniqueFd;
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::EndsWith;
@@ -54,9 +54,9 @@ std::set<std::string> names_in(const fs::path& folder = ".") {
   return names;
 }
 
-std::string path_of(const Descriptor& file) { return "/dev/fd/" + std::to_string(file.number()); }
+std::string path_of(const UniqueFd& file) { return "/dev/fd/" + std::to_string(file.number()); }
 
-std::string read_to_end(const Descriptor& file) {
+std::string read_to_end(const UniqueFd& file) {
   std::string text;
   std::array<char, 512> piece{};
   for (ssize_t size = 0; (size = read(file.number(), piece.data(), piece.size())) > 0;) {
@@ -69,13 +69,13 @@ struct Pipe {
   explicit Pipe(int flags = 0) {
     std::array<int, 2> ends{};
     EXPECT_EQ(pipe(ends.data()), 0);
-    reader = Descriptor(ends[0]);
-    writer = Descriptor(ends[1]);
+    reader = UniqueFd(ends[0]);
+    writer = UniqueFd(ends[1]);
     fcntl(writer.number(), F_SETFL, flags);
   }
 
-  Descriptor reader;
-  Descriptor writer;
+  UniqueFd reader;
+  UniqueFd writer;
 };
 
 /// Each test works in a folder of its own, and a forked child stands for another run.
@@ -172,7 +172,7 @@ TEST_F(RecordingFiles, AnyOtherFileStaysAndTheFreeNameIsTold) {
 
 TEST_F(RecordingFiles, AnEmptyFileIsFilledInPlace) {
   std::ofstream("run.csv").flush();
-  const Descriptor held(open("run.csv", O_RDONLY));
+  const UniqueFd held(open("run.csv", O_RDONLY));
   record(111);
   EXPECT_THAT(read_to_end(held), is_recording_of(111));
   EXPECT_THAT(messages, IsEmpty());
@@ -246,7 +246,7 @@ TEST_F(RecordingFiles, RanksThatRaceForOnePathEachKeepAWholeRecording) {
 
 TEST_F(RecordingFiles, ARecordingThatIsBeingReadStaysWhereItIs) {
   std::ofstream("run.csv") << kFinished;
-  const Descriptor reader(open("run.csv", O_RDONLY));
+  const UniqueFd reader(open("run.csv", O_RDONLY));
   ASSERT_EQ(flock(reader.number(), LOCK_SH), 0);
   record(111);
   EXPECT_EQ(text_of("run.csv"), kFinished);
@@ -301,9 +301,9 @@ TEST_F(RecordingFiles, ALogBehindStdoutKeepsItsLinesFromBeforeAndAfter) {
 
 TEST_F(RecordingFiles, AFileBehindAnyDescriptorIsOnlyAddedTo) {
   std::ofstream("log") << "line\n";
-  const Descriptor input(open("log", O_RDONLY));
+  const UniqueFd input(open("log", O_RDONLY));
   EXPECT_TRUE(is_invalid("Bad file descriptor", [&] { record(111, path_of(input)); }));
-  const Descriptor at_start(open("log", O_RDWR));
+  const UniqueFd at_start(open("log", O_RDWR));
   const std::string parents =
       "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(at_start.number());
   EXPECT_EQ(run([&] { record(111, parents); }), 0);
@@ -315,9 +315,9 @@ TEST_F(RecordingFiles, AFileBehindAnyDescriptorIsOnlyAddedTo) {
 TEST_F(RecordingFiles, ADescriptorTakesOnePoolAndTheNextIsTold) {
   std::array<int, 2> ends{};
   ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), 0);
-  const Descriptor reader(ends[0]);
+  const UniqueFd reader(ends[0]);
   {
-    const Descriptor writer(ends[1]);
+    const UniqueFd writer(ends[1]);
     record(111, path_of(writer));
     record(222, path_of(writer));
   }
@@ -335,7 +335,7 @@ TEST_F(RecordingFiles, ADeviceTakesEveryPool) {
 
 TEST_F(RecordingFiles, AFifoTakesOneRecordingAtATime) {
   ASSERT_EQ(mkfifo("run.csv", 0600), 0);
-  const Descriptor reader(open("run.csv", O_RDONLY | O_NONBLOCK));
+  const UniqueFd reader(open("run.csv", O_RDONLY | O_NONBLOCK));
   Pipe opened;
   Pipe gate;
   const pid_t other = start([&] {

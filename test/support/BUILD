@@ -11,7 +11,8 @@ streampool_library(
     ],
     visibility = ["//test:__subpackages__"],
     deps = [
-        "//pool:backend",
+        "//pool/base",
+        "//pool/provider",
         "//toolchain:gtest",
     ],
 )

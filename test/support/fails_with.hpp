@@ -5,7 +5,7 @@
 #include <functional>
 #include <string_view>
 
-#include "pool/failure.hpp"
+#include "pool/base/failure.hpp"
 
 namespace streampool::test {
 

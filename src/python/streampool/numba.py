@@ -27,7 +27,7 @@ class _OutOfMemoryError(driver.CudaAPIError, OutOfMemory):  # type: ignore[misc]
 
 
 def _extents(memory: Any) -> tuple[int, int]:
-    """Numba takes an array's size from this. The driver would give a whole slab, or one page."""
+    """Numba takes an array's size from this. The driver would give a whole segment, or one page."""
     info = _c.PointerInfo(struct_size=ctypes.sizeof(_c.PointerInfo))
     _c.call("pointer_info", driver.device_pointer(memory) or 0, info, None, None)
     start, end = (info.base, info.base + info.size) if info.base else _drivers_extents(memory)
@@ -110,8 +110,8 @@ class _MemoryManager(driver.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
 
     def get_ipc_handle(self, memory: Any) -> Any:
         try:
-            slab, _ = _drivers_extents(memory)
-            handle = driver.driver.cuIpcGetMemHandle(slab)
+            segment, _ = _drivers_extents(memory)
+            handle = driver.driver.cuIpcGetMemHandle(segment)
         except driver.CudaAPIError as error:
             raise Error(
                 ErrorCode.unsupported,
@@ -119,7 +119,7 @@ class _MemoryManager(driver.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
                 "start the program with STREAMPOOL_CONF=mapping=off",
             ) from error
         identity = self.context.device.get_device_identity()
-        offset = driver.device_pointer(memory) - slab
+        offset = driver.device_pointer(memory) - segment
         return driver.IpcHandle(memory, handle, memory.size, identity, offset=offset)
 
     def reset(self) -> None:

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+
+#include "backends/host/jemalloc_arena.hpp"
+#include "pool/provider/backend.hpp"
+
+namespace streampool::host {
+
+/// Plain memory of every kind: from a jemalloc arena, or where jemalloc cannot be had from mmap,
+/// and below 2 MiB from malloc. A segment takes physical memory only as it is touched.
+class Segments final : public engine::MemoryProvider {
+ public:
+  explicit Segments(const char* jemalloc_file);
+
+  /// Says which source is in use, and why.
+  [[nodiscard]] const std::string& description() const { return description_; }
+
+  std::optional<engine::Address> allocate(std::size_t size) override;
+  void deallocate(engine::Extent memory) override;
+  engine::MemoryInfo info() override;
+
+ private:
+  std::optional<JemallocArena> arena_;
+  std::string description_;
+  const std::size_t machine_bytes_;
+};
+
+}  // namespace streampool::host

@@ -1,0 +1,29 @@
+#include "pool/device/deferred_releases.hpp"
+
+#include <utility>
+
+#include "pool/base/scope_guard.hpp"
+
+namespace streampool::engine {
+
+void DeferredReleases::defer(std::function<void()> call) {
+  const std::lock_guard lock(mutex_);
+  deferred_.push_back(std::move(call));
+  has_deferred_ = true;
+}
+
+void DeferredReleases::retry() {
+  const std::lock_guard lock(mutex_);
+  while (!deferred_.empty()) {
+    const ScopeGuard trying([&] {
+      if (++tries_ < kMaxTries) return;
+      deferred_.pop_front();
+      tries_ = 0;
+    });
+    deferred_.front()();
+    tries_ = kMaxTries;
+  }
+  has_deferred_ = false;
+}
+
+}  // namespace streampool::engine

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "pool/heap/range.hpp"
+#include "pool/order/timeline.hpp"
+#include "pool/policy/buckets.hpp"
+#include "pool/policy/request.hpp"
+
+namespace streampool::engine {
+
+class Owner;
+struct Slab;
+
+/// What a user is handed: a slot of a slab, or ranges of the heap.
+struct alignas(64) Block {
+  Address address = 0;
+  std::size_t size = 0;
+  /// Work that may still touch the memory. A live block's is of the queue that allocated it.
+  Fence fence;
+  union {
+    Block* next = nullptr;  ///< In a free list.
+    std::size_t requested;  ///< While it is live: the size that was asked for.
+  };
+  Owner* owner = nullptr;
+  union {
+    Range* pieces = nullptr;  ///< A large block's, joined by `Range::next`.
+    Slab* slab;               ///< A small block's.
+  };
+  bool is_live = false;
+  bool has_metadata = false;
+  /// A large block has its size class here.
+  BucketIndex bucket = 0;
+  Zone zone = Zone::kMain;
+  /// The Window::Id that `address` is in, or 0.
+  std::uint32_t window = 0;
+
+  [[nodiscard]] bool is_small() const { return size <= kMaxSmallSize; }
+};
+static_assert(sizeof(Block) == 64);
+
+/// Equal slots for one bucket.
+struct Slab {
+  explicit Slab(std::size_t slot_count) : slots(new Block[slot_count], slot_count) {}
+  Slab(const Slab&) = delete;
+  Slab& operator=(const Slab&) = delete;
+  ~Slab() { delete[] slots.data(); }
+
+  /// Not a vector: a slab may serve a single block, so each word counts.
+  const std::span<Block> slots;
+  /// 2^32 / slot size, rounded up: a multiplication is quicker than a division.
+  std::uint64_t slot_reciprocal = 0;
+  std::uint16_t free_count = 0;
+  Zone zone = Zone::kSlabs;
+  Extent extent;
+  Range* range = nullptr;
+
+  Slab* previous = nullptr;
+  Slab* next = nullptr;
+  std::array<std::uint64_t, kMaxSlabSlots / 64> free_slots{};
+  /// Covers every free slot.
+  Fence fence;
+
+  [[nodiscard]] bool is_free(std::size_t slot) const {
+    return ((free_slots[slot / 64] >> (slot % 64)) & 1) != 0;
+  }
+  /// Null in the unused end of the slab.
+  Block* slot_at(Address address) {
+    const std::size_t index = ((address - extent.address) * slot_reciprocal) >> 32;
+    return index < slots.size() ? &slots[index] : nullptr;
+  }
+};
+
+}  // namespace streampool::engine

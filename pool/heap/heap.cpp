@@ -1,0 +1,408 @@
+#include "pool/heap/heap.hpp"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "pool/base/scope_guard.hpp"
+
+namespace streampool::engine {
+namespace {
+
+using State = Range::State;
+
+bool is_free(const Range* range) { return range != nullptr && range->state == State::kFree; }
+
+bool is_free_for(const Range* range, const ReuseFilter& filter) {
+  return is_free(range) && filter.accepts(range->fence);
+}
+
+/// For two fences of one timeline. Nobody can wait for a device-wide one, so a queue that goes on
+/// freeing beside a hole would otherwise keep all of it from the others for good.
+bool must_stay_apart(Fence one, Fence other) {
+  return one.epoch != other.epoch && one.timeline != nullptr && one.timeline->is_device_wide() &&
+         std::min(one.epoch, other.epoch) > one.timeline->finished();
+}
+
+Extent place(Layout layout, Address from) {
+  return {round_up(from, layout.alignment), layout.size};
+}
+
+}  // namespace
+
+void Heap::add_queue(Timeline& queue) {
+  if (queue.slot() >= pending_.size()) pending_.resize(queue.slot() + 1);
+  listed_.reserve(pending_.capacity());
+  std::unique_ptr<PendingRanges>& holding = pending_[queue.slot()];
+  if (holding != nullptr) return;
+  // One holding is the whole device's.
+  holding = std::make_unique<PendingRanges>(queue, queue_count_ > kManyQueues);
+  ++queue_count_;
+}
+
+Range* Heap::smallest_of_at_least(std::size_t size, const Timeline& queue) {
+  Range* const own = index_of(&queue).best_fit(size);
+  if (ready_.bytes() < size) return own;
+  // What a busy framework's queue has touched is lost to the others until the device catches up.
+  if (own != nullptr && queue.is_framework()) return own;
+  Range* const ready = ready_.best_fit(size);
+  return ready == nullptr || (own != nullptr && SizeIndex::is_better(*own, *ready)) ? own : ready;
+}
+
+[[gnu::flatten]] Range* Heap::take_best_fit(Layout layout, ReuseFilter& filter) {
+  Range* range = smallest_of_at_least(layout.size, filter.queue());
+  if (range != nullptr && place(layout, range->address).end() > range->end()) {
+    range = smallest_of_at_least(layout.size + layout.alignment - kMinAlignment, filter.queue());
+  }
+  if (range == nullptr) return nullptr;
+  // Start where the hole would, had its ready and its fenced parts merged, unless that would take
+  // a framework's block off its own memory altogether.
+  Range* start = range;
+  while (is_free_for(start->below, filter)) start = start->below;
+  const bool is_frameworks_own = range->fence.timeline != nullptr && filter.queue().is_framework();
+  if (!is_frameworks_own || range->address - start->address < layout.size) range = start;
+  const Extent extent = place(layout, range->address);
+  while (range->end() <= extent.address) range = range->above;
+  return take_at(range, extent, filter);
+}
+
+template <typename Visit>
+void Heap::for_each_free(const ReuseFilter& filter, Visit visit) const {
+  ready_.for_each(visit);
+  for (const PendingRanges* holding : listed_) {
+    if (!filter.accepts({holding->queue, holding->oldest})) continue;
+    holding->index.for_each([&](Range* range) {
+      if (filter.accepts(range->fence)) visit(range);
+    });
+  }
+}
+
+Range* Heap::take_any_fit(Layout layout, ReuseFilter& filter) {
+  if (!filter.reaches_others() && !filter.queue().is_device_wide()) {
+    // Ranges of one sort never touch, so then only a single range can do.
+    const SizeIndex& own = index_of(&filter.queue());
+    if (own.bytes() == 0 && !ready_.has_fit(layout.size)) return nullptr;
+    if (ready_.bytes() == 0 && !own.has_fit(layout.size)) return nullptr;
+  }
+  Range* best = nullptr;
+  std::tuple<Epoch, std::size_t> best_cost;
+  for_each_free(filter, [&](Range* first) {
+    const Extent extent = place(layout, first->address);
+    if (extent.address >= first->end()) return;
+    const Range* last = first;
+    Epoch delay = filter.delay(first->fence);
+    while (last->end() < extent.end()) {
+      last = last->above;
+      if (!is_free_for(last, filter)) return;
+      delay = std::max(delay, filter.delay(last->fence));
+    }
+    const std::tuple cost(delay, last->end() - first->address);
+    if (best == nullptr || cost < best_cost) {
+      best = first;
+      best_cost = cost;
+    }
+  });
+  return best != nullptr ? take_at(best, place(layout, best->address), filter) : nullptr;
+}
+
+std::vector<Extent> Heap::runs(const ReuseFilter& filter) const {
+  // Other threads' polls may finish fences meanwhile, so each range is judged once and no more.
+  std::vector<const Range*> accepted;
+  for_each_free(filter, [&](const Range* range) { accepted.push_back(range); });
+  std::ranges::sort(accepted, {}, &Range::address);
+  std::vector<Extent> runs;
+  const Range* last = nullptr;
+  for (const Range* range : accepted) {
+    if (last == nullptr || last->above != range) runs.push_back({range->address, 0});
+    runs.back().size += range->size;
+    last = range;
+  }
+  return runs;
+}
+
+Range* Heap::find_free(Extent extent, const ReuseFilter& filter) const noexcept {
+  const auto region = std::ranges::find_if(
+      regions_, [&](const AddressIndex& index) { return index.covers(extent.address); });
+  Range* const first = region->find(extent.address);
+  for (const Range* last = first; is_free_for(last, filter); last = last->above) {
+    if (last->end() >= extent.end()) return first;
+  }
+  return nullptr;
+}
+
+inline void Heap::list(Range* range) noexcept {
+  ++free_range_count_;
+  index_of(range->fence.timeline).insert(range);
+  if (range->region != 0) regions_[range->region - 1].insert(range);
+}
+
+inline void Heap::unlist(Range* range) noexcept {
+  --free_range_count_;
+  index_of(range->fence.timeline).erase(range);
+  if (range->region != 0) regions_[range->region - 1].erase(range);
+}
+
+Range* Heap::take_at(Range* first, Extent extent, ReuseFilter& filter) {
+  Range* const range = cut(first, extent, [&](Fence fence) { filter.inherit(fence); });
+  peak_taken_bytes_ = std::max(peak_taken_bytes_, taken_bytes_);
+  turnover_ += extent.size;
+  return range;
+}
+
+void Heap::for_each_finished(const std::function<void(Range*)>& visit) const {
+  ready_.for_each(std::cref(visit));
+  for (const PendingRanges* holding : listed_) {
+    holding->index.for_each([&](Range* range) {
+      if (range->fence.is_finished()) visit(range);
+    });
+  }
+}
+
+Range* Heap::take_finished(Range* range, Extent extent) {
+  return cut(range, extent, [](Fence /*finished*/) {});
+}
+
+template <typename Inherit>
+Range* Heap::cut(Range* first, Extent extent, Inherit inherit) {
+  reserve_takes(1);
+  Range* range = first;
+  inherit(range->fence);
+  unlist(range);
+  if (range->address < extent.address) {
+    range = split(first, extent.address);
+    list(first);
+  }
+  while (range->end() < extent.end()) {
+    range->fence = range->above->fence;  // For the tail, which is cut from the last range.
+    inherit(range->fence);
+    unlist(range->above);
+    absorb_above(range);
+  }
+  if (range->end() > extent.end()) list(split(range, extent.end()));
+  range->state = State::kTaken;
+  range->next = nullptr;
+  taken_bytes_ += range->size;
+  return range;
+}
+
+[[gnu::flatten]] void Heap::give(Range* range, Fence fence) noexcept {
+  taken_bytes_ -= range->size;
+  if (fence.timeline != nullptr) {
+    pending_[fence.timeline->slot()]->log.add(range->extent(), fence.epoch);
+  }
+  merge_and_list(range, fence);
+}
+
+void Heap::merge_and_list(Range* range, Fence fence) noexcept {
+  const auto merges = [&](Range* neighbour) {
+    if (!is_free(neighbour)) return false;
+    const Fence theirs = neighbour->fence;
+    if (theirs.timeline != fence.timeline) {
+      if (merging_ == Merging::kExact ||
+          (theirs.timeline != nullptr && fence.timeline != nullptr)) {
+        return false;
+      }
+      if (fence.timeline == nullptr) fence.timeline = theirs.timeline;
+    } else if (must_stay_apart(fence, theirs)) {
+      return false;
+    }
+    fence.epoch = std::max(fence.epoch, theirs.epoch);
+    unlist(neighbour);
+    return true;
+  };
+  while (merges(range->above)) absorb_above(range);
+  while (merges(range->below)) {
+    range = range->below;
+    absorb_above(range);
+  }
+  range->state = State::kFree;
+  range->fence = fence;
+  list(range);
+
+  if (fence.timeline == nullptr) return;
+  PendingRanges& holding = *pending_[fence.timeline->slot()];
+  holding.oldest = std::min(holding.oldest, fence.epoch);
+  if (!holding.is_listed) {
+    holding.is_listed = true;
+    listed_.push_back(&holding);
+  }
+}
+
+void Heap::settle(Merging merging) noexcept {
+  merging_ = merging;
+  // Merging may change any list, so it comes after the walk.
+  Range* settled = nullptr;
+  for (PendingRanges* holding : listed_) {
+    const Epoch finished = holding->queue->finished();
+    if (holding->oldest > finished) continue;
+    holding->oldest = std::numeric_limits<Epoch>::max();
+    holding->index.for_each([&](Range* range) {
+      if (range->fence.epoch > finished) {
+        holding->oldest = std::min(holding->oldest, range->fence.epoch);
+        return;
+      }
+      unlist(range);
+      range->state = State::kTaken;
+      range->next = std::exchange(settled, range);
+    });
+  }
+  while (settled != nullptr) merge_and_list(std::exchange(settled, settled->next), {});
+  std::erase_if(listed_, [](PendingRanges* holding) {
+    holding->is_listed = holding->index.bytes() != 0;
+    return !holding->is_listed;
+  });
+}
+
+void Heap::narrow_fences() {
+  for (PendingRanges* holding : listed_) {
+    const auto freed = holding->log.freed_after(holding->queue->finished());
+    if (!freed) continue;
+    std::vector<Range*> ranges;
+    holding->index.for_each([&](Range* range) { ranges.push_back(range); });
+    for (Range* range : ranges) shed_outside(range, *freed);
+  }
+}
+
+// Makes ready all of `range` that is not in `freed`, which is sorted by address.
+void Heap::shed_outside(Range* range, const std::vector<Extent>& freed) {
+  const Merging merging = std::exchange(merging_, Merging::kExact);
+  const ScopeGuard restoring([&] { merging_ = merging; });
+  const Address end = range->end();
+  Address clean = range->address;
+  const auto shed_up_to = [&](Address boundary) {
+    if (clean >= boundary) return;
+    Range* const part = take_finished(range, {clean, boundary - clean});
+    range = part->above;
+    give(part, {});
+  };
+  for (const Extent extent : freed) {
+    if (extent.address >= end) break;
+    shed_up_to(extent.address);
+    clean = std::max(clean, extent.end());
+  }
+  shed_up_to(end);
+}
+
+void Heap::for_each_free_part(const std::function<void(Extent, Fence)>& visit) const {
+  ready_.for_each([&](const Range* range) { visit(range->extent(), {}); });
+  for (const PendingRanges* holding : listed_) {
+    const auto freed = holding->log.freed_after(holding->queue->finished());
+    holding->index.for_each([&](const Range* range) {
+      if (!freed) return visit(range->extent(), range->fence);
+      Address done = range->address;
+      const auto visit_up_to = [&](Address boundary, Fence fence) {
+        boundary = std::min(boundary, range->end());
+        if (done < boundary) visit({done, boundary - done}, fence);
+        done = std::max(done, boundary);
+      };
+      for (const Extent extent : *freed) {
+        visit_up_to(extent.address, {});
+        visit_up_to(extent.end(), range->fence);
+      }
+      visit_up_to(range->end(), {});
+    });
+  }
+}
+
+std::size_t Heap::fenced_bytes(const Timeline* except) const {
+  std::size_t bytes = 0;
+  for (const PendingRanges* holding : listed_) {
+    if (holding->queue != except) bytes += holding->index.bytes();
+  }
+  return bytes;
+}
+
+std::size_t Heap::whole_device_bytes() const {
+  std::size_t bytes = 0;
+  for (const PendingRanges* holding : listed_) {
+    if (holding->queue->is_whole_device()) bytes += holding->index.bytes();
+  }
+  return bytes;
+}
+
+void Heap::add_region(Extent region, bool is_mapped) {
+  records_.reserve(1);
+  if (is_mapped) regions_.emplace_back(region);
+  Range* const gap = records_.take();
+  *gap = Range{};
+  gap->address = region.address;
+  gap->size = region.size;
+  gap->region = is_mapped ? static_cast<std::uint32_t>(regions_.size()) : 0;
+  gaps_.push_front(gap);
+}
+
+std::optional<Heap::Growth> Heap::plan_growth(Layout layout, const ReuseFilter& filter) const {
+  std::optional<Growth> best;
+  for (const Range* gap = gaps_.front(); gap != nullptr; gap = gap->next) {
+    const Range* first = gap;
+    while (is_free_for(first->below, filter)) first = first->below;
+    const Address end = std::max(place(layout, first->address).end(), gap->address + 1);
+    const Growth growth{gap->extent(), end - gap->address};
+    // Low addresses first, so that the addresses in use level off.
+    if (growth.bytes <= gap->size && (!best || std::tie(growth.bytes, gap->address) <
+                                                   std::tie(best->bytes, best->gap.address))) {
+      best = growth;
+    }
+  }
+  return best;
+}
+
+Range* Heap::fill_gap(Extent extent) {
+  Range* range = gaps_.front();
+  while (range->address != extent.address) range = range->next;
+  if (range->size > extent.size) records_.reserve(1);
+  if (range->region != 0) regions_[range->region - 1].extend_to(extent.end());
+  backed_bytes_ += extent.size;
+  taken_bytes_ += extent.size;
+  gaps_.remove(range);
+  if (range->size > extent.size) gaps_.push_front(split(range, extent.end()));
+  range->state = State::kTaken;
+  return range;
+}
+
+void Heap::remove_region(Range* range) noexcept {
+  backed_bytes_ -= range->size;
+  taken_bytes_ -= range->size;
+  records_.give(range);
+}
+
+void Heap::make_gap(Range* range) noexcept {
+  backed_bytes_ -= range->size;
+  taken_bytes_ -= range->size;
+  if (range->above != nullptr && range->above->state == State::kGap) {
+    gaps_.remove(range->above);
+    absorb_above(range);
+  }
+  if (range->below != nullptr && range->below->state == State::kGap) {
+    absorb_above(range->below);
+    return;
+  }
+  range->state = State::kGap;
+  gaps_.push_front(range);
+}
+
+// Returns the upper part, which has the same state and fence and is in no list.
+Range* Heap::split(Range* range, Address boundary) noexcept {
+  Range* const upper = records_.take();
+  upper->address = boundary;
+  upper->size = range->end() - boundary;
+  upper->below = range;
+  upper->above = range->above;
+  upper->fence = range->fence;
+  upper->state = range->state;
+  upper->region = range->region;
+  if (upper->above != nullptr) upper->above->below = upper;
+  range->above = upper;
+  range->size -= upper->size;
+  return upper;
+}
+
+void Heap::absorb_above(Range* range) noexcept {
+  Range* const upper = range->above;
+  range->size += upper->size;
+  range->above = upper->above;
+  if (range->above != nullptr) range->above->below = range;
+  records_.give(upper);
+}
+
+}  // namespace streampool::engine

@@ -1,0 +1,145 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "pool/base/linked_list.hpp"
+#include "pool/base/record_pool.hpp"
+#include "pool/heap/address_index.hpp"
+#include "pool/heap/free_log.hpp"
+#include "pool/heap/range.hpp"
+#include "pool/heap/size_index.hpp"
+#include "pool/order/reuse_filter.hpp"
+#include "pool/policy/request.hpp"
+
+namespace streampool::engine {
+
+/// More queues than this are a crowd, in which a pool gives up a little of its footprint so that
+/// neither a call's time nor the bookkeeping follows their number.
+inline constexpr std::size_t kManyQueues = 64;
+
+/// Best-fit placement over regions of addresses. It makes no driver call and has no lock.
+///
+/// A free range is ready, or carries one queue's fence. Neighbours with fences of different queues
+/// never merge, but a block may span ranges of several sorts.
+class Heap {
+ public:
+  enum class Merging : std::uint8_t {
+    /// A fence spreads to ready neighbours, so that best fit sees each hole whole.
+    kAbsorbReady,
+    /// A busy queue holds back no more than it freed.
+    kExact,
+  };
+
+  /// Comes before any fence of `queue` is given to the heap.
+  void add_queue(Timeline& queue);
+
+  /// In constant time, from what the queue may use at once. May overlook a place.
+  Range* take_best_fit(Layout layout, ReuseFilter& filter);
+  /// Overlooks nothing, in time linear in the free ranges. Prefers the shortest wait.
+  Range* take_any_fit(Layout layout, ReuseFilter& filter);
+  /// `extent` starts in `first`, and lies in free ranges that `filter` accepts.
+  Range* take_at(Range* first, Extent extent, ReuseFilter& filter);
+  void give(Range* range, Fence fence) noexcept;
+  /// After this, so many calls of `take_at` cannot fail.
+  void reserve_takes(std::size_t count) { records_.reserve(2 * count); }
+
+  /// The `first` for `take_at`, if `filter` may take all of `extent`, which starts where a page
+  /// does.
+  [[nodiscard]] Range* find_free(Extent extent, const ReuseFilter& filter) const noexcept;
+  /// The longest stretches that `filter` may take, by address.
+  [[nodiscard]] std::vector<Extent> runs(const ReuseFilter& filter) const;
+
+  /// Makes ready the ranges whose fences have finished. `merging` holds from now on.
+  void settle(Merging merging) noexcept;
+  /// Makes ready the parts of ranges that have an unfinished fence only by merging. Slow.
+  void narrow_fences();
+  [[nodiscard]] Merging merging() const { return merging_; }
+
+  /// New addresses, as a gap. `find_free` sees only regions of mapped pages.
+  void add_region(Extent region, bool is_mapped);
+  /// The least memory, at the start of a gap, that would make room for `layout`, and that gap.
+  struct Growth {
+    Extent gap;
+    std::size_t bytes = 0;
+  };
+  [[nodiscard]] std::optional<Growth> plan_growth(Layout layout, const ReuseFilter& filter) const;
+  /// Memory has come to the start of a gap. The result is a taken range.
+  Range* fill_gap(Extent extent);
+  /// A taken range has lost its memory.
+  void make_gap(Range* range) noexcept;
+  /// A taken range that is a whole region has lost its memory and its addresses.
+  void remove_region(Range* range) noexcept;
+
+  /// Ranges that no queue can be using. `visit` must not change the heap.
+  void for_each_finished(const std::function<void(Range*)>& visit) const;
+  /// `extent` lies in one free range, and no queue can be using it.
+  Range* take_finished(Range* range, Extent extent);
+
+  /// All free memory, with the fence that `narrow_fences` would leave on it.
+  void for_each_free_part(const std::function<void(Extent, Fence)>& visit) const;
+
+  [[nodiscard]] std::size_t backed_bytes() const { return backed_bytes_; }
+  [[nodiscard]] std::size_t free_bytes() const { return backed_bytes_ - taken_bytes_; }
+  /// All that `take_at` has ever taken.
+  [[nodiscard]] std::size_t turnover() const { return turnover_; }
+  [[nodiscard]] std::size_t free_range_count() const { return free_range_count_; }
+  /// The most that blocks have taken since the last call.
+  std::size_t restart_peak() { return std::exchange(peak_taken_bytes_, taken_bytes_); }
+  /// Free bytes that carry a fence, leaving out those of `except`.
+  [[nodiscard]] std::size_t fenced_bytes(const Timeline* except) const;
+  /// Those whose fence is device-wide, and no queue's own.
+  [[nodiscard]] std::size_t whole_device_bytes() const;
+
+ private:
+  /// The free ranges that carry one queue's fences.
+  struct PendingRanges {
+    /// In a crowd each queue holds little, and fences do not spread to ready ranges.
+    PendingRanges(Timeline& holder, bool is_in_crowd)
+        : index(/*is_coarse=*/is_in_crowd), log(is_in_crowd ? 8 : 128), queue(&holder) {}
+
+    SizeIndex index;
+    FreeLog log;
+    Timeline* queue;
+    /// No fence here is older.
+    Epoch oldest = std::numeric_limits<Epoch>::max();
+    bool is_listed = false;
+  };
+
+  SizeIndex& index_of(const Timeline* queue) {
+    return queue == nullptr ? ready_ : pending_[queue->slot()]->index;
+  }
+  template <typename Visit>
+  void for_each_free(const ReuseFilter& filter, Visit visit) const;
+  Range* smallest_of_at_least(std::size_t size, const Timeline& queue);
+  void shed_outside(Range* range, const std::vector<Extent>& freed);
+  void list(Range* range) noexcept;
+  void unlist(Range* range) noexcept;
+  void merge_and_list(Range* range, Fence fence) noexcept;
+  template <typename Inherit>
+  Range* cut(Range* first, Extent extent, Inherit inherit);
+  Range* split(Range* range, Address boundary) noexcept;
+  void absorb_above(Range* range) noexcept;
+
+  Merging merging_ = Merging::kAbsorbReady;
+  std::size_t free_range_count_ = 0;
+  std::size_t backed_bytes_ = 0;
+  std::size_t peak_taken_bytes_ = 0;
+  std::size_t taken_bytes_ = 0;
+  std::size_t turnover_ = 0;
+  std::size_t queue_count_ = 0;
+  std::vector<AddressIndex> regions_;
+  SizeIndex ready_;
+  std::vector<std::unique_ptr<PendingRanges>> pending_;  // By the timeline's slot.
+  std::vector<PendingRanges*> listed_;  // All that are not empty, and some that are.
+  LinkedList<Range> gaps_;
+  RecordPool<Range> records_;
+};
+
+}  // namespace streampool::engine

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "pool/base/linked_list.hpp"
+#include "pool/base/units.hpp"
+#include "pool/heap/range.hpp"
+
+namespace streampool::engine {
+
+/// Free ranges by size, in constant time: 16 bins for each doubling, and bitmaps of those in use.
+class SizeIndex {
+ public:
+  static constexpr std::size_t kBins = 639;
+
+  /// A coarse index has 4 bins for each doubling, and a quarter of the size.
+  explicit SizeIndex(bool is_coarse = false)
+      : coarseness_(is_coarse ? 2 : 0), bins_(((kBins - 1) >> coarseness_) + 1) {}
+
+  static constexpr std::size_t bin_of(std::size_t size) {
+    const std::size_t units = size / kMinAlignment;
+    const auto width = static_cast<std::size_t>(std::bit_width(units | bit(kStepBits)));
+    const std::size_t shift = width - kStepBits - 1;
+    return std::min((shift << kStepBits) + (units >> shift), kBins - 1);
+  }
+
+  /// Ties go by address, so that placement does not depend on the order of earlier frees.
+  static bool is_better(const Range& one, const Range& other) {
+    return one.size != other.size ? one.size < other.size : one.address < other.address;
+  }
+
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+  void insert(Range* range) {
+    const std::size_t bin = bin_of(range->size) >> coarseness_;
+    range->bin = static_cast<std::uint16_t>(bin);
+    bins_[bin].push_front(range);
+    used_bins_[bin / 64] |= bit(bin % 64);
+    used_words_ |= bit(bin / 64);
+    bytes_ += range->size;
+  }
+
+  void erase(Range* range) {
+    const std::size_t bin = range->bin;
+    bins_[bin].remove(range);
+    bytes_ -= range->size;
+    if (bins_[bin].front() != nullptr) return;
+    used_bins_[bin / 64] &= ~bit(bin % 64);
+    if (used_bins_[bin / 64] == 0) used_words_ &= ~bit(bin / 64);
+  }
+
+  /// The smallest range of at least `size`. In a crowded bin it looks at the first few only, and
+  /// so may settle for a larger range, or find none.
+  [[nodiscard]] Range* best_fit(std::size_t size) const {
+    const std::size_t bin = bin_of(size) >> coarseness_;
+    if (Range* const best = best_in(bin, size)) return best;
+    const std::size_t larger = first_used_bin(bin + 1);
+    return larger < kBins ? best_in(larger, size) : nullptr;
+  }
+
+  [[nodiscard]] bool has_fit(std::size_t size) const {
+    const std::size_t bin = bin_of(size) >> coarseness_;
+    for (const Range* range = bins_[bin].front(); range != nullptr; range = range->next) {
+      if (range->size >= size) return true;
+    }
+    return first_used_bin(bin + 1) < kBins;
+  }
+
+  /// Smaller bins first. `visit` may erase the range that it is given, and no other.
+  template <typename Visit>
+  void for_each(Visit visit) const {
+    for (std::size_t bin = first_used_bin(0); bin < kBins; bin = first_used_bin(bin + 1)) {
+      for (Range* range = bins_[bin].front(); range != nullptr;) {
+        Range* const next = range->next;
+        visit(range);
+        range = next;
+      }
+    }
+  }
+
+ private:
+  static constexpr std::size_t kStepBits = 4;
+  static constexpr int kScanLimit = 8;
+
+  static constexpr std::uint64_t bit(std::size_t position) { return std::uint64_t{1} << position; }
+
+  [[nodiscard]] std::size_t first_used_bin(std::size_t from) const {
+    std::size_t word = from / 64;
+    std::uint64_t bins = used_bins_[word] & ~(bit(from % 64) - 1);
+    if (bins == 0) {
+      const std::uint64_t words = used_words_ & ~(bit(word + 1) - 1);
+      if (words == 0) return kBins;
+      word = static_cast<std::size_t>(std::countr_zero(words));
+      bins = used_bins_[word];
+    }
+    return (word * 64) + static_cast<std::size_t>(std::countr_zero(bins));
+  }
+
+  [[nodiscard]] Range* best_in(std::size_t bin, std::size_t size) const {
+    Range* best = nullptr;
+    Range* range = bins_[bin].front();
+    for (int seen = 0; range != nullptr && seen < kScanLimit; range = range->next, ++seen) {
+      if (range->size >= size && (best == nullptr || is_better(*range, *best))) best = range;
+    }
+    return best;
+  }
+
+  std::size_t bytes_ = 0;
+  std::uint64_t used_words_ = 0;
+  std::array<std::uint64_t, (kBins / 64) + 1> used_bins_{};
+  const unsigned coarseness_;
+  std::vector<LinkedList<Range>> bins_;
+};
+
+}  // namespace streampool::engine

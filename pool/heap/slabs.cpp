@@ -1,0 +1,144 @@
+#include "pool/heap/slabs.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <utility>
+
+#include "pool/heap/block_map.hpp"
+
+namespace streampool::engine {
+namespace {
+
+void mark_free(Slab& slab, std::size_t index) {
+  slab.free_slots[index / 64] |= std::uint64_t{1} << (index % 64);
+  ++slab.free_count;
+}
+
+Block* take_slots(Slab& slab, std::size_t count) {
+  Block* first = nullptr;
+  Block** link = &first;
+  for (std::size_t word = 0; word < slab.free_slots.size(); ++word) {
+    for (std::uint64_t& bits = slab.free_slots[word]; bits != 0 && count > 0; bits &= bits - 1) {
+      Block& slot = slab.slots[(word * 64) + static_cast<std::size_t>(std::countr_zero(bits))];
+      slot.fence = slab.fence;
+      *link = &slot;
+      link = &slot.next;
+      --slab.free_count;
+      --count;
+    }
+  }
+  *link = nullptr;
+  return first;
+}
+
+std::unique_ptr<Slab> dismantle(LinkedList<Slab>& list, Slab* slab) {
+  list.remove(slab);
+  BlockMap::remove(*slab);
+  return std::unique_ptr<Slab>(slab);
+}
+
+}  // namespace
+
+Slabs::~Slabs() {
+  for (LinkedList<Slab>& list : with_room_) {
+    while (list.front() != nullptr) dismantle(list, list.front());
+  }
+  while (full_.front() != nullptr) dismantle(full_, full_.front());
+}
+
+std::unique_ptr<Slab> Slabs::make(BucketIndex bucket, Owner& owner) {
+  const std::size_t slot_size = kBuckets[bucket].size;
+  auto slab = std::make_unique<Slab>(kBuckets[bucket].slab_size / slot_size);
+  slab->slot_reciprocal = ((std::uint64_t{1} << 32) + slot_size - 1) / slot_size;
+  Block slot{.size = slot_size};
+  slot.owner = &owner;
+  slot.slab = slab.get();
+  slot.bucket = bucket;
+  std::ranges::fill(slab->slots, slot);
+  return slab;
+}
+
+void Slabs::add(std::unique_ptr<Slab> slab, Range* range, Fence fence) noexcept {
+  slab->range = range;
+  slab->fence = fence;
+  slab->extent = range->extent();
+  for (std::size_t index = 0; index < slab->slots.size(); ++index) {
+    slab->slots[index].address = range->address + (index * slab->slots[index].size);
+    slab->slots[index].fence = fence;
+    mark_free(*slab, index);
+  }
+  BlockMap::add(*slab);
+  LinkedList<Slab>& list = with_room_[slab->slots.front().bucket];
+  list.push_front(slab.release());
+}
+
+Block* Slabs::take(BucketIndex bucket, std::size_t count, ReuseFilter& filter,
+                   std::size_t patience) {
+  LinkedList<Slab>& list = with_room_[bucket];
+  const Slab* first_refused = nullptr;
+  for (; list.front() != first_refused && patience > 0; --patience) {
+    Slab* const slab = list.front();
+    if (!filter.accepts(slab->fence)) {
+      // To the back, so that the next call looks at others.
+      list.remove(slab);
+      list.push_back(slab);
+      if (first_refused == nullptr) first_refused = slab;
+      continue;
+    }
+    filter.inherit(slab->fence);
+    turnover_ += std::min<std::size_t>(count, slab->free_count) * kBuckets[bucket].size;
+    Block* const slots = take_slots(*slab, count);
+    if (slab->free_count == 0) {
+      slab->fence = {};
+      list.remove(slab);
+      full_.push_front(slab);
+    }
+    return slots;
+  }
+  return nullptr;
+}
+
+std::size_t Slabs::free_bytes(BucketIndex bucket) const {
+  std::size_t slots = 0;
+  for (const Slab* slab = with_room_[bucket].front(); slab != nullptr; slab = slab->next) {
+    slots += slab->free_count;
+  }
+  return slots * kBuckets[bucket].size;
+}
+
+void Slabs::for_each(bool with_full, const std::function<void(const Slab&)>& visit) const {
+  const auto visit_all = [&](const LinkedList<Slab>& list) {
+    for (const Slab* slab = list.front(); slab != nullptr; slab = slab->next) visit(*slab);
+  };
+  std::ranges::for_each(with_room_, visit_all);
+  if (with_full) visit_all(full_);
+}
+
+std::unique_ptr<Slab> Slabs::take_back(Block& slot) noexcept {
+  Slab& slab = *slot.slab;
+  if (slab.fence.timeline == slot.fence.timeline) {
+    slab.fence.epoch = std::max(slab.fence.epoch, slot.fence.epoch);
+  } else if (!slot.fence.is_finished()) {
+    slab.fence = slot.fence;
+  }
+  LinkedList<Slab>& list = with_room_[slot.bucket];
+  if (slab.free_count == 0) {
+    full_.remove(&slab);
+    list.push_front(&slab);
+  }
+  mark_free(slab, static_cast<std::size_t>(&slot - slab.slots.data()));
+  const bool goes = slab.free_count == slab.slots.size() && slab.zone != Zone::kSlabs;
+  return goes ? dismantle(list, &slab) : nullptr;
+}
+
+void Slabs::dismantle_empty(const std::function<void(const Slab&)>& on_each) noexcept {
+  for (LinkedList<Slab>& list : with_room_) {
+    for (Slab* next = list.front(); next != nullptr;) {
+      Slab* const slab = std::exchange(next, next->next);
+      if (slab->free_count == slab->slots.size()) on_each(*dismantle(list, slab));
+    }
+  }
+}
+
+}  // namespace streampool::engine

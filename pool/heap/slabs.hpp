@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <functional>
+#include <memory>
+
+#include "pool/base/linked_list.hpp"
+#include "pool/heap/block.hpp"
+#include "pool/order/reuse_filter.hpp"
+#include "pool/policy/buckets.hpp"
+
+namespace streampool::engine {
+
+/// The slabs of every bucket, and which of their slots are free. It has no lock.
+class Slabs {
+ public:
+  Slabs() = default;
+  Slabs(const Slabs&) = delete;
+  Slabs& operator=(const Slabs&) = delete;
+  ~Slabs();
+
+  /// A slab's bookkeeping, made apart from `add` because it can fail.
+  static std::unique_ptr<Slab> make(BucketIndex bucket, Owner& owner);
+  void add(std::unique_ptr<Slab> slab, Range* range, Fence fence) noexcept;
+
+  /// Up to `count` slots, joined by `next`, from one slab that `filter` accepts. It gives up after
+  /// `patience` slabs.
+  Block* take(BucketIndex bucket, std::size_t count, ReuseFilter& filter, std::size_t patience);
+
+  /// The bytes of all slots that have ever been taken.
+  [[nodiscard]] std::size_t turnover() const { return turnover_; }
+  /// In time linear in the slabs.
+  [[nodiscard]] std::size_t free_bytes(BucketIndex bucket) const;
+
+  /// The slabs that have free slots, or all of them.
+  void for_each(bool with_full, const std::function<void(const Slab&)>& visit) const;
+
+  /// Whether the slab's one fence can stand for the slot's too.
+  static bool can_take_back(const Block& slot) {
+    const Fence held = slot.slab->fence;
+    return held.timeline == slot.fence.timeline || held.is_finished() || slot.fence.is_finished();
+  }
+  /// Returns the slab if that leaves it empty. In their own zone empty slabs stay, so that work
+  /// that repeats needs no more of them after its first round.
+  std::unique_ptr<Slab> take_back(Block& slot) noexcept;
+  void dismantle_empty(const std::function<void(const Slab&)>& on_each) noexcept;
+
+ private:
+  std::array<LinkedList<Slab>, kBucketCount> with_room_;
+  LinkedList<Slab> full_;
+  std::size_t turnover_ = 0;
+};
+
+}  // namespace streampool::engine

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "pool/heap/heap.hpp"
+#include "pool/order/reuse_filter.hpp"
+
+namespace streampool::engine {
+
+/// Scattered pages of the heap, mapped a second time, side by side. It owns none of them: a block
+/// that is reached through it takes the pieces from the heap, from the first one on.
+struct Window {
+  using Id = std::uint32_t;
+  static constexpr Id kNone = 0;
+
+  Extent reservation;
+  /// The bytes mapped there: the sum of the pieces.
+  std::size_t size = 0;
+  std::vector<Extent> pieces;
+
+  Id id = kNone;
+  bool is_in_use = false;
+  /// Covers all work through it, since each block in it inherits the one before's fences.
+  Fence fence;
+  std::uint64_t last_use = 0;
+};
+
+/// The windows that a pool keeps. It makes no driver call and has no lock.
+class Windows {
+ public:
+  /// `size` is that of the request for which it was made.
+  Window& add(Extent reservation, std::vector<Extent> pieces, std::size_t size);
+  void remove(const Window& window) noexcept;
+
+  /// A window whose first `size` bytes `filter` may take from the heap.
+  Window* find(std::size_t size, const Heap& heap, const ReuseFilter& filter);
+  void enter(Window& window) noexcept;
+  void leave(Window::Id id, Fence fence) noexcept;
+
+  /// `visit` may remove the window that it is given.
+  template <typename Visit>
+  void for_each(Visit visit) {
+    for (const std::unique_ptr<Window>& window : by_id_) {
+      if (window != nullptr) visit(*window);
+    }
+  }
+
+  [[nodiscard]] std::size_t count() const { return count_; }
+  [[nodiscard]] std::size_t address_bytes() const { return address_bytes_; }
+
+ private:
+  std::vector<std::unique_ptr<Window>> by_id_;
+  /// For each of SizeIndex's bins, the windows that have served it, earliest first. Work that
+  /// repeats finds its window here, and the same one each time, so it soon needs no new ones.
+  std::vector<std::vector<Window*>> by_bin_;
+  std::size_t count_ = 0;
+  std::size_t address_bytes_ = 0;
+  std::uint64_t uses_ = 0;
+};
+
+}  // namespace streampool::engine

@@ -1,0 +1,85 @@
+#include "pool/pages/quota.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace streampool::engine {
+namespace {
+
+/// Asking for the free memory costs about as much as mapping a page.
+constexpr std::size_t kGrowthBetweenAsking = 512 * kMiB;
+
+}  // namespace
+
+Quota::Quota(MemoryProvider& memory, std::size_t limit, std::shared_ptr<Budget> budget)
+    : memory_(memory), budget_(std::move(budget)), limit_(limit) {
+  const MemoryInfo device = ask_device();
+  device_bytes_ = device.total_bytes;
+  device_free_ = device.free_bytes;
+}
+
+bool Quota::prepare_to_grow(std::size_t bytes) {
+  for (const Bound bound : {Bound::kLimit, Bound::kBudget}) {
+    if (bytes > headroom(bound)) return refuse(bound);
+  }
+  if (charged_since_asking_ >= kGrowthBetweenAsking || bytes > device_free_) {
+    device_free_ = ask_device().free_bytes;
+    charged_since_asking_ = 0;
+  }
+  // The driver's figure is too low where it shares memory with the system's file cache, so it gets
+  // a try. But a refusal comes only after all that is free has been mapped, which is slow.
+  shortfall_ = less_or_zero(bytes, device_free_);
+  return shortfall_ < refused_shortfall_ || refuse(Bound::kDevice);
+}
+
+void Quota::note_driver_refusal() {
+  refuse(Bound::kDevice);
+  device_free_ = 0;
+  if (shortfall_ != 0) refused_shortfall_ = shortfall_;
+}
+
+void Quota::note_growth() {
+  peak_ = std::max(peak(), reserved());
+  refused_shortfall_ = kUnlimited;
+}
+
+bool Quota::try_charge(std::size_t bytes) {
+  if (bytes > headroom(Bound::kLimit)) return refuse(Bound::kLimit);
+  if (budget_ && !budget_->try_charge(bytes)) return refuse(Bound::kBudget);
+  reserved_ += bytes;
+  device_free_ = less_or_zero(device_free_, bytes);
+  charged_since_asking_ += bytes;
+  return true;
+}
+
+void Quota::refund(std::size_t bytes) noexcept {
+  reserved_ -= bytes;
+  device_free_ += bytes;
+  if (budget_) budget_->refund(bytes);
+}
+
+std::size_t Quota::headroom(Bound bound) const {
+  if (bound == Bound::kDevice) return device_free_;
+  if (bound == Bound::kLimit) return less_or_zero(limit(), reserved());
+  return budget_ ? budget_->headroom() : kUnlimited;
+}
+
+std::size_t Quota::headroom() const {
+  return std::min({headroom(Bound::kLimit), headroom(Bound::kBudget), headroom(Bound::kDevice)});
+}
+
+bool Quota::has_headroom_for(std::size_t bytes) const {
+  return bytes <= std::min(headroom(Bound::kLimit), headroom(Bound::kBudget)) &&
+         (bytes <= headroom(Bound::kDevice) || bytes <= ask_device().free_bytes);
+}
+
+std::size_t Quota::capacity() const {
+  const std::size_t allowed = std::min(limit(), budget_ ? budget_->limit() : kUnlimited);
+  return std::min(std::max(allowed, reserved()), device_bytes_);
+}
+
+std::size_t Quota::excess() const {
+  return std::max(less_or_zero(reserved(), limit()), budget_ ? budget_->excess() : 0);
+}
+
+}  // namespace streampool::engine
