@@ -1,24 +1,18 @@
-load("//toolchain:rules.bzl", "streampool_library")
+load("//pool:layer.bzl", "engine_layer")
 
-streampool_library(
+engine_layer(
     name = "pool",
-    srcs = glob(["**/*.cpp"]),
-    hdrs = glob(["**/*.hpp"]),
     visibility = [
         "//bench:__pkg__",
         "//src:__subpackages__",
         "//test:__subpackages__",
     ],
     deps = [
+        "//pool/adaptors",
         "//pool/base",
-        "//pool/provider",
-        "//toolchain:fmt",
-        "//toolchain:threads",
+        "//pool/graph",
+        "//pool/heap",
+        "//pool/order",
+        "//pool/stack",
     ],
-)
-
-filegroup(
-    name = "sources",
-    srcs = glob(["**/*pp"]),
-    visibility = ["//test/oracle:__pkg__"],
 )

@@ -7,7 +7,7 @@ namespace streampool::detail {
 
 void* allocate_in_capture(engine::Pool& pool, std::size_t size, std::size_t alignment,
                           engine::CapturingQueue queue) {
-  return block_or_throw(pool.graphs().allocate(nullptr, size, alignment, queue), pool, size);
+  return block_or_throw(pool.allocate(size, alignment, queue), pool, size);
 }
 
 void deallocate_in_capture(engine::Pool& pool, engine::Address block,

@@ -72,14 +72,14 @@ std::size_t GraphMemory::reserved_bytes() const {
 void* GraphMemory::allocate(std::size_t size, const Queue& queue, std::size_t alignment) const {
   if (!detail::needs_memory(size, alignment)) return nullptr;
   const detail::QueueState& user = *Access::state(queue);
-  engine::GraphTable& table = state_->table();
+  engine::Pool& pool = state_->engine();
   const engine::GraphTable::Heap& heap = state_->heap();
   const engine::Address address = translate_errors([&] {
     state_->engine().check_serves(*user.device());
     return user.with_timeline(
-        [&](engine::Timeline& timeline) { return table.allocate(heap, size, alignment, timeline); },
+        [&](engine::Timeline& timeline) { return pool.allocate(size, alignment, timeline, heap); },
         [&](engine::CapturingQueue capturing) {
-          return table.allocate(heap, size, alignment, capturing);
+          return pool.allocate(size, alignment, capturing, heap);
         });
   });
   return detail::block_or_throw(address, state_->engine(), size);

@@ -37,7 +37,7 @@ std::string describe_bounds(const Quota& quota, engine::MemoryInfo device) {
 
 std::string describe_tags(engine::Pool& pool) {
   std::vector<std::pair<std::size_t, std::string>> tags;
-  for (const auto& [tag, bytes] : pool.bytes_by_tag()) tags.emplace_back(bytes, tag);
+  for (const auto& [tag, bytes] : pool.core().bytes_by_tag()) tags.emplace_back(bytes, tag);
   std::ranges::sort(tags, std::greater());
   std::string text;
   for (std::size_t index = 0; index < std::min(tags.size(), kTagsShown); ++index) {
@@ -49,10 +49,10 @@ std::string describe_tags(engine::Pool& pool) {
 
 void advise_growth(engine::Pool& pool, engine::MemoryInfo device, std::size_t size,
                    std::vector<std::string>& advice) {
-  const Quota& quota = pool.supply().quota();
+  const Quota& quota = pool.core().quota();
   // So much growth is enough wherever the holes are.
   const std::size_t growth = engine::round_up(size, engine::kMinPage);
-  if (pool.loan() != nullptr) {
+  if (pool.stack().external() != nullptr) {
     advice.emplace_back("lend the pool more memory");
   } else if (growth > device.free_bytes) {
     const std::size_t others =
@@ -75,7 +75,7 @@ void advise_growth(engine::Pool& pool, engine::MemoryInfo device, std::size_t si
 
 std::string advise(engine::Pool& pool, const engine::Stats& stats, engine::MemoryInfo device,
                    std::size_t size) {
-  const Quota& quota = pool.supply().quota();
+  const Quota& quota = pool.core().quota();
   if (size > device.total_bytes) return "a smaller request: this one exceeds the whole device";
 
   std::vector<std::string> advice;
@@ -89,7 +89,7 @@ std::string advise(engine::Pool& pool, const engine::Stats& stats, engine::Memor
   } else if (stats.pending_bytes != 0) {
     advice.emplace_back("synchronize the queues that hold the pending memory, or raise max_wait");
   } else {
-    advice.emplace_back(pool.supply().can_stitch()
+    advice.emplace_back(pool.core().mapper().can_stitch()
                             ? "free the blocks that lie scattered among the cached memory"
                             : "free the blocks that share driver allocations with the cached "
                               "memory, which only mapped device memory can work round");
@@ -104,7 +104,7 @@ std::string advise(engine::Pool& pool, const engine::Stats& stats, engine::Memor
 
 void report_out_of_memory(engine::Pool& pool, std::size_t size) {
   const engine::Stats stats = pool.stats();
-  const Quota& quota = pool.supply().quota();
+  const Quota& quota = pool.core().quota();
   const engine::MemoryInfo device = translate_errors([&] { return quota.ask_device(); });
   throw OutOfMemory(fmt::format(
       "out of memory: asked for {} bytes ({})\n"

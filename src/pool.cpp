@@ -27,7 +27,7 @@ std::shared_ptr<PoolState> open(const Device& device, const detail::PoolRequest&
 }
 
 void check_not_on_loan(const PoolState& pool, std::string_view what) {
-  if (pool.engine().loan() != nullptr) {
+  if (pool.engine().stack().external() != nullptr) {
     throw Error(ErrorCode::unsupported,
                 fmt::format("a pool over the program's own memory has that as its {}", what));
   }
@@ -116,17 +116,16 @@ void Pool::set_tag(void* block, std::string_view tag) const {
 }
 
 std::size_t Pool::trim_to(std::size_t reserved_bytes) const {
-  return translate_errors([&] { return state_->engine().supply().trim_to(reserved_bytes); })
-      .released_bytes;
+  return translate_errors([&] { return state_->engine().trim_to(reserved_bytes); }).released_bytes;
 }
 
 std::size_t Pool::limit() const noexcept {
-  return state_->unchecked_engine().supply().quota().limit();
+  return state_->unchecked_engine().core().quota().limit();
 }
 
 void Pool::set_limit(std::size_t limit) const {
   check_not_on_loan(*state_, "limit");
-  translate_errors([&] { state_->engine().supply().set_limit(limit); });
+  translate_errors([&] { state_->engine().set_limit(limit); });
 }
 
 std::size_t Pool::release_threshold() const noexcept {
@@ -139,18 +138,18 @@ void Pool::set_release_threshold(std::size_t threshold) const {
 }
 
 std::optional<std::size_t> Pool::max_pending() const noexcept {
-  return state_->unchecked_engine().supply().max_pending();
+  return state_->unchecked_engine().core().monitor().load().max_pending;
 }
 
 void Pool::set_max_pending(std::optional<std::size_t> bytes) const {
-  state_->engine().supply().set_max_pending(bytes);
+  state_->engine().core().monitor().set_max_pending(bytes);
 }
 
 void Pool::set_out_of_memory_handler(std::function<bool(std::size_t)> handler) const {
   state_->engine().set_out_of_memory_handler(std::move(handler));
 }
 
-void Pool::reset_peaks() const { state_->engine().reset_peaks(); }
+void Pool::reset_peaks() const { state_->engine().core().reset_peaks(); }
 
 bool Pool::operator==(const Pool& other) const noexcept {
   return &state_->unchecked_engine() == &other.state_->unchecked_engine();

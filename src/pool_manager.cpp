@@ -49,20 +49,18 @@ std::shared_ptr<ManagedPool> make(const PoolDescriptor& descriptor, DeviceState&
   DeviceState& home = device.memory_home();
   engine::PoolContext context{home.engine(), to_engine(descriptor.kind), request.budget,
                               request.loan};
-  if (request.loan) context.loan->size = settings.limit;
+  if (request.loan) context.external->size = settings.limit;
   std::unique_ptr<Recorder> recorder;
   if (!config.record.empty()) {
     engine::Settings recorded = settings;
-    recorded.mapping = engine::PageHeap::choose_mapper(context, settings.mapping) != nullptr
-                           ? engine::Mapping::kOn
-                           : engine::Mapping::kOff;
+    recorded.mapping = context.page_provider(settings.mapping) != nullptr ? engine::Mapping::kOn
+                                                                          : engine::Mapping::kOff;
     recorder = std::make_unique<Recorder>(config.record, recorded, home.family().engine());
-    context.observer = recorder.get();
   }
   auto pool =
       std::make_shared<ManagedPool>(descriptor, home, context, settings, std::move(recorder));
   const bool is_pooling = settings.max_poolable_size != 0;
-  if (is_pooling && settings.initial_size != 0 && !pool->supply().take_initial_size()) {
+  if (is_pooling && settings.initial_size != 0 && !pool->core().take_initial_size()) {
     throw OutOfMemory(fmt::format("out of memory: cannot reserve the initial_size of {} bytes",
                                   settings.initial_size));
   }
@@ -119,7 +117,7 @@ void PoolManager::check_loan(DeviceState& device, MemoryKind kind, Extent loan) 
   }
   const std::shared_lock lock(mutex_);
   for (const std::shared_ptr<ManagedPool>& borrower : borrowers_) {
-    const Extent lent = borrower->loan()->memory();
+    const Extent lent = borrower->stack().external()->memory();
     if (lent.overlaps(loan) && !encloses(lent, loan)) {
       reject_argument("part of the memory is lent to a pool already");
     }
@@ -138,7 +136,7 @@ ManagedPool& PoolManager::standing_pool(Owner owner, DeviceState& device, Memory
 
 void PoolManager::wind_down(ManagedPool& pool) {
   const engine::ScopeGuard keeping([&] { forget_if_empty(pool); });
-  if (!pool.supply().blocks_to_trim()) pool.supply().trim(engine::kUnlimited);
+  if (!pool.core().blocks_to_trim()) pool.trim(engine::kUnlimited);
 }
 
 void PoolManager::release_excess(DeviceState& device) {
@@ -148,13 +146,13 @@ void PoolManager::release_excess(DeviceState& device) {
 }
 
 void PoolManager::release_excess(ManagedPool& pool) {
-  pool.catch_up_with_frees();
-  engine::SlowPath& supply = pool.supply();
+  pool.stack().top().catch_up();
+  engine::CachingAllocator& core = pool.core();
   const std::size_t kept = pool.is_dropped() ? 0 : pool.release_threshold();
-  const std::size_t excess = std::max({engine::less_or_zero(supply.quota().reserved(), kept),
-                                       supply.quota().excess(), pool.excess_idle_bytes()});
-  if ((excess != 0 || supply.unpooled().pending_bytes() != 0) && !supply.would_block_to_trim()) {
-    excess != 0 ? supply.trim(excess).released_bytes : supply.release_unpooled();
+  const std::size_t excess = std::max({engine::less_or_zero(core.quota().reserved(), kept),
+                                       core.quota().excess(), pool.core().excess_idle_bytes()});
+  if ((excess != 0 || core.mapper().retired().bytes() != 0) && !core.would_block_to_trim()) {
+    excess != 0 ? pool.trim(excess).released_bytes : core.mapper().release_retired();
   }
   pool.flush_recording();
   if (pool.is_dropped()) forget_if_empty(pool);
@@ -177,8 +175,8 @@ void PoolManager::close_all(FamilyState& family) {
   }
   for (const std::shared_ptr<ManagedPool>& pool : pools) {
     logging_failure("dropping a device", [&] {
-      engine::PollDeadline deadline(pool->home().queues(), pool->settings().max_wait);
-      while (pool->supply().trim(engine::kUnlimited).pending_bytes != 0 && deadline.pause()) {
+      engine::PollDeadline deadline(pool->home().queues(), pool->core().settings().max_wait);
+      while (pool->trim(engine::kUnlimited).pending_bytes != 0 && deadline.pause()) {
       }
     });
   }
@@ -188,7 +186,7 @@ std::shared_ptr<Holder> PoolManager::holder_of(engine::Address address) {
   if (has_loans()) {
     const std::shared_lock lock(mutex_);
     for (const std::shared_ptr<ManagedPool>& borrower : std::views::reverse(borrowers_)) {
-      if (borrower->loan()->memory().contains(address)) return borrower;
+      if (borrower->stack().external()->memory().contains(address)) return borrower;
     }
   }
   const std::optional<engine::RegionMap::Region> region = engine::RegionMap::find(address);
@@ -225,7 +223,7 @@ void PoolManager::add(const std::shared_ptr<ManagedPool>& pool) {
   const std::lock_guard lock(mutex_);
   borrowers_.reserve(borrowers_.size() + 1);
   pools_.emplace(pool->descriptor(), pool);
-  if (pool->loan() != nullptr) borrowers_.push_back(pool);
+  if (pool->stack().external() != nullptr) borrowers_.push_back(pool);
   loan_count_ = borrowers_.size();
 }
 
@@ -240,9 +238,9 @@ void PoolManager::forget_if_empty(ManagedPool& pool) {
   const std::lock_guard lock(mutex_);
   if (!pool.is_dropped()) return;
   // A loan's pending frees are its owner's to wait for, and an orphan's have been waited for.
-  const std::size_t held = pool.loan() != nullptr || pool.is_orphan()
-                               ? pool.allocated_bytes()
-                               : pool.supply().quota().reserved();
+  const std::size_t held = pool.stack().external() != nullptr || pool.is_orphan()
+                               ? pool.core().allocated_bytes()
+                               : pool.core().quota().reserved();
   if (held == 0) forget(pool);
 }
 

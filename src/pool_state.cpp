@@ -18,12 +18,12 @@ ManagedPool::ManagedPool(const PoolDescriptor& descriptor, DeviceState& home,
                          const engine::PoolContext& context, const engine::Settings& settings,
                          std::unique_ptr<Recorder> recording)
     : PoolSupports{home.family().shared_from_this(), std::move(recording)},
-      engine::Pool(context, settings),
+      engine::Pool(context, settings, recorder.get()),
       descriptor_(descriptor),
       number_(++pool_count),
       home_(home),
-      release_threshold_(loan() != nullptr ? supply().quota().limit()
-                                           : settings.release_threshold) {}
+      release_threshold_(stack().external() != nullptr ? core().quota().limit()
+                                                       : settings.release_threshold) {}
 
 void ManagedPool::reject_device(DeviceState& device) const {
   reject_argument(
@@ -38,7 +38,7 @@ PoolState::PoolState(ManagedPool& pool)
 
 PoolState::~PoolState() {
   if (pool_->is_lasting() || --pool_->handle_count_ != 0) return;
-  logging_failure("dropping a pool", [&] { pool_->report_on_drop(); });
+  logging_failure("dropping a pool", [&] { pool_->stack().report_on_drop(); });
   logging_failure("dropping a pool", [&] {
     pool_->set_out_of_memory_handler({});
     pool_->flush_recording();

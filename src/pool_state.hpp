@@ -124,7 +124,7 @@ class PoolState {
  private:
   const std::shared_ptr<DeviceState> device_;
   const std::shared_ptr<ManagedPool> pool_;
-  const DeviceState* const plain_device_ = pool_->is_plain() ? device_.get() : nullptr;
+  const DeviceState* const plain_device_ = pool_->stack().is_plain() ? device_.get() : nullptr;
 };
 
 class BudgetState : public engine::Budget {

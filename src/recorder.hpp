@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "pool/adaptors/observer.hpp"
 #include "pool/order/family.hpp"
-#include "pool/pages/observer.hpp"
 #include "pool/policy/settings.hpp"
 #include "src/trace_file.hpp"
 

@@ -39,7 +39,7 @@ class WarmCall {
     if (cache == nullptr) [[unlikely]] {
       return false;
     }
-    return pool_.try_deallocate_warm(std::bit_cast<engine::Address>(block), *cache);
+    return pool_.try_deallocate_biased(std::bit_cast<engine::Address>(block), *cache);
   }
 
  private:
@@ -50,7 +50,7 @@ class WarmCall {
     if (cache == nullptr) [[unlikely]] {
       return nullptr;
     }
-    return std::bit_cast<void*>(engine::Pool::try_allocate_warm(size, Alignment, *cache));
+    return std::bit_cast<void*>(cache->try_allocate_biased(size, Alignment));
   }
 
   [[nodiscard]] engine::QueueCache* find_cache() const {
@@ -58,7 +58,7 @@ class WarmCall {
         [[unlikely]] {
       return nullptr;
     }
-    return pool_.find_cache(queue_.warm_slot());
+    return pool_.core().find_cache(queue_.warm_slot());
   }
 
   ManagedPool& pool_;

@@ -1,15 +1,16 @@
-load("//toolchain:rules.bzl", "streampool_library")
+load("//pool:layer.bzl", "engine_layer")
 
-streampool_library(
+engine_layer(
     name = "base",
-    srcs = glob(["*.cpp"]),
-    hdrs = glob(["*.hpp"]),
     visibility = [
         "//backends:__subpackages__",
-        "//bench:__subpackages__",
+        "//bench:__pkg__",
         "//pool:__subpackages__",
         "//src:__subpackages__",
         "//test:__subpackages__",
     ],
-    deps = ["//toolchain:threads"],
+    deps = [
+        "//toolchain:fmt",
+        "//toolchain:threads",
+    ],
 )

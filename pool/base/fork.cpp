@@ -2,16 +2,11 @@
 
 #include <pthread.h>
 
-#include "pool/order/family.hpp"
-
 namespace streampool::engine {
 
 constinit std::uint32_t Origin::current_ = 1;
 
-void note_fork_in_child() {
-  ++Origin::current_;
-  Family::note_fork_in_child();
-}
+void note_fork_in_child() { ++Origin::current_; }
 
 namespace {
 

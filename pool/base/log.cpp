@@ -4,26 +4,27 @@
 
 #include <cstdio>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <utility>
+
+#include "pool/base/mutex.hpp"
 
 namespace streampool::engine {
 namespace {
 
-constinit std::mutex sink_mutex;
+constinit Mutex sink_mutex;
 /// Never destroyed at exit: static objects' destructors may fail.
-constinit std::shared_ptr<const LogSink>* current_sink = nullptr;
+constinit std::shared_ptr<const LogSink>* current_sink SP_GUARDED_BY(sink_mutex) = nullptr;
 
 // A forked child keeps the sink.
 [[gnu::constructor(101)]] void hold_across_forks() {
-  const auto unlock = [] { sink_mutex.unlock(); };
-  pthread_atfork([] { sink_mutex.lock(); }, unlock, unlock);
+  const auto unlock = []() SP_NO_LOCK_ANALYSIS { sink_mutex.unlock(); };
+  pthread_atfork([]() SP_NO_LOCK_ANALYSIS { sink_mutex.lock(); }, unlock, unlock);
 }
 
 bool tell_sink(std::string_view doing, const std::exception& failure) noexcept {
   try {
-    std::unique_lock lock(sink_mutex);
+    LockGuard lock(sink_mutex);
     const std::shared_ptr<const LogSink> sink = current_sink != nullptr ? *current_sink : nullptr;
     lock.unlock();
     if (sink != nullptr) (*sink)(std::string(doing) + ": " + failure.what());
@@ -38,7 +39,7 @@ bool tell_sink(std::string_view doing, const std::exception& failure) noexcept {
 void set_log_sink(LogSink sink) {
   auto shared = sink ? std::make_shared<const LogSink>(std::move(sink)) : nullptr;
   // The old one goes after the lock does: what it holds may log as it goes.
-  const std::lock_guard lock(sink_mutex);
+  const LockGuard lock(sink_mutex);
   if (current_sink == nullptr) current_sink = new std::shared_ptr<const LogSink>;
   current_sink->swap(shared);
 }

@@ -1,26 +1,24 @@
 #include "pool/base/pool_group.hpp"
 
-#include <mutex>
-
 namespace streampool::engine {
 
-PoolGroup::Membership::Membership(PoolGroup& group, Member& member)
-    : group_(group), member_(member) {
-  const std::lock_guard lock(group_.mutex_);
-  group_.members_.push_back(&member_);
+PoolGroup::Membership::Membership(PoolGroup& group, const TrimPool& pool)
+    : group_(group), pool_(pool) {
+  const LockGuard lock(group_.mutex_);
+  group_.pools_.push_back(&pool_);
 }
 
 PoolGroup::Membership::~Membership() {
-  const std::lock_guard lock(group_.mutex_);
-  std::erase(group_.members_, &member_);
+  const LockGuard lock(group_.mutex_);
+  std::erase(group_.pools_, &pool_);
 }
 
-Trimmed PoolGroup::trim(std::size_t bytes, const Member* except) {
-  const std::shared_lock lock(mutex_);
+Trimmed PoolGroup::trim(std::size_t bytes, const TrimPool* except) {
+  const ReaderGuard lock(mutex_);
   Trimmed total;
-  for (Member* member : members_) {
+  for (const TrimPool* pool : pools_) {
     if (total.released_bytes >= bytes) break;
-    if (member != except) total += member->trim(bytes - total.released_bytes);
+    if (pool != except) total += (*pool)(bytes - total.released_bytes);
   }
   return total;
 }

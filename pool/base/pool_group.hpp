@@ -1,17 +1,16 @@
 #pragma once
 
 #include <cstddef>
-#include <shared_mutex>
+#include <functional>
 #include <vector>
 
-#include "pool/base/interface.hpp"
+#include "pool/base/mutex.hpp"
 
 namespace streampool::engine {
 
-/// What a trim did, and what a later one may do.
 struct Trimmed {
   std::size_t released_bytes = 0;
-  /// At most. It is 0 only if no work holds any of the pool's free memory.
+  /// The most that a later trim may add. It is 0 only if no work holds any free memory.
   std::size_t pending_bytes = 0;
 
   void operator+=(Trimmed other) {
@@ -20,33 +19,30 @@ struct Trimmed {
   }
 };
 
-/// Pools that draw on the same memory, a device's or a budget's, and give way to one another.
+/// Makes a whole pool give back at least so many idle bytes, or all that it has.
+using TrimPool = std::function<Trimmed(std::size_t)>;
+
+/// Sibling pools: they draw on one device's or one budget's memory, and trim one another for it.
 class PoolGroup {
  public:
-  class Member : public Interface {
-   public:
-    /// Gives back at least `bytes` of idle memory, or all that there is.
-    virtual Trimmed trim(std::size_t bytes) = 0;
-  };
-
-  /// Keeps a member in a group, and on its end waits for any trim that the group asked for.
+  /// Keeps a pool in a group. Its destructor waits for any trim that the group has started.
   class Membership {
    public:
-    Membership(PoolGroup& group, Member& member);
+    Membership(PoolGroup& group, const TrimPool& pool);
     Membership(const Membership&) = delete;
     Membership& operator=(const Membership&) = delete;
     ~Membership();
 
    private:
     PoolGroup& group_;
-    Member& member_;
+    const TrimPool& pool_;
   };
 
-  Trimmed trim(std::size_t bytes, const Member* except);
+  Trimmed trim(std::size_t bytes, const TrimPool* except);
 
  private:
-  std::shared_mutex mutex_;
-  std::vector<Member*> members_;
+  SharedMutex mutex_;
+  std::vector<const TrimPool*> pools_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::engine

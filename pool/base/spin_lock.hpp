@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "pool/base/mutex.hpp"
+
 namespace streampool::engine {
 
 /// Paces a thread that waits for another to leave a short section.
@@ -14,15 +16,15 @@ class Backoff {
 };
 
 /// For sections of tens of nanoseconds. It costs one atomic instruction where a mutex costs two.
-class SpinLock {
+class SP_CAPABILITY SpinLock {
  public:
-  void lock() noexcept {
+  void lock() noexcept SP_ACQUIRE() {
     if (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
       lock_contended();
     }
   }
 
-  void unlock() noexcept { held_.store(false, std::memory_order_release); }
+  void unlock() noexcept SP_RELEASE() { held_.store(false, std::memory_order_release); }
 
  private:
   [[gnu::cold]] void lock_contended() noexcept;

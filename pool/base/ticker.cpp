@@ -6,11 +6,11 @@
 #include <cstdlib>
 #include <exception>
 #include <mutex>
-#include <shared_mutex>
 #include <utility>
 
 #include "pool/base/fork.hpp"
 #include "pool/base/log.hpp"
+#include "pool/base/mutex.hpp"
 
 namespace streampool::engine {
 namespace {
@@ -19,22 +19,23 @@ constexpr std::chrono::nanoseconds kShortestInterval = std::chrono::milliseconds
 
 /// Ticks hold it shared, and exit takes it: no tick runs into a driver that is shutting down.
 struct ExitGate {
-  std::shared_mutex mutex;
-  bool is_closed = false;
+  SharedMutex mutex;
+  bool is_closed SP_GUARDED_BY(mutex) = false;
 };
 
 ExitGate& exit_gate() { return one_per_process<ExitGate>(); }
 
 void close_exit_gate() {
   ExitGate& gate = exit_gate();
-  const std::lock_guard lock(gate.mutex);
+  const LockGuard lock(gate.mutex);
   gate.is_closed = true;
 }
 
 void tick_unless_exiting(const std::function<void()>& tick, bool& is_failing) {
-  const std::shared_lock lock(exit_gate().mutex);
+  ExitGate& gate = exit_gate();
+  const ReaderGuard lock(gate.mutex);
   try {
-    if (!exit_gate().is_closed) tick();
+    if (!gate.is_closed) tick();
     is_failing = false;
   } catch (const std::exception& failure) {
     if (!std::exchange(is_failing, true)) log_failure("releasing idle memory", failure);

@@ -1,14 +1,13 @@
 #pragma once
 
-#include <algorithm>
+#include <functional>
 #include <memory>
-#include <mutex>
-#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
+#include "pool/base/mutex.hpp"
 #include "pool/heap/block.hpp"
 #include "pool/order/queue_user.hpp"
 
@@ -18,87 +17,50 @@ namespace streampool::engine {
 /// is kept apart. Its lock may be taken under any other.
 class BlockMetadata {
  public:
-  void add_user(Block& block, Timeline& queue) {
-    const std::lock_guard lock(mutex_);
-    std::vector<QueueUser>& users = notes_of(block).users;
-    const auto known = std::ranges::find(users, &queue, &QueueUser::timeline);
-    if (known != users.end()) return known->renew();
-    users.emplace_back(queue);
-  }
-
-  void add_work(Block& block, const FenceSet& work) {
-    const std::lock_guard lock(mutex_);
-    FenceSet& known = notes_of(block).work;
-    for (const Fence fence : work) known.add(fence);
-  }
-
+  void add_user(Block& block, Timeline& queue);
+  /// The block's memory is also to await `work`.
+  void add_work(Block& block, const FenceSet& work);
   /// It expires with `forget`.
-  std::weak_ptr<const void> lifetime_of(Block& block) {
-    const std::lock_guard lock(mutex_);
-    std::shared_ptr<const void>& lifetime = notes_of(block).lifetime;
-    if (lifetime == nullptr) lifetime = std::make_shared<char>();
-    return lifetime;
-  }
+  std::weak_ptr<const void> lifetime_of(Block& block);
+  void set_tag(Block& block, std::string_view tag);
+  void for_each_tag(const std::function<void(const Block&, const std::string&)>& visit);
 
-  void set_tag(Block& block, std::string_view tag) {
-    const std::lock_guard lock(mutex_);
-    notes_of(block).tag = tag;
-  }
+  // The rest are for the thread that frees the block, on `queue`.
 
-  /// Visits each timeline but `except` that stands for a user, some perhaps twice. Only the thread
-  /// that frees the block may ask.
+  /// Visits each other timeline that stands for a user, some perhaps twice.
   template <typename Visit>
-  void for_each_user(const Block& block, const Timeline& except, Visit visit) {
-    if (!block.has_metadata) return;
-    std::unique_lock lock(mutex_);
-    const std::span<const QueueUser> users = notes_.at(&block).users;
-    lock.unlock();
-    for (const QueueUser& user : users) {
+  void for_each_user(const Block& block, const Timeline& queue, Visit visit) {
+    for (const QueueUser& user : read(block).users) {
       user.for_each([&](Timeline& timeline) {
-        if (&timeline != &except) visit(timeline);
+        if (&timeline != &queue) visit(timeline);
       });
     }
   }
-
-  /// Only the thread that frees a block may ask. The answer holds until `forget`.
-  std::span<const Fence> work_on(const Block& block) {
-    if (!block.has_metadata) return {};
-    const std::lock_guard lock(mutex_);
-    const FenceSet& work = notes_.at(&block).work;
-    return {work.begin(), work.end()};
+  /// Whether the queue's later work comes after all declared work on the block.
+  bool is_last_user(const Block& block, Timeline& queue);
+  /// A framework's block may also be in use by any queue that was never declared.
+  bool follows_all_work(const Block& block, Timeline& queue) {
+    return !queue.is_framework() && is_last_user(block, queue);
   }
-
-  void forget(Block& block) {
-    if (!block.has_metadata) return;
-    const std::lock_guard lock(mutex_);
-    notes_.erase(&block);
-    block.has_metadata = false;
-  }
-
-  template <typename Visit>
-  void for_each_tag(Visit visit) {
-    const std::lock_guard lock(mutex_);
-    for (const auto& [block, notes] : notes_) {
-      if (!notes.tag.empty()) visit(*block, notes.tag);
-    }
-  }
+  /// Records the events that it takes to cover all work on the block.
+  FenceSet fence_all_work(const Block& block, Timeline& queue);
+  void forget(Block& block) noexcept;
 
  private:
-  struct Notes {
+  struct Entry {
     std::vector<QueueUser> users;
     FenceSet work;
     std::string tag;
     std::shared_ptr<const void> lifetime;
   };
 
-  Notes& notes_of(Block& block) {
-    Notes& notes = notes_[&block];
-    block.has_metadata = true;
-    return notes;
-  }
+  /// The answer holds until `forget`.
+  const Entry& read(const Block& block);
+  Entry& entry_of(Block& block) SP_REQUIRES(mutex_);
 
-  std::mutex mutex_;
-  std::unordered_map<const Block*, Notes> notes_;
+  const Entry none_{};
+  Mutex mutex_;
+  std::unordered_map<const Block*, Entry> entries_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::engine

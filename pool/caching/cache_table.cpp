@@ -1,11 +1,13 @@
 #include "pool/caching/cache_table.hpp"
 
 #include <bit>
+#include <utility>
 
 namespace streampool::engine {
 
-QueueCache& CacheTable::add(Timeline& queue, std::optional<std::size_t> capacity) {
-  const std::lock_guard lock(mutex_);
+QueueCache& CacheTable::add(Timeline& queue, CentralHeap& central,
+                            std::optional<std::size_t> capacity) {
+  const LockGuard lock(mutex_);
   if (QueueCache* const cache = find(queue)) return *cache;
   if (queue.slot() >= capacity_) {
     std::vector<Entry>& wider = generations_.emplace_back(std::bit_ceil(queue.slot() + 1));
@@ -13,21 +15,21 @@ QueueCache& CacheTable::add(Timeline& queue, std::optional<std::size_t> capacity
     entries_ = wider.data();
     capacity_ = wider.size();
   }
-  QueueCache& cache = *caches_.emplace_back(std::make_unique<QueueCache>(queue, capacity));
+  QueueCache& cache = *caches_.emplace_back(std::make_unique<QueueCache>(queue, central, capacity));
   count_ = caches_.size();
   generations_.back()[queue.slot()] = &cache;
   if (queue.slot() < first_.size()) first_[queue.slot()] = &cache;
   return cache;
 }
 
-void CacheTable::lock() {
-  mutex_.lock();
-  for (const std::unique_ptr<QueueCache>& cache : caches_) cache->lock();
-}
-
-void CacheTable::unlock() {
-  for (const std::unique_ptr<QueueCache>& cache : caches_) cache->unlock();
-  mutex_.unlock();
+void CacheTable::inspect(HeapSnapshot& snapshot, const std::function<void()>& inspect_rest) {
+  const LockGuard lock(mutex_);
+  std::vector<std::unique_lock<BiasedLock>> frozen;
+  for (const std::unique_ptr<QueueCache>& cache : caches_) {
+    std::unique_lock cache_lock = cache->inspect(snapshot);
+    if (snapshot.has_items) frozen.push_back(std::move(cache_lock));
+  }
+  inspect_rest();
 }
 
 }  // namespace streampool::engine

@@ -4,11 +4,12 @@
 #include <atomic>
 #include <cstddef>
 #include <deque>
+#include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "pool/base/mutex.hpp"
 #include "pool/caching/queue_cache.hpp"
 #include "pool/order/timeline.hpp"
 
@@ -28,11 +29,11 @@ class CacheTable {
   }
 
   /// Another thread may have added it first.
-  QueueCache& add(Timeline& queue, std::optional<std::size_t> capacity);
+  QueueCache& add(Timeline& queue, CentralHeap& central, std::optional<std::size_t> capacity);
 
-  /// Locks every cache, and keeps new ones from being added.
-  void lock();
-  void unlock();
+  /// Adds the caches, and then calls `inspect_rest`. For items, no cache changes until that
+  /// returns.
+  void inspect(HeapSnapshot& snapshot, const std::function<void()>& inspect_rest);
 
   template <typename Visit>
   void for_each(Visit visit) const {
@@ -57,9 +58,10 @@ class CacheTable {
   std::atomic<Entry*> entries_{nullptr};
   std::atomic<std::size_t> count_{0};
 
-  std::mutex mutex_;
-  std::deque<std::vector<Entry>> generations_;  // A reader may still be in an old one.
-  std::vector<std::unique_ptr<QueueCache>> caches_;
+  Mutex mutex_;
+  std::deque<std::vector<Entry>> generations_
+      SP_GUARDED_BY(mutex_);  // A reader may still be in an old one.
+  std::vector<std::unique_ptr<QueueCache>> caches_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::engine

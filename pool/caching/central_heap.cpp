@@ -1,283 +1,354 @@
 #include "pool/caching/central_heap.hpp"
 
 #include <algorithm>
-#include <limits>
-#include <memory>
-#include <utility>
+#include <functional>
 
+#include "pool/base/scope_guard.hpp"
 #include "pool/heap/block_map.hpp"
-#include "pool/heap/counts.hpp"
 
 namespace streampool::engine {
-namespace {
-
-/// So many slabs that await other queues are passed over before a new one is made.
-constexpr std::size_t kSlabPatience = 32;
-
-}  // namespace
-
-CentralHeap::~CentralHeap() {
-  records_.for_each([](Block& block) {
-    if (block.pieces != nullptr) BlockMap::remove(block);
-  });
-}
 
 void CentralHeap::add_queue(Timeline& queue) {
-  for (Heap& heap : heaps_) heap.add_queue(queue);
-  pending_.add_queue(queue);
+  const LockGuard lock(lock_);
+  arena_.add_queue(queue);
 }
 
-Zone CentralHeap::growth_zone(const Request& request) const {
-  const Zone home = request.zone();
-  if (home == Zone::kMain || !side_zones_may_grow_) return Zone::kMain;
-  const std::size_t capacity = side_zone_capacity(home, heap(Zone::kMain).backed_bytes());
-  return heap(home).backed_bytes() + kMinPage <= capacity ? home : Zone::kMain;
+// Cached large blocks would hide holes from the search, and placement would drift from step to
+// step. And after a mass of small frees, the last few would pin slabs amid the large blocks.
+[[gnu::always_inline]] inline void CentralHeap::drain_before_cut(FreeLists& lists) noexcept {
+  lists.drain_large(arena_);
+  if (!arena_.has_emptied_main_slab()) return;
+  lists.drain_small(arena_);
+  arena_.forget_emptied_slabs();
 }
 
-[[gnu::flatten]] Block* CentralHeap::take(const Request& request, ReuseFilter& filter,
-                                          Effort effort) {
-  if (request.is_small()) {
-    const std::size_t patience =
-        effort == Effort::kQuick ? kSlabPatience : std::numeric_limits<std::size_t>::max();
-    const BucketIndex bucket = request.bucket();
-    if (Block* const slots = slabs_.take(bucket, batch(bucket), filter, patience)) {
-      return slots;
+CentralHeap::Refill CentralHeap::refill(FreeLists& lists, const Request& request,
+                                        std::size_t requested, Timeline& queue, bool is_prepared) {
+  const LockGuard lock(lock_);
+  if (!request.is_small() && !is_prepared) drain_before_cut(lists);
+  ReuseFilter filter(queue);
+  Refill found{arena_.take(request, filter, Arena::Effort::kQuick)};
+  if (found.live != nullptr) {
+    for (Block* block = found.live; block != nullptr; block = block->next)
+      block->fence = filter.own();
+    found.spare = found.live->next;
+    lists.hand_out(*found.live, requested);
+  } else {
+    lists.drain_large(arena_);
+  }
+  lists.report(usage_);
+  return found;
+}
+
+void CentralHeap::prepare_for_cut(FreeLists& lists) noexcept {
+  const LockGuard lock(lock_);
+  drain_before_cut(lists);
+  lists.report(usage_);
+}
+
+void CentralHeap::drain(FreeLists& lists, Drain drain) noexcept {
+  const LockGuard lock(lock_);
+  lists.drain_large(arena_);
+  if (drain == Drain::kAllBlocks) lists.drain_small(arena_);
+  lists.report(usage_);
+}
+
+std::size_t CentralHeap::halve(FreeLists& lists, BucketIndex bucket) noexcept {
+  const LockGuard lock(lock_);
+  lists.report(usage_);
+  return lists.halve_small(bucket, arena_);
+}
+
+void CentralHeap::deallocate_shared(FreeLists& lists, Block& block, FenceSet fences,
+                                    BlockMetadata& metadata) {
+  const LockGuard lock(lock_);
+  arena_.reserve_shared();
+  lists.count_free(block);
+  lists.report(usage_);
+  metadata.forget(block);
+  arena_.put_shared(&block, std::move(fences));
+}
+
+void CentralHeap::report(FreeLists& lists) noexcept {
+  const LockGuard lock(lock_);
+  lists.report(usage_);
+}
+
+ReuseFilter CentralHeap::make_filter(Timeline& queue, SearchOptions options) const {
+  if (!options.may_wait || queue.is_host()) return ReuseFilter(queue);
+  return ReuseFilter::with_waits(queue, family_.slot_count());
+}
+
+Block* CentralHeap::take(Miss& miss, SearchOptions options) {
+  for (;;) {
+    ReuseFilter filter = make_filter(miss.queue, options);
+    LockGuard lock(lock_);
+    Block* blocks = arena_.take(miss.request, filter, options.effort);
+    const bool fits = blocks != nullptr;
+    // Once the queue has waited for them, blocks of several queues can merge under its own fence.
+    if (!fits && filter.reaches_others()) {
+      blocks = arena_.take_shared(miss.request.heap_layout().size, filter);
     }
-  }
-  const Zone home = request.zone();
-  if (Block* const block = take_from(home, request, filter, effort)) return block;
-  for (const Zone zone : kZones) {
-    if (zone == home || (effort != Effort::kAnyZone && zone != growth_zone(request))) continue;
-    if (Block* const block = take_from(zone, request, filter, effort)) return block;
-  }
-  return nullptr;
-}
-
-Block* CentralHeap::take_from(Zone zone, const Request& request, ReuseFilter& filter,
-                              Effort effort) {
-  if (heap(zone).free_bytes() < request.heap_layout().size) return nullptr;
-  if (request.is_small()) return take_new_slab(zone, request, filter, effort);
-  records_.reserve(1);
-  if (Range* const range = take_range(zone, request.layout(), filter, effort)) {
-    return make_block(zone, range->extent(), range, filter);
-  }
-  // Only after every plain place, so that a window made later changes no earlier choice.
-  if (effort == Effort::kQuick || zone != Zone::kMain) return nullptr;
-  return take_kept_window(request.layout().size, filter);
-}
-
-Block* CentralHeap::take_new_slab(Zone zone, const Request& request, ReuseFilter& filter,
-                                  Effort effort) {
-  const BucketIndex bucket = request.bucket();
-  std::unique_ptr<Slab> slab = Slabs::make(bucket, owner_);
-  Range* const range = take_range(zone, request.heap_layout(), filter, effort);
-  if (range == nullptr) return nullptr;
-  slab->zone = zone;
-  slabs_.add(std::move(slab), range, filter.own());
-  pending_.note(filter.own());  // It may come of a wait, and not of any free.
-  // Until the queue has waited, no slot may stay where another call could take it.
-  const std::size_t count = filter.awaited().empty() ? batch(bucket) : kMaxSlabSlots;
-  return slabs_.take(bucket, count, filter, 1);
-}
-
-Range* CentralHeap::take_range(Zone zone, Layout layout, ReuseFilter& filter, Effort effort) {
-  Range* const range = filter.may_wait() ? nullptr : heap(zone).take_best_fit(layout, filter);
-  if (range != nullptr || effort == Effort::kQuick) return range;
-  return heap(zone).take_any_fit(layout, filter);
-}
-
-Block* CentralHeap::take_kept_window(std::size_t size, ReuseFilter& filter) {
-  Window* const window = windows_.find(size, heap(Zone::kMain), filter);
-  if (window == nullptr) return nullptr;
-  Block* const block = take_pieces(window->pieces, size, filter);
-  move_into(*window, *block);
-  return block;
-}
-
-Block* CentralHeap::take_pieces(const std::vector<Extent>& pieces, std::size_t size,
-                                ReuseFilter& filter) {
-  Heap& main = heap(Zone::kMain);
-  records_.reserve(1);
-  main.reserve_takes(pieces.size());
-  Range* taken = nullptr;
-  std::size_t missing = size;
-  for (auto piece = pieces.begin(); missing != 0; ++piece) {
-    const Extent extent{piece->address, std::min(piece->size, missing)};
-    Range* const range = main.take_at(main.find_free(extent, filter), extent, filter);
-    range->next = std::exchange(taken, range);
-    missing -= extent.size;
-  }
-  return make_block(Zone::kMain, {pieces.front().address, size}, taken, filter);
-}
-
-void CentralHeap::move_into(Window& window, Block& block) noexcept {
-  BlockMap::remove(block);
-  block.address = window.reservation.address;
-  block.window = window.id;
-  BlockMap::add(block);
-  windows_.enter(window);
-}
-
-Block* CentralHeap::make_block(Zone zone, Extent extent, Range* pieces,
-                               const ReuseFilter& filter) noexcept {
-  Block* const block = records_.take();
-  *block = Block{.address = extent.address, .size = extent.size, .fence = filter.own()};
-  block->owner = &owner_;
-  block->pieces = pieces;
-  block->bucket = size_class(extent.size);
-  block->zone = zone;
-  BlockMap::add(*block);
-  return block;
-}
-
-[[gnu::flatten]] void CentralHeap::put(Block* block) noexcept {
-  pending_.note(block->fence);
-  if (block->is_small()) return put_slot(block);
-  BlockMap::remove(*block);
-  if (block->window != Window::kNone) windows_.leave(block->window, block->fence);
-  while (block->pieces != nullptr) {
-    heap(block->zone).give(std::exchange(block->pieces, block->pieces->next), block->fence);
-  }
-  records_.give(block);
-}
-
-void CentralHeap::put_slot(Block* slot) noexcept {
-  if (!Slabs::can_take_back(*slot)) {
-    slot->next = std::exchange(homeless_slots_, slot);
-    held_back_bytes_ += slot->size;
-  } else if (const std::unique_ptr<Slab> empty = slabs_.take_back(*slot)) {
-    put_slab(*empty);
+    lock.unlock();
+    if (blocks == nullptr) return nullptr;
+    await(blocks, filter, miss.cost);
+    if (fits) return blocks;
+    lock.lock();
+    while (blocks != nullptr) arena_.put(std::exchange(blocks, blocks->next));
   }
 }
 
-void CentralHeap::put_under(Block* block, const FenceSet& at_most_one) noexcept {
-  block->fence = at_most_one.empty() ? Fence{} : *at_most_one.begin();
-  put(block);
+std::pair<Block*, GrowthPlan> CentralHeap::take_or_plan(Miss& miss, SearchOptions options,
+                                                        const PageHeap& pages,
+                                                        std::size_t min_growth) {
+  ReuseFilter filter = make_filter(miss.queue, options);
+  GrowthPlan plan;
+  LockGuard lock(lock_);
+  // A search in any zone comes after growth has been refused, and then any window is better than
+  // none.
+  if (options.effort != Arena::Effort::kAnyZone && miss.goal == policy::GrowthGoal::kLeastMemory &&
+      policy::has_too_many_windows(arena_.windows().usage(), pages.quota().reserved())) {
+    miss.goal = policy::GrowthGoal::kNoWindow;
+  }
+  Block* block = arena_.take(miss.request, filter, options.effort);
+  if (block == nullptr)
+    plan = plan_growth(arena_, pages, miss.request, filter, miss.goal, min_growth);
+  if (!plan.pieces.empty())
+    block = arena_.take_pieces(plan.pieces, miss.request.layout().size, filter);
+  lock.unlock();
+  if (block != nullptr) await(block, filter, miss.cost);
+  return {block, std::move(plan)};
 }
 
-void CentralHeap::put_shared(Block* block, FenceSet fences) {
-  if (fences.size() <= 1) return put_under(block, fences);
-  shared_.push_back({block, std::move(fences)});
-  held_back_bytes_ += block->size;
-  for (const Fence fence : shared_.back().fences) pending_.note(fence);
-}
-
-Block* CentralHeap::take_shared(std::size_t bytes, ReuseFilter& filter) noexcept {
-  Block* taken = nullptr;
-  std::size_t taken_bytes = 0;
-  std::erase_if(shared_, [&](const SharedBlock& shared) {
-    if (taken_bytes >= bytes ||
-        !std::ranges::all_of(shared.fences, [&](Fence fence) { return filter.accepts(fence); })) {
-      return false;
-    }
-    for (const Fence fence : shared.fences) filter.inherit(fence);
-    shared.block->next = std::exchange(taken, shared.block);
-    taken_bytes += shared.block->size;
-    return true;
+// Makes the queue wait for the work on the blocks, after which its own fence covers them.
+void CentralHeap::await(Block* blocks, const ReuseFilter& filter, Misses& cost) {
+  ScopeGuard taking([&] {
+    FenceSet fences = filter.awaited();
+    fences.add(filter.own());
+    const LockGuard lock(lock_);
+    while (blocks != nullptr) arena_.put_shared(std::exchange(blocks, blocks->next), fences);
   });
-  held_back_bytes_ -= taken_bytes;
-  return taken;
+  Fence ordered = filter.own();
+  if (!filter.awaited().empty()) {
+    for (const Fence fence : filter.awaited()) filter.queue().wait_for(fence);
+    ordered = filter.queue().cover_wait();
+    ++waits_;
+    ++cost.waits;
+  }
+  taking.dismiss();
+  for (; blocks != nullptr; blocks = blocks->next) blocks->fence = ordered;
+}
+
+void CentralHeap::put(Block* block) noexcept {
+  const LockGuard lock(lock_);
+  arena_.put(block);
+}
+
+void CentralHeap::put(Block* block, FenceSet fences) {
+  const LockGuard lock(lock_);
+  for (const Fence fence : fences) arena_.add_queue(*fence.timeline);
+  arena_.put_shared(block, std::move(fences));
+}
+
+std::vector<Fence> CentralHeap::unfinished_work() {
+  const LockGuard lock(lock_);
+  return arena_.unfinished_work();
 }
 
 void CentralHeap::settle(Heap::Merging merging) noexcept {
-  for (Block* slot = std::exchange(homeless_slots_, nullptr); slot != nullptr;) {
-    held_back_bytes_ -= slot->size;
-    put_slot(std::exchange(slot, slot->next));
+  const LockGuard lock(lock_);
+  arena_.settle(merging);
+}
+
+bool CentralHeap::narrow_fences(const Timeline& queue) {
+  const LockGuard lock(lock_);
+  const std::size_t pending = arena_.pending_bytes(&queue);
+  if (pending != 0) arena_.narrow_fences();
+  return arena_.pending_bytes(&queue) != pending;
+}
+
+bool CentralHeap::has_large_pending(const Timeline& except) {
+  const LockGuard lock(lock_);
+  return arena_.has_large_pending(&except);
+}
+
+std::size_t CentralHeap::turnover() {
+  const LockGuard lock(lock_);
+  return arena_.turnover();
+}
+
+policy::Backlog CentralHeap::backlog(const Miss& miss, std::size_t reserved) {
+  const LockGuard lock(lock_);
+  peak_in_use_ = std::max(peak_in_use_, less_or_zero(reserved, arena_.free_bytes()));
+  // The request has missed, so any free slot for it awaits another queue.
+  const std::size_t slots =
+      miss.request.is_small() ? arena_.slabs().free_bytes(miss.request.bucket()) : 0;
+  return {arena_.pending_bytes(&miss.queue) + slots, arena_.free_bytes(), peak_in_use_};
+}
+
+std::optional<CentralHeap::DeviceBacklog> CentralHeap::device_backlog(const Timeline* except) {
+  const LockGuard lock(lock_);
+  if (!arena_.awaits_device(except)) return std::nullopt;
+  const bool is_framework = except != nullptr && except->is_framework();
+  return DeviceBacklog{is_framework ? arena_.returning_bytes(*except) : 0,
+                       arena_.whole_device_bytes()};
+}
+
+CentralHeap::Idle CentralHeap::consolidate() {
+  const LockGuard lock(lock_);
+  arena_.dismantle_empty_slabs();
+  arena_.narrow_fences();
+  return {.free_bytes = arena_.free_bytes() + arena_.held_back_slab_bytes(),
+          .pending_bytes = arena_.pending_bytes(nullptr),
+          .is_work_pending = !arena_.unfinished_work().empty()};
+}
+
+std::pair<std::size_t, std::size_t> CentralHeap::restart_peaks() {
+  const LockGuard lock(lock_);
+  arena_.dismantle_empty_slabs();  // They would count as needed.
+  std::size_t held = 0;
+  std::size_t needed = 0;
+  for (const Zone zone : kZones) {
+    held += arena_.heap(zone).backed_bytes();
+    needed += policy::bytes_to_keep(arena_.heap(zone).restart_peak());
   }
-  for (SharedBlock& shared : shared_) {
-    shared.fences.drop_finished();
-    if (shared.fences.size() > 1) continue;
-    held_back_bytes_ -= shared.block->size;
-    put_under(std::exchange(shared.block, nullptr), shared.fences);
+  return {held, needed};
+}
+
+void CentralHeap::add_region(Zone zone, Extent region, bool is_mapped) {
+  const LockGuard lock(lock_);
+  arena_.heap(zone).add_region(region, is_mapped);
+}
+
+void CentralHeap::add_memory(Zone zone, Extent memory, Fence fence) {
+  const LockGuard lock(lock_);
+  Heap& heap = arena_.heap(zone);
+  heap.give(heap.fill_gap(memory), fence);
+}
+
+void CentralHeap::allow_side_zones_to_grow(bool is_allowed) {
+  const LockGuard lock(lock_);
+  arena_.allow_side_zones_to_grow(is_allowed);
+}
+
+std::vector<CentralHeap::IdlePages> CentralHeap::take_idle_pages(std::size_t bytes,
+                                                                 const PageHeap& pages) {
+  std::vector<IdlePages> idle;
+  const LockGuard lock(lock_);
+  for (const Zone zone : kZones) {
+    arena_.heap(zone).for_each_finished([&](Range* range) {
+      const Extent whole = pages.whole_pages(range->extent());
+      if (whole.size != 0) idle.push_back({zone, range, whole});
+    });
+    arena_.heap(zone).reserve_takes(idle.size());
   }
-  std::erase_if(shared_, [](const SharedBlock& shared) { return shared.block == nullptr; });
-  for (Heap& heap : heaps_) heap.settle(merging);
-}
-
-void CentralHeap::dismantle_empty_slabs() noexcept {
-  slabs_.dismantle_empty([this](const Slab& slab) { put_slab(slab); });
-  for (Heap& heap : heaps_) heap.settle(heap.merging());
-}
-
-std::size_t CentralHeap::pending_bytes(const Timeline* except) const {
-  std::size_t bytes = held_back_bytes_;
-  for (const Heap& heap : heaps_) bytes += heap.fenced_bytes(except);
-  return bytes;
-}
-
-std::size_t CentralHeap::unclaimed_bytes() const {
-  std::size_t bytes = 0;
-  for (const Heap& heap : heaps_) bytes += heap.whole_device_bytes();
-  const auto is_whole_devices = [](Fence fence) { return fence.timeline->is_whole_device(); };
-  for (const SharedBlock& shared : shared_) {
-    if (std::ranges::any_of(shared.fences, is_whole_devices)) bytes += shared.block->size;
+  // From the top down, so that what stays is in one piece.
+  std::ranges::sort(idle, std::greater(), [](const IdlePages& one) { return one.pages.address; });
+  auto next = idle.begin();
+  for (; next != idle.end() && bytes != 0; ++next) {
+    const Address end = next->pages.end();
+    const Address start = pages.page_at(end - std::min(bytes, next->pages.size)).address;
+    next->pages = {start, end - start};
+    next->range = arena_.heap(next->zone).take_finished(next->range, next->pages);
+    bytes = less_or_zero(bytes, next->pages.size);
   }
-  return bytes;
+  idle.erase(next, idle.end());
+  return idle;
 }
 
-std::size_t CentralHeap::lent_bytes(const Timeline& framework) const {
-  const auto is_device_wide = [](Fence fence) { return fence.timeline->is_device_wide(); };
-  std::size_t bytes = 0;
-  for (const auto& [block, fences] : shared_) {
-    if (std::ranges::find(fences, &framework, &Fence::timeline) != fences.end() &&
-        std::ranges::count_if(fences, is_device_wide) == 1) {
-      bytes += block->size;
+void CentralHeap::put_back(const IdlePages& idle) noexcept {
+  const LockGuard lock(lock_);
+  arena_.heap(idle.zone).give(idle.range, {});
+}
+
+void CentralHeap::remove(const IdlePages& idle, bool is_whole_region) noexcept {
+  const LockGuard lock(lock_);
+  Heap& heap = arena_.heap(idle.zone);
+  is_whole_region ? heap.remove_region(idle.range) : heap.make_gap(idle.range);
+}
+
+void CentralHeap::note_shrinking(std::size_t reserved) noexcept {
+  const LockGuard lock(lock_);
+  peak_in_use_ = std::min(peak_in_use_, reserved);
+}
+
+void CentralHeap::add_window(Extent addresses, std::vector<Extent> pieces, Block& block) {
+  const LockGuard lock(lock_);
+  arena_.move_into(arena_.windows().add(addresses, std::move(pieces), block.size), block);
+}
+
+policy::WindowUsage CentralHeap::window_usage() {
+  const LockGuard lock(lock_);
+  return arena_.windows().usage();
+}
+
+std::vector<Windows::Closed> CentralHeap::evict_windows(policy::WindowUsage bound) {
+  const LockGuard lock(lock_);
+  return arena_.windows().evict(bound);
+}
+
+std::vector<Windows::Closed> CentralHeap::cut_windows_at(const std::vector<Extent>& pages) {
+  const LockGuard lock(lock_);
+  return arena_.windows().cut_at(pages);
+}
+
+// Under the lock, since a snapshot reads the fences of live blocks.
+void CentralHeap::set_fence(Block& block, Fence fence) noexcept {
+  const LockGuard lock(lock_);
+  block.fence = fence;
+}
+
+std::optional<Extent> CentralHeap::find_containing(Address address) {
+  const std::optional<RegionMap::Region> region = RegionMap::find(address);
+  if (!region || region->owner != &owner_) return std::nullopt;
+  // The lock keeps a block's record from going. The search is too long to hold it for.
+  for (Address probe = address;
+       (probe = BlockMap::nearest_entry(probe, region->extent.address)) != 0;) {
+    const LockGuard lock(lock_);
+    const Block* const block = BlockMap::find(probe);
+    if (block != nullptr && block->owner == &owner_ && block->address <= address) {
+      if (!block->is_live || !block->extent().contains(address)) break;
+      return Extent{block->address, block->requested};
     }
+    if (round_down(probe, kSlabStep) <= region->extent.address) break;
+    probe = round_down(probe, kSlabStep) - 1;
   }
-  return bytes;
+  return std::nullopt;
 }
 
-bool CentralHeap::has_large_pending(const Timeline* except) const {
-  return !shared_.empty() || heap(Zone::kMain).fenced_bytes(except) != 0 ||
-         heap(Zone::kMedium).fenced_bytes(except) != 0;
+std::size_t CentralHeap::allocated_bytes() {
+  const LockGuard lock(lock_);
+  return usage_.bytes();
 }
 
-void CentralHeap::for_each_free(const FreeVisitor& visit) const {
-  const auto visit_block = [&](const Block& block, Fence fence) {
-    visit({block.address, block.size}, fence, &block);
-  };
-  for (const Heap& heap : heaps_) {
-    heap.for_each_free_part([&](Extent extent, Fence fence) { visit(extent, fence, nullptr); });
+void CentralHeap::reset_peak() {
+  const LockGuard lock(lock_);
+  usage_.reset_peak();
+}
+
+void CentralHeap::inspect(HeapSnapshot& snapshot, const Quota& quota) {
+  const LockGuard lock(lock_);
+  Stats& stats = snapshot.stats;
+  stats.requested_bytes = usage_.requested();
+  stats.allocated_bytes = usage_.bytes();
+  stats.peak_allocated_bytes = usage_.peak();
+  stats.reserved_bytes = quota.reserved();
+  stats.peak_reserved_bytes = quota.peak();
+  stats.waits = waits_;
+  arena_.for_each_free(std::bind_front(&HeapSnapshot::add_free, &snapshot));
+  if (!snapshot.has_items) return;
+  arena_.for_each_live(std::bind_front(&HeapSnapshot::add_live, &snapshot),
+                       [&](Extent end) { snapshot.add_free(end); });
+  for (const Block* block : snapshot.unpooled_blocks) {
+    if (block->is_live) snapshot.add_live(*block);
   }
-  slabs_.for_each(/*with_full=*/false, [&](const Slab& slab) {
-    for (std::size_t slot = 0; slot < slab.slots.size(); ++slot) {
-      if (slab.is_free(slot)) visit_block(slab.slots[slot], slab.slots[slot].fence);
-    }
-  });
-  for (const Block* slot = homeless_slots_; slot != nullptr; slot = slot->next) {
-    visit_block(*slot, slot->fence);
-  }
-  for (const SharedBlock& shared : shared_)
-    visit_block(*shared.block, shared.fences.any_unfinished());
 }
 
-void CentralHeap::for_each_live(const std::function<void(const Block&)>& visit,
-                                const std::function<void(Extent)>& visit_end) {
-  const auto visit_if_live = [&](const Block& block) {
-    if (block.is_live) visit(block);
-  };
-  records_.for_each(visit_if_live);
-  slabs_.for_each(/*with_full=*/true, [&](const Slab& slab) {
-    std::ranges::for_each(slab.slots, visit_if_live);
-    const Address end = slab.slots.back().address + slab.slots.back().size;
-    if (end != slab.extent.end()) visit_end({end, slab.extent.end() - end});
-  });
-}
-
-std::size_t CentralHeap::held_back_slab_bytes() const {
+std::size_t CentralHeap::check_invariants() {
+  const LockGuard lock(lock_);
+  arena_.check_invariants();
   std::size_t bytes = 0;
-  for (const Block* slot = homeless_slots_; slot != nullptr; slot = slot->next) {
-    bytes += slot->slab->extent.size;
-  }
-  for (const SharedBlock& shared : shared_) {
-    if (shared.block->is_small()) bytes += shared.block->slab->extent.size;
-  }
-  return bytes;
-}
-
-std::size_t CentralHeap::free_bytes() const {
-  std::size_t bytes = held_back_bytes_;
-  for (const Heap& heap : heaps_) bytes += heap.free_bytes();
+  for (const Zone zone : kZones) bytes += arena_.heap(zone).backed_bytes();
   return bytes;
 }
 

@@ -1,156 +1,158 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "pool/base/biased_lock.hpp"
-#include "pool/base/record_pool.hpp"
-#include "pool/heap/block.hpp"
-#include "pool/heap/heap.hpp"
-#include "pool/heap/slabs.hpp"
-#include "pool/heap/usage.hpp"
-#include "pool/heap/windows.hpp"
-#include "pool/order/pending_work.hpp"
-#include "pool/order/reuse_filter.hpp"
-#include "pool/policy/request.hpp"
+#include "pool/caching/block_metadata.hpp"
+#include "pool/caching/free_lists.hpp"
+#include "pool/caching/growth_plan.hpp"
+#include "pool/caching/heap_snapshot.hpp"
 
 namespace streampool::engine {
 
-/// All of a pool's free memory that is in no queue's cache. It turns ranges into blocks and back.
-///
-/// Every call needs the lock, which is never held across a driver call. A queue's cache is locked
-/// before it, not after.
+/// An allocation that its queue's cache could not serve, and what it has taken so far.
+struct Miss {
+  Request request;
+  Timeline& queue;
+  policy::GrowthGoal goal = policy::GrowthGoal::kLeastMemory;
+  Misses cost{.count = 1};
+};
+
+struct SearchOptions {
+  Arena::Effort effort = Arena::Effort::kThorough;
+  /// Whether the queue may be made to wait for other queues.
+  bool may_wait = false;
+};
+
+/// The arena that a pool's queues share, behind its lock. Each call is one step that other threads
+/// see whole. The lock is never held across a driver call, and comes after a cache's.
 class CentralHeap {
  public:
-  enum class Effort : std::uint8_t {
-    kQuick,     ///< In constant time.
-    kThorough,  ///< Overlooks no place, kept windows included.
-    kAnyZone,   ///< The same, in any zone.
-  };
+  enum class Drain : std::uint8_t { kLargeBlocks, kAllBlocks };
 
   /// A queue takes no more than `max_batch` small blocks at a time.
-  CentralHeap(Owner& owner, std::size_t max_batch) : owner_(owner), max_batch_(max_batch) {}
-  CentralHeap(const CentralHeap&) = delete;
-  CentralHeap& operator=(const CentralHeap&) = delete;
-  ~CentralHeap();
-
-  void lock() noexcept { lock_.lock(); }
-  void unlock() noexcept { lock_.unlock(); }
+  CentralHeap(const Family& family, Owner& owner, std::size_t max_batch)
+      : family_(family), owner_(owner), arena_(owner, max_batch) {}
 
   /// Comes before any use of `queue` or its fences.
   void add_queue(Timeline& queue);
 
-  /// One large block, or a batch of small ones joined by `next`. Null if nothing fits.
-  Block* take(const Request& request, ReuseFilter& filter, Effort effort);
-  /// A block of the first `size` bytes of free runs of pages, of no use until it is in a window.
-  Block* take_pieces(const std::vector<Extent>& pieces, std::size_t size, ReuseFilter& filter);
-  void move_into(Window& window, Block& block) noexcept;
+  // For queues' caches. Each also takes over the counts that the lists have yet to report.
 
-  /// Takes back a block, whose own fence covers all work on it.
+  struct Refill {
+    /// Null if nothing fits.
+    Block* live = nullptr;
+    /// More of its bucket, joined by `next`.
+    Block* spare = nullptr;
+  };
+  /// In constant time. Unless `is_prepared`, it starts with `prepare_for_cut`.
+  Refill refill(FreeLists& lists, const Request& request, std::size_t requested, Timeline& queue,
+                bool is_prepared);
+  /// Takes back the cached blocks that would spoil the place of a large one.
+  void prepare_for_cut(FreeLists& lists) noexcept;
+  void drain(FreeLists& lists, Drain drain) noexcept;
+  /// Returns how many bytes it took.
+  std::size_t halve(FreeLists& lists, BucketIndex bucket) noexcept;
+  /// Frees a block that several queues may still be using, or throws with nothing changed.
+  void deallocate_shared(FreeLists& lists, Block& block, FenceSet fences, BlockMetadata& metadata);
+  void report(FreeLists& lists) noexcept;
+
+  // For misses. The blocks come as from `Arena::take`, and the queue may use them at once.
+
+  Block* take(Miss& miss, SearchOptions options);
+  /// With a window's pieces the block is of no use until `add_window`. With no block, the plan says
+  /// how to grow.
+  std::pair<Block*, GrowthPlan> take_or_plan(Miss& miss, SearchOptions options,
+                                             const PageHeap& pages, std::size_t min_growth);
+  /// Takes back a block that is not live, whose own fence covers all work on it.
   void put(Block* block) noexcept;
-  /// After this, one `put_shared` cannot fail.
-  void reserve_shared() {
-    if (shared_.size() == shared_.capacity()) shared_.reserve((2 * shared_.size()) + 1);
-  }
-  /// Takes back a block that several queues may still be using.
-  void put_shared(Block* block, FenceSet fences);
-  /// Takes out, oldest first, about `bytes` of the blocks that await several queues, if `filter`
-  /// accepts all their fences. Once the queue has waited, they can be put back under its fence.
-  Block* take_shared(std::size_t bytes, ReuseFilter& filter) noexcept;
+  void put(Block* block, FenceSet fences);
 
-  std::vector<Fence> unfinished_work() { return pending_.unfinished(); }
-  [[nodiscard]] bool awaits_device(const Timeline* except) const {
-    return pending_.awaits_device(except);
-  }
-  /// Acts on all that polling has shown to be finished.
+  // For finding out what has finished. These are as Arena's.
+
+  std::vector<Fence> unfinished_work();
   void settle(Heap::Merging merging) noexcept;
-  /// As `Heap::narrow_fences`.
-  void narrow_fences() {
-    for (Heap& heap : heaps_) heap.narrow_fences();
-  }
-  void dismantle_empty_slabs() noexcept;
+  /// True if that left less pending for `queue`.
+  bool narrow_fences(const Timeline& queue);
+  bool has_large_pending(const Timeline& except);
+  std::size_t turnover();
 
-  /// Free bytes that some queue other than `except` may still be using.
-  [[nodiscard]] std::size_t pending_bytes(const Timeline* except) const;
-  /// Whether any of those could change where a large block goes.
-  [[nodiscard]] bool has_large_pending(const Timeline* except) const;
-  /// Those that a framework's queue gets back with no event for the whole device, once the queues
-  /// that used them are done.
-  [[nodiscard]] std::size_t lent_bytes(const Timeline& framework) const;
-  /// Those that no queue can have until an event for the whole device has finished.
-  [[nodiscard]] std::size_t unclaimed_bytes() const;
-  /// Pending bytes included.
-  [[nodiscard]] std::size_t free_bytes() const;
-  /// Of the slabs that pending slots keep from emptying. Some count twice.
-  [[nodiscard]] std::size_t held_back_slab_bytes() const;
+  policy::Backlog backlog(const Miss& miss, std::size_t reserved);
+  struct DeviceBacklog {
+    std::size_t returning_bytes = 0;
+    std::size_t whole_device_bytes = 0;
+  };
+  /// Empty unless some memory has a device-wide fence other than that of `except`, which may be
+  /// null.
+  std::optional<DeviceBacklog> device_backlog(const Timeline* except);
 
-  /// Is told of free memory, of work that may still touch it, and of its block if it is one.
-  using FreeVisitor = std::function<void(Extent, Fence, const Block*)>;
-  /// Leaves out the unused ends of slabs.
-  void for_each_free(const FreeVisitor& visit) const;
-  /// Needs the lock of every cache too. `visit_end` is told of the unused ends of slabs.
-  void for_each_live(const std::function<void(const Block&)>& visit,
-                     const std::function<void(Extent)>& visit_end);
+  struct Idle {
+    /// With the slabs that may come free when pending work ends.
+    std::size_t free_bytes = 0;
+    /// Of the free bytes.
+    std::size_t pending_bytes = 0;
+    bool is_work_pending = false;
+  };
+  /// Makes as much memory ready as it can with no driver call.
+  Idle consolidate();
+  /// What the heaps hold, and what they have needed since the last call.
+  std::pair<std::size_t, std::size_t> restart_peaks();
 
-  /// Whether a slab among the large blocks has emptied since `forget_lost_slabs`.
-  [[nodiscard]] bool has_lost_main_slab() const { return has_lost_main_slab_; }
-  void forget_lost_slabs() { has_lost_main_slab_ = false; }
+  // For growing and shrinking.
 
-  /// The zone that is to grow for a request that fits nowhere.
-  [[nodiscard]] Zone growth_zone(const Request& request) const;
-  /// Short of memory, pages that only some sizes can use are a waste.
-  void allow_side_zones_to_grow(bool allowed) { side_zones_may_grow_ = allowed; }
+  /// New addresses, as a gap.
+  void add_region(Zone zone, Extent region, bool is_mapped);
+  /// At the start of a gap, under a finished fence.
+  void add_memory(Zone zone, Extent memory, Fence fence);
+  void allow_side_zones_to_grow(bool is_allowed);
 
-  Heap& heap(Zone zone) { return heaps_[static_cast<std::size_t>(zone)]; }
-  [[nodiscard]] const Heap& heap(Zone zone) const { return heaps_[static_cast<std::size_t>(zone)]; }
-  [[nodiscard]] const Slabs& slabs() const { return slabs_; }
-  Windows& windows() { return windows_; }
-  Usage& usage() { return usage_; }
-  /// Needs no lock.
-  [[nodiscard]] Owner& owner() const { return owner_; }
+  struct IdlePages {
+    Zone zone = Zone::kMain;
+    Range* range = nullptr;
+    Extent pages;
+  };
+  /// At least `bytes` of the pages that no queue uses, or all of them, from the top down.
+  std::vector<IdlePages> take_idle_pages(std::size_t bytes, const PageHeap& pages);
+  void put_back(const IdlePages& idle) noexcept;
+  void remove(const IdlePages& idle, bool is_whole_region) noexcept;
+  void note_shrinking(std::size_t reserved) noexcept;
+
+  void add_window(Extent addresses, std::vector<Extent> pieces, Block& block);
+  policy::WindowUsage window_usage();
+  std::vector<Windows::Closed> evict_windows(policy::WindowUsage bound);
+  std::vector<Windows::Closed> cut_windows_at(const std::vector<Extent>& pages);
+
+  // For live blocks and statistics.
+
+  void set_fence(Block& block, Fence fence) noexcept;
+  /// The live block that holds `address`, with the size that was asked for.
+  std::optional<Extent> find_containing(Address address);
+  std::size_t allocated_bytes();
+  void reset_peak();
+  /// For items, every cache has to be locked.
+  void inspect(HeapSnapshot& snapshot, const Quota& quota);
+  /// Returns the bytes that the heaps hold.
+  std::size_t check_invariants();
 
  private:
-  struct SharedBlock {
-    Block* block = nullptr;
-    FenceSet fences;
-  };
-
-  [[nodiscard]] std::size_t batch(BucketIndex bucket) const {
-    return std::min<std::size_t>(kBuckets[bucket].batch, max_batch_);
-  }
-  Block* take_from(Zone zone, const Request& request, ReuseFilter& filter, Effort effort);
-  Block* take_new_slab(Zone zone, const Request& request, ReuseFilter& filter, Effort effort);
-  Range* take_range(Zone zone, Layout layout, ReuseFilter& filter, Effort effort);
-  Block* take_kept_window(std::size_t size, ReuseFilter& filter);
-  Block* make_block(Zone zone, Extent extent, Range* pieces, const ReuseFilter& filter) noexcept;
-  void put_slot(Block* slot) noexcept;
-  void put_under(Block* block, const FenceSet& at_most_one) noexcept;
-  void put_slab(const Slab& slab) noexcept {
-    heap(slab.zone).give(slab.range, slab.fence);
-    has_lost_main_slab_ |= slab.zone == Zone::kMain;
-  }
+  void drain_before_cut(FreeLists& lists) noexcept SP_REQUIRES(lock_);
+  ReuseFilter make_filter(Timeline& queue, SearchOptions options) const;
+  void await(Block* blocks, const ReuseFilter& filter, Misses& cost) SP_EXCLUDES(lock_);
 
   BiasedLock lock_;
   /// Off the line that waiting threads keep reading.
-  alignas(128) bool side_zones_may_grow_ = true;
-  bool has_lost_main_slab_ = false;
-  Usage usage_;
-  Owner& owner_;
-  const std::size_t max_batch_;
-  RecordPool<Block> records_;
-  PendingWork pending_;
-  std::array<Heap, kZones.size()> heaps_;
-  Slabs slabs_;
-  Windows windows_;
-
-  // A range or a slab has room for one fence. What needs more is held back here.
-  std::vector<SharedBlock> shared_;
-  Block* homeless_slots_ = nullptr;
-  std::size_t held_back_bytes_ = 0;
+  alignas(128) Usage usage_ SP_GUARDED_BY(lock_);
+  /// As seen at misses, and never above what is reserved.
+  std::size_t peak_in_use_ SP_GUARDED_BY(lock_) = 0;
+  std::atomic<std::uint64_t> waits_{0};
+  const Family& family_;
+  const Owner& owner_;
+  Arena arena_ SP_GUARDED_BY(lock_);
 };
 
 }  // namespace streampool::engine

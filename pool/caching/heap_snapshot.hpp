@@ -1,14 +1,15 @@
 // What a pool tells of itself.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "pool/heap/counts.hpp"
-#include "pool/order/timeline.hpp"
+#include "pool/caching/usage.hpp"
+#include "pool/heap/block.hpp"
 
 namespace streampool::engine {
 
@@ -26,7 +27,7 @@ struct Stats {
   std::uint64_t waits = 0;
 };
 
-/// Every byte of a pool at one moment.
+/// A pool at one moment. Each layer adds what it holds.
 struct HeapSnapshot {
   enum class State : std::uint8_t { kLive, kPending, kCached };
 
@@ -48,9 +49,46 @@ struct HeapSnapshot {
     std::array<Misses, kSizeClassCount> misses;
   };
 
+  /// `block` is null for memory that is no block.
+  void add_free(Extent extent, Fence fence = {}, const Block* block = nullptr) {
+    const bool is_pending = !fence.is_finished();
+    if (is_pending) stats.pending_bytes += extent.size;
+    if (!has_items || extent.size == 0) return;
+    items.push_back({extent,
+                     is_pending ? State::kPending : State::kCached,
+                     0,
+                     is_pending ? fence.timeline : nullptr,
+                     {},
+                     pieces_of(block)});
+  }
+  void add_live(const Block& block) {
+    items.push_back({block.extent(),
+                     State::kLive,
+                     block.requested,
+                     block.fence.timeline,
+                     {},
+                     pieces_of(&block)});
+  }
+
+  /// Whether every byte and queue is listed, or only `stats` is filled.
+  bool has_items = false;
+  /// Blocks in no heap, which a layer wants listed if they are live. Only the lowest can tell.
+  std::vector<const Block*> unpooled_blocks;
+
   Stats stats;
   std::vector<Item> items;
   std::vector<Queue> queues;
+
+ private:
+  static std::vector<Extent> pieces_of(const Block* block) {
+    std::vector<Extent> pieces;
+    if (block == nullptr || block->window == 0) return pieces;
+    for (const Range* piece = block->pieces; piece != nullptr; piece = piece->next) {
+      pieces.push_back(piece->extent());
+    }
+    std::ranges::reverse(pieces);
+    return pieces;
+  }
 };
 
 }  // namespace streampool::engine

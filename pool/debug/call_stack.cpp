@@ -1,4 +1,5 @@
 #include "pool/debug/call_stack.hpp"
+#include "pool/base/mutex.hpp"
 
 #include <cxxabi.h>
 #include <dlfcn.h>
@@ -10,7 +11,6 @@
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string_view>
 
@@ -33,13 +33,13 @@ std::string demangled(const char* name) {
 
 const CallStack& this_call_stack() {
   struct Depot {
-    std::mutex mutex;
-    std::set<CallStack> stacks;
+    Mutex mutex;
+    std::set<CallStack> stacks SP_GUARDED_BY(mutex);
   };
   auto& depot = one_per_process<Depot>();
   std::array<void*, kMaxFrames> frames{};
   const int count = backtrace(frames.data(), kMaxFrames);
-  const std::lock_guard lock(depot.mutex);
+  const LockGuard lock(depot.mutex);
   return *depot.stacks.emplace(frames.begin(), frames.begin() + count).first;
 }
 

@@ -7,10 +7,10 @@
 
 namespace streampool::engine {
 
-Painter::Painter(Device& device, MemoryKind kind, std::chrono::nanoseconds patience)
+Painter::Painter(Device& device, MemoryKind kind, std::chrono::nanoseconds timeout)
     : device_(device),
       contents_(device.backend().contents_of(kind)),
-      patience_(patience),
+      timeout_(timeout),
       side_queue_(is_on_host() || contents_ == Contents::kOutOfReach ? nullptr
                                                                      : &device.side_queue()) {}
 
@@ -24,7 +24,7 @@ void Painter::paint(Extent memory, std::byte value, Timeline& queue) const {
 
 void Painter::paint_idle(Extent memory, std::byte value) const {
   if (side_queue_ != nullptr) {
-    side_queue_->fill(memory, value, patience_);
+    side_queue_->fill(memory, value, timeout_);
   } else if (is_on_host()) {
     std::memset(reinterpret_cast<void*>(memory.address), std::to_integer<int>(value), memory.size);
   }
@@ -44,7 +44,7 @@ std::optional<Painter::Damage> Painter::find_damage(Extent memory, std::byte val
     }
   };
   if (side_queue_ != nullptr) {
-    side_queue_->read(memory, examine, patience_);
+    side_queue_->read(memory, examine, timeout_);
   } else if (is_on_host()) {
     examine(memory.address, {reinterpret_cast<const std::byte*>(memory.address), memory.size});
   }

@@ -18,8 +18,8 @@ class Painter {
     std::size_t byte_count = 0;
   };
 
-  /// `patience` is for the side queue.
-  Painter(Device& device, MemoryKind kind, std::chrono::nanoseconds patience);
+  /// `timeout` is for the side queue.
+  Painter(Device& device, MemoryKind kind, std::chrono::nanoseconds timeout);
 
   /// In `queue`'s order. For the host's timeline it blocks until the bytes are written.
   void paint(Extent memory, std::byte value, Timeline& queue) const;
@@ -36,7 +36,7 @@ class Painter {
 
   Device& device_;
   const Contents contents_;
-  const std::chrono::nanoseconds patience_;
+  const std::chrono::nanoseconds timeout_;
   /// Null if the memory is on the host or out of reach.
   SideQueue* const side_queue_;
 };

@@ -4,6 +4,7 @@
 #include <iterator>
 #include <utility>
 
+#include "pool/base/address_map.hpp"
 #include "pool/base/scope_guard.hpp"
 
 // Weak, so they are null in a process that has no sanitizer.
@@ -46,31 +47,24 @@ bool AsanView::is_available() {
   return &__asan_poison_memory_region != nullptr && &__asan_unpoison_memory_region != nullptr;
 }
 
-void AsanView::add_segment(Extent segment, const void* owner) noexcept {
+void AsanView::add_segment(Extent segment) noexcept {
   if (segment.size > kLargestSegment) return;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if_possible([&] {
-    segments_[segment.address] = {segment.size, owner};
+    assume_held(mutex_);
+    segments_[segment.address] = segment.size;
     poison(segment.address, segment.end());
   });
 }
 
 void AsanView::remove_segment(Address segment) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto removed = segments_.extract(segment);
-  if (removed) cancel({segment, removed.mapped().size});
-}
-
-void AsanView::remove_segments_of(const void* owner) noexcept {
-  const std::lock_guard lock(mutex_);
-  std::erase_if(segments_, [&](const auto& segment) {
-    if (segment.second.owner == owner) cancel({segment.first, segment.second.size});
-    return segment.second.owner == owner;
-  });
+  if (removed) cancel({segment, removed.mapped()});
 }
 
 void AsanView::open(Extent memory) noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   close_finished();
   if (is_in_segment(memory)) cancel(memory);
 }
@@ -89,7 +83,7 @@ void AsanView::close_behind(Extent memory, Timeline& queue) noexcept {
       work.add(queue.now());
     }
     const std::uint64_t number = schedule(memory, std::move(work));
-    // A driver runs all its streams' host tasks on one thread, so there one could kind up another.
+    // A driver runs all its streams' host tasks on one thread, so there one could block another.
     if (number == 0 || threads_ == nullptr) return;
     threads_->submit(queue.queue(), [view = shared_from_this(), memory, number] {
       view->carry_out(memory, number);
@@ -98,12 +92,12 @@ void AsanView::close_behind(Extent memory, Timeline& queue) noexcept {
 }
 
 void AsanView::catch_up() noexcept {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   close_finished();
 }
 
 std::uint64_t AsanView::schedule(Extent memory, FenceSet work) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   close_finished();
   if (!is_in_segment(memory)) return 0;
   work.drop_finished();
@@ -116,7 +110,7 @@ std::uint64_t AsanView::schedule(Extent memory, FenceSet work) {
 }
 
 void AsanView::carry_out(Extent memory, std::uint64_t number) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   auto next = closings_.lower_bound(memory.address);
   while (next != closings_.end() && next->first < memory.end()) {
     const bool is_due = next->second.number == number;
@@ -133,10 +127,8 @@ bool AsanView::is_device_idle() {
 }
 
 bool AsanView::is_in_segment(Extent memory) const {
-  const auto above = segments_.upper_bound(memory.address);
-  if (above == segments_.begin()) return false;
-  const auto& [start, segment] = *std::prev(above);
-  return memory.end() <= start + segment.size;
+  const auto found = at_or_before(segments_, memory.address);
+  return found != segments_.end() && memory.end() <= found->first + found->second;
 }
 
 // Opens the memory, and keeps earlier closings from reaching it.
@@ -145,7 +137,11 @@ void AsanView::cancel(Extent memory) noexcept {
   if (next != closings_.begin() && std::prev(next)->second.end > memory.address) --next;
   while (next != closings_.end() && next->first < memory.end()) {
     Closing& closing = next->second;
-    if (closing.end > memory.end()) if_possible([&] { closings_.emplace(memory.end(), closing); });
+    if (closing.end > memory.end())
+      if_possible([&] {
+        assume_held(mutex_);
+        closings_.emplace(memory.end(), closing);
+      });
     closing.end = memory.address;
     next = next->first < memory.address ? std::next(next) : closings_.erase(next);
   }
@@ -156,7 +152,7 @@ void AsanView::close_finished() noexcept {
   const std::uint64_t progress = family_.progress();
   if (std::exchange(progress_seen_, progress) == progress) return;
   std::erase_if(closings_, [](const auto& closing) {
-    const bool is_due = closing.second.work.any_unfinished().timeline == nullptr;
+    const bool is_due = closing.second.work.are_finished();
     if (is_due) poison(closing.first, closing.second.end);
     return is_due;
   });

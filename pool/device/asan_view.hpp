@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <mutex>
 
+#include "pool/base/mutex.hpp"
 #include "pool/order/family.hpp"
 #include "pool/order/timeline.hpp"
 #include "pool/provider/backend.hpp"
@@ -26,10 +26,9 @@ class AsanView : public std::enable_shared_from_this<AsanView> {
   AsanView(const Family& family, QueueProvider* threads) : family_(family), threads_(threads) {}
 
   /// It starts closed. The calls below ignore memory that is in no segment.
-  void add_segment(Extent segment, const void* owner) noexcept;
-  // These two leave the memory open, as its next owner expects.
+  void add_segment(Extent segment) noexcept;
+  /// Leaves the memory open, as its next owner expects.
   void remove_segment(Address segment) noexcept;
-  void remove_segments_of(const void* owner) noexcept;
 
   void open(Extent memory) noexcept;
   /// Once `work` has finished.
@@ -40,10 +39,6 @@ class AsanView : public std::enable_shared_from_this<AsanView> {
   void catch_up() noexcept;
 
  private:
-  struct Segment {
-    std::size_t size = 0;
-    const void* owner = nullptr;
-  };
   struct Closing {
     Address end = 0;
     std::uint64_t number = 0;
@@ -55,20 +50,19 @@ class AsanView : public std::enable_shared_from_this<AsanView> {
   void carry_out(Extent memory, std::uint64_t number);
   bool is_device_idle();
 
-  // These need the lock.
-  [[nodiscard]] bool is_in_segment(Extent memory) const;
-  void cancel(Extent memory) noexcept;
-  void close_finished() noexcept;
+  [[nodiscard]] bool is_in_segment(Extent memory) const SP_REQUIRES(mutex_);
+  void cancel(Extent memory) noexcept SP_REQUIRES(mutex_);
+  void close_finished() noexcept SP_REQUIRES(mutex_);
 
   const Family& family_;
   QueueProvider* const threads_;
 
-  std::mutex mutex_;
-  std::map<Address, Segment> segments_;
+  Mutex mutex_;
+  std::map<Address, std::size_t> segments_ SP_GUARDED_BY(mutex_);
   /// By their starts. No two overlap.
-  std::map<Address, Closing> closings_;
-  std::uint64_t closing_count_ = 0;
-  std::uint64_t progress_seen_ = 0;
+  std::map<Address, Closing> closings_ SP_GUARDED_BY(mutex_);
+  std::uint64_t closing_count_ SP_GUARDED_BY(mutex_) = 0;
+  std::uint64_t progress_seen_ SP_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace streampool::engine

@@ -7,15 +7,16 @@
 namespace streampool::engine {
 
 void DeferredReleases::defer(std::function<void()> call) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   deferred_.push_back(std::move(call));
   has_deferred_ = true;
 }
 
 void DeferredReleases::retry() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   while (!deferred_.empty()) {
     const ScopeGuard trying([&] {
+      assume_held(mutex_);
       if (++tries_ < kMaxTries) return;
       deferred_.pop_front();
       tries_ = 0;

@@ -4,14 +4,14 @@
 #include <deque>
 #include <exception>
 #include <functional>
-#include <mutex>
 
 #include "pool/base/log.hpp"
+#include "pool/base/mutex.hpp"
 
 namespace streampool::engine {
 
-/// The calls by which a device's pools give memory and addresses back. One that fails is owed, with
-/// all that come after it, so a pool can keep its books as if none ever did. Thread-safe.
+/// The calls by which a device's pools give memory and addresses back. One that fails is deferred,
+/// with all that follow it, so a pool can count the memory as released either way. Thread-safe.
 class DeferredReleases {
  public:
   DeferredReleases() = default;
@@ -25,7 +25,7 @@ class DeferredReleases {
   template <typename Provider, typename Held>
   void release(Provider& provider, void (Provider::*give_back)(Held), Held held) noexcept {
     const auto call = [&provider, give_back, held] { (provider.*give_back)(held); };
-    // With no memory to note the debt in, there is only trying again at once.
+    // With no memory to keep the call in, there is only trying again at once.
     for (int tries = 0; tries < kMaxTries; ++tries) {
       try {
         if (tries != 0) flush();
@@ -42,7 +42,7 @@ class DeferredReleases {
     }
   }
 
-  /// Makes the calls that are owed, or throws the first one's failure. It comes before all that
+  /// Makes the deferred calls, or throws the first one's failure. It comes before all that
   /// takes from the driver, which could otherwise meet an old mapping or pass a limit.
   void flush() {
     if (has_deferred_) retry();
@@ -57,10 +57,10 @@ class DeferredReleases {
   void retry();
 
   std::atomic<bool> has_deferred_{false};
-  std::mutex mutex_;
-  std::deque<std::function<void()>> deferred_;
-  /// Of the first call that is owed.
-  int tries_ = 0;
+  Mutex mutex_;
+  std::deque<std::function<void()>> deferred_ SP_GUARDED_BY(mutex_);
+  /// Of the first deferred call.
+  int tries_ SP_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace streampool::engine

@@ -1,28 +1,13 @@
 #include "pool/device/device.hpp"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
-#include "pool/base/failure.hpp"
 #include "pool/base/scope_guard.hpp"
 #include "pool/device/asan_view.hpp"
 #include "pool/device/side_queue.hpp"
 
 namespace streampool::engine {
-
-void fill_with(std::byte value, Backend& backend, QueueHandle queue, Extent memory) {
-  // Drivers fill faster by the word.
-  const std::array word{value, value, value, value};
-  CommandProvider& commands = commands_of(backend);
-  const std::size_t width = (memory.address | memory.size) % word.size() == 0 ? word.size() : 1;
-  commands.fill(queue, memory,
-                std::span(word).first(std::min(width, commands.largest_fill_pattern())));
-}
-
-void fill_with_zeros(Backend& backend, QueueHandle queue, Extent memory) {
-  fill_with(std::byte{0}, backend, queue, memory);
-}
 
 Device::Device(std::unique_ptr<Backend> backend, Family& family)
     : backend_(std::move(backend)), family_(family), timelines_(*backend_, family) {
@@ -35,6 +20,7 @@ Device::Device(std::unique_ptr<Backend> backend, Family& family)
 
 Device::~Device() {
   logging_failure("dropping a device", [&] {
+    const LockGuard lock(mutex_);
     if (own_queue_) backend_->queues().destroy_queue(*own_queue_);
   });
 }
@@ -54,19 +40,19 @@ void Device::fill(Extent memory, std::byte value, Timeline& queue) {
 }
 
 SideQueue& Device::side_queue() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (side_queue_ == nullptr) side_queue_ = std::make_unique<SideQueue>(*backend_, timelines_);
   return *side_queue_;
 }
 
 QueueHandle Device::own_queue() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (!own_queue_) own_queue_ = backend_->queues().create_queue();
   return *own_queue_;
 }
 
 bool Device::add_peer(Device& peer) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (std::ranges::count(peers_, &peer) != 0) return true;
   peers_.reserve(peers_.size() + 1);
   peer.backend().set_peer_access(*backend_, true);
@@ -80,7 +66,7 @@ bool Device::add_peer(Device& peer) {
 }
 
 void Device::remove_peer(Device& peer) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (std::ranges::count(peers_, &peer) == 0) return;
   PageProvider* const theirs = peer.backend().pages();
   if (pages_ && theirs != nullptr) pages_->remove_peer(*theirs);
@@ -89,15 +75,8 @@ void Device::remove_peer(Device& peer) {
 }
 
 bool Device::has_peer(const Device& peer) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return std::ranges::count(peers_, &peer) != 0;
-}
-
-CommandProvider& commands_of(Backend& backend) {
-  if (backend.commands() == nullptr) {
-    throw Failure(Failure::Cause::kUnsupported, backend.name() + " can neither copy nor fill");
-  }
-  return *backend.commands();
 }
 
 }  // namespace streampool::engine

@@ -2,16 +2,16 @@
 
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "pool/base/mutex.hpp"
 #include "pool/base/pool_group.hpp"
 #include "pool/device/deferred_releases.hpp"
 #include "pool/device/peer_pages.hpp"
 #include "pool/order/family.hpp"
 #include "pool/order/timeline_table.hpp"
-#include "pool/provider/backend.hpp"
+#include "pool/provider/commands.hpp"
 
 namespace streampool::engine {
 
@@ -61,15 +61,10 @@ class Device {
   /// Shared with the tasks that it gives to queues.
   std::shared_ptr<AsanView> asan_view_;
 
-  std::mutex mutex_;
-  std::optional<QueueHandle> own_queue_;
-  std::unique_ptr<SideQueue> side_queue_;
-  std::vector<const Device*> peers_;
+  Mutex mutex_;
+  std::optional<QueueHandle> own_queue_ SP_GUARDED_BY(mutex_);
+  std::unique_ptr<SideQueue> side_queue_ SP_GUARDED_BY(mutex_);
+  std::vector<const Device*> peers_ SP_GUARDED_BY(mutex_);
 };
-
-/// Throws kUnsupported where the backend has none.
-CommandProvider& commands_of(Backend& backend);
-void fill_with(std::byte value, Backend& backend, QueueHandle queue, Extent memory);
-void fill_with_zeros(Backend& backend, QueueHandle queue, Extent memory);
 
 }  // namespace streampool::engine

@@ -2,18 +2,21 @@
 
 #include <algorithm>
 #include <atomic>
-#include <iterator>
 
+#include "pool/base/address_map.hpp"
 #include "pool/base/scope_guard.hpp"
 
 namespace streampool::engine {
 
 bool PeerPages::add_peer(PageProvider& peer) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (std::ranges::count(peers_, &peer) != 0) return true;
   peers_.reserve(peers_.size() + 1);
   auto next = mappings_.cbegin();
-  ScopeGuard granting([&] { revoke(peer, next); });
+  ScopeGuard granting([&] {
+    assume_held(mutex_);
+    revoke(peer, next);
+  });
   for (; next != mappings_.end(); ++next) {
     const Mapping& mapping = next->second;
     if (mapping.access == Access::kNone) continue;
@@ -25,7 +28,7 @@ bool PeerPages::add_peer(PageProvider& peer) {
 }
 
 void PeerPages::remove_peer(PageProvider& peer) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   revoke(peer, mappings_.end());
   std::erase(peers_, &peer);
 }
@@ -39,10 +42,9 @@ void PeerPages::revoke(PageProvider& peer, Mappings::const_iterator end) {
 }
 
 std::optional<PeerPages::Run> PeerPages::run_under(Extent memory) {
-  const std::lock_guard lock(mutex_);
-  const auto above = mappings_.upper_bound(memory.address);
-  if (above == mappings_.begin()) return std::nullopt;
-  auto next = std::prev(above);
+  const LockGuard lock(mutex_);
+  auto next = at_or_before(mappings_, memory.address);
+  if (next == mappings_.end()) return std::nullopt;
   Run run{{next->first, 0}};
   for (; run.span.end() < memory.end(); ++next) {
     if (next == mappings_.end() || next->first != run.span.end()) return std::nullopt;
@@ -54,7 +56,7 @@ std::optional<PeerPages::Run> PeerPages::run_under(Extent memory) {
 
 bool PeerPages::visit_mapping(Address address,
                               const std::function<void(PageHandle, std::size_t)>& visit) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = mappings_.find(address);
   if (found == mappings_.end()) return false;
   visit(found->second.page, found->second.size);
@@ -66,19 +68,19 @@ bool PeerPages::map(Extent where, PageHandle page, std::size_t offset) {
   // Made first, so that nothing can throw once the mapping exists.
   Mappings entry{{where.address, {where.size, page, ++count}}};
   if (!own_.map(where, page, offset)) return false;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   mappings_.merge(entry);
   return true;
 }
 
 void PeerPages::unmap(Extent mappings) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   own_.unmap(mappings);
   mappings_.erase(mappings_.lower_bound(mappings.address), mappings_.lower_bound(mappings.end()));
 }
 
 bool PeerPages::set_access(Extent mappings, Access access) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto first = mappings_.find(mappings.address);
   // Another device's mappings are none of this one's peers' business.
   if (first == mappings_.end()) return own_.set_access(mappings, access);
@@ -86,6 +88,7 @@ bool PeerPages::set_access(Extent mappings, Access access) {
   const Access before = first->second.access;
   std::size_t told = 0;
   ScopeGuard telling([&] {
+    assume_held(mutex_);
     while (told > 0) peers_[--told]->set_access(mappings, before);
   });
   for (; told < peers_.size(); ++told) {

@@ -4,10 +4,10 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::engine {
@@ -58,12 +58,12 @@ class PeerPages final : public PageProvider {
   };
   using Mappings = std::map<Address, Mapping>;
 
-  void revoke(PageProvider& peer, Mappings::const_iterator end);
+  void revoke(PageProvider& peer, Mappings::const_iterator end) SP_REQUIRES(mutex_);
 
   PageProvider& own_;
-  std::mutex mutex_;
-  Mappings mappings_;
-  std::vector<PageProvider*> peers_;
+  Mutex mutex_;
+  Mappings mappings_ SP_GUARDED_BY(mutex_);
+  std::vector<PageProvider*> peers_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::engine

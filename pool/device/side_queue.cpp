@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "pool/base/scope_guard.hpp"
-#include "pool/device/device.hpp"
 #include "pool/order/poll_deadline.hpp"
+#include "pool/provider/commands.hpp"
 
 namespace streampool::engine {
 namespace {
@@ -31,6 +31,7 @@ SideQueue::SideQueue(Backend& backend, TimelineTable& timelines) : backend_(back
 
 SideQueue::~SideQueue() {
   logging_failure("dropping a device", [&] {
+    const LockGuard lock(mutex_);
     backend_.queues().destroy_queue(handle());
     if (pinned_ && has_finished()) {
       backend_.memory_of(MemoryKind::kHost)->deallocate({*pinned_, kBufferSize});
@@ -38,26 +39,26 @@ SideQueue::~SideQueue() {
   });
 }
 
-void SideQueue::fill(Extent memory, std::byte value, std::chrono::nanoseconds patience) {
-  const std::lock_guard lock(mutex_);
-  run([&] { fill_with(value, backend_, handle(), memory); }, patience);
+void SideQueue::fill(Extent memory, std::byte value, std::chrono::nanoseconds timeout) {
+  const LockGuard lock(mutex_);
+  run([&] { fill_with(value, backend_, handle(), memory); }, timeout);
 }
 
-void SideQueue::read(Extent memory, const Reader& reader, std::chrono::nanoseconds patience) {
-  const std::lock_guard lock(mutex_);
+void SideQueue::read(Extent memory, const Reader& reader, std::chrono::nanoseconds timeout) {
+  const LockGuard lock(mutex_);
   const Address buffer = pinned_.value_or(reinterpret_cast<Address>(ordinary_.data()));
   for (Address start = memory.address; start < memory.end(); start += kBufferSize) {
     const std::size_t size = std::min(kBufferSize, memory.end() - start);
-    run([&] { commands_of(backend_).copy(handle(), buffer, start, size); }, patience);
+    run([&] { commands_of(backend_).copy(handle(), buffer, start, size); }, timeout);
     reader(start, {reinterpret_cast<const std::byte*>(buffer), size});
   }
 }
 
-void SideQueue::run(const std::function<void()>& enqueue, std::chrono::nanoseconds patience) {
+void SideQueue::run(const std::function<void()>& enqueue, std::chrono::nanoseconds timeout) {
   if (!has_finished()) throw HeldUp(work_);
   enqueue();
   work_ = timeline_->close();
-  PollDeadline waiting(backend_.queues(), patience);
+  PollDeadline waiting(backend_.queues(), timeout);
   for (int polls = 0; !has_finished(); ++polls) {
     if (polls < kPollsBeforeSleep) {
       std::this_thread::yield();

@@ -4,11 +4,11 @@
 #include <cstddef>
 #include <exception>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "pool/base/mutex.hpp"
 #include "pool/order/timeline_table.hpp"
 #include "pool/provider/backend.hpp"
 
@@ -32,17 +32,18 @@ class SideQueue {
   SideQueue& operator=(const SideQueue&) = delete;
   ~SideQueue();
 
-  // These two throw HeldUp after `patience`, or at once while an earlier call's work is held up.
-  void fill(Extent memory, std::byte value, std::chrono::nanoseconds patience);
-  void read(Extent memory, const Reader& reader, std::chrono::nanoseconds patience);
+  // These two throw HeldUp after `timeout`, or at once while an earlier call's work is held up.
+  void fill(Extent memory, std::byte value, std::chrono::nanoseconds timeout);
+  void read(Extent memory, const Reader& reader, std::chrono::nanoseconds timeout);
 
   [[nodiscard]] QueueHandle handle() const { return timeline_->queue(); }
 
  private:
   static constexpr std::size_t kBufferSize = 2 * kMiB;
 
-  void run(const std::function<void()>& enqueue, std::chrono::nanoseconds patience);
-  bool has_finished();
+  void run(const std::function<void()>& enqueue, std::chrono::nanoseconds timeout)
+      SP_REQUIRES(mutex_);
+  bool has_finished() SP_REQUIRES(mutex_);
 
   Backend& backend_;
   Timeline* timeline_ = nullptr;
@@ -50,8 +51,8 @@ class SideQueue {
   std::optional<Address> pinned_;
   std::vector<std::byte> ordinary_;
 
-  std::mutex mutex_;
-  Fence work_;
+  Mutex mutex_;
+  Fence work_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::engine

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "pool/base/failure.hpp"
+#include "pool/base/invalid_pointer.hpp"
 #include "pool/base/scope_guard.hpp"
 #include "pool/policy/request.hpp"
 
@@ -73,12 +74,8 @@ GraphHeap::Block& GraphHeap::block_at(Address address) {
   const auto found = live_.find(address);
   if (found != live_.end()) return found->second;
   const std::optional<Extent> outer = find_block(address);
-  throw Failure(
-      Failure::Cause::kInvalidPointer,
-      outer ? fmt::format("pointer {:#x} is an interior pointer, {} bytes into the block at {:#x}",
-                          address, address - outer->address, outer->address)
-            : fmt::format("pointer {:#x} is already free: a double free, or a use after free",
-                          address));
+  if (outer) throw_inside_block(address, outer->address);
+  throw_already_free(address);
 }
 
 // All work on a block that is freed at `position`.
@@ -120,8 +117,8 @@ Extent GraphHeap::deallocate(Address address, const Position& position) {
   const Block& block = block_at(address);
   const Extent extent = block.range.extent;
   FreeRanges::Range range{extent, block.range.region, cover(block, position)};
-  for (const Fence fence : range.hazard.fences) work_.add(fence);
-  for (const Fence fence : range.hazard.before_capture) work_.add(fence);
+  work_.add(range.hazard.fences);
+  work_.add(range.hazard.before_capture);
   live_.erase(address);
   // The block is free whatever happens. A range that is lost comes back with its chunk.
   logging_failure("freeing a graph's block",

@@ -1,13 +1,13 @@
-// Who holds graphs' memory, and when it goes back. calls.cpp has the calls on blocks.
 #include "pool/graph/table.hpp"
 
 #include <algorithm>
 #include <ranges>
 #include <utility>
 
+#include "pool/base/address_map.hpp"
 #include "pool/base/failure.hpp"
+#include "pool/base/invalid_pointer.hpp"
 #include "pool/base/scope_guard.hpp"
-#include "pool/pool.hpp"
 
 namespace streampool::engine {
 namespace {
@@ -24,7 +24,7 @@ GraphTable::Heap GraphTable::open() {
 }
 
 void GraphTable::let_go(const Heap& heap) {
-  std::unique_lock lock(mutex_);
+  LockGuard lock(mutex_);
   --heap->holders;
   shed_chunks(*heap, kEverywhere);
   lock.unlock();
@@ -32,13 +32,13 @@ void GraphTable::let_go(const Heap& heap) {
 }
 
 void GraphTable::announce(const Heap& heap, CapturingQueue origin) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   announcements_.push_back({heap, origin.handle, &origin.earlier});
   ++heap->announcements;
 }
 
 void GraphTable::withdraw(const Heap& heap, QueueHandle origin) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = std::ranges::find_if(announcements_, [&](const Announcement& known) {
     return known.heap == heap && known.origin == origin;
   });
@@ -61,7 +61,7 @@ std::optional<GraphTable::Place> GraphTable::find_place(CapturingQueue queue) {
     if (!family.is_capture_announced()) family.note_unannounced_capture();
     family.count_graph();
     ScopeGuard counting([&] { family.count_dropped_graph(); });
-    captures->on_drop(queue.handle, [this, capture, pool = pool_.shared_from_this()] {
+    captures->on_drop(queue.handle, [this, capture, pool = core_.owner().shared_from_this()] {
       drop(capture);
       device_.family().count_dropped_graph();
     });
@@ -107,7 +107,7 @@ GraphTable::Heap GraphTable::heap_within(const Place& place, Address address) {
     hold(place, heap);
     return heap;
   }
-  // It checks the address, and gives a pool's block a note that brings its free this way.
+  // It checks the address, and gives a pool's block metadata that brings its free this way.
   add_work(address, {});
   if (place.graph.kept_blocks.insert(address).second) {
     ScopeGuard keeping([&] { place.graph.kept_blocks.erase(address); });
@@ -122,20 +122,17 @@ GraphTable::Heap GraphTable::heap_within(const Place& place, Address address) {
 // capture nothing can show a framework's frees to be finished. So with no room to grow, its queue
 // takes its own, as on CuPy's allocator. The pool must then give that queue neither work nor waits.
 Timeline& GraphTable::chunk_source(const GraphHeap& heap, Timeline& queue, std::size_t size) {
-  SlowPath& supply = pool_.supply();
-  const bool takes_own = queue.is_framework() && !heap.is_private && !pool_.settings().zero_init &&
-                         !pool_.settings().debug &&
-                         supply.max_pending().value_or(kUnlimited) == kUnlimited &&
-                         !supply.quota().has_headroom_for(size + kMinPage);
+  const bool takes_own = queue.is_framework() && !heap.is_private && !core_.settings().zero_init &&
+                         !core_.settings().debug &&
+                         core_.monitor().load().max_pending.value_or(kUnlimited) == kUnlimited &&
+                         !core_.quota().has_headroom_for(size + kMinPage);
   return takes_own ? queue : device_.timelines().host();
 }
 
 Address GraphTable::grow(const Heap& heap, std::size_t size, std::size_t alignment, Timeline& queue,
                          const std::function<Address()>& allocate) {
-  const std::size_t rounded = round_up(size, size_step(alignment));
-  // Small blocks share a page.
-  std::size_t chunk_size = size <= kMinPage / 2 ? kMinPage : rounded;
-  if (pool_.supply().quota().headroom() < chunk_size) chunk_size = rounded;
+  const std::size_t chunk_size =
+      policy::graph_chunk_size(round_up(size, size_step(alignment)), core_.quota().headroom());
   Timeline& source = chunk_source(*heap, queue, chunk_size);
   const Extent chunk{pool_.allocate(chunk_size, alignment, source), chunk_size};
   if (chunk.address == 0) return 0;
@@ -147,9 +144,12 @@ Address GraphTable::grow(const Heap& heap, std::size_t size, std::size_t alignme
   pool_.set_tag(chunk.address, "graph memory");
   pool_.excuse_from_leaks(chunk.address);
   const std::optional<RegionMap::Region> region = RegionMap::find(chunk.address);
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   chunks_.emplace(chunk.address, Chunk{chunk, heap});
-  ScopeGuard listing([&] { chunks_.erase(chunk.address); });
+  ScopeGuard listing([&] {
+    assume_held(mutex_);
+    chunks_.erase(chunk.address);
+  });
   heap->add_chunk(chunk, region ? region->extent.address : chunk.address, source.now());
   listing.dismiss();
   allocating.dismiss();
@@ -157,12 +157,15 @@ Address GraphTable::grow(const Heap& heap, std::size_t size, std::size_t alignme
   return allocate();
 }
 
+// An entry whose free fails stays, for `retry`.
 template <typename Leaving>
-void GraphTable::give_back(Leaving& leaving) noexcept {
+void GraphTable::give_back(Leaving GraphTable::*member) noexcept {
   logging_failure("giving back a graph's memory", [&] {
-    std::unique_lock lock(mutex_);
     ScopeGuard trying([&] { has_failed_to_give_back_ = true; });
-    while (!leaving.empty()) {
+    for (;;) {
+      LockGuard lock(mutex_);
+      Leaving& leaving = this->*member;
+      if (leaving.empty()) break;
       // Under the lock, or `restore` could give its address to another block meanwhile.
       if (const Heap heap = heap_of(leaving.begin()->first)) {
         const Position host(device_.timelines().host());
@@ -173,30 +176,30 @@ void GraphTable::give_back(Leaving& leaving) noexcept {
       const FenceSet work = work_on(leaving.begin()->second);
       auto entry = leaving.extract(leaving.begin());
       lock.unlock();
-      const ScopeGuard taking([&] {
-        lock.lock();
+      ScopeGuard taking([&] {
+        const LockGuard relock(mutex_);
         leaving.insert(std::move(entry));
       });
-      if (!work.empty()) pool_.add_work(entry.key(), work);
+      if (!work.empty()) core_.add_work(pool_.block_at(entry.key()), work);
       pool_.deallocate_on_host(entry.key());
-      entry = {};
+      taking.dismiss();
     }
     trying.dismiss();
   });
 }
 
-void GraphTable::give_back_chunks() noexcept { give_back(leaving_chunks_); }
+void GraphTable::give_back_chunks() noexcept { give_back(&GraphTable::leaving_chunks_); }
 
 bool GraphTable::retry() noexcept {
   if (!has_failed_to_give_back_.exchange(false)) return false;
-  give_back(leaving_blocks_);
+  give_back(&GraphTable::leaving_blocks_);
   give_back_chunks();
   return !has_failed_to_give_back_;
 }
 
 void GraphTable::drop(CaptureId capture) noexcept {
-  const CaptureScope scope(device_.family());
-  std::unique_lock lock(mutex_);
+  const auto capturing = device_.family().note_capturing_call();
+  LockGuard lock(mutex_);
   const auto graph = graphs_.extract(capture);
   if (!graph) return;
   for (const Address block : graph.mapped().kept_blocks) {
@@ -212,14 +215,16 @@ void GraphTable::drop(CaptureId capture) noexcept {
   }
   is_in_use_ = !chunks_.empty() || !kept_.empty();
   lock.unlock();
-  give_back(leaving_blocks_);
+  give_back(&GraphTable::leaving_blocks_);
   give_back_chunks();
 }
 
 void GraphTable::shed_chunks(GraphHeap& heap, Extent within) noexcept {
   if (heap.holders != 0) return;
-  heap.take_empty_chunks(within,
-                         [this](Address chunk) { leaving_chunks_.insert(chunks_.extract(chunk)); });
+  heap.take_empty_chunks(within, [this](Address chunk) {
+    assume_held(mutex_);
+    leaving_chunks_.insert(chunks_.extract(chunk));
+  });
   is_in_use_ = !chunks_.empty() || !kept_.empty();
 }
 
@@ -230,19 +235,22 @@ FenceSet GraphTable::work_on(const Chunk& chunk) {
 }
 
 std::vector<Extent> GraphTable::live_blocks(const GraphHeap& heap) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return heap.live_blocks();
 }
 
 void GraphTable::restore(const Heap& heap, std::vector<Extent> blocks) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (heap->announcements != 0) {
     throw Failure(Failure::Cause::kInvalidArgument,
                   "graph memory cannot be restored while a capture is announced for it");
   }
   heap->restore(std::move(blocks), device_.timelines().host());
   // Blocks that other graphs keep may have gone, so those graphs keep all of it instead.
-  const auto is_here = [&](Address block) { return heap_of(block) == heap; };
+  const auto is_here = [&](Address block) {
+    assume_held(mutex_);
+    return heap_of(block) == heap;
+  };
   for (auto& [capture, graph] : graphs_) {
     if (std::erase_if(graph.kept_blocks, is_here) != 0 && graph.heaps.insert(heap).second) {
       ++heap->holders;
@@ -254,8 +262,161 @@ void GraphTable::restore(const Heap& heap, std::vector<Extent> blocks) {
 }
 
 std::vector<Extent> GraphTable::chunks(const GraphHeap& heap) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return heap.chunks();
+}
+
+Address GraphTable::allocate(const Heap& heap, std::size_t size, std::size_t alignment,
+                             Timeline& queue) {
+  const auto take = [&] { return heap->allocate(size, alignment, Position(queue)); };
+  LockGuard lock(mutex_);
+  Address address = take();
+  lock.unlock();
+  if (address == 0) address = grow(heap, size, alignment, queue, take);
+  if (address != 0 && core_.settings().zero_init) {
+    ScopeGuard allocating([&] { abandon(*heap, address); });
+    fill_with(std::byte{0}, queue.backend(), queue.queue(),
+              {address, round_up(size, kMinAlignment)});
+    record_use(address, queue);
+    allocating.dismiss();
+  }
+  return address;
+}
+
+Address GraphTable::allocate(Heap heap, std::size_t size, std::size_t alignment,
+                             CapturingQueue queue) {
+  const auto take = [&] {
+    assume_held(mutex_);
+    const Place place = require_place(queue);
+    // Even with a heap named, since that makes the capture's origin a witness of its end.
+    if (heap == nullptr || !place.graph.heaps.contains(heap)) {
+      Heap announced = announced_heap(place.position.capture());
+      if (heap == nullptr) heap = std::move(announced);
+    }
+    if (heap == nullptr) {
+      if (place.graph.own == nullptr) place.graph.own = std::make_shared<GraphHeap>();
+      heap = place.graph.own;
+    }
+    hold(place, heap);
+    return heap->allocate(size, alignment, place.position);
+  };
+  LockGuard lock(mutex_);
+  Address address = take();
+  lock.unlock();
+  if (address == 0) address = grow(heap, size, alignment, queue.earlier, take);
+  if (address != 0 && core_.settings().zero_init) {
+    ScopeGuard allocating([&] { abandon(*heap, address); });
+    fill_with(std::byte{0}, queue.earlier.backend(), queue.handle,
+              {address, round_up(size, kMinAlignment)});
+    const LockGuard relock(mutex_);
+    heap->note_work_at(address, require_place(queue).position);
+    allocating.dismiss();
+  }
+  return address;
+}
+
+// Its chunk awaits the capture's graph, or for memory that the program holds, the whole device.
+void GraphTable::abandon(GraphHeap& heap, Address address) {
+  const LockGuard lock(mutex_);
+  heap.abandon(address);
+}
+
+void GraphTable::deallocate(Address address, CapturingQueue queue) {
+  const auto capturing = device_.family().note_capturing_call();
+  LockGuard lock(mutex_);
+  const std::optional<Place> place = find_place(queue);
+  // Each launch may use a block from elsewhere again, whatever the free says.
+  const Heap heap = place ? heap_within(*place, address) : heap_of(address);
+  if (defer_free(address, [&] { return queue.earlier.now(); })) return;
+  if (heap == nullptr) {
+    add_work(address, queue.earlier.now());
+    lock.unlock();
+    return pool_.deallocate_on_host(address);
+  }
+  const Position position = place ? place->position : Position(device_.timelines().host());
+  heap->note_earlier_work(address, queue.earlier.now(), position.lineage());
+  shed_chunks(*heap, heap->deallocate(address, position));
+  lock.unlock();
+  give_back_chunks();
+}
+
+bool GraphTable::deallocate_locking(Address address, Timeline& queue) {
+  LockGuard lock(mutex_);
+  if (defer_free(address, [&] { return queue.cover(); })) return true;
+  const Heap heap = heap_of(address);
+  if (heap == nullptr) return false;
+  shed_chunks(*heap, heap->deallocate(address, Position(queue)));
+  lock.unlock();
+  give_back_chunks();
+  return true;
+}
+
+bool GraphTable::deallocate_again(Address address, Timeline& queue) {
+  const LockGuard lock(mutex_);
+  const Heap heap = heap_of(address);
+  if (heap != nullptr) heap->note_work_on_free_memory(queue.cover());
+  return heap != nullptr;
+}
+
+// False unless a graph keeps the block.
+bool GraphTable::defer_free(Address address, const std::function<Fence()>& cover) {
+  const auto kept = kept_.find(address);
+  if (kept == kept_.end()) return false;
+  if (kept->second.is_freed) throw_already_free(address);
+  add_work(address, cover());
+  kept->second.is_freed = true;
+  return true;
+}
+
+void GraphTable::add_work(Address address, Fence fence) {
+  if (const Heap heap = heap_of(address)) return heap->note_earlier_work(address, fence, nullptr);
+  FenceSet work;
+  work.add(fence);
+  core_.add_work(pool_.block_at(address), work);
+}
+
+void GraphTable::record_use(Address address, CapturingQueue queue) {
+  const LockGuard lock(mutex_);
+  const std::optional<Place> place = find_place(queue);
+  const bool is_within = place && heap_within(*place, address) != nullptr;
+  if (const Heap heap = heap_of(address)) {
+    heap->record_use(address, queue.earlier, is_within ? place->position.capture() : kNoCapture);
+  } else {
+    core_.add_user(pool_.block_at(address), queue.earlier);
+  }
+}
+
+bool GraphTable::record_use(Address address, Timeline& queue) {
+  if (!is_in_use_) return false;
+  const LockGuard lock(mutex_);
+  const Heap heap = heap_of(address);
+  if (heap != nullptr) heap->record_use(address, queue, kNoCapture);
+  return heap != nullptr;
+}
+
+std::shared_ptr<const void> GraphTable::lifetime_of(Address address) {
+  if (!is_in_use_) return nullptr;
+  const LockGuard lock(mutex_);
+  const Heap heap = heap_of(address);
+  return heap != nullptr ? heap->lifetime_of(address) : nullptr;
+}
+
+bool GraphTable::holds(Address address) {
+  if (!is_in_use_) return false;
+  const LockGuard lock(mutex_);
+  return heap_of(address) != nullptr;
+}
+
+std::optional<Extent> GraphTable::find_block(Address address) {
+  const LockGuard lock(mutex_);
+  const Heap heap = heap_of(address);
+  return heap != nullptr ? heap->find_block(address) : std::nullopt;
+}
+
+GraphTable::Heap GraphTable::heap_of(Address address) const {
+  const auto chunk =
+      find_containing(chunks_, address, [](const Chunk& one) { return one.extent.size; });
+  return chunk != chunks_.end() ? chunk->second.heap : nullptr;
 }
 
 }  // namespace streampool::engine

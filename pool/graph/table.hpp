@@ -5,17 +5,15 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <vector>
 
-#include "pool/device/device.hpp"
+#include "pool/base/mutex.hpp"
 #include "pool/graph/heap.hpp"
+#include "pool/stack/allocator_stack.hpp"
 
 namespace streampool::engine {
-
-class Pool;
 
 /// What one pool keeps for graphs: their heaps, and blocks from elsewhere that they use. A graph
 /// holds all the memory that its capture was told of, and the pool too, until the driver says that
@@ -24,7 +22,8 @@ class GraphTable {
  public:
   using Heap = std::shared_ptr<GraphHeap>;
 
-  GraphTable(Pool& pool, Device& device) : pool_(pool), device_(device) {}
+  explicit GraphTable(AllocatorStack& pool)
+      : pool_(pool), core_(pool.core()), device_(core_.device()) {}
 
   /// Memory for graphs to share. The caller holds it until `let_go`.
   static Heap open();
@@ -33,9 +32,9 @@ class GraphTable {
   void announce(const Heap& heap, CapturingQueue origin);
   void withdraw(const Heap& heap, QueueHandle origin);
 
-  // These two are as Pool::allocate.
+  // These two are as AllocatorStack::allocate, from which they take their chunks.
   Address allocate(const Heap& heap, std::size_t size, std::size_t alignment, Timeline& queue);
-  /// With a null `heap`, from the capture's own.
+  /// With a null `heap`, from the capture's own. The caller has noted the capturing call.
   Address allocate(Heap heap, std::size_t size, std::size_t alignment, CapturingQueue queue);
   // These two take any block of the pool.
   void deallocate(Address address, CapturingQueue queue);
@@ -89,17 +88,6 @@ class GraphTable {
     Position position;
     Timeline& queue;
   };
-  /// Keeps events for a whole device from voiding a capture that nobody has announced.
-  class CaptureScope {
-   public:
-    explicit CaptureScope(Family& family) : family_(family) { family_.count_capturing_calls(1); }
-    CaptureScope(const CaptureScope&) = delete;
-    CaptureScope& operator=(const CaptureScope&) = delete;
-    ~CaptureScope() { family_.count_capturing_calls(-1); }
-
-   private:
-    Family& family_;
-  };
 
   bool deallocate_locking(Address address, Timeline& queue);
   void abandon(GraphHeap& heap, Address address);
@@ -109,34 +97,34 @@ class GraphTable {
                const std::function<Address()>& allocate);
   void drop(CaptureId capture) noexcept;
   template <typename Leaving>
-  void give_back(Leaving& leaving) noexcept;
+  void give_back(Leaving GraphTable::*member) noexcept;
 
-  // These need the lock.
-  std::optional<Place> find_place(CapturingQueue queue);
-  Place require_place(CapturingQueue queue);
-  Heap heap_of(Address address) const;
-  Heap announced_heap(CaptureId capture);
+  std::optional<Place> find_place(CapturingQueue queue) SP_REQUIRES(mutex_);
+  Place require_place(CapturingQueue queue) SP_REQUIRES(mutex_);
+  Heap heap_of(Address address) const SP_REQUIRES(mutex_);
+  Heap announced_heap(CaptureId capture) SP_REQUIRES(mutex_);
   static void hold(const Place& place, const Heap& heap);
-  Heap heap_within(const Place& place, Address address);
-  bool defer_free(Address address, const std::function<Fence()>& cover);
-  void add_work(Address address, Fence fence);
-  void shed_chunks(GraphHeap& heap, Extent within) noexcept;
+  Heap heap_within(const Place& place, Address address) SP_REQUIRES(mutex_);
+  bool defer_free(Address address, const std::function<Fence()>& cover) SP_REQUIRES(mutex_);
+  void add_work(Address address, Fence fence) SP_REQUIRES(mutex_);
+  void shed_chunks(GraphHeap& heap, Extent within) noexcept SP_REQUIRES(mutex_);
   FenceSet work_on(const Chunk& chunk);
   static FenceSet work_on(const KeptBlock& /*block*/) { return {}; }
 
-  Pool& pool_;
+  AllocatorStack& pool_;
+  CachingAllocator& core_;
   Device& device_;
   /// Whether there is a chunk or a kept block.
   std::atomic<bool> is_in_use_{false};
 
-  std::mutex mutex_;
-  std::map<CaptureId, Graph> graphs_;
-  std::map<Address, Chunk> chunks_;
-  std::map<Address, KeptBlock> kept_;
-  std::vector<Announcement> announcements_;
+  Mutex mutex_;
+  std::map<CaptureId, Graph> graphs_ SP_GUARDED_BY(mutex_);
+  std::map<Address, Chunk> chunks_ SP_GUARDED_BY(mutex_);
+  std::map<Address, KeptBlock> kept_ SP_GUARDED_BY(mutex_);
+  std::vector<Announcement> announcements_ SP_GUARDED_BY(mutex_);
   // For the pool to take back once the lock has gone. Moving an entry here cannot fail.
-  std::map<Address, Chunk> leaving_chunks_;
-  std::map<Address, KeptBlock> leaving_blocks_;
+  std::map<Address, Chunk> leaving_chunks_ SP_GUARDED_BY(mutex_);
+  std::map<Address, KeptBlock> leaving_blocks_ SP_GUARDED_BY(mutex_);
   std::atomic<bool> has_failed_to_give_back_{false};
 };
 

@@ -6,13 +6,13 @@
 #include <span>
 
 #include "pool/heap/range.hpp"
+#include "pool/heap/region_map.hpp"
 #include "pool/order/timeline.hpp"
 #include "pool/policy/buckets.hpp"
 #include "pool/policy/request.hpp"
 
 namespace streampool::engine {
 
-class Owner;
 struct Slab;
 
 /// What a user is handed: a slot of a slab, or ranges of the heap.
@@ -38,11 +38,17 @@ struct alignas(64) Block {
   /// The Window::Id that `address` is in, or 0.
   std::uint32_t window = 0;
 
+  [[nodiscard]] Extent extent() const { return {address, size}; }
   [[nodiscard]] bool is_small() const { return size <= kMaxSmallSize; }
 };
 static_assert(sizeof(Block) == 64);
 
-/// Equal slots for one bucket.
+/// Whether `block`, which may be null, is a live block of that pool's and starts at `address`.
+inline bool is_live_at(const Block* block, Address address, const Owner& owner) {
+  return block != nullptr && block->address == address && block->is_live && block->owner == &owner;
+}
+
+/// A range of the heap that is cut into equal slots, for the small blocks of one bucket.
 struct Slab {
   explicit Slab(std::size_t slot_count) : slots(new Block[slot_count], slot_count) {}
   Slab(const Slab&) = delete;

@@ -10,7 +10,7 @@
 
 namespace streampool::engine {
 
-/// One queue's latest frees. Merging spreads a fence over a whole hole; this tells, when it
+/// One queue's latest frees. A merged hole has one fence for all of it; this tells, when it
 /// matters, which parts of the hole the queue's unfinished work can really touch.
 class FreeLog {
  public:

@@ -1,9 +1,11 @@
 #include "pool/heap/heap.hpp"
 
 #include <algorithm>
+#include <cassert>
 #include <tuple>
 #include <utility>
 
+#include "pool/base/invariant.hpp"
 #include "pool/base/scope_guard.hpp"
 
 namespace streampool::engine {
@@ -33,10 +35,10 @@ Extent place(Layout layout, Address from) {
 void Heap::add_queue(Timeline& queue) {
   if (queue.slot() >= pending_.size()) pending_.resize(queue.slot() + 1);
   listed_.reserve(pending_.capacity());
-  std::unique_ptr<PendingRanges>& holding = pending_[queue.slot()];
-  if (holding != nullptr) return;
-  // One holding is the whole device's.
-  holding = std::make_unique<PendingRanges>(queue, queue_count_ > kManyQueues);
+  std::unique_ptr<PendingRanges>& pending = pending_[queue.slot()];
+  if (pending != nullptr) return;
+  // The count includes the whole device, which makes up for this queue.
+  pending = std::make_unique<PendingRanges>(queue, policy::has_many_queues(queue_count_));
   ++queue_count_;
 }
 
@@ -59,8 +61,8 @@ Range* Heap::smallest_of_at_least(std::size_t size, const Timeline& queue) {
   // a framework's block off its own memory altogether.
   Range* start = range;
   while (is_free_for(start->below, filter)) start = start->below;
-  const bool is_frameworks_own = range->fence.timeline != nullptr && filter.queue().is_framework();
-  if (!is_frameworks_own || range->address - start->address < layout.size) range = start;
+  const bool is_own_memory = range->fence.timeline != nullptr && filter.queue().is_framework();
+  if (!is_own_memory || range->address - start->address < layout.size) range = start;
   const Extent extent = place(layout, range->address);
   while (range->end() <= extent.address) range = range->above;
   return take_at(range, extent, filter);
@@ -69,9 +71,9 @@ Range* Heap::smallest_of_at_least(std::size_t size, const Timeline& queue) {
 template <typename Visit>
 void Heap::for_each_free(const ReuseFilter& filter, Visit visit) const {
   ready_.for_each(visit);
-  for (const PendingRanges* holding : listed_) {
-    if (!filter.accepts({holding->queue, holding->oldest})) continue;
-    holding->index.for_each([&](Range* range) {
+  for (const PendingRanges* pending : listed_) {
+    if (!filter.accepts({pending->queue, pending->oldest})) continue;
+    pending->index.for_each([&](Range* range) {
       if (filter.accepts(range->fence)) visit(range);
     });
   }
@@ -79,7 +81,7 @@ void Heap::for_each_free(const ReuseFilter& filter, Visit visit) const {
 
 Range* Heap::take_any_fit(Layout layout, ReuseFilter& filter) {
   if (!filter.reaches_others() && !filter.queue().is_device_wide()) {
-    // Ranges of one sort never touch, so then only a single range can do.
+    // Ready ranges never touch, nor do those of one queue, so then only a single range can do.
     const SizeIndex& own = index_of(&filter.queue());
     if (own.bytes() == 0 && !ready_.has_fit(layout.size)) return nullptr;
     if (ready_.bytes() == 0 && !own.has_fit(layout.size)) return nullptr;
@@ -137,6 +139,7 @@ inline void Heap::list(Range* range) noexcept {
 }
 
 inline void Heap::unlist(Range* range) noexcept {
+  assert(is_free(range));
   --free_range_count_;
   index_of(range->fence.timeline).erase(range);
   if (range->region != 0) regions_[range->region - 1].erase(range);
@@ -151,8 +154,8 @@ Range* Heap::take_at(Range* first, Extent extent, ReuseFilter& filter) {
 
 void Heap::for_each_finished(const std::function<void(Range*)>& visit) const {
   ready_.for_each(std::cref(visit));
-  for (const PendingRanges* holding : listed_) {
-    holding->index.for_each([&](Range* range) {
+  for (const PendingRanges* pending : listed_) {
+    pending->index.for_each([&](Range* range) {
       if (range->fence.is_finished()) visit(range);
     });
   }
@@ -186,6 +189,7 @@ Range* Heap::cut(Range* first, Extent extent, Inherit inherit) {
 }
 
 [[gnu::flatten]] void Heap::give(Range* range, Fence fence) noexcept {
+  assert(range->state == State::kTaken);
   taken_bytes_ -= range->size;
   if (fence.timeline != nullptr) {
     pending_[fence.timeline->slot()]->log.add(range->extent(), fence.epoch);
@@ -220,11 +224,11 @@ void Heap::merge_and_list(Range* range, Fence fence) noexcept {
   list(range);
 
   if (fence.timeline == nullptr) return;
-  PendingRanges& holding = *pending_[fence.timeline->slot()];
-  holding.oldest = std::min(holding.oldest, fence.epoch);
-  if (!holding.is_listed) {
-    holding.is_listed = true;
-    listed_.push_back(&holding);
+  PendingRanges& pending = *pending_[fence.timeline->slot()];
+  pending.oldest = std::min(pending.oldest, fence.epoch);
+  if (!pending.is_listed) {
+    pending.is_listed = true;
+    listed_.push_back(&pending);
   }
 }
 
@@ -232,13 +236,13 @@ void Heap::settle(Merging merging) noexcept {
   merging_ = merging;
   // Merging may change any list, so it comes after the walk.
   Range* settled = nullptr;
-  for (PendingRanges* holding : listed_) {
-    const Epoch finished = holding->queue->finished();
-    if (holding->oldest > finished) continue;
-    holding->oldest = std::numeric_limits<Epoch>::max();
-    holding->index.for_each([&](Range* range) {
+  for (PendingRanges* pending : listed_) {
+    const Epoch finished = pending->queue->finished();
+    if (pending->oldest > finished) continue;
+    pending->oldest = std::numeric_limits<Epoch>::max();
+    pending->index.for_each([&](Range* range) {
       if (range->fence.epoch > finished) {
-        holding->oldest = std::min(holding->oldest, range->fence.epoch);
+        pending->oldest = std::min(pending->oldest, range->fence.epoch);
         return;
       }
       unlist(range);
@@ -247,29 +251,29 @@ void Heap::settle(Merging merging) noexcept {
     });
   }
   while (settled != nullptr) merge_and_list(std::exchange(settled, settled->next), {});
-  std::erase_if(listed_, [](PendingRanges* holding) {
-    holding->is_listed = holding->index.bytes() != 0;
-    return !holding->is_listed;
+  std::erase_if(listed_, [](PendingRanges* pending) {
+    pending->is_listed = pending->index.bytes() != 0;
+    return !pending->is_listed;
   });
 }
 
 void Heap::narrow_fences() {
-  for (PendingRanges* holding : listed_) {
-    const auto freed = holding->log.freed_after(holding->queue->finished());
+  for (PendingRanges* pending : listed_) {
+    const auto freed = pending->log.freed_after(pending->queue->finished());
     if (!freed) continue;
     std::vector<Range*> ranges;
-    holding->index.for_each([&](Range* range) { ranges.push_back(range); });
-    for (Range* range : ranges) shed_outside(range, *freed);
+    pending->index.for_each([&](Range* range) { ranges.push_back(range); });
+    for (Range* range : ranges) make_ready_outside(range, *freed);
   }
 }
 
 // Makes ready all of `range` that is not in `freed`, which is sorted by address.
-void Heap::shed_outside(Range* range, const std::vector<Extent>& freed) {
+void Heap::make_ready_outside(Range* range, const std::vector<Extent>& freed) {
   const Merging merging = std::exchange(merging_, Merging::kExact);
   const ScopeGuard restoring([&] { merging_ = merging; });
   const Address end = range->end();
   Address clean = range->address;
-  const auto shed_up_to = [&](Address boundary) {
+  const auto make_ready_up_to = [&](Address boundary) {
     if (clean >= boundary) return;
     Range* const part = take_finished(range, {clean, boundary - clean});
     range = part->above;
@@ -277,17 +281,17 @@ void Heap::shed_outside(Range* range, const std::vector<Extent>& freed) {
   };
   for (const Extent extent : freed) {
     if (extent.address >= end) break;
-    shed_up_to(extent.address);
+    make_ready_up_to(extent.address);
     clean = std::max(clean, extent.end());
   }
-  shed_up_to(end);
+  make_ready_up_to(end);
 }
 
 void Heap::for_each_free_part(const std::function<void(Extent, Fence)>& visit) const {
   ready_.for_each([&](const Range* range) { visit(range->extent(), {}); });
-  for (const PendingRanges* holding : listed_) {
-    const auto freed = holding->log.freed_after(holding->queue->finished());
-    holding->index.for_each([&](const Range* range) {
+  for (const PendingRanges* pending : listed_) {
+    const auto freed = pending->log.freed_after(pending->queue->finished());
+    pending->index.for_each([&](const Range* range) {
       if (!freed) return visit(range->extent(), range->fence);
       Address done = range->address;
       const auto visit_up_to = [&](Address boundary, Fence fence) {
@@ -306,16 +310,16 @@ void Heap::for_each_free_part(const std::function<void(Extent, Fence)>& visit) c
 
 std::size_t Heap::fenced_bytes(const Timeline* except) const {
   std::size_t bytes = 0;
-  for (const PendingRanges* holding : listed_) {
-    if (holding->queue != except) bytes += holding->index.bytes();
+  for (const PendingRanges* pending : listed_) {
+    if (pending->queue != except) bytes += pending->index.bytes();
   }
   return bytes;
 }
 
 std::size_t Heap::whole_device_bytes() const {
   std::size_t bytes = 0;
-  for (const PendingRanges* holding : listed_) {
-    if (holding->queue->is_whole_device()) bytes += holding->index.bytes();
+  for (const PendingRanges* pending : listed_) {
+    if (pending->queue->is_whole_device()) bytes += pending->index.bytes();
   }
   return bytes;
 }
@@ -383,6 +387,7 @@ void Heap::make_gap(Range* range) noexcept {
 
 // Returns the upper part, which has the same state and fence and is in no list.
 Range* Heap::split(Range* range, Address boundary) noexcept {
+  assert(range->address < boundary && boundary < range->end());
   Range* const upper = records_.take();
   upper->address = boundary;
   upper->size = range->end() - boundary;
@@ -403,6 +408,38 @@ void Heap::absorb_above(Range* range) noexcept {
   range->above = upper->above;
   if (range->above != nullptr) range->above->below = range;
   records_.give(upper);
+}
+
+void Heap::check_invariants() const {
+  std::size_t bytes = 0;
+  std::size_t count = 0;
+  const auto check_links = [](const Range& range) {
+    check_invariant(range.size != 0, "no range is empty");
+    check_invariant(range.above == nullptr ||
+                        (range.above->below == &range && range.above->address == range.end()),
+                    "neighbours touch, and point to each other");
+  };
+  const auto check_index = [&](const SizeIndex& index, const PendingRanges* pending) {
+    index.for_each([&](const Range* range) {
+      check_links(*range);
+      check_invariant(is_free(range), "only free ranges are indexed");
+      const Fence fence = range->fence;
+      check_invariant(pending == nullptr
+                          ? fence.timeline == nullptr
+                          : fence.timeline == pending->queue && fence.epoch >= pending->oldest,
+                      "a range is indexed under its fence");
+      check_invariant(
+          pending != nullptr || !is_free(range->above) || range->above->fence.timeline != nullptr,
+          "ready neighbours have merged");
+      bytes += range->size;
+      ++count;
+    });
+  };
+  check_index(ready_, nullptr);
+  for (const PendingRanges* pending : listed_) check_index(pending->index, pending);
+  check_invariant(bytes == free_bytes() && count == free_range_count_,
+                  "all free memory is indexed");
+  for (const Range* gap = gaps_.front(); gap != nullptr; gap = gap->next) check_links(*gap);
 }
 
 }  // namespace streampool::engine

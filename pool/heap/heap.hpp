@@ -16,22 +16,18 @@
 #include "pool/heap/range.hpp"
 #include "pool/heap/size_index.hpp"
 #include "pool/order/reuse_filter.hpp"
-#include "pool/policy/request.hpp"
+#include "pool/policy/policy.hpp"
 
 namespace streampool::engine {
 
-/// More queues than this are a crowd, in which a pool gives up a little of its footprint so that
-/// neither a call's time nor the bookkeeping follows their number.
-inline constexpr std::size_t kManyQueues = 64;
-
 /// Best-fit placement over regions of addresses. It makes no driver call and has no lock.
 ///
-/// A free range is ready, or carries one queue's fence. Neighbours with fences of different queues
-/// never merge, but a block may span ranges of several sorts.
+/// A free range is ready, or pending under one timeline's fence. Neighbours on one timeline merge
+/// and take the newer fence. Those on different ones stay apart, but a block may span them.
 class Heap {
  public:
   enum class Merging : std::uint8_t {
-    /// A fence spreads to ready neighbours, so that best fit sees each hole whole.
+    /// A pending range also absorbs ready neighbours, so that best fit sees each hole whole.
     kAbsorbReady,
     /// A busy queue holds back no more than it freed.
     kExact,
@@ -58,7 +54,7 @@ class Heap {
 
   /// Makes ready the ranges whose fences have finished. `merging` holds from now on.
   void settle(Merging merging) noexcept;
-  /// Makes ready the parts of ranges that have an unfinished fence only by merging. Slow.
+  /// Makes ready the parts of pending ranges that no unfinished free has touched. Slow.
   void narrow_fences();
   [[nodiscard]] Merging merging() const { return merging_; }
 
@@ -97,12 +93,16 @@ class Heap {
   /// Those whose fence is device-wide, and no queue's own.
   [[nodiscard]] std::size_t whole_device_bytes() const;
 
+  void check_invariants() const;
+
  private:
   /// The free ranges that carry one queue's fences.
   struct PendingRanges {
-    /// In a crowd each queue holds little, and fences do not spread to ready ranges.
-    PendingRanges(Timeline& holder, bool is_in_crowd)
-        : index(/*is_coarse=*/is_in_crowd), log(is_in_crowd ? 8 : 128), queue(&holder) {}
+    /// Among many queues each holds little, so a coarser index and a shorter log will do.
+    PendingRanges(Timeline& timeline, bool is_among_many)
+        : index(/*is_coarse=*/is_among_many),
+          log(is_among_many ? policy::kFreeLogLengthAmongMany : policy::kFreeLogLength),
+          queue(&timeline) {}
 
     SizeIndex index;
     FreeLog log;
@@ -118,7 +118,7 @@ class Heap {
   template <typename Visit>
   void for_each_free(const ReuseFilter& filter, Visit visit) const;
   Range* smallest_of_at_least(std::size_t size, const Timeline& queue);
-  void shed_outside(Range* range, const std::vector<Extent>& freed);
+  void make_ready_outside(Range* range, const std::vector<Extent>& freed);
   void list(Range* range) noexcept;
   void unlist(Range* range) noexcept;
   void merge_and_list(Range* range, Fence fence) noexcept;

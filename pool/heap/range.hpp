@@ -8,8 +8,8 @@
 
 namespace streampool::engine {
 
-/// A stretch of the heap. Ownership and fences belong to ranges, whatever address a block uses to
-/// reach them.
+/// A run of addresses in the heap. Ownership and fences belong to ranges, whatever address a block
+/// uses to reach them.
 struct Range {
   enum class State : std::uint8_t {
     kFree,

@@ -1,9 +1,8 @@
 #include "pool/heap/region_map.hpp"
+#include "pool/base/mutex.hpp"
 
 #include <iterator>
 #include <map>
-#include <mutex>
-#include <shared_mutex>
 
 #include "pool/base/fork.hpp"
 
@@ -18,11 +17,11 @@ struct Entry {
 };
 
 struct Regions {
-  std::shared_mutex mutex;
-  std::map<Address, Entry> by_start;
+  SharedMutex mutex;
+  std::map<Address, Entry> by_start SP_GUARDED_BY(mutex);
 
   /// The first that ends above `address`.
-  auto first_after(Address address) {
+  auto first_after(Address address) SP_REQUIRES_SHARED(mutex) {
     const auto above = by_start.upper_bound(address);
     if (above == by_start.begin()) return above;
     const auto below = std::prev(above);
@@ -36,14 +35,14 @@ Regions& regions() { return one_per_process<Regions>(); }
 
 void RegionMap::add(Extent extent, Owner& owner) {
   Regions& all = regions();
-  const std::lock_guard lock(all.mutex);
+  const LockGuard lock(all.mutex);
   all.by_start.erase(all.first_after(extent.address), all.by_start.lower_bound(extent.end()));
   all.by_start.emplace(extent.address, Entry{extent.size, &owner});
 }
 
 Extent RegionMap::add_shadow(std::size_t size, Owner& owner) {
   Regions& all = regions();
-  const std::lock_guard lock(all.mutex);
+  const LockGuard lock(all.mutex);
   // The lowest that fit, since BlockMap keeps the entries of all that were ever used.
   Extent shadow{kFirstShadow, size};
   for (auto next = all.by_start.lower_bound(kFirstShadow);
@@ -56,14 +55,14 @@ Extent RegionMap::add_shadow(std::size_t size, Owner& owner) {
 
 void RegionMap::remove(Address start, const Owner& owner) noexcept {
   Regions& all = regions();
-  const std::lock_guard lock(all.mutex);
+  const LockGuard lock(all.mutex);
   const auto found = all.by_start.find(start);
   if (found != all.by_start.end() && found->second.owner == &owner) all.by_start.erase(found);
 }
 
 std::optional<RegionMap::Region> RegionMap::find(Address address) {
   Regions& all = regions();
-  const std::shared_lock lock(all.mutex);
+  const ReaderGuard lock(all.mutex);
   const auto found = all.first_after(address);
   if (found == all.by_start.end() || found->first > address) return std::nullopt;
   const auto [size, owner] = found->second;

@@ -4,7 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "pool/provider/backend.hpp"
+#include "pool/base/interface.hpp"
+#include "pool/base/units.hpp"
 
 namespace streampool::engine {
 

@@ -10,6 +10,7 @@
 #include "pool/base/linked_list.hpp"
 #include "pool/base/units.hpp"
 #include "pool/heap/range.hpp"
+#include "pool/policy/tuning.hpp"
 
 namespace streampool::engine {
 
@@ -54,7 +55,7 @@ class SizeIndex {
     if (used_bins_[bin / 64] == 0) used_words_ &= ~bit(bin / 64);
   }
 
-  /// The smallest range of at least `size`. In a crowded bin it looks at the first few only, and
+  /// The smallest range of at least `size`. In a long bin it looks at the first few only, and
   /// so may settle for a larger range, or find none.
   [[nodiscard]] Range* best_fit(std::size_t size) const {
     const std::size_t bin = bin_of(size) >> coarseness_;
@@ -85,7 +86,6 @@ class SizeIndex {
 
  private:
   static constexpr std::size_t kStepBits = 4;
-  static constexpr int kScanLimit = 8;
 
   static constexpr std::uint64_t bit(std::size_t position) { return std::uint64_t{1} << position; }
 
@@ -104,7 +104,8 @@ class SizeIndex {
   [[nodiscard]] Range* best_in(std::size_t bin, std::size_t size) const {
     Range* best = nullptr;
     Range* range = bins_[bin].front();
-    for (int seen = 0; range != nullptr && seen < kScanLimit; range = range->next, ++seen) {
+    for (int seen = 0; range != nullptr && seen < policy::kRangesScannedPerBin;
+         range = range->next, ++seen) {
       if (range->size >= size && (best == nullptr || is_better(*range, *best))) best = range;
     }
     return best;

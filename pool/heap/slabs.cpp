@@ -2,15 +2,18 @@
 
 #include <algorithm>
 #include <bit>
+#include <cassert>
 #include <cstdint>
 #include <utility>
 
+#include "pool/base/invariant.hpp"
 #include "pool/heap/block_map.hpp"
 
 namespace streampool::engine {
 namespace {
 
 void mark_free(Slab& slab, std::size_t index) {
+  assert(!slab.is_free(index));
   slab.free_slots[index / 64] |= std::uint64_t{1} << (index % 64);
   ++slab.free_count;
 }
@@ -74,10 +77,10 @@ void Slabs::add(std::unique_ptr<Slab> slab, Range* range, Fence fence) noexcept 
 }
 
 Block* Slabs::take(BucketIndex bucket, std::size_t count, ReuseFilter& filter,
-                   std::size_t patience) {
+                   std::size_t max_slabs) {
   LinkedList<Slab>& list = with_room_[bucket];
   const Slab* first_refused = nullptr;
-  for (; list.front() != first_refused && patience > 0; --patience) {
+  for (; list.front() != first_refused && max_slabs > 0; --max_slabs) {
     Slab* const slab = list.front();
     if (!filter.accepts(slab->fence)) {
       // To the back, so that the next call looks at others.
@@ -115,7 +118,8 @@ void Slabs::for_each(bool with_full, const std::function<void(const Slab&)>& vis
   if (with_full) visit_all(full_);
 }
 
-std::unique_ptr<Slab> Slabs::take_back(Block& slot) noexcept {
+std::unique_ptr<Slab> Slabs::put(Block& slot) noexcept {
+  assert(can_put(slot));
   Slab& slab = *slot.slab;
   if (slab.fence.timeline == slot.fence.timeline) {
     slab.fence.epoch = std::max(slab.fence.epoch, slot.fence.epoch);
@@ -138,6 +142,20 @@ void Slabs::dismantle_empty(const std::function<void(const Slab&)>& on_each) noe
       Slab* const slab = std::exchange(next, next->next);
       if (slab->free_count == slab->slots.size()) on_each(*dismantle(list, slab));
     }
+  }
+}
+
+void Slabs::check_invariants() const {
+  for_each(/*with_full=*/true, [](const Slab& slab) {
+    int free_count = 0;
+    for (const std::uint64_t word : slab.free_slots) free_count += std::popcount(word);
+    check_invariant(free_count == slab.free_count, "a slab counts its free slots");
+    check_invariant(slab.range->state == Range::State::kTaken, "a slab holds its range");
+    check_invariant(BlockMap::find(slab.extent.address) == slab.slots.data(),
+                    "a slab is in the map");
+  });
+  for (const Slab* slab = full_.front(); slab != nullptr; slab = slab->next) {
+    check_invariant(slab->free_count == 0, "a slab with a free slot is listed under its bucket");
   }
 }
 

@@ -25,8 +25,8 @@ class Slabs {
   void add(std::unique_ptr<Slab> slab, Range* range, Fence fence) noexcept;
 
   /// Up to `count` slots, joined by `next`, from one slab that `filter` accepts. It gives up after
-  /// `patience` slabs.
-  Block* take(BucketIndex bucket, std::size_t count, ReuseFilter& filter, std::size_t patience);
+  /// `max_slabs` slabs.
+  Block* take(BucketIndex bucket, std::size_t count, ReuseFilter& filter, std::size_t max_slabs);
 
   /// The bytes of all slots that have ever been taken.
   [[nodiscard]] std::size_t turnover() const { return turnover_; }
@@ -37,14 +37,16 @@ class Slabs {
   void for_each(bool with_full, const std::function<void(const Slab&)>& visit) const;
 
   /// Whether the slab's one fence can stand for the slot's too.
-  static bool can_take_back(const Block& slot) {
+  static bool can_put(const Block& slot) {
     const Fence held = slot.slab->fence;
     return held.timeline == slot.fence.timeline || held.is_finished() || slot.fence.is_finished();
   }
   /// Returns the slab if that leaves it empty. In their own zone empty slabs stay, so that work
   /// that repeats needs no more of them after its first round.
-  std::unique_ptr<Slab> take_back(Block& slot) noexcept;
+  std::unique_ptr<Slab> put(Block& slot) noexcept;
   void dismantle_empty(const std::function<void(const Slab&)>& on_each) noexcept;
+
+  void check_invariants() const;
 
  private:
   std::array<LinkedList<Slab>, kBucketCount> with_room_;

@@ -33,31 +33,33 @@ class Windows {
  public:
   /// `size` is that of the request for which it was made.
   Window& add(Extent reservation, std::vector<Extent> pieces, std::size_t size);
-  void remove(const Window& window) noexcept;
 
   /// A window whose first `size` bytes `filter` may take from the heap.
   Window* find(std::size_t size, const Heap& heap, const ReuseFilter& filter);
   void enter(Window& window) noexcept;
   void leave(Window::Id id, Fence fence) noexcept;
 
-  /// `visit` may remove the window that it is given.
-  template <typename Visit>
-  void for_each(Visit visit) {
-    for (const std::unique_ptr<Window>& window : by_id_) {
-      if (window != nullptr) visit(*window);
-    }
-  }
+  /// Addresses that the caller is to unmap.
+  struct Closed {
+    Extent mapped;
+    /// Empty if the rest of the window stays.
+    Extent reservation;
+  };
+  /// Down to `bound`, least recently used first. One that work may still go through stays.
+  std::vector<Closed> evict(policy::WindowUsage bound);
+  /// Cuts each window short at the first of these pages, which are sorted and which no queue uses.
+  std::vector<Closed> cut_at(const std::vector<Extent>& pages);
 
-  [[nodiscard]] std::size_t count() const { return count_; }
-  [[nodiscard]] std::size_t address_bytes() const { return address_bytes_; }
+  [[nodiscard]] policy::WindowUsage usage() const { return usage_; }
 
  private:
+  void remove(const Window& window) noexcept;
+
   std::vector<std::unique_ptr<Window>> by_id_;
   /// For each of SizeIndex's bins, the windows that have served it, earliest first. Work that
   /// repeats finds its window here, and the same one each time, so it soon needs no new ones.
   std::vector<std::vector<Window*>> by_bin_;
-  std::size_t count_ = 0;
-  std::size_t address_bytes_ = 0;
+  policy::WindowUsage usage_;
   std::uint64_t uses_ = 0;
 };
 

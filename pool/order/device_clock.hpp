@@ -4,11 +4,11 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <vector>
 
+#include "pool/base/mutex.hpp"
+#include "pool/order/epoch.hpp"
 #include "pool/order/family.hpp"
-#include "pool/order/fence.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::engine {
@@ -32,7 +32,7 @@ class DeviceClock {
   ~DeviceClock();
 
   /// For a timeline that has no fences yet, and lasts as long as the clock.
-  void add(Timeline& timeline);
+  void add(EpochCounters& timeline);
 
   /// Makes sure that `epoch` can finish, if `event` allows.
   void close(Epoch epoch, DeviceEvent event);
@@ -50,33 +50,32 @@ class DeviceClock {
  private:
   struct EpochEvent {
     Epoch epoch = 0;
-    EventHandle event = EventHandle::kNone;
+    EventHandle handle = EventHandle::kNone;
   };
 
   [[nodiscard]] bool is_event_harmless() const;
   Epoch open_epoch();
-  void record_or_log(Epoch epoch);
-  void record(Epoch epoch);
+  void record_or_log(Epoch epoch) SP_REQUIRES(recording_);
+  void record(Epoch epoch) SP_REQUIRES(recording_);
 
-  // These need `mutex_`.
-  Epoch advance();
-  void poll_locked();
-  void finish(Epoch epoch);
+  Epoch advance() SP_REQUIRES(mutex_);
+  void poll_locked() SP_REQUIRES(mutex_);
+  void finish(Epoch epoch) SP_REQUIRES(mutex_);
 
   QueueProvider& queues_;
   Family& family_;
   std::atomic<bool> is_in_use_{false};
   /// Held from the check for captures until the event is recorded, and so across a call that may
   /// wait for the device. It is locked before `mutex_`.
-  std::mutex recording_;
+  Mutex recording_;
 
-  std::mutex mutex_;
-  std::vector<Timeline*> timelines_;
-  Epoch open_ = 1;
-  Epoch finished_ = 0;
+  Mutex mutex_;
+  std::vector<EpochCounters*> timelines_ SP_GUARDED_BY(mutex_);
+  Epoch open_ SP_GUARDED_BY(mutex_) = 1;
+  Epoch finished_ SP_GUARDED_BY(mutex_) = 0;
   /// Unfinished, and oldest first.
-  std::array<EpochEvent, 32> marks_;
-  std::size_t mark_count_ = 0;
+  std::array<EpochEvent, 32> events_ SP_GUARDED_BY(mutex_);
+  std::size_t event_count_ SP_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace streampool::engine

@@ -6,14 +6,15 @@
 
 #include "pool/base/fork.hpp"
 #include "pool/base/pool_group.hpp"
+#include "pool/base/scope_guard.hpp"
 
 namespace streampool::engine {
 
-/// What devices have in common if they share host memory and events. A pool may carry the fences
+/// Devices that share host memory and events. A pool may carry the fences
 /// of any queue of its family.
 class Family {
  public:
-  Family() { has_any_been_made_ = true; }
+  Family();
 
   [[nodiscard]] bool is_inherited() const { return origin_.is_inherited(); }
   static bool are_any_inherited() {
@@ -45,7 +46,11 @@ class Family {
   [[nodiscard]] bool is_capture_known() const {
     return is_capture_announced() || capturing_calls_ != 0;
   }
-  void count_capturing_calls(int change) { capturing_calls_ += change; }
+  /// Lasts for such a call, whose capture nobody may have announced.
+  [[nodiscard]] auto note_capturing_call() {
+    ++capturing_calls_;
+    return ScopeGuard([this] { --capturing_calls_; });
+  }
   /// Whether the program has ever been seen to. Another such capture may be under way at any time.
   [[nodiscard]] bool captures_unannounced() const { return captures_unannounced_; }
   void note_unannounced_capture() { captures_unannounced_ = true; }
@@ -61,9 +66,7 @@ class Family {
   static bool is_warm_path_disabled() {
     return warm_path_blockers_.load(std::memory_order_relaxed) != 0;
   }
-  static void note_fork_in_child() {
-    warm_path_blockers_ = has_any_been_made_ ? kSomeAreInherited : 0;
-  }
+  static void note_fork_in_child();
 
  private:
   static constexpr int kSomeAreInherited = 1 << 30;
@@ -77,7 +80,6 @@ class Family {
   std::atomic<bool> captures_unannounced_{false};
   std::atomic<std::uint64_t> graph_count_{0};
   std::atomic<std::uint64_t> dropped_graph_count_{0};
-  static inline constinit std::atomic<bool> has_any_been_made_{false};
   /// The count of announced captures, and kSomeAreInherited.
   alignas(128) static inline constinit std::atomic<int> warm_path_blockers_{0};
 };

@@ -2,18 +2,17 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <vector>
+
+#include "pool/order/epoch.hpp"
 
 namespace streampool::engine {
 
 class Timeline;
 
-/// A stretch of one queue's work. Epochs only count up, and epoch 0 is always finished.
-using Epoch = std::uint64_t;
-
-/// Work that may still touch some memory: one queue's, up to the end of an epoch.
+/// The end of an epoch on one timeline. Free memory carries the fence that covers all work that may
+/// still touch it. A null fence is finished.
 struct Fence {
   Timeline* timeline = nullptr;
   Epoch epoch = 0;
@@ -26,7 +25,7 @@ struct Fence {
   }
 };
 
-/// The newest unfinished fence of each of some queues.
+/// Fences of several timelines: the newest of each, unless it had finished when it was added.
 class FenceSet {
  public:
   void reserve(std::size_t queues) { fences_.reserve(queues); }
@@ -41,6 +40,10 @@ class FenceSet {
     }
   }
 
+  void add(const FenceSet& others) {
+    for (const Fence fence : others.fences_) add(fence);
+  }
+
   void drop_finished() {
     std::erase_if(fences_, [](Fence fence) { return fence.is_finished(); });
   }
@@ -50,6 +53,7 @@ class FenceSet {
     const auto found = std::ranges::find_if_not(fences_, &Fence::is_finished);
     return found != fences_.end() ? *found : Fence{};
   }
+  [[nodiscard]] bool are_finished() const { return any_unfinished().timeline == nullptr; }
   [[nodiscard]] bool covers(Fence fence) const {
     const auto place = fences_.begin() + place_of(fence.timeline);
     return place != fences_.end() && place->timeline == fence.timeline &&

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "pool/policy/tuning.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::engine {
@@ -17,15 +18,13 @@ class PollDeadline {
   bool pause(std::chrono::nanoseconds limit = std::chrono::nanoseconds::max()) {
     const std::chrono::nanoseconds waited = queues_.now() - start_;
     const std::chrono::nanoseconds left = std::min(limit, limit_) - waited;
-    if (left < kShortestPause) return false;
-    queues_.pause(std::clamp(waited, kShortestPause, std::min(kLongestPause, left)));
+    if (left < policy::kShortestPause) return false;
+    queues_.pause(
+        std::clamp(waited, policy::kShortestPause, std::min(policy::kLongestPause, left)));
     return true;
   }
 
  private:
-  static constexpr std::chrono::nanoseconds kShortestPause = std::chrono::microseconds(20);
-  static constexpr std::chrono::nanoseconds kLongestPause = std::chrono::milliseconds(2);
-
   QueueProvider& queues_;
   const std::chrono::nanoseconds limit_;
   const std::chrono::nanoseconds start_ = queues_.now();

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 
 #include "pool/base/spin_lock.hpp"
@@ -91,7 +90,7 @@ class alignas(64) Timeline {
   }
 
   /// Covers the work that a queue that is not eager holds now, with no driver call.
-  Fence now() { return {this, open_.load()}; }
+  Fence now() { return {this, epochs_.open.load()}; }
   /// Covers the same with an event, on which other queues may wait. For a call that passed this
   /// queue, promised or not. On a device-wide timeline it is `now`.
   Fence close();
@@ -133,8 +132,8 @@ class alignas(64) Timeline {
   void poll();
   /// Whether the queue has done all its work, or if it is eager, all up to its last event.
   bool is_idle();
-  [[nodiscard]] Epoch finished() const { return finished_.load(std::memory_order_acquire); }
-  [[nodiscard]] bool is_drained() const { return finished() + 1 == open_.load(); }
+  [[nodiscard]] Epoch finished() const { return epochs_.finished.load(std::memory_order_acquire); }
+  [[nodiscard]] bool is_drained() const { return finished() + 1 == epochs_.open.load(); }
 
   [[nodiscard]] bool can_wait_for(Epoch epoch) const {
     return epoch <= waitable_.load(std::memory_order_acquire);
@@ -158,27 +157,25 @@ class alignas(64) Timeline {
   [[nodiscard]] Epoch follows_since() const { return follows_since_; }
 
  private:
-  friend class DeviceClock;
   friend class TimelineTable;
 
   struct EpochEvent {
     Epoch epoch = 0;
-    EventHandle event = EventHandle::kNone;
+    EventHandle handle = EventHandle::kNone;
     /// Its event is for the whole device.
     bool is_for_all = false;
   };
-  static constexpr std::size_t kMaxMarks = 32;
+  static constexpr std::size_t kMaxEvents = 32;
 
   bool may_be_capturing();
-  Fence close_locked();
-  void close_late_locked();
-  void poll_locked();
-  Epoch close_for_polling(bool is_for_all = false);
-  Epoch record_mark(std::size_t position, bool is_for_all = false);
-  void finish(Epoch epoch);
+  Fence close_locked() SP_REQUIRES(mutex_);
+  void close_late_locked() SP_REQUIRES(mutex_);
+  void poll_locked() SP_REQUIRES(mutex_);
+  Epoch close_for_polling(bool is_for_all = false) SP_REQUIRES(mutex_);
+  Epoch record_event(std::size_t position, bool is_for_all = false) SP_REQUIRES(mutex_);
+  void finish(Epoch epoch) SP_REQUIRES(mutex_);
 
-  std::atomic<Epoch> open_{1};
-  std::atomic<Epoch> finished_{0};
+  EpochCounters epochs_;
   std::atomic<Epoch> waitable_{0};
   const std::size_t slot_;
   std::atomic<QueueKind> kind_{QueueKind::kDestroyed};
@@ -190,24 +187,24 @@ class alignas(64) Timeline {
   std::atomic<std::uint64_t> generation_{1};
   std::atomic<std::uint64_t> last_surviving_generation_{0};
 
-  /// Unlike `lock_`, it is never held across a driver call, and may be taken under any other.
+  /// Unlike `mutex_`, it is never held across a driver call, and may be taken under any other.
   mutable SpinLock followed_lock_;
-  FenceSet followed_;
+  FenceSet followed_ SP_GUARDED_BY(followed_lock_);
   std::atomic<Epoch> follows_since_{0};
 
   /// No spin lock, since it is held across driver calls, and any of those may block.
-  std::mutex lock_;
+  Mutex mutex_;
   Family& family_;
   Backend& backend_;
   QueueProvider& queues_;
   DeviceClock& clock_;
   Timeline& whole_device_;
   QueueHandle queue_{};
-  /// Unfinished marks come first, oldest first; the rest keep their events as spares.
-  std::array<EpochEvent, kMaxMarks> marks_;
-  std::size_t mark_count_ = 0;
+  /// Unfinished events come first, oldest first; the rest keep their events as spares.
+  std::array<EpochEvent, kMaxEvents> events_ SP_GUARDED_BY(mutex_);
+  std::size_t event_count_ SP_GUARDED_BY(mutex_) = 0;
   /// The promise ended during a capture on the queue.
-  bool owes_last_event_ = false;
+  bool owes_last_event_ SP_GUARDED_BY(mutex_) = false;
 };
 
 /// A queue that takes part in a capture, valid or not, and so can take no event of the pool's.
@@ -216,6 +213,15 @@ struct CapturingQueue {
   /// Covers its work from before the capture: its own timeline, or the whole device's if it is raw.
   Timeline& earlier;
 };
+
+/// Finds out which of the fences have finished, after making sure that each can.
+template <typename Fences>
+void poll(const Fences& fences, DeviceEvent device_event) {
+  for (const Fence fence : fences) {
+    fence.timeline->close_late(fence.epoch, device_event);
+    fence.timeline->poll();
+  }
+}
 
 inline bool Fence::is_finished() const {
   return timeline == nullptr || epoch <= timeline->finished();

@@ -12,7 +12,7 @@ TimelineTable::TimelineTable(Backend& backend, Family& family)
       clock_(queues_, family),
       whole_device_(backend, family, clock_, nullptr),
       host_(backend, family, clock_, &whole_device_) {
-  clock_.add(whole_device_);
+  clock_.add(whole_device_.epochs_);
   whole_device_.attach({}, Timeline::QueueKind::kWholeDevice);
   host_.attach({}, Timeline::QueueKind::kHost);
 }
@@ -20,7 +20,7 @@ TimelineTable::TimelineTable(Backend& backend, Family& family)
 Timeline& TimelineTable::promise(QueueHandle queue) {
   const std::optional<std::uint64_t> identity = queues_.identify(queue);
   const Key key = identity ? withdrawn_key(*identity) : kNoKey;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto withdrawn = by_key_.extract(key);
   Timeline& timeline = withdrawn ? *withdrawn.mapped() : vacant_timeline();
   timeline.attach(queue, Timeline::QueueKind::kPromised);
@@ -30,7 +30,7 @@ Timeline& TimelineTable::promise(QueueHandle queue) {
 
 void TimelineTable::withdraw(Timeline& timeline, bool destroyed) {
   timeline.detach(destroyed ? Timeline::QueueKind::kDestroyed : Timeline::QueueKind::kRaw);
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const Key key = timeline.key_;
   if (destroyed || key == kNoKey || !by_key_.emplace(key, &timeline).second) {
     withdrawn_.push_back(&timeline);
@@ -39,9 +39,9 @@ void TimelineTable::withdraw(Timeline& timeline, bool destroyed) {
 
 Timeline& TimelineTable::add_framework(QueueHandle queue) {
   clock_.note_use();
-  std::unique_lock lock(mutex_);
+  LockGuard lock(mutex_);
   // A pool with memory to spare never misses, and so would never let these pass on.
-  if (withdrawn_frameworks_.size() >= kMaxWithdrawnFrameworks) {
+  if (withdrawn_frameworks_.size() >= policy::kMaxWithdrawnFrameworks) {
     const Epoch oldest = withdrawn_frameworks_.front().epoch;
     lock.unlock();
     clock_.close(oldest, DeviceEvent::kIfHarmless);
@@ -55,14 +55,14 @@ Timeline& TimelineTable::add_framework(QueueHandle queue) {
     timeline->pass_on();
   } else {
     timeline = &add_timeline();
-    clock_.add(*timeline);
+    clock_.add(timeline->epochs_);
   }
   timeline->attach(queue, Timeline::QueueKind::kFramework);
   return *timeline;
 }
 
 void TimelineTable::withdraw_framework(Timeline& timeline) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   withdrawn_frameworks_.push_back(timeline.detach_framework());
 }
 
@@ -85,18 +85,18 @@ TimelineTable::Pin TimelineTable::pin(Timeline& timeline) {
 
 void TimelineTable::prepare_for_capture() {
   clock_.prepare_for_capture();
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (const std::unique_ptr<Timeline>& timeline : timelines_) timeline->prepare_for_capture();
 }
 
 void TimelineTable::catch_up_after_capture() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (const std::unique_ptr<Timeline>& timeline : timelines_) timeline->catch_up_after_capture();
 }
 
 void TimelineTable::synchronize() {
   FenceSet covered;
-  std::unique_lock lock(mutex_);
+  LockGuard lock(mutex_);
   for (const std::unique_ptr<Timeline>& timeline : timelines_) covered.add(timeline->advance());
   lock.unlock();
   clock_.synchronize();
@@ -105,13 +105,13 @@ void TimelineTable::synchronize() {
 
 bool TimelineTable::are_promised_queues_idle() {
   if (!clock_.may_be_idle()) return false;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return std::ranges::all_of(timelines_, &Timeline::is_idle);
 }
 
 TimelineTable::Pin TimelineTable::find_or_add(Key key, QueueHandle queue,
                                               Timeline::QueueKind kind) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   auto entry = by_key_.find(key);
   if (entry == by_key_.end()) {
     queues_.check_queue(queue);
@@ -178,7 +178,7 @@ void TimelineTable::sweep_raw() {
       ++entry;
     }
   }
-  next_sweep_at_ = std::max(kMinRawBeforeSweep, 2 * by_key_.size());
+  next_sweep_at_ = std::max(policy::kMinRawBeforeSweep, 2 * by_key_.size());
 }
 
 }  // namespace streampool::engine

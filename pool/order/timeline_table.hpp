@@ -6,12 +6,13 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 #include <vector>
 
+#include "pool/base/mutex.hpp"
 #include "pool/order/family.hpp"
 #include "pool/order/timeline.hpp"
+#include "pool/policy/tuning.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::engine {
@@ -81,8 +82,6 @@ class TimelineTable {
   static constexpr Key kNoKey = 0;
   static constexpr unsigned kHintBits = 12;
   static constexpr std::size_t kHintWays = 4;
-  static constexpr std::size_t kMinRawBeforeSweep = 256;
-  static constexpr std::size_t kMaxWithdrawnFrameworks = 32;
 
   // The low bits keep the three sorts of key apart.
   static Key lasting_key(QueueHandle queue) { return (static_cast<Key>(queue) << 2) | 1; }
@@ -101,11 +100,11 @@ class TimelineTable {
   }
 
   Pin find_or_add(Key key, QueueHandle queue, Timeline::QueueKind kind);
-  void add_hint(Key key, Timeline& timeline);
-  Timeline& vacant_timeline();
-  Timeline& add_timeline();
+  void add_hint(Key key, Timeline& timeline) SP_REQUIRES(mutex_);
+  Timeline& vacant_timeline() SP_REQUIRES(mutex_);
+  Timeline& add_timeline() SP_REQUIRES(mutex_);
   static bool try_retire(Timeline& timeline);
-  void sweep_raw();
+  void sweep_raw() SP_REQUIRES(mutex_);
 
   Backend& backend_;
   QueueProvider& queues_;
@@ -117,13 +116,13 @@ class TimelineTable {
   std::array<std::atomic<Timeline*>, std::size_t{1} << kHintBits> hints_{};
   std::atomic<std::size_t> count_{0};
 
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Timeline>> timelines_;
-  std::unordered_map<Key, Timeline*> by_key_;
-  std::deque<Timeline*> withdrawn_;
+  Mutex mutex_;
+  std::vector<std::unique_ptr<Timeline>> timelines_ SP_GUARDED_BY(mutex_);
+  std::unordered_map<Key, Timeline*> by_key_ SP_GUARDED_BY(mutex_);
+  std::deque<Timeline*> withdrawn_ SP_GUARDED_BY(mutex_);
   /// The last fence of each device-wide timeline that a framework has left, oldest first.
-  std::deque<Fence> withdrawn_frameworks_;
-  std::size_t next_sweep_at_ = kMinRawBeforeSweep;
+  std::deque<Fence> withdrawn_frameworks_ SP_GUARDED_BY(mutex_);
+  std::size_t next_sweep_at_ SP_GUARDED_BY(mutex_) = policy::kMinRawBeforeSweep;
 };
 
 }  // namespace streampool::engine

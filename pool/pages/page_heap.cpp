@@ -2,40 +2,24 @@
 
 #include <algorithm>
 #include <bit>
-#include <iterator>
 
-#include "pool/base/failure.hpp"
+#include "pool/base/address_map.hpp"
 #include "pool/base/scope_guard.hpp"
 #include "pool/heap/block_map.hpp"
 
 namespace streampool::engine {
 namespace {
 
-/// No page or segment takes more than this share of the headroom, unless the request needs it.
-constexpr std::size_t kHeadroomShare = 4;
-
 constinit std::atomic<std::size_t> all_addresses{0};
 
 }  // namespace
 
-PageProvider* PageHeap::choose_mapper(const PoolContext& context, Mapping mapping) {
-  if (context.kind != MemoryKind::kDevice || context.loan) return nullptr;
-  Device& device = context.device;
-  if (mapping == Mapping::kOn && device.pages() == nullptr) {
-    throw Failure(Failure::Cause::kUnsupported, "mapping=on, but the device cannot map memory");
-  }
-  const bool maps =
-      mapping == Mapping::kAuto ? device.backend().prefers_mapping() : mapping == Mapping::kOn;
-  return maps ? device.pages() : nullptr;
-}
-
-PageHeap::PageHeap(const PoolContext& context, Mapping mapping, SegmentSource& segments,
-                   Quota& quota, Owner& owner)
+PageHeap::PageHeap(const PoolContext& context, Mapping mapping, Quota& quota, Owner& owner)
     : releases_(context.device.releases()),
-      segments_(segments),
-      mapper_(choose_mapper(context, mapping)),
+      segments_(context, mapping, quota, owner),
+      mapper_(context.page_provider(mapping)),
       granule_(
-          std::max(mapper_ != nullptr ? mapper_->granularity() : segments.granule(), kMinPage)),
+          std::max(mapper_ != nullptr ? mapper_->granularity() : segments_.granule(), kMinPage)),
       can_stitch_(mapper_ != nullptr && mapper_->maps_twice()),
       quota_(quota),
       owner_(owner) {}
@@ -44,35 +28,29 @@ PageHeap::~PageHeap() {
   for (const auto& [address, size] : reservations_) {
     RegionMap::remove(address, owner_);
     all_addresses -= size;
-  }
-  if (!pages_.empty()) return;
-  for (const auto& [address, size] : reservations_) {
-    give_back(&PageProvider::unreserve, Extent{address, size});
+    if (pages_.empty()) give_back(&PageProvider::unreserve, Extent{address, size});
   }
 }
 
 std::size_t PageHeap::addresses_of_process() { return all_addresses; }
 
-void PageHeap::remember(Extent reservation) {
-  reservations_.emplace(reservation.address, reservation.size);
-  ScopeGuard remembering([&] { reservations_.erase(reservation.address); });
-  RegionMap::add(reservation, owner_);
-  remembering.dismiss();
-  all_addresses += reservation.size;
-}
-
-void PageHeap::forget(Address reservation) noexcept {
-  if (const auto known = reservations_.extract(reservation)) all_addresses -= known.mapped();
-  RegionMap::remove(reservation, owner_);
-}
-
 std::optional<Extent> PageHeap::reserve(std::size_t size) {
   const std::optional<Address> address = mapper().reserve(size, granule_, 0);
   if (!address) return std::nullopt;
-  ScopeGuard reserving([&] { give_back(&PageProvider::unreserve, Extent{*address, size}); });
-  remember({*address, size});
+  const Extent reservation{*address, size};
+  all_addresses += size;
+  ScopeGuard reserving([&] { unreserve(reservation); });
+  reservations_.emplace(reservation.address, size);
+  RegionMap::add(reservation, owner_);
   reserving.dismiss();
-  return Extent{*address, size};
+  return reservation;
+}
+
+void PageHeap::unreserve(Extent reservation) noexcept {
+  reservations_.erase(reservation.address);
+  RegionMap::remove(reservation.address, owner_);
+  all_addresses -= reservation.size;
+  give_back(&PageProvider::unreserve, reservation);
 }
 
 std::optional<Extent> PageHeap::reserve_region(std::size_t least, std::size_t wanted) {
@@ -91,7 +69,7 @@ std::optional<Extent> PageHeap::map_pages(Extent gap, std::size_t bytes, std::si
     if (mapped.size != 0) release(mapped);
   });
   while (mapped.size < bytes) {
-    const std::size_t wanted = std::min(largest_page, quota_.headroom() / kHeadroomShare);
+    const std::size_t wanted = std::min(largest_page, quota_.headroom() / policy::kHeadroomShare);
     const std::size_t size =
         std::min(std::max(std::bit_floor(wanted), granule_), gap.size - mapped.size);
     if (map_page({mapped.end(), size})) {
@@ -131,10 +109,9 @@ bool PageHeap::map_page(Extent where) {
 std::optional<Extent> PageHeap::allocate_segment(Layout layout, std::size_t wanted) {
   const std::size_t least = round_up(layout.size, granule_);
   if (!quota_.prepare_to_grow(least)) return std::nullopt;
-  const std::size_t at_any_address =
-      round_up(segments_.padded(layout.size, layout.alignment), granule_);
+  const std::size_t at_any_address = round_up(segments_.padded_size(layout), granule_);
   const std::size_t roomy =
-      round_down(std::min(wanted, quota_.headroom() / kHeadroomShare), granule_);
+      round_down(std::min(wanted, quota_.headroom() / policy::kHeadroomShare), granule_);
   std::optional<Extent> segment;
   if (roomy > at_any_address) segment = try_segment(layout, roomy);
   // The driver's own alignment may do, and as a rule it does for a texture's.
@@ -146,48 +123,41 @@ std::optional<Extent> PageHeap::allocate_segment(Layout layout, std::size_t want
 }
 
 std::optional<Extent> PageHeap::try_segment(Layout layout, std::size_t size) {
-  if (!quota_.try_charge(size)) return std::nullopt;
-  ScopeGuard charging([&] { quota_.refund(size); });
-  ++driver_calls_;
-  const std::optional<Address> address = segments_.allocate(size);
-  if (!address) {
-    quota_.note_driver_refusal();
+  const std::optional<Extent> segment = segments_.allocate(size);
+  if (!segment) return std::nullopt;
+  ScopeGuard allocating([&] { segments_.deallocate(*segment); });
+  if (round_up(segment->address, layout.alignment) + layout.size > segment->end())
     return std::nullopt;
-  }
-  const Extent segment{*address, size};
-  ScopeGuard allocating([&] {
-    forget(segment.address);
-    segments_.deallocate(segment);
-  });
-  if (round_up(segment.address, layout.alignment) + layout.size > segment.end())
-    return std::nullopt;
-  BlockMap::prepare(segment);
-  remember(segment);
-  pages_.emplace(segment.address, Page{segment.size, std::nullopt});
-  ++segment_count_;
+  BlockMap::prepare(*segment);
+  pages_.emplace(segment->address, Page{size, std::nullopt});
   allocating.dismiss();
-  charging.dismiss();
+  ++segment_count_;
   quota_.note_growth();
   return segment;
 }
 
+std::optional<Extent> PageHeap::allocate_unpooled(Layout layout) {
+  const std::size_t size = segments_.padded_size(layout);
+  if (!quota_.prepare_to_grow(size)) return std::nullopt;
+  const std::optional<Extent> segment = segments_.allocate(size);
+  if (segment) quota_.note_growth();
+  return segment;
+}
+
 bool PageHeap::release(Extent pages) noexcept {
-  const bool is_segment = is_plain(pages.address);
-  if (is_segment) {
-    ++driver_calls_;
+  if (is_segment(pages.address)) {
+    pages_.erase(pages.address);
     segments_.deallocate(pages);
-    forget(pages.address);
     --segment_count_;
-  } else {
-    give_back(&PageProvider::unmap, pages);
+    return true;
   }
+  give_back(&PageProvider::unmap, pages);
   for (auto page = pages_.find(pages.address); page != pages_.end() && page->first < pages.end();) {
-    const auto [size, handle] = page->second;
+    give_back(&PageProvider::destroy, *page->second.handle);
+    quota_.refund(page->second.size);
     page = pages_.erase(page);
-    if (handle) give_back(&PageProvider::destroy, *handle);
-    quota_.refund(size);
   }
-  return is_segment;
+  return false;
 }
 
 std::optional<Extent> PageHeap::map_window(const std::vector<Extent>& pieces) {
@@ -213,24 +183,28 @@ std::optional<Extent> PageHeap::map_window(const std::vector<Extent>& pieces) {
 
 void PageHeap::unmap_window(Extent mapped, Extent reservation) noexcept {
   if (mapped.size != 0) give_back(&PageProvider::unmap, mapped);
-  if (reservation.size == 0) return;
-  forget(reservation.address);
-  give_back(&PageProvider::unreserve, reservation);
+  if (reservation.size != 0) unreserve(reservation);
 }
 
 Extent PageHeap::page_at(Address address) const {
-  const auto& [start, page] = *std::prev(pages_.upper_bound(address));
+  const auto& [start, page] = *at_or_before(pages_, address);
   return {start, page.size};
 }
 
 Extent PageHeap::whole_pages(Extent extent) const {
-  // Memory on loan is in no page.
+  // External memory is in no page.
   if (extent.size < kMinPage || pages_.empty()) return {};
   const Extent first = page_at(extent.address);
   const Extent last = page_at(extent.end() - 1);
   const Address start = first.address == extent.address ? first.address : first.end();
   const Address end = last.end() == extent.end() ? last.end() : last.address;
   return {start, less_or_zero(end, start)};
+}
+
+std::size_t PageHeap::count_bytes() const {
+  std::size_t bytes = 0;
+  for (const auto& [address, page] : pages_) bytes += page.size;
+  return bytes;
 }
 
 }  // namespace streampool::engine

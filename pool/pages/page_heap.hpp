@@ -7,33 +7,20 @@
 #include <optional>
 #include <vector>
 
-#include "pool/heap/region_map.hpp"
-#include "pool/pages/pool_context.hpp"
-#include "pool/pages/quota.hpp"
 #include "pool/pages/segment_source.hpp"
-#include "pool/policy/request.hpp"
-#include "pool/policy/settings.hpp"
-#include "pool/provider/backend.hpp"
 
 namespace streampool::engine {
 
-/// What a pool holds of the driver's: addresses, and the pages behind them. A segment is a
-/// region with one page. One thread at a time may use it. A call that fails changes nothing, and
-/// none fails to give back.
+/// The addresses behind a pool's heaps, and the pages mapped there. A segment in a heap counts as a
+/// region with one page. It has no lock. A call that fails changes nothing, and none fails to give
+/// back.
 class PageHeap {
  public:
-  PageHeap(const PoolContext& context, Mapping mapping, SegmentSource& segments, Quota& quota,
-           Owner& owner);
+  PageHeap(const PoolContext& context, Mapping mapping, Quota& quota, Owner& owner);
   PageHeap(const PageHeap&) = delete;
   PageHeap& operator=(const PageHeap&) = delete;
   /// Pages that are still mapped stay so: blocks in them may be in use.
   ~PageHeap();
-
-  /// Null if such a pool's heap is made of segments.
-  static PageProvider* choose_mapper(const PoolContext& context, Mapping mapping);
-
-  [[nodiscard]] bool can_map() const { return mapper_ != nullptr; }
-  [[nodiscard]] bool can_stitch() const { return can_stitch_; }
 
   /// Addresses to map pages into: `wanted` bytes, or as many as the driver gives, down to `least`.
   std::optional<Extent> reserve_region(std::size_t least, std::size_t wanted);
@@ -41,6 +28,8 @@ class PageHeap {
   std::optional<Extent> map_pages(Extent gap, std::size_t bytes, std::size_t largest_page);
   /// With room for `layout`, and of `wanted` bytes if there is memory to spare.
   std::optional<Extent> allocate_segment(Layout layout, std::size_t wanted);
+  /// A segment for one block, which is in no heap.
+  std::optional<Extent> allocate_unpooled(Layout layout);
   /// Gives back whole, adjacent pages that no queue uses and no window maps. True if their region
   /// went with them.
   bool release(Extent pages) noexcept;
@@ -57,13 +46,23 @@ class PageHeap {
   [[nodiscard]] Extent whole_pages(Extent extent) const;
   /// The page that holds `address`.
   [[nodiscard]] Extent page_at(Address address) const;
-  [[nodiscard]] bool is_plain(Address page) const { return !pages_.at(page).handle; }
+  [[nodiscard]] bool is_segment(Address page) const { return !pages_.at(page).handle; }
+  /// Of the pages, and the segments that are in heaps.
+  [[nodiscard]] std::size_t count_bytes() const;
+  SegmentSource& segments() { return segments_; }
 
   // Any thread may ask these.
-  /// What all pools hold.
+  [[nodiscard]] const Quota& quota() const { return quota_; }
+  [[nodiscard]] bool can_map() const { return mapper_ != nullptr; }
+  [[nodiscard]] bool can_stitch() const { return can_stitch_; }
+  /// Whether giving back a segment waits for the device.
+  [[nodiscard]] bool blocks_to_release() const { return segments_.blocks_to_deallocate(); }
+  /// The addresses that all pools have reserved.
   static std::size_t addresses_of_process();
   [[nodiscard]] bool has_segments() const { return segment_count_ != 0; }
-  [[nodiscard]] std::uint64_t driver_calls() const { return driver_calls_; }
+  [[nodiscard]] std::uint64_t driver_calls() const {
+    return driver_calls_ + segments_.driver_calls();
+  }
 
  private:
   struct Page {
@@ -84,13 +83,12 @@ class PageHeap {
     releases_.release(*mapper_, call, held);
   }
   std::optional<Extent> reserve(std::size_t size);
-  void remember(Extent reservation);
-  void forget(Address reservation) noexcept;
+  void unreserve(Extent reservation) noexcept;
   bool map_page(Extent where);
   std::optional<Extent> try_segment(Layout layout, std::size_t size);
 
   DeferredReleases& releases_;
-  SegmentSource& segments_;
+  SegmentSource segments_;
   /// Null if the heap is made of segments.
   PageProvider* const mapper_;
   const std::size_t granule_;

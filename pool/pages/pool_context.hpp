@@ -5,8 +5,7 @@
 
 #include "pool/device/device.hpp"
 #include "pool/pages/budget.hpp"
-#include "pool/pages/observer.hpp"
-#include "pool/provider/backend.hpp"
+#include "pool/policy/settings.hpp"
 
 namespace streampool::engine {
 
@@ -18,11 +17,18 @@ struct PoolContext {
   /// Null if the pool shares none.
   std::shared_ptr<Budget> budget;
   /// The program's own memory, if the pool is to use that and no other.
-  std::optional<Extent> loan;
-  /// Null for none. It outlives the pool.
-  Observer* observer = nullptr;
+  std::optional<Extent> external;
 
   [[nodiscard]] MemoryProvider& memory() const { return *device.backend().memory_of(kind); }
+
+  // These throw if the device cannot do what `mapping` asks.
+  /// Null if the heaps are made of segments.
+  [[nodiscard]] PageProvider* page_provider(Mapping mapping) const;
+  /// Null unless each segment is one mapped page.
+  [[nodiscard]] SharingProvider* sharing_provider(Mapping mapping) const;
+  /// Null unless AddressSanitizer sees the pool's memory. It is not told of mapped pages, or of
+  /// external memory, which its owner may touch in whole.
+  [[nodiscard]] AsanView* asan_view(Mapping mapping) const;
 };
 
 }  // namespace streampool::engine

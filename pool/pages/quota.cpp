@@ -3,16 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "pool/policy/tuning.hpp"
+
 namespace streampool::engine {
-namespace {
 
-/// Asking for the free memory costs about as much as mapping a page.
-constexpr std::size_t kGrowthBetweenAsking = 512 * kMiB;
-
-}  // namespace
-
-Quota::Quota(MemoryProvider& memory, std::size_t limit, std::shared_ptr<Budget> budget)
-    : memory_(memory), budget_(std::move(budget)), limit_(limit) {
+Quota::Quota(MemoryProvider& memory, std::size_t limit, std::shared_ptr<Budget> budget,
+             PoolGroup& siblings)
+    : memory_(memory), budget_(std::move(budget)), siblings_(siblings), limit_(limit) {
   const MemoryInfo device = ask_device();
   device_bytes_ = device.total_bytes;
   device_free_ = device.free_bytes;
@@ -22,7 +19,7 @@ bool Quota::prepare_to_grow(std::size_t bytes) {
   for (const Bound bound : {Bound::kLimit, Bound::kBudget}) {
     if (bytes > headroom(bound)) return refuse(bound);
   }
-  if (charged_since_asking_ >= kGrowthBetweenAsking || bytes > device_free_) {
+  if (charged_since_asking_ >= policy::kGrowthBetweenQueries || bytes > device_free_) {
     device_free_ = ask_device().free_bytes;
     charged_since_asking_ = 0;
   }
@@ -80,6 +77,12 @@ std::size_t Quota::capacity() const {
 
 std::size_t Quota::excess() const {
   return std::max(less_or_zero(reserved(), limit()), budget_ ? budget_->excess() : 0);
+}
+
+Trimmed Quota::trim_siblings(std::size_t bytes, const TrimPool& asker) const {
+  const Bound bound = last_refuser_;
+  if (bound == Bound::kBudget) return budget_->pools().trim(with_excess(bytes), &asker);
+  return bound == Bound::kDevice ? siblings_.trim(bytes, &asker) : Trimmed{};
 }
 
 }  // namespace streampool::engine

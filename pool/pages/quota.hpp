@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "pool/pages/budget.hpp"
+#include "pool/policy/request.hpp"
 #include "pool/policy/settings.hpp"
 #include "pool/provider/backend.hpp"
 
@@ -17,8 +18,9 @@ class Quota {
  public:
   enum class Bound : std::uint8_t { kLimit, kBudget, kDevice };
 
-  /// `budget` is null for a pool that shares none.
-  Quota(MemoryProvider& memory, std::size_t limit, std::shared_ptr<Budget> budget);
+  /// `budget` is null for a pool that shares none. `siblings` are the pools on the same memory.
+  Quota(MemoryProvider& memory, std::size_t limit, std::shared_ptr<Budget> budget,
+        PoolGroup& siblings);
   Quota(const Quota&) = delete;
   Quota& operator=(const Quota&) = delete;
   ~Quota() { refund(reserved()); }
@@ -43,17 +45,18 @@ class Quota {
 
   [[nodiscard]] std::size_t headroom(Bound bound) const;
   [[nodiscard]] std::size_t headroom() const;
-  /// Where the driver's last word is too little, it asks again.
+  /// Where the driver's latest figure is too little, it asks again.
   [[nodiscard]] bool has_headroom_for(std::size_t bytes) const;
-  [[nodiscard]] Bound last_refuser() const { return last_refuser_; }
   /// Under the next bound, other pools may give way, so it is too early to count that one.
-  [[nodiscard]] std::size_t headroom_at_refusal() const { return headroom(last_refuser()); }
+  [[nodiscard]] std::size_t headroom_at_refusal() const { return headroom(last_refuser_); }
   /// No larger request can be met, whatever is freed.
   [[nodiscard]] std::size_t capacity() const;
   /// What a lower limit, its own or its budget's, has left above it.
   [[nodiscard]] std::size_t excess() const;
   /// How much has to go back before the pool may grow by `bytes`.
   [[nodiscard]] std::size_t with_excess(std::size_t bytes) const { return bytes + excess(); }
+  /// Makes room for `bytes` under the bound that last refused, in all pools but `asker`.
+  [[nodiscard]] Trimmed trim_siblings(std::size_t bytes, const TrimPool& asker) const;
 
  private:
   bool refuse(Bound bound) {
@@ -63,11 +66,12 @@ class Quota {
 
   MemoryProvider& memory_;
   const std::shared_ptr<Budget> budget_;
+  PoolGroup& siblings_;
   std::size_t device_bytes_ = 0;
   std::atomic<std::size_t> limit_;
   std::atomic<std::size_t> reserved_{0};
   std::atomic<std::size_t> peak_{0};
-  /// The driver's last word, and this pool's own changes since.
+  /// The driver's latest figure, and this pool's own changes since.
   std::atomic<std::size_t> device_free_{0};
   std::size_t charged_since_asking_ = 0;
   std::atomic<Bound> last_refuser_{Bound::kLimit};

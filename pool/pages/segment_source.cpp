@@ -1,84 +1,88 @@
 #include "pool/pages/segment_source.hpp"
 
 #include <algorithm>
+#include <utility>
 
-#include "pool/base/failure.hpp"
 #include "pool/base/scope_guard.hpp"
 #include "pool/device/asan_view.hpp"
-#include "pool/pages/page_heap.hpp"
 #include "pool/provider/sharing.hpp"
 
 namespace streampool::engine {
-namespace {
 
-SharingProvider* choose_sharing(const PoolContext& context, Mapping mapping) {
-  if (mapping != Mapping::kSingle || context.kind != MemoryKind::kDevice || context.loan) {
-    return nullptr;
-  }
-  Backend& backend = context.device.backend();
-  if (backend.sharing() == nullptr || backend.pages() == nullptr) {
-    throw Failure(Failure::Cause::kUnsupported,
-                  "mapping=single, but the device cannot share mapped memory");
-  }
-  return backend.sharing();
-}
-
-}  // namespace
-
-SegmentSource::SegmentSource(const PoolContext& context, Mapping mapping)
+SegmentSource::SegmentSource(const PoolContext& context, Mapping mapping, Quota& quota,
+                             Owner& owner)
     : releases_(context.device.releases()),
       plain_(context.memory()),
-      sharing_(choose_sharing(context, mapping)),
+      sharing_(context.sharing_provider(mapping)),
       mapper_(context.device.pages()),
       granule_(sharing_ != nullptr ? std::max(sharing_->registrable_granularity(), kMinPage)
                                    : kMinAlignment),
-      asan_(asan_view(context, mapping)) {}
+      asan_(context.asan_view(mapping)),
+      quota_(quota),
+      owner_(owner) {}
 
 SegmentSource::~SegmentSource() {
-  if (asan_ != nullptr) asan_->remove_segments_of(this);
+  for (const auto& [address, page] : segments_) {
+    RegionMap::remove(address, owner_);
+    if (asan_ != nullptr) asan_->remove_segment(address);
+  }
 }
 
-AsanView* SegmentSource::asan_view(const PoolContext& context, Mapping mapping) {
-  AsanView* const view = context.device.asan_view(context.kind);
-  if (view == nullptr || context.loan) return nullptr;
-  return PageHeap::choose_mapper(context, mapping) == nullptr ? view : nullptr;
-}
-
-std::optional<Address> SegmentSource::allocate(std::size_t size) {
+std::optional<Extent> SegmentSource::allocate(std::size_t size) {
+  // Made first, so that noting the segment cannot fail.
+  auto entry = decltype(segments_){{0, {}}}.extract(0);
+  if (!quota_.try_charge(size)) return std::nullopt;
+  ScopeGuard charging([&] { quota_.refund(size); });
+  ++driver_calls_;
   releases_.flush();
   const std::optional<Address> address =
-      sharing_ == nullptr ? plain_.allocate(size) : allocate_page(size);
-  if (!address || asan_ == nullptr) return address;
-  ScopeGuard allocating([&] { deallocate({*address, size}); });
-  asan_->add_segment({*address, size}, this);
+      sharing_ == nullptr ? plain_.allocate(size) : map_page(size, entry.mapped());
+  if (!address) {
+    quota_.note_driver_refusal();
+    return std::nullopt;
+  }
+  const Extent segment{*address, size};
+  entry.key() = segment.address;
+  segments_.insert(std::move(entry));
+  charging.dismiss();
+  ScopeGuard allocating([&] { deallocate(segment); });
+  RegionMap::add(segment, owner_);
+  if (asan_ != nullptr) asan_->add_segment(segment);
   allocating.dismiss();
-  return address;
+  return segment;
 }
 
-std::optional<Address> SegmentSource::allocate_page(std::size_t size) {
-  const std::optional<PageHandle> page = sharing_->create_registrable(size);
-  if (!page) return std::nullopt;
-  ScopeGuard creating([&] { releases_.release(*mapper_, &PageProvider::destroy, *page); });
+std::optional<Address> SegmentSource::map_page(std::size_t size, PageHandle& page) {
+  const std::optional<PageHandle> created = sharing_->create_registrable(size);
+  if (!created) return std::nullopt;
+  page = *created;
+  ScopeGuard creating([&] { releases_.release(*mapper_, &PageProvider::destroy, page); });
   const std::optional<Address> address = mapper_->reserve(size, granule_, 0);
   if (!address) return std::nullopt;
   const Extent segment{*address, size};
   ScopeGuard reserving([&] { releases_.release(*mapper_, &PageProvider::unreserve, segment); });
-  if (!mapper_->map(segment, *page, 0)) return std::nullopt;
+  if (!mapper_->map(segment, page, 0)) return std::nullopt;
   ScopeGuard mapping([&] { releases_.release(*mapper_, &PageProvider::unmap, segment); });
   if (!mapper_->set_access(segment, Access::kReadWrite)) return std::nullopt;
-  pages_.emplace(segment.address, *page);
   mapping.dismiss();
   reserving.dismiss();
   creating.dismiss();
   return address;
 }
 
-void SegmentSource::deallocate(Extent memory) noexcept {
-  if (asan_ != nullptr) asan_->remove_segment(memory.address);
-  if (sharing_ == nullptr) return releases_.release(plain_, &MemoryProvider::deallocate, memory);
-  releases_.release(*mapper_, &PageProvider::unmap, memory);
-  releases_.release(*mapper_, &PageProvider::destroy, pages_.extract(memory.address).mapped());
-  releases_.release(*mapper_, &PageProvider::unreserve, memory);
+void SegmentSource::deallocate(Extent segment) noexcept {
+  const PageHandle page = segments_.extract(segment.address).mapped();
+  if (asan_ != nullptr) asan_->remove_segment(segment.address);
+  ++driver_calls_;
+  if (sharing_ == nullptr) {
+    releases_.release(plain_, &MemoryProvider::deallocate, segment);
+  } else {
+    releases_.release(*mapper_, &PageProvider::unmap, segment);
+    releases_.release(*mapper_, &PageProvider::destroy, page);
+    releases_.release(*mapper_, &PageProvider::unreserve, segment);
+  }
+  RegionMap::remove(segment.address, owner_);
+  quota_.refund(segment.size);
 }
 
 }  // namespace streampool::engine

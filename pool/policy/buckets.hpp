@@ -1,4 +1,4 @@
-// The sizes of small blocks, and what follows from each.
+// The sizes of small blocks, and the classes that statistics are kept by.
 #pragma once
 
 #include <algorithm>
@@ -7,12 +7,11 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "pool/base/units.hpp"
+#include "pool/policy/tuning.hpp"
 
 namespace streampool::engine {
 
-/// Larger blocks are cut to size from the heap.
-inline constexpr std::size_t kMaxSmallSize = 32 * kKiB;
+using policy::kMaxSmallSize;
 /// Slabs start and end at multiples of this.
 inline constexpr std::size_t kSlabStep = kMaxSmallSize;
 inline constexpr std::size_t kMaxSlabSlots = 128;
@@ -34,14 +33,16 @@ inline constexpr std::array<Bucket, kBucketCount> kBuckets = [] {
   std::array<Bucket, kBucketCount> buckets;
   std::size_t size = 0;
   for (Bucket& bucket : buckets) {
-    size += std::max(kMinAlignment, std::bit_floor(size) / 8);
+    size += std::max(kMinAlignment, std::bit_floor(size) / policy::kBucketsPerDoubling);
     std::size_t slab_size = kSlabStep;
-    while (slab_size % size > slab_size / 16) slab_size += kSlabStep;
+    while (slab_size % size > slab_size / policy::kSlabWasteShare) slab_size += kSlabStep;
     bucket.size = static_cast<std::uint32_t>(size);
     bucket.slab_size = static_cast<std::uint32_t>(slab_size);
-    bucket.capacity =
-        static_cast<std::uint32_t>(std::clamp<std::size_t>(256 * kKiB / size, 8, 128));
-    bucket.batch = static_cast<std::uint32_t>(std::clamp<std::size_t>(32 * kKiB / size, 1, 32));
+    bucket.capacity = static_cast<std::uint32_t>(std::clamp(policy::kCachedBytesPerBucket / size,
+                                                            policy::kMinCachedPerBucket,
+                                                            policy::kMaxCachedPerBucket));
+    bucket.batch =
+        static_cast<std::uint32_t>(std::min(policy::kBatchBytes / size, policy::kMaxBatch));
   }
   return buckets;
 }();
@@ -62,6 +63,20 @@ inline BucketIndex bucket_of(std::size_t size) {
     return table;
   }();
   return kByStep[(size - 1) / kMinAlignment];
+}
+
+/// The buckets, and then a class for each doubling.
+inline constexpr std::size_t kSizeClassCount =
+    kBucketCount + std::bit_width(kMaxRequest / kMaxSmallSize);
+
+inline BucketIndex size_class(std::size_t size) {
+  if (size <= kMaxSmallSize) return bucket_of(size);
+  return static_cast<BucketIndex>(kBucketCount - 1 + std::bit_width((size - 1) / kMaxSmallSize));
+}
+
+/// The largest size in it.
+constexpr std::size_t size_of_class(std::size_t index) {
+  return index < kBucketCount ? kBuckets[index].size : kMaxSmallSize << (index - kBucketCount + 1);
 }
 
 }  // namespace streampool::engine

@@ -24,17 +24,10 @@ struct Layout {
   std::size_t alignment = kMinAlignment;
 };
 
-/// Each zone is a heap. Small blocks have zones of their own, as far as those have room: among
-/// large blocks, each would split a hole and hold a whole page.
+/// Each zone is a heap of its own. Slabs and medium blocks go to the side zones while those have
+/// room, and everything else to the main one.
 enum class Zone : std::uint8_t { kMain, kMedium, kSlabs };
 inline constexpr std::array kZones{Zone::kMain, Zone::kMedium, Zone::kSlabs};
-inline constexpr std::size_t kMaxMediumSize = 256 * kKiB;
-
-/// The most that a zone other than the main one may hold, beside a main one of `main_bytes`. It is
-/// little, since large blocks cannot use it.
-constexpr std::size_t side_zone_capacity(Zone zone, std::size_t main_bytes) {
-  return zone == Zone::kSlabs ? 16 * kMiB : std::max(kMinPage, main_bytes / 128);
-}
 
 /// A valid request after rounding.
 class Request {
@@ -55,7 +48,8 @@ class Request {
 
   [[nodiscard]] Zone zone() const {
     if (is_small()) return Zone::kSlabs;
-    return last_byte_ < kMaxMediumSize && alignment_mask_ < kSlabStep ? Zone::kMedium : Zone::kMain;
+    return last_byte_ < policy::kMaxMediumSize && alignment_mask_ < kSlabStep ? Zone::kMedium
+                                                                              : Zone::kMain;
   }
 
   /// What the heap has to find: the block, or a slab for it.

@@ -15,7 +15,7 @@ inline constexpr std::size_t kUnlimited = std::numeric_limits<std::size_t>::max(
 enum class Mapping : std::uint8_t { kAuto, kOn, kOff, kSingle };
 
 struct Settings {
-  /// A hard cap on reserved bytes, until `SlowPath::set_limit`.
+  /// A hard cap on reserved bytes, until `Pool::set_limit`.
   std::size_t limit = kUnlimited;
   std::size_t initial_size = 0;
   /// Idle memory above this goes back at each synchronize.
@@ -33,7 +33,8 @@ struct Settings {
   /// How many free blocks of one bucket a queue keeps for itself, and how many large ones. By
   /// default, and at most, about 256 KiB of each bucket and 7 large ones.
   std::optional<std::size_t> capacity;
-  /// The least that the pool takes from the driver at a time, if there is room. Whole pages count.
+  /// The knob `slab_size`: the least that the pool takes from the driver at a time, if there is
+  /// room.
   std::size_t min_growth = 2 * kMiB;
   /// Smaller requests are rounded up to this.
   std::size_t min_bucket_size = kMinAlignment;

@@ -1,12 +1,9 @@
-load("//toolchain:rules.bzl", "streampool_library")
+load("//pool:layer.bzl", "engine_layer")
 
-streampool_library(
+engine_layer(
     name = "provider",
-    srcs = glob(["*.cpp"]),
-    hdrs = glob(["*.hpp"]),
     visibility = [
         "//backends:__subpackages__",
-        "//bench:__subpackages__",
         "//pool:__subpackages__",
         "//src:__subpackages__",
         "//test:__subpackages__",

@@ -39,8 +39,8 @@ constexpr bool is_host(MemoryKind kind) {
 /// Plain memory of one kind.
 class MemoryProvider : public Interface {
  public:
-  /// `size` is a multiple of kMinAlignment, and for a slab of 2 MiB. The result is aligned to at
-  /// least kMinAlignment, and is empty when memory has run out.
+  /// `size` is a multiple of kMinAlignment, and for a heap's segment of 2 MiB. The result is
+  /// aligned to at least kMinAlignment, and is empty when memory has run out.
   virtual std::optional<Address> allocate(std::size_t size) = 0;
   /// No queue uses the memory any more.
   virtual void deallocate(Extent memory) = 0;

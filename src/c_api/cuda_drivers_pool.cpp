@@ -57,7 +57,7 @@ bool DriversPool::read_settings() {
 void DriversPool::admit_peer(int ordinal) const {
   const Device peer(Backend::cuda, ordinal);
   const detail::PoolState& pool = *detail::Access::state(ours_);
-  const engine::Settings& settings = pool.engine().settings();
+  const engine::Settings& settings = pool.engine().core().settings();
   engine::PeerPages* const pages = pool.device()->engine().pages();
   engine::PageProvider* const theirs = detail::Access::state(peer)->backend().pages();
   if (pages == nullptr || theirs == nullptr || settings.mapping == engine::Mapping::kOff ||

@@ -6,6 +6,8 @@
 #include <set>
 #include <string_view>
 
+#include "src/access.hpp"
+#include "src/pool_state.hpp"
 #include "test/oracle/machine.hpp"
 
 namespace streampool::oracle {
@@ -101,7 +103,10 @@ bool Machine::has_graph_memory(const PoolRecord& pool, const std::vector<BlockRe
 void Machine::audit(PoolRecord& pool) {
   std::optional<Snapshot> snapshot;
   call([&] {
-    if (const std::optional<Pool> handle = pool.handle()) snapshot = handle->snapshot();
+    const std::optional<Pool> handle = pool.handle();
+    if (!handle) return;
+    detail::Access::state(*handle)->engine().core().check_invariants();
+    snapshot = handle->snapshot();
   });
   if (!snapshot || is_spread_ || has_knob(pool, "release_after") || oracle_.is_device_lost) return;
   const PoolStats& stats = snapshot->stats;

@@ -15,7 +15,7 @@ streampool_test(
     name = "biased_lock_test",
     srcs = ["biased_lock_test.cpp"],
     optimize = True,
-    deps = ["//pool"],
+    deps = ["//pool/base"],
 )
 
 streampool_test(
@@ -23,13 +23,20 @@ streampool_test(
     srcs = [
         "frameworks_test.cpp",
         "growth_pause_test.cpp",
+        "heap_test.cpp",
         "ordering_test.cpp",
         "placement_test.cpp",
+        "policy_test.cpp",
         "pressure_test.cpp",
+        "quota_test.cpp",
+        "slabs_test.cpp",
         "timelines_test.cpp",
     ],
     deps = [
         ":rig",
+        "//pool/heap",
+        "//pool/pages",
+        "//pool/policy",
         "//test/support",
     ],
 )

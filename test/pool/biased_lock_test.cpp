@@ -14,7 +14,7 @@
 namespace streampool::engine {
 namespace {
 
-/// How many turns in a row made this thread the favourite, or 0 if very many did not.
+/// How many turns in a row made this thread the owner, or 0 if very many did not.
 int earn_bias(BiasedLock& lock) {
   for (int turns = 1; turns < 10'000'000; ++turns) {
     const std::lock_guard guard(lock);
@@ -37,11 +37,11 @@ class ABiasedLock : public testing::Test {
   BiasedLock lock;
 };
 
-TEST_F(ABiasedLock, FavoursOnlyTheThreadThatEarnedIt) {
+TEST_F(ABiasedLock, IsBiasedOnlyToTheThreadThatEarnedIt) {
   EXPECT_FALSE(lock.try_lock_biased());
   earn_bias(lock);
   EXPECT_FALSE(std::async(std::launch::async, [&] { return lock.try_lock_biased(); }).get());
-  ASSERT_TRUE(lock.try_lock_biased());
+  if (!lock.try_lock_biased()) FAIL() << "the bias owner is kept out";
   lock.unlock();
 }
 
@@ -52,16 +52,16 @@ TEST_F(ABiasedLock, IsHarderToEarnAfterEachLoss) {
   EXPECT_GT(earn_bias(lock), 4 * first);
 }
 
-TEST_F(ABiasedLock, KeepsOthersOutWhileItsFavouriteIsIn) {
+TEST_F(ABiasedLock, KeepsOthersOutWhileTheBiasOwnerIsIn) {
   earn_bias(lock);
-  ASSERT_TRUE(lock.try_lock_biased());
+  if (!lock.try_lock_biased()) FAIL() << "the bias owner is kept out";
   auto other = std::async(std::launch::async, [&] { const std::lock_guard guard(lock); });
   while (lock.is_biased()) std::this_thread::yield();
   EXPECT_EQ(other.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
   lock.unlock();
 }
 
-TEST_F(ABiasedLock, ServesMoreThreadsThanItCanFavour) {
+TEST_F(ABiasedLock, ServesMoreThreadsThanCanOwnTheBias) {
   constexpr int kThreads = 12;
   constexpr int kTurns = 1'100'000;
   std::mutex one_at_a_time;
@@ -81,8 +81,8 @@ TEST_F(ABiasedLock, ServesMoreThreadsThanItCanFavour) {
   EXPECT_EQ(count, std::int64_t{kThreads} * kTurns);
 }
 
-// The race is at the end of a favour, so each round has a new lock.
-TEST_F(ABiasedLock, LosesNoUpdateAsAFavourEnds) {
+// The race is at the end of a bias, so each round has a new lock.
+TEST_F(ABiasedLock, LosesNoUpdateAsTheBiasIsRevoked) {
   struct Round {
     BiasedLock lock;
     std::int64_t count = 0;

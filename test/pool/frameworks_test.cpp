@@ -238,7 +238,7 @@ TEST(Frameworks, TheirWindowsDoNotPileUp) {
 
 TEST(Frameworks, TheirTimelinesPassOnThoughThePoolNeverMisses) {
   Rig rig({.initial_size = kGiB});
-  rig.pool.supply().take_initial_size();
+  rig.pool.core().take_initial_size();
   for (int round = 0; round < 5000; ++round) {
     const Rig::Queue queue = rig.make_framework_queue();
     rig.cycle(64 * kKiB, queue);
@@ -280,7 +280,7 @@ TEST(DeviceEvents, AnOlderDriverIsNotWaitedForWhileThereIsRoom) {
   rig.stall(rig.queues.create_queue());
   for (int count = 0; count < 8; ++count) rig.cycle(kGiB, rig.make_framework_queue());
   EXPECT_EQ(rig.reserved(), 8 * kGiB);
-  EXPECT_TRUE(rig.pool.supply().blocks_to_trim());
+  EXPECT_TRUE(rig.pool.core().blocks_to_trim());
 }
 
 TEST(DeviceEvents, AnOlderDriverIsWaitedForOnlyBeforePinnedMemoryPilesUp) {
@@ -317,9 +317,9 @@ TEST(DeviceEvents, OneKeepsATrimThatWouldBlockFromABusyFramework) {
   const Rig::Queue queue = rig.make_framework_queue();
   rig.cycle(kLarge, queue);
   rig.queues.submit(queue.handle, [] {});
-  EXPECT_TRUE(rig.pool.supply().would_block_to_trim());
+  EXPECT_TRUE(rig.pool.core().would_block_to_trim());
   rig.run_all();
-  EXPECT_FALSE(rig.pool.supply().would_block_to_trim());
+  EXPECT_FALSE(rig.pool.core().would_block_to_trim());
 }
 
 TEST(DeviceEvents, SynchronizingFinishesEveryFreeSoFarAndNoLaterOne) {

@@ -128,7 +128,7 @@ TEST_F(Placement, IdleMemoryGoesBackAfterItsTicksAndBusyMemoryStays) {
     rig.cycle(100 * kMiB, queue);
     rig.pool.idle_release().tick();
   };
-  for (std::size_t tick = 0; tick < IdleRelease::kTicks; ++tick) work_and_tick();
+  for (std::size_t tick = 0; tick < policy::kReleaseTicks; ++tick) work_and_tick();
   EXPECT_EQ(rig.reserved(), kGiB);
   work_and_tick();
   const Stats settled = rig.pool.stats();
@@ -151,7 +151,7 @@ TEST(IdleMemory, IsJudgedApartFromUnpooledBlocks) {
   const std::uint64_t calls = rig.pool.stats().driver_calls;
   tick_after(100 * kMiB, 20);
   EXPECT_EQ(rig.pool.stats().driver_calls - calls, 0U);
-  tick_after(0, IdleRelease::kTicks + 1);
+  tick_after(0, policy::kReleaseTicks + 1);
   EXPECT_EQ(rig.reserved(), kGiB);
 
   const auto gate = rig.stall(queue.handle);
@@ -165,11 +165,11 @@ TEST(IdleMemory, IsJudgedApartFromUnpooledBlocks) {
 }
 
 /// A pool that has met so many queues.
-struct Crowd : Rig {
+struct ManyQueueRig : Rig {
   static constexpr std::size_t kSize = 512 * kKiB;
 
-  explicit Crowd(std::size_t count, const Settings& settings = {}) : Rig(settings) {
-    if (settings.initial_size != 0) pool.supply().take_initial_size();
+  explicit ManyQueueRig(std::size_t count, const Settings& settings = {}) : Rig(settings) {
+    if (settings.initial_size != 0) pool.core().take_initial_size();
     while (members.size() < count) cycle(kSize, members.emplace_back(make_queue()));
   }
 
@@ -184,57 +184,59 @@ struct Crowd : Rig {
   std::vector<Queue> members;
 };
 
-TEST(Crowds, PollsForEachCutDoNotFollowTheNumberOfQueues) {
+TEST(ManyQueues, PollsForEachCutDoNotFollowTheNumberOfQueues) {
   const auto events_with = [](std::size_t count) {
-    Crowd crowd(count, {.initial_size = 8 * kGiB});
-    const std::uint64_t before = crowd.queues.record_count();
-    crowd.churn(10'000);
-    return crowd.queues.record_count() - before;
+    ManyQueueRig many(count, {.initial_size = 8 * kGiB});
+    const std::uint64_t before = many.queues.record_count();
+    many.churn(10'000);
+    return many.queues.record_count() - before;
   };
   EXPECT_LT(events_with(500), 2 * events_with(100));
 }
 
-TEST(Crowds, ALateQueueKeepsMorePendingFreesThanItsLogHolds) {
-  Crowd crowd(2 * kManyQueues, {.max_pending = kUnlimited});
-  const Rig::Queue& busy = crowd.members.back();
+TEST(ManyQueues, ALateQueueKeepsMorePendingFreesThanItsLogHolds) {
+  ManyQueueRig many(2 * policy::kManyQueues, {.max_pending = kUnlimited});
+  const Rig::Queue& busy = many.members.back();
   std::vector<Address> blocks(40);
-  for (Address& block : blocks) block = crowd.allocate(Crowd::kSize, busy);
-  crowd.stall(busy.handle);
-  for (const Address block : blocks) crowd.free(block, busy);
+  for (Address& block : blocks) block = many.allocate(ManyQueueRig::kSize, busy);
+  many.stall(busy.handle);
+  for (const Address block : blocks) many.free(block, busy);
 
-  const std::size_t reserved = crowd.reserved();
-  while (crowd.reserved() < 2 * reserved) {
-    const Extent other{crowd.allocate(Crowd::kSize, crowd.members.front()), Crowd::kSize};
-    for (const Address block : blocks) ASSERT_FALSE(other.overlaps({block, Crowd::kSize}));
+  const std::size_t reserved = many.reserved();
+  while (many.reserved() < 2 * reserved) {
+    const Extent other{many.allocate(ManyQueueRig::kSize, many.members.front()),
+                       ManyQueueRig::kSize};
+    for (const Address block : blocks) ASSERT_FALSE(other.overlaps({block, ManyQueueRig::kSize}));
   }
-  const std::size_t grown = crowd.reserved();
-  for (std::size_t count = 0; count < blocks.size(); ++count) crowd.allocate(Crowd::kSize, busy);
-  EXPECT_EQ(crowd.reserved(), grown);
+  const std::size_t grown = many.reserved();
+  for (std::size_t count = 0; count < blocks.size(); ++count)
+    many.allocate(ManyQueueRig::kSize, busy);
+  EXPECT_EQ(many.reserved(), grown);
 }
 
-TEST(Crowds, ATightPoolTakesALittleSlackAndThenPollsSeldom) {
-  Crowd crowd(100);
-  crowd.allocate(16 * kGiB, crowd.members.front());
-  while (crowd.reserved() - crowd.pool.allocated_bytes() >= kMinPage) {
-    crowd.allocate(Crowd::kSize, crowd.members.front());
+TEST(ManyQueues, ATightPoolTakesALittleSlackAndThenPollsSeldom) {
+  ManyQueueRig many(100);
+  many.allocate(16 * kGiB, many.members.front());
+  while (many.reserved() - many.pool.core().allocated_bytes() >= kMinPage) {
+    many.allocate(ManyQueueRig::kSize, many.members.front());
   }
-  const std::size_t reserved = crowd.reserved();
-  const std::uint64_t events = crowd.queues.record_count();
-  crowd.churn(5000);
-  EXPECT_LT(crowd.queues.record_count() - events, 2500U);
-  EXPECT_LE(crowd.reserved() - reserved, reserved / 64);
+  const std::size_t reserved = many.reserved();
+  const std::uint64_t events = many.queues.record_count();
+  many.churn(5000);
+  EXPECT_LT(many.queues.record_count() - events, 2500U);
+  EXPECT_LE(many.reserved() - reserved, reserved / 64);
 }
 
-TEST(Crowds, SlackIsNoWayAroundTheBoundOnPendingMemory) {
-  Crowd crowd(100, {.max_pending = 512 * kMiB});
-  for (const Rig::Queue& queue : crowd.members) {
-    crowd.stall(queue.handle);
+TEST(ManyQueues, SlackIsNoWayAroundTheBoundOnPendingMemory) {
+  ManyQueueRig many(100, {.max_pending = 512 * kMiB});
+  for (const Rig::Queue& queue : many.members) {
+    many.stall(queue.handle);
     std::vector<Address> blocks(40);
-    for (Address& block : blocks) block = crowd.allocate(Crowd::kSize, queue);
-    for (const Address block : blocks) crowd.free(block, queue);
+    for (Address& block : blocks) block = many.allocate(ManyQueueRig::kSize, queue);
+    for (const Address block : blocks) many.free(block, queue);
     queue.timeline.close();
   }
-  EXPECT_LT(crowd.reserved(), kGiB);
+  EXPECT_LT(many.reserved(), kGiB);
 }
 
 TEST_F(Placement, AFreeSlotIsFoundBehindSlabsThatAwaitAnotherQueue) {

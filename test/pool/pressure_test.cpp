@@ -84,7 +84,7 @@ TEST(Pressure, MemoryThatASiblingGivesBackByItselfIsUsed) {
   sibling.deallocate(block, a.timeline);
   const Rig::Queue b = rig.make_queue();
   a.timeline.close();
-  rig.queues.submit(a.handle, [&] { sibling.supply().trim_to(0); });
+  rig.queues.submit(a.handle, [&] { sibling.trim_to(0); });
   EXPECT_NE(rig.open_pool({}, budget).allocate(64 * kMiB, kMinAlignment, b.timeline), 0U);
 }
 

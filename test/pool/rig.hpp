@@ -26,6 +26,12 @@ class Rig {
         memory(static_cast<sim::Device&>(device.backend()).memory()),
         pool(open_pool(settings)) {}
 
+  Rig(const Rig&) = delete;
+  Rig& operator=(const Rig&) = delete;
+  ~Rig() {
+    for (Pool& each : pools) EXPECT_NO_THROW(each.core().check_invariants());
+  }
+
   Pool& open_pool(const Settings& settings, std::shared_ptr<Budget> budget = nullptr) {
     return pools.emplace_back(PoolContext{.device = device, .budget = std::move(budget)}, settings);
   }
@@ -42,6 +48,8 @@ class Rig {
 
   /// 0 is out-of-memory.
   Address allocate(std::size_t size, const Queue& queue) {
+    // Not each time, since that takes time linear in the pool.
+    if (++allocations % 32 == 1) pool.core().check_invariants();
     return pool.allocate(size, kMinAlignment, queue.timeline);
   }
   void free(Address block, const Queue& queue) { pool.deallocate(block, queue.timeline); }
@@ -68,7 +76,7 @@ class Rig {
     return *has_run;
   }
 
-  std::size_t trim() { return pool.supply().trim_to(0).released_bytes; }
+  std::size_t trim() { return pool.trim_to(0).released_bytes; }
   [[nodiscard]] std::size_t reserved() const { return pool.stats().reserved_bytes; }
 
   Family family;
@@ -77,6 +85,7 @@ class Rig {
   sim::Memory& memory;
   std::list<Pool> pools;
   Pool& pool;
+  std::size_t allocations = 0;
 };
 
 }  // namespace streampool::engine

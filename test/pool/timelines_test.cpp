@@ -93,7 +93,7 @@ TEST_F(Timelines, ARawQueueThatIsBeingSynchronizedNeedsNoLateEvent) {
 }
 
 TEST_F(Timelines, AnAllocationThatWaitsGivesOthersNothingToWaitFor) {
-  rig.pool.supply().set_limit(4 * kMiB);
+  rig.pool.set_limit(4 * kMiB);
   const Rig::Queue busy = rig.make_queue();
   const Rig::Queue taker = rig.make_queue();
   rig.stall(busy.handle);

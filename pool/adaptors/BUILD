@@ -1,0 +1,19 @@
+load("//pool:layer.bzl", "engine_layer")
+
+engine_layer(
+    name = "adaptors",
+    visibility = [
+        "//pool:__pkg__",
+        "//pool/debug:__pkg__",
+        "//pool/stack:__pkg__",
+        "//src:__subpackages__",
+    ],
+    deps = [
+        "//pool/base",
+        "//pool/caching",
+        "//pool/device",
+        "//pool/heap",
+        "//pool/order",
+        "//pool/provider",
+    ],
+)

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "pool/adaptors/adaptor.hpp"
+#include "pool/adaptors/observer.hpp"
+
+namespace streampool::engine {
+
+/// Tells an observer of all that the pool is asked to do.
+class RecordingAdaptor final : public Adaptor {
+ public:
+  RecordingAdaptor(Layers layers, Observer& observer) : Adaptor(layers), observer_(observer) {}
+
+  Allocation allocate(Layout layout, std::size_t requested, Timeline& queue) override {
+    observer_.before_allocation();
+    const std::uint64_t driver_calls = core().mapper().driver_calls();
+    const Allocation allocation = below().allocate(layout, requested, queue);
+    if (allocation.block != nullptr) {
+      observer_.on_allocated({allocation.address, requested}, layout.alignment,
+                             allocation.block->fence);
+    }
+    if (allocation.block == nullptr || core().mapper().driver_calls() != driver_calls)
+      observer_.after_slow_call();
+    return allocation;
+  }
+
+  void deallocate(Allocation allocation, Timeline& queue) override {
+    const Block& block = *allocation.block;
+    std::vector<Timeline*> users;
+    core().metadata().for_each_user(block, queue, [&](Timeline& user) {
+      users.push_back(user.is_raw() ? &user.whole_device() : &user);
+    });
+    Timeline* const origin = block.fence.timeline;
+    if (queue.is_host() && !origin->has_event_per_free() && origin != &queue)
+      users.push_back(origin);
+    observer_.on_free({allocation.address, block.requested}, queue, users);
+    below().deallocate(allocation, queue);
+  }
+
+  void set_tag(Allocation allocation, std::string_view tag) override {
+    below().set_tag(allocation, tag);
+    observer_.on_tagged(allocation.address, tag);
+  }
+
+  void set_limit(std::size_t limit) override {
+    below().set_limit(limit);
+    observer_.on_limit(limit);
+  }
+
+  // Even one that gives nothing back empties the caches.
+  Trimmed trim(std::size_t bytes) override {
+    const std::size_t aim = less_or_zero(core().quota().reserved(), bytes);
+    const Trimmed trimmed = below().trim(bytes);
+    observer_.on_trimmed(aim);
+    return trimmed;
+  }
+
+ private:
+  Observer& observer_;
+};
+
+}  // namespace streampool::engine

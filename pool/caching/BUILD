@@ -1,0 +1,16 @@
+load("//pool:layer.bzl", "engine_layer")
+
+engine_layer(
+    name = "caching",
+    visibility = [
+        "//pool/adaptors:__pkg__",
+        "//pool/stack:__pkg__",
+    ],
+    deps = [
+        "//pool/base",
+        "//pool/heap",
+        "//pool/order",
+        "//pool/pages",
+        "//pool/policy",
+    ],
+)

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "pool/caching/allocator.hpp"
+#include "pool/caching/block_metadata.hpp"
+#include "pool/caching/slow_path.hpp"
+
+namespace streampool::engine {
+
+/// The lowest layer of every pool. An allocation goes to the queue's cache, then to the central
+/// heap, and then down the slow path. Destroying it does not wait: memory that it has not given
+/// back is left to the driver.
+class CachingAllocator final : public Allocator {
+ public:
+  /// `owner` and `pool` both stand for the whole pool.
+  CachingAllocator(const PoolContext& context, const Settings& settings, Owner& owner,
+                   const TrimPool& pool);
+  ~CachingAllocator() override;
+
+  // What a pool with no adaptor calls in place of the interface.
+  Address allocate(std::size_t size, std::size_t alignment, std::size_t requested,
+                   Timeline& queue) {
+    QueueCache& cache = cache_of(queue);
+    const Address address = cache.allocate(Request(size, alignment), requested);
+    return address != 0 ? address : allocate_uncached({size, alignment}, requested, cache);
+  }
+  void deallocate(Block& block, Timeline& queue) {
+    if (block.has_metadata || !block.fence.precedes(queue)) [[unlikely]] {
+      return deallocate_shared(block, queue);
+    }
+    cache_of(queue).deallocate(block, event_interval());
+  }
+  /// That of the timeline with this slot. Null until the pool has met it.
+  [[nodiscard]] QueueCache* find_cache(std::size_t slot) const { return caches_.find(slot); }
+  [[nodiscard]] const EventInterval& event_interval() const { return monitor_.event_interval(); }
+
+  Allocation allocate(Layout layout, std::size_t requested, Timeline& queue) override;
+  void deallocate(Allocation allocation, Timeline& queue) override {
+    deallocate(*allocation.block, queue);
+  }
+  void release(Block& block, FenceSet work) override { central_.put(&block, std::move(work)); }
+  Block* find(Address address) override;
+  std::optional<Extent> find_containing(Address address) override {
+    return central_.find_containing(address);
+  }
+  void set_tag(Allocation allocation, std::string_view tag) override {
+    metadata_.set_tag(*allocation.block, tag);
+  }
+  void set_limit(std::size_t limit) override { mapper_.set_limit(limit); }
+  Trimmed trim(std::size_t bytes) override;
+  void catch_up() override {}
+  void inspect(HeapSnapshot& snapshot) override;
+
+  // For layers above, on any live block of the pool.
+  void add_user(Block& block, Timeline& queue);
+  void add_work(Block& block, const FenceSet& work);
+  void set_fence(Block& block, Fence fence) { central_.set_fence(block, fence); }
+  /// The first half of a free: the block stops being live, and is the caller's to hold.
+  void count_free(Block& block, QueueCache& cache) noexcept {
+    metadata_.forget(block);
+    cache.count_free(block);
+  }
+
+  /// False if the memory cannot be had.
+  bool take_initial_size();
+  /// Empties every cache, and polls the queues.
+  void reclaim_all() { reclaimer_.reclaim(CentralHeap::Drain::kAllBlocks, nullptr); }
+  /// Whether a trim may wait for the device.
+  bool blocks_to_trim();
+  /// Whether it would, as far as the device's promised queues tell. Meanwhile the driver holds up
+  /// other threads too, so a trim that nobody asked for is better put off.
+  bool would_block_to_trim() {
+    return blocks_to_trim() && !device_.timelines().are_promised_queues_idle();
+  }
+
+  std::size_t allocated_bytes();
+  /// What is free beyond `max_idle`.
+  std::size_t excess_idle_bytes();
+  std::map<std::string, std::size_t> bytes_by_tag();
+  void reset_peaks();
+  /// Throws std::logic_error if the bookkeeping is damaged. In time linear in the blocks.
+  void check_invariants();
+
+  QueueCache& cache_of(Timeline& queue) {
+    QueueCache* const cache = caches_.find(queue);
+    return cache != nullptr ? *cache : add_queue(queue);
+  }
+  [[nodiscard]] Device& device() const { return device_; }
+  [[nodiscard]] Owner& owner() const { return owner_; }
+  [[nodiscard]] const Settings& settings() const { return settings_; }
+  [[nodiscard]] const Quota& quota() const { return quota_; }
+  LoadMonitor& monitor() { return monitor_; }
+  CentralHeap& central() { return central_; }
+  PageMapper& mapper() { return mapper_; }
+  BlockMetadata& metadata() { return metadata_; }
+
+ private:
+  [[gnu::cold]] QueueCache& add_queue(Timeline& queue);
+  void expect_fences_of(Timeline& timeline);
+  Address allocate_uncached(const Request& request, std::size_t requested, QueueCache& cache);
+  void deallocate_shared(Block& block, Timeline& queue);
+
+  // Warm calls read these, so they stay off the cache lines that misses write.
+  CacheTable caches_;
+  const Settings settings_;
+  Device& device_;
+  Owner& owner_;
+  Quota quota_;
+  alignas(128) LoadMonitor monitor_{quota_, caches_, device_.timelines()};
+
+  alignas(128) CentralHeap central_;
+  alignas(128) Reclaimer reclaimer_{central_, caches_};
+  alignas(128) PageMapper mapper_;
+  SlowPath slow_path_;
+  BlockMetadata metadata_;
+};
+
+}  // namespace streampool::engine

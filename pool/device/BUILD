@@ -1,0 +1,17 @@
+load("//pool:layer.bzl", "engine_layer")
+
+engine_layer(
+    name = "device",
+    visibility = [
+        "//pool/adaptors:__pkg__",
+        "//pool/debug:__pkg__",
+        "//pool/pages:__pkg__",
+        "//src:__subpackages__",
+        "//test:__subpackages__",
+    ],
+    deps = [
+        "//pool/base",
+        "//pool/order",
+        "//pool/provider",
+    ],
+)

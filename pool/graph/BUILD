@@ -1,0 +1,17 @@
+load("//pool:layer.bzl", "engine_layer")
+
+engine_layer(
+    name = "graph",
+    visibility = [
+        "//pool:__pkg__",
+        "//src:__subpackages__",
+    ],
+    deps = [
+        "//pool/base",
+        "//pool/order",
+        "//pool/policy",
+        "//pool/provider",
+        "//pool/stack",
+        "//toolchain:fmt",
+    ],
+)

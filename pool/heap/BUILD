@@ -1,0 +1,18 @@
+load("//pool:layer.bzl", "engine_layer")
+
+engine_layer(
+    name = "heap",
+    visibility = [
+        "//pool:__pkg__",
+        "//pool/adaptors:__pkg__",
+        "//pool/caching:__pkg__",
+        "//pool/pages:__pkg__",
+        "//src:__subpackages__",
+        "//test:__subpackages__",
+    ],
+    deps = [
+        "//pool/base",
+        "//pool/order",
+        "//pool/policy",
+    ],
+)

@@ -1,0 +1,15 @@
+load("//pool:layer.bzl", "engine_layer")
+
+engine_layer(
+    name = "policy",
+    visibility = [
+        "//pool/caching:__pkg__",
+        "//pool/graph:__pkg__",
+        "//pool/heap:__pkg__",
+        "//pool/order:__pkg__",
+        "//pool/pages:__pkg__",
+        "//src:__subpackages__",
+        "//test:__subpackages__",
+    ],
+    deps = ["//pool/base"],
+)

@@ -1,0 +1,15 @@
+load("//pool:layer.bzl", "engine_layer")
+
+engine_layer(
+    name = "stack",
+    visibility = [
+        "//pool:__pkg__",
+        "//pool/graph:__pkg__",
+    ],
+    deps = [
+        "//pool/adaptors",
+        "//pool/base",
+        "//pool/caching",
+        "//pool/debug",
+    ],
+)

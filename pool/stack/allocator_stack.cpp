@@ -1,0 +1,93 @@
+#include "pool/stack/allocator_stack.hpp"
+
+#include <string>
+#include <utility>
+
+#include "pool/adaptors/asan.hpp"
+#include "pool/adaptors/idle_limit.hpp"
+#include "pool/adaptors/recording.hpp"
+#include "pool/adaptors/unpooled.hpp"
+#include "pool/adaptors/zeroing.hpp"
+#include "pool/base/invalid_pointer.hpp"
+#include "pool/debug/debug_adaptor.hpp"
+
+namespace streampool::engine {
+
+template <typename Layer, typename... Arguments>
+Layer& AllocatorStack::push(Arguments&&... arguments) {
+  auto layer =
+      std::make_unique<Layer>(Adaptor::Layers{*top_, core_}, std::forward<Arguments>(arguments)...);
+  top_ = adaptors_.emplace_back(std::move(layer)).get();
+  return static_cast<Layer&>(*top_);
+}
+
+AllocatorStack::AllocatorStack(const PoolContext& context, const Settings& settings,
+                               Observer* observer, Owner& owner, const TrimPool& pool)
+    : external_(context.external ? std::make_unique<ExternalMemory>(*context.external, owner)
+                                 : nullptr),
+      core_(context, settings, owner, pool) {
+  top_ = &core_;
+  AsanView* const asan = context.asan_view(settings.mapping);
+  if (settings.max_poolable_size != kUnlimited) push<UnpooledAdaptor>(pool);
+  if (external_ != nullptr) push<ExternalMemoryAdaptor>(*external_);
+  if (settings.debug) {
+    // It does the next two's work itself, between its guards.
+    debug_ = &push<DebugAdaptor>(context, asan);
+  } else {
+    if (asan != nullptr) push<AsanAdaptor>(*asan);
+    // Whole words are filled faster, but the sanitizer allows no byte past the block.
+    if (settings.zero_init) push<ZeroingAdaptor>(asan != nullptr ? 1 : kMinAlignment);
+  }
+  if (settings.max_idle != kUnlimited || settings.capacity == 0) push<IdleLimitAdaptor>(pool);
+  if (observer != nullptr) push<RecordingAdaptor>(*observer);
+  is_plain_ = adaptors_.empty() && settings.min_bucket_size <= kMinAlignment;
+}
+
+AllocatorStack::~AllocatorStack() {
+  while (!adaptors_.empty()) adaptors_.pop_back();
+}
+
+void AllocatorStack::deallocate_on_host(Address address) {
+  Block& block = block_at(address);
+  if (!block.fence.timeline->is_host())
+    core_.set_fence(block, block.fence.timeline->cover_from_outside());
+  top_->deallocate({address, &block}, core_.device().timelines().host());
+}
+
+Block& AllocatorStack::block_at(Address address) {
+  Block* const block = top_->find(address);
+  if (block == nullptr) reject_pointer(address);
+  return *block;
+}
+
+void AllocatorStack::reject_pointer(Address address) {
+  const std::optional<RegionMap::Region> region =
+      RegionMap::find(external_ != nullptr ? external_->to_shadow(address) : address);
+  if (region && region->owner != &core_.owner())
+    throw_invalid_pointer(address, "is foreign: it belongs to another pool");
+  // It knows a freed block even if the memory has gone back since, or has become part of another.
+  if (debug_ != nullptr) debug_->reject_if_freed(address);
+  if (!region)
+    throw_invalid_pointer(address,
+                          "is foreign: it does not come from this pool, or has long been freed");
+  const std::optional<Extent> block = top_->find_containing(address);
+  if (!block) throw_already_free(address);
+  throw_inside_block(address, block->address,
+                     debug_ != nullptr ? debug_->describe_stacks_of(block->address) : "");
+}
+
+bool AllocatorStack::release_quarantine(int failures) {
+  return debug_ != nullptr && debug_->release_quarantine(failures);
+}
+
+void AllocatorStack::excuse_from_leaks(Address address) {
+  if (debug_ != nullptr) debug_->excuse_from_leaks(address);
+}
+
+void AllocatorStack::report_on_drop() {
+  if (debug_ == nullptr) return;
+  debug_->report_leaks("as it is dropped");
+  debug_->check_all();
+}
+
+}  // namespace streampool::engine

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "pool/adaptors/external_memory.hpp"
+#include "pool/adaptors/observer.hpp"
+#include "pool/caching/caching_allocator.hpp"
+
+namespace streampool::engine {
+
+class DebugAdaptor;
+
+/// A caching allocator under the adaptors that a pool's settings call for. Its calls take the
+/// program's addresses, and throw kInvalidPointer for one that is no live block.
+class AllocatorStack {
+ public:
+  /// `observer` may be null. `owner` and `pool` both stand for the whole pool.
+  AllocatorStack(const PoolContext& context, const Settings& settings, Observer* observer,
+                 Owner& owner, const TrimPool& pool);
+  AllocatorStack(const AllocatorStack&) = delete;
+  AllocatorStack& operator=(const AllocatorStack&) = delete;
+  ~AllocatorStack();
+
+  /// Whether calls may go straight to the caching allocator.
+  [[nodiscard]] bool is_plain() const { return is_plain_; }
+  CachingAllocator& core() { return core_; }
+  Allocator& top() { return *top_; }
+  /// Null unless the pool is over the program's own memory.
+  [[nodiscard]] const ExternalMemory* external() const { return external_.get(); }
+
+  /// 0 is out-of-memory.
+  Address allocate(std::size_t size, std::size_t alignment, Timeline& queue) {
+    return is_plain_ ? core_.allocate(size, alignment, size, queue)
+                     : top_->allocate({size, alignment}, size, queue).address;
+  }
+  void deallocate(Address address, Timeline& queue) {
+    top_->deallocate({address, &block_at(address)}, queue);
+  }
+  /// With no queue. The block's other users are still waited for, and so is the queue that
+  /// allocated it, as far as `Timeline::cover_from_outside` goes.
+  void deallocate_on_host(Address address);
+  Block& block_at(Address address);
+  void set_tag(Address address, std::string_view tag) {
+    top_->set_tag({address, &block_at(address)}, tag);
+  }
+
+  // These do nothing without the debug knob, and are as DebugAdaptor's.
+  bool release_quarantine(int failures);
+  void excuse_from_leaks(Address address);
+  void report_on_drop();
+
+ private:
+  template <typename Layer, typename... Arguments>
+  Layer& push(Arguments&&... arguments);
+  [[noreturn]] void reject_pointer(Address address);
+
+  /// It outlives the core, whose entries in the process's maps are at its shadow addresses.
+  const std::unique_ptr<ExternalMemory> external_;
+  Allocator* top_ = nullptr;
+  DebugAdaptor* debug_ = nullptr;
+  bool is_plain_ = false;
+  /// The lowest first.
+  std::vector<std::unique_ptr<Allocator>> adaptors_;
+  CachingAllocator core_;
+};
+
+}  // namespace streampool::engine
