@@ -1,5 +1,16 @@
 load("//toolchain:rules.bzl", "streampool_library")
 
+package(default_visibility = ["//backends:__subpackages__"])
+
+streampool_library(
+    name = "extent_map",
+    hdrs = ["extent_map.hpp"],
+    deps = [
+        "//pool/base",
+        "//toolchain:fmt",
+    ],
+)
+
 streampool_library(
     name = "system_memory",
     srcs = ["system_memory.cpp"],

@@ -60,6 +60,7 @@ streampool_library(
     visibility = ["//test/backends:__pkg__"],
     deps = [
         ":driver",
+        "//backends:extent_map",
         "//backends:system_memory",
         "//pool/base",
         "//pool/provider",
@@ -92,6 +93,7 @@ streampool_library(
     hdrs = glob(["*.hpp"]),
     visibility = ["//test/backends:__pkg__"],
     deps = [
+        "//backends:extent_map",
         "//backends:system_memory",
         "//pool/base",
         "//pool/provider",

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "backends/extent_map.hpp"
 #include "pool/base/failure.hpp"
 #include "pool/base/scope_guard.hpp"
 
@@ -201,21 +202,9 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
 
 Pages::Mappings Pages::take_mappings(Extent span) {
   const std::lock_guard lock(mutex_);
-  auto first = mappings_.find(span.address);
-  auto last = first;
-  Address reached = span.address;
-  for (; last != mappings_.end() && last->first == reached && reached < span.end(); ++last) {
-    reached += last->second.size;
-  }
-  if (reached != span.end()) {
-    throw Failure(
-        Failure::Cause::kInvalidArgument,
-        fmt::format("{} bytes at {:#x} are not whole, adjacent mappings", span.size, span.address));
-  }
+  const auto run = extent_map::whole_mappings(mappings_, span);
   Mappings taken;
-  while (first != last) {
-    taken.insert(mappings_.extract(first++));
-  }
+  for (auto next = run.begin(); next != run.end();) taken.insert(mappings_.extract(next++));
   return taken;
 }
 

@@ -9,6 +9,7 @@ streampool_library(
         "//test:__subpackages__",
     ],
     deps = [
+        "//backends:extent_map",
         "//pool/base",
         "//pool/provider",
         "//src:backend_header",

@@ -5,6 +5,7 @@
 #include <bit>
 #include <string_view>
 
+#include "backends/extent_map.hpp"
 #include "pool/base/failure.hpp"
 #include "pool/base/scope_guard.hpp"
 
@@ -26,6 +27,12 @@ void* start_of(Extent extent) { return std::bit_cast<void*>(extent.address); }
                 fmt::format("the range at {:#x} is {}", address, cause));
 }
 
+auto whole_mappings(auto& mappings, Extent span) {
+  const auto run = extent_map::find_run(mappings, span);
+  if (!run) reject(span.address, "not whole mappings of this device");
+  return *run;
+}
+
 }  // namespace
 
 std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, Address /*hint*/) {
@@ -36,7 +43,7 @@ std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, A
   const Extent given{std::bit_cast<Address>(address), size};
   callbacks_.check_addresses("reserve", given, alignment);
   const std::lock_guard lock(mutex_);
-  reservations_[given.end()] = {given.address};
+  reservation_sizes_[given.address] = size;
   reserving.dismiss();
   return given.address;
 }
@@ -44,7 +51,7 @@ std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, A
 void Pages::unreserve(Extent reservation) {
   const std::lock_guard lock(mutex_);
   STREAMPOOL_CALL_BACK(callbacks_, unreserve, start_of(reservation), reservation.size);
-  reservations_.erase(reservation.end());
+  reservation_sizes_.erase(reservation.address);
 }
 
 std::optional<PageHandle> Pages::create(std::size_t size) {
@@ -60,61 +67,42 @@ void Pages::destroy(PageHandle page) {
 bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   if (offset != 0) throw Failure(Failure::Cause::kUnsupported, "pages are mapped only whole");
   const std::lock_guard lock(mutex_);
-  const auto reservation = reservations_.lower_bound(where.end());
-  if (reservation == reservations_.end() || reservation->second.start > where.address) {
+  const auto reserved = extent_map::find(reservation_sizes_, where.address);
+  if (reserved == reservation_sizes_.end() || where.end() > reserved->first + reserved->second) {
     reject(where.address, "not reserved on this device");
   }
-  const auto next = mappings_.upper_bound(where.address);
-  if (next != mappings_.end() && next->second.start < where.end()) {
-    reject(where.address, "mapped already");
-  }
+  if (extent_map::overlaps(mappings_, where)) reject(where.address, "mapped already");
   // Made first, so that nothing can throw once the mapping exists.
-  Ranges entry{{where.end(), {where.address}}};
+  Mappings entry{{where.address, {where.size}}};
   STREAMPOOL_CALL_BACK(callbacks_, map, start_of(where), where.size, std::bit_cast<void*>(page));
   mappings_.merge(entry);
   return true;
 }
 
-Pages::Ranges::iterator Pages::first_mapping_of(Extent mappings) {
-  const auto first = mappings_.upper_bound(mappings.address);
-  Address covered = mappings.address;
-  for (auto next = first; covered != mappings.end(); covered = (next++)->first) {
-    if (next == mappings_.end() || next->second.start != covered) {
-      reject(mappings.address, "not whole mappings of this device");
-    }
-  }
-  return first;
-}
-
 void Pages::unmap(Extent mappings) {
   const std::lock_guard lock(mutex_);
-  const auto first = first_mapping_of(mappings);
-  const auto last = mappings_.upper_bound(mappings.end());
-  for (auto next = first; next != last; ++next) {
-    if (next->second.is_unmapped) continue;
-    const Extent one{next->second.start, next->first - next->second.start};
-    STREAMPOOL_CALL_BACK(callbacks_, unmap, start_of(one), one.size);
-    next->second.is_unmapped = true;
+  const auto run = whole_mappings(mappings_, mappings);
+  for (auto& [address, mapping] : run) {
+    if (mapping.is_unmapped) continue;
+    STREAMPOOL_CALL_BACK(callbacks_, unmap, std::bit_cast<void*>(address), mapping.size);
+    mapping.is_unmapped = true;
   }
-  mappings_.erase(first, last);
+  mappings_.erase(run.begin(), run.end());
 }
 
 bool Pages::set_access(Extent mappings, Access access) {
   const std::lock_guard lock(mutex_);
-  auto next = first_mapping_of(mappings);
+  const auto run = whole_mappings(mappings_, mappings);
   STREAMPOOL_CALL_BACK(callbacks_, set_access, start_of(mappings), mappings.size,
                        static_cast<int>(access));
-  for (; next != mappings_.end() && next->first <= mappings.end(); ++next) {
-    next->second.access = access;
-  }
+  for (auto& [address, mapping] : run) mapping.access = access;
   return true;
 }
 
 Access Pages::access(Address address) {
   const std::lock_guard lock(mutex_);
-  const auto found = mappings_.upper_bound(address);
-  return found != mappings_.end() && found->second.start <= address ? found->second.access
-                                                                    : Access::kNone;
+  const auto found = extent_map::find(mappings_, address);
+  return found != mappings_.end() ? found->second.access : Access::kNone;
 }
 
 }  // namespace streampool::custom

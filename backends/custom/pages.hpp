@@ -32,22 +32,18 @@ class Pages final : public engine::PageProvider {
   engine::Access access(engine::Address address) override;
 
  private:
-  struct Range {
-    engine::Address start = 0;
+  struct Mapping {
+    std::size_t size = 0;
     engine::Access access = engine::Access::kNone;
     /// By an `unmap` that then failed, and may be called again.
     bool is_unmapped = false;
   };
-  /// By their ends, so that `upper_bound` finds the one that may hold an address.
-  using Ranges = std::map<engine::Address, Range>;
-
-  /// Throws unless whole mappings cover the extent.
-  Ranges::iterator first_mapping_of(engine::Extent mappings);
+  using Mappings = std::map<engine::Address, Mapping>;
 
   const Callbacks& callbacks_;
   std::mutex mutex_;
-  Ranges reservations_;
-  Ranges mappings_;
+  std::map<engine::Address, std::size_t> reservation_sizes_;
+  Mappings mappings_;
 };
 
 }  // namespace streampool::custom

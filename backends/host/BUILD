@@ -29,6 +29,7 @@ streampool_library(
     ],
     visibility = ["//test/backends:__pkg__"],
     deps = [
+        "//backends:extent_map",
         "//backends:system_memory",
         "//pool/base",
         "//pool/provider",

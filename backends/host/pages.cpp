@@ -5,10 +5,10 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <iterator>
 #include <utility>
 #include <vector>
 
+#include "backends/extent_map.hpp"
 #include "backends/host/os.hpp"
 #include "backends/host/page_copy.hpp"
 #include "pool/base/failure.hpp"
@@ -51,6 +51,11 @@ bool protect(Extent extent, Access access) {
   return mprotect(to_pointer(extent.address), extent.size, to_protection(access)) == 0;
 }
 
+auto whole_mappings(auto& mappings, Extent span) {
+  if (span.size == 0) reject(span, "are not whole, adjacent mappings");
+  return extent_map::whole_mappings(mappings, span);
+}
+
 }  // namespace
 
 std::size_t Pages::granularity() { return system_page_size(); }
@@ -71,7 +76,7 @@ void Pages::unreserve(Extent reservation) {
   if (found == reservation_sizes_.end() || found->second != reservation.size) {
     reject(reservation, "are not one whole reservation");
   }
-  if (overlaps_mapping(reservation)) {
+  if (extent_map::overlaps(mappings_, reservation)) {
     reject(reservation, "still hold a mapping");
   }
   unmap_addresses(reservation);
@@ -117,7 +122,7 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   if (!is_reserved(where)) {
     reject(where, "are not reserved");
   }
-  if (overlaps_mapping(where)) {
+  if (extent_map::overlaps(mappings_, where)) {
     reject(where, "overlap a mapping");
   }
   const off_t position = known.position + static_cast<off_t>(offset);
@@ -143,41 +148,38 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
 
 void Pages::unmap(Extent mappings) {
   const std::lock_guard lock(mutex_);
-  const MappingRun run = whole_mappings(mappings);
+  const auto run = whole_mappings(mappings_, mappings);
   // munmap would give up the addresses too.
   if (mmap(to_pointer(mappings.address), mappings.size, PROT_NONE,
            MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED) {
     fail_with_errno("mmap");
   }
-  mappings_.erase(run.first, run.last);
+  mappings_.erase(run.begin(), run.end());
 }
 
 bool Pages::set_access(Extent mappings, Access access) {
   const std::lock_guard lock(mutex_);
-  const MappingRun run = whole_mappings(mappings);
+  const auto run = whole_mappings(mappings_, mappings);
   if (protect(mappings, access)) {
-    for (auto mapping = run.first; mapping != run.last; ++mapping) {
-      mapping->second.access = access;
-    }
+    for (auto& [address, mapping] : run) mapping.access = access;
     return true;
   }
   if (errno != ENOMEM) {
     fail_with_errno("mprotect");
   }
   // The kernel may have stopped halfway.
-  for (auto mapping = run.first; mapping != run.last; ++mapping) {
-    protect({mapping->first, mapping->second.size}, mapping->second.access);
-  }
+  for (const auto& [address, mapping] : run) protect({address, mapping.size}, mapping.access);
   return false;
 }
 
 Access Pages::access(Address address) {
   const std::lock_guard lock(mutex_);
-  if (!overlaps_mapping({address, 1})) {
+  const auto found = extent_map::find(mappings_, address);
+  if (found == mappings_.end()) {
     throw Failure(Failure::Cause::kInvalidArgument,
                   fmt::format("nothing is mapped at {:#x}", address));
   }
-  return std::prev(mappings_.upper_bound(address))->second.access;
+  return found->second.access;
 }
 
 // The parent copies, since it may write again before the child has run.
@@ -232,26 +234,11 @@ bool Pages::is_reserved(Extent extent) const {
     return false;
   }
   for (Address reached = extent.address; reached < extent.end();) {
-    const auto after = reservation_sizes_.upper_bound(reached);
-    if (after == reservation_sizes_.begin()) {
-      return false;
-    }
-    const auto& [start, size] = *std::prev(after);
-    if (start + size <= reached) {
-      return false;
-    }
-    reached = start + size;
+    const auto found = extent_map::find(reservation_sizes_, reached);
+    if (found == reservation_sizes_.end()) return false;
+    reached = found->first + found->second;
   }
   return true;
-}
-
-bool Pages::overlaps_mapping(Extent extent) const {
-  const auto after = mappings_.lower_bound(extent.end());
-  if (after == mappings_.begin()) {
-    return false;
-  }
-  const auto& [start, mapping] = *std::prev(after);
-  return start + mapping.size > extent.address;
 }
 
 PageHandle Pages::add(Page page) {
@@ -264,19 +251,6 @@ Pages::Page& Pages::find(PageHandle page) {
     throw Failure(Failure::Cause::kInvalidArgument, "the handle is not that of a live page");
   }
   return found->second;
-}
-
-Pages::MappingRun Pages::whole_mappings(Extent span) {
-  const auto first = mappings_.find(span.address);
-  auto last = first;
-  Address reached = span.address;
-  for (; last != mappings_.end() && last->first == reached && reached < span.end(); ++last) {
-    reached += last->second.size;
-  }
-  if (first == last || reached != span.end()) {
-    reject(span, "are not whole, adjacent mappings");
-  }
-  return {first, last};
 }
 
 }  // namespace streampool::host

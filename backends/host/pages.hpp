@@ -54,10 +54,6 @@ class Pages final : public engine::PageProvider, private ForkWatch::Watcher {
     std::optional<off_t> position;
   };
   using Mappings = std::map<engine::Address, Mapping>;
-  struct MappingRun {
-    Mappings::iterator first;
-    Mappings::iterator last;
-  };
 
   // These hold mutex_ across the fork.
   void before_fork() noexcept override;
@@ -66,10 +62,8 @@ class Pages final : public engine::PageProvider, private ForkWatch::Watcher {
 
   // These need mutex_.
   [[nodiscard]] bool is_reserved(engine::Extent extent) const;
-  [[nodiscard]] bool overlaps_mapping(engine::Extent extent) const;
   engine::PageHandle add(Page page);
   Page& find(engine::PageHandle page);
-  MappingRun whole_mappings(engine::Extent span);
 
   std::mutex mutex_;
   PageFile file_;

@@ -52,6 +52,7 @@ streampool_library(
     ],
     deps = [
         ":loader",
+        "//backends:extent_map",
         "//backends:system_memory",
         "//pool/base",
         "//pool/provider",

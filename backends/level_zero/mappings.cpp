@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <iterator>
+#include <ranges>
 #include <utility>
 
+#include "backends/extent_map.hpp"
 #include "backends/level_zero/residency.hpp"
 #include "pool/base/failure.hpp"
 #include "pool/base/scope_guard.hpp"
@@ -72,12 +73,11 @@ ze_result_t try_map(ze_context_handle_t context, Address address, const Piece& p
 
 bool Mappings::map(const Device& owner, Extent where, const std::vector<Piece>& pieces) {
   const std::lock_guard lock(mutex_);
-  const auto above = mappings_.lower_bound(where.end());
-  if (above != mappings_.begin() && std::prev(above)->second.extent.end() > where.address) {
+  if (extent_map::overlaps(mappings_, where)) {
     throw Failure(Failure::Cause::kInvalidArgument,
                   fmt::format("{} bytes at {:#x} overlap a mapping", where.size, where.address));
   }
-  const auto entry = mappings_.emplace_hint(above, where.address, Mapping{&owner, where});
+  const auto entry = mappings_.emplace(where.address, Mapping{&owner, where.size}).first;
   Mapping& mapping = entry->second;
   engine::ScopeGuard adding([&] { unmap_parts(mappings_.extract(entry).mapped()); });
   mapping.parts.reserve(pieces.size());
@@ -102,21 +102,6 @@ bool Mappings::has_mapped(const std::vector<Piece>& pieces) {
                              [&](const Piece& piece) { return mapped_.contains(piece.physical); });
 }
 
-std::ranges::subrange<Mappings::ByAddress::iterator> Mappings::covering(Extent span) {
-  const auto first = mappings_.find(span.address);
-  auto last = first;
-  Address reached = span.address;
-  for (; last != mappings_.end() && last->first == reached && reached < span.end(); ++last) {
-    reached = last->second.extent.end();
-  }
-  if (reached != span.end()) {
-    throw Failure(
-        Failure::Cause::kInvalidArgument,
-        fmt::format("{} bytes at {:#x} are not whole, adjacent mappings", span.size, span.address));
-  }
-  return {first, last};
-}
-
 void Mappings::unmap_parts(Mapping& mapping) {
   for (; !mapping.parts.empty(); mapping.parts.pop_back()) {
     const Part& part = mapping.parts.back();
@@ -136,9 +121,9 @@ void Mappings::map_again(const Mapping& mapping, const Part& part) {
 
 void Mappings::unmap(Extent span) {
   const std::lock_guard lock(mutex_);
-  const auto doomed = covering(span);
+  const auto run = extent_map::whole_mappings(mappings_, span);
   const auto for_each_part = [&](const auto& visit) {
-    for (const Mapping& mapping : std::views::values(doomed)) {
+    for (const Mapping& mapping : std::views::values(run)) {
       for (const Part& part : mapping.parts) visit(mapping, part);
     }
   };
@@ -156,7 +141,7 @@ void Mappings::unmap(Extent span) {
   for_each_part([&](const Mapping& /*mapping*/, const Part& part) {
     mapped_.erase(mapped_.find(part.physical));
   });
-  mappings_.erase(doomed.begin(), doomed.end());
+  mappings_.erase(run.begin(), run.end());
 }
 
 bool Mappings::apply(Mapping& mapping, const Device& device, Access access) {
@@ -183,7 +168,7 @@ bool Mappings::set_access(const Device& device, Extent span, Access access) {
   engine::ScopeGuard changing([&] {
     for (const auto& [mapping, before] : changed) apply(*mapping, device, before);
   });
-  for (auto& [address, mapping] : covering(span)) {
+  for (auto& [address, mapping] : extent_map::whole_mappings(mappings_, span)) {
     changed.emplace_back(&mapping, mapping.access[&device]);
     if (!apply(mapping, device, access)) return false;
   }
@@ -191,24 +176,18 @@ bool Mappings::set_access(const Device& device, Extent span, Access access) {
   return true;
 }
 
-Mappings::Mapping* Mappings::find(Address address) {
-  const auto above = mappings_.upper_bound(address);
-  if (above == mappings_.begin()) return nullptr;
-  Mapping& mapping = std::prev(above)->second;
-  return address < mapping.extent.end() ? &mapping : nullptr;
-}
-
 Access Mappings::access(const Device& device, Address address) {
   const std::lock_guard lock(mutex_);
-  Mapping* const mapping = find(address);
-  return mapping != nullptr ? mapping->access[&device] : Access::kNone;
+  const auto found = extent_map::find(mappings_, address);
+  return found != mappings_.end() ? found->second.access[&device] : Access::kNone;
 }
 
 const Device* Mappings::owner_out_of_reach(const Device& user, Address address) {
   const std::lock_guard lock(mutex_);
-  Mapping* const mapping = find(address);
-  if (mapping == nullptr || mapping->access[&user] != Access::kNone) return nullptr;
-  return mapping->access[mapping->owner] != Access::kNone ? mapping->owner : nullptr;
+  const auto found = extent_map::find(mappings_, address);
+  if (found == mappings_.end() || found->second.access[&user] != Access::kNone) return nullptr;
+  Mapping& mapping = found->second;
+  return mapping.access[mapping.owner] != Access::kNone ? mapping.owner : nullptr;
 }
 
 }  // namespace streampool::level_zero

@@ -4,7 +4,6 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <ranges>
 #include <set>
 #include <vector>
 
@@ -53,24 +52,19 @@ class Mappings {
   };
   struct Mapping {
     const Device* owner = nullptr;
-    engine::Extent extent;
+    std::size_t size = 0;
     /// What the driver has mapped. Its calls take one at a time.
     std::vector<Part> parts;
     std::map<const Device*, engine::Access> access;
   };
-  using ByAddress = std::map<engine::Address, Mapping>;
 
-  /// Null if there is none.
-  Mapping* find(engine::Address address);
-  /// Throws unless the span is whole, adjacent mappings.
-  std::ranges::subrange<ByAddress::iterator> covering(engine::Extent span);
   void unmap_parts(Mapping& mapping);
   void map_again(const Mapping& mapping, const Part& part);
   bool apply(Mapping& mapping, const Device& device, engine::Access access);
 
   ze_context_handle_t context_;
   std::mutex mutex_;
-  ByAddress mappings_;
+  std::map<engine::Address, Mapping> mappings_;
   /// Each comes once for each of its parts.
   std::multiset<ze_physical_mem_handle_t> mapped_;
 };

@@ -1,9 +1,9 @@
 #include "backends/level_zero/residency.hpp"
 
 #include <algorithm>
-#include <iterator>
 #include <ranges>
 
+#include "backends/extent_map.hpp"
 #include "pool/base/scope_guard.hpp"
 
 namespace streampool::level_zero {
@@ -70,8 +70,7 @@ void Residency::remove_peer(const Device& owner, const Device& peer, bool may_ev
 
 const Device* Residency::owner_out_of_reach(const Device& user, Address address) {
   const auto is_in = [&](const Blocks& blocks) {
-    const auto above = blocks.upper_bound(address);
-    return above != blocks.begin() && address - std::prev(above)->first < std::prev(above)->second;
+    return extent_map::find(blocks, address) != blocks.end();
   };
   const bool reaches_all_shared =
       (user.access.sharedCrossDeviceAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_RW) != 0;

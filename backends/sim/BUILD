@@ -10,6 +10,7 @@ streampool_library(
         "//test:__subpackages__",
     ],
     deps = [
+        "//backends:extent_map",
         "//pool/base",
         "//pool/provider",
         "//toolchain:fmt",

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "backends/extent_map.hpp"
 #include "backends/sim/require.hpp"
 
 namespace streampool::sim {
@@ -68,12 +69,11 @@ std::size_t AddressSpace::reserved_bytes(Owner owner) {
 void AddressSpace::map(const Mapping& mapping) {
   const Extent where = mapping.where;
   const std::lock_guard lock(mutex_);
-  const auto above = reservations_.upper_bound(where.address);
-  require(above != reservations_.begin() &&
-              where.end() <= std::prev(above)->first + std::prev(above)->second.size,
+  const auto reservation = extent_map::find(reservations_, where.address);
+  require(reservation != reservations_.end() &&
+              where.end() <= reservation->first + reservation->second.size,
           "a mapping lies in one reservation");
-  require(find_mapping(where.address) == mappings_.end() && mappings_starting_in(where).empty(),
-          "the addresses are mapped already");
+  require(!extent_map::overlaps(mappings_, where), "the addresses are mapped already");
   mappings_.emplace(where.address, mapping);
   ++mapping_counts_[mapping.page];
 }
@@ -95,7 +95,7 @@ void AddressSpace::set_access(Owner device, Extent mappings, Access access) {
 
 std::optional<AddressSpace::Mapping> AddressSpace::mapping_at(Address address) {
   const std::lock_guard lock(mutex_);
-  const auto mapping = find_mapping(address);
+  const auto mapping = extent_map::find(mappings_, address);
   return mapping != mappings_.end() ? std::optional(mapping->second) : std::nullopt;
 }
 
@@ -104,7 +104,7 @@ std::vector<AddressSpace::Mapping> AddressSpace::mappings_under(Extent addresses
   const std::lock_guard lock(mutex_);
   std::vector<Mapping> found;
   for (Address next = addresses.address; next < addresses.end(); next = found.back().where.end()) {
-    const auto mapping = find_mapping(next);
+    const auto mapping = extent_map::find(mappings_, next);
     require(mapping != mappings_.end(), "the address is not mapped");
     found.push_back(mapping->second);
   }
@@ -128,21 +128,9 @@ AddressSpace::MappingRange AddressSpace::mappings_starting_in(Extent extent) {
 }
 
 AddressSpace::MappingRange AddressSpace::whole_mappings(Extent extent) {
-  const auto first = mappings_.find(extent.address);
-  auto last = first;
-  Address end = extent.address;
-  for (; last != mappings_.end() && last->first == end && end < extent.end(); ++last) {
-    end += last->second.where.size;
-  }
-  require(extent.size != 0 && end == extent.end(), "the addresses are not whole mappings");
-  return {first, last};
-}
-
-AddressSpace::Mappings::iterator AddressSpace::find_mapping(Address address) {
-  const auto above = mappings_.upper_bound(address);
-  if (above == mappings_.begin()) return mappings_.end();
-  const auto mapping = std::prev(above);
-  return address - mapping->first < mapping->second.where.size ? mapping : mappings_.end();
+  const auto run = extent_map::find_run(mappings_, extent);
+  require(extent.size != 0 && run, "the addresses are not whole mappings");
+  return *run;
 }
 
 AddressSpace::Mappings::iterator AddressSpace::erase(Mappings::iterator mapping) {

@@ -37,6 +37,7 @@ class AddressSpace {
     std::map<Owner, engine::Access> granted;
 
     [[nodiscard]] engine::Access granted_to(Owner device) const;
+    friend std::size_t size_of(const Mapping& mapping) { return mapping.where.size; }
   };
 
   static AddressSpace& instance();
@@ -72,7 +73,6 @@ class AddressSpace {
 
   MappingRange mappings_starting_in(Extent extent);
   MappingRange whole_mappings(Extent extent);
-  Mappings::iterator find_mapping(Address address);
   Mappings::iterator erase(Mappings::iterator mapping);
   void erase(MappingRange mappings);
 

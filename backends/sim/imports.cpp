@@ -1,7 +1,6 @@
 #include "backends/sim/imports.hpp"
 
-#include <iterator>
-
+#include "backends/extent_map.hpp"
 #include "backends/sim/address_space.hpp"
 #include "backends/sim/require.hpp"
 
@@ -15,10 +14,7 @@ bool Imports::import_range(Extent range) {
           "an imported range is made of whole pages");
   if (!AddressSpace::is_outside(range)) return false;
   const std::lock_guard lock(mutex_);
-  const auto above = sizes_.lower_bound(range.end());
-  require(above == sizes_.begin() ||
-              std::prev(above)->first + std::prev(above)->second <= range.address,
-          "the range overlaps one that is imported");
+  require(!extent_map::overlaps(sizes_, range), "the range overlaps one that is imported");
   sizes_.emplace(range.address, range.size);
   return true;
 }
