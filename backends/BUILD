@@ -24,3 +24,13 @@ streampool_library(
         "//pool/provider",
     ],
 )
+
+streampool_library(
+    name = "worker_thread",
+    srcs = ["worker_thread.cpp"],
+    hdrs = ["worker_thread.hpp"],
+    deps = [
+        "//pool/base",
+        "//toolchain:threads",
+    ],
+)

@@ -12,7 +12,6 @@ streampool_library(
         "pages.cpp",
         "queues.cpp",
         "segments.cpp",
-        "worker.cpp",
     ],
     hdrs = [
         "commands.hpp",
@@ -24,13 +23,12 @@ streampool_library(
         "pages.hpp",
         "queues.hpp",
         "segments.hpp",
-        "sharing.hpp",
-        "worker.hpp",
     ],
     visibility = ["//test/backends:__pkg__"],
     deps = [
         "//backends:extent_map",
         "//backends:system_memory",
+        "//backends:worker_thread",
         "//pool/base",
         "//pool/provider",
         "//toolchain:dl",

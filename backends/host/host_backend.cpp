@@ -8,7 +8,6 @@
 #include "backends/host/pages.hpp"
 #include "backends/host/queues.hpp"
 #include "backends/host/segments.hpp"
-#include "backends/host/sharing.hpp"
 #include "pool/base/failure.hpp"
 
 namespace streampool::host {
@@ -54,7 +53,7 @@ class HostBackend final : public engine::Backend {
   engine::QueueProvider& queues() override { return queues_; }
   engine::CommandProvider* commands() override { return &commands_; }
   engine::ImportProvider* imports() override { return &imports_; }
-  engine::SharingProvider* sharing() override { return &sharing_; }
+  engine::SharingProvider* sharing() override { return &pages_; }
 
  private:
   Segments& segments_ = shared_segments();
@@ -62,7 +61,6 @@ class HostBackend final : public engine::Backend {
   Queues queues_;
   Commands commands_{queues_};
   Imports imports_;
-  Sharing sharing_{pages_};
 };
 
 }  // namespace

@@ -101,13 +101,13 @@ void Pages::destroy(PageHandle page) {
   pages_.erase(page);
 }
 
-engine::SharedPage Pages::lend(PageHandle page) {
+engine::SharedPage Pages::export_page(PageHandle page) {
   const std::lock_guard lock(mutex_);
   const Page& known = find(page);
   return {file_.lend(known.position, known.size), static_cast<std::uint64_t>(known.position)};
 }
 
-PageHandle Pages::borrow(engine::SharedPage page, std::size_t size) {
+std::optional<PageHandle> Pages::import_page(engine::SharedPage page, std::size_t size) {
   const std::lock_guard lock(mutex_);
   return add({size, static_cast<off_t>(page.position), std::move(page.file)});
 }

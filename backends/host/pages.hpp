@@ -16,9 +16,11 @@ namespace streampool::host {
 /// Pages are parts of a file in memory, mapped with mmap. Every range is checked first, since the
 /// kernel would replace whatever a wrong one covers.
 ///
-/// Shared mappings have no copy-on-write, so a forked child gets a copy of what is mapped. Borrowed
-/// pages stay shared with their lender.
-class Pages final : public engine::PageProvider, private ForkWatch::Watcher {
+/// Shared mappings have no copy-on-write, so a forked child gets a copy of what is mapped. Imported
+/// pages stay shared with their exporter.
+class Pages final : public engine::PageProvider,
+                    public engine::SharingProvider,
+                    private ForkWatch::Watcher {
  public:
   std::size_t granularity() override;
   std::size_t recommended_granularity() override { return 2 * engine::kMiB; }
@@ -36,15 +38,20 @@ class Pages final : public engine::PageProvider, private ForkWatch::Watcher {
   bool set_access(engine::Extent mappings, engine::Access access) override;
   engine::Access access(engine::Address address) override;
 
-  // As SharingProvider's `export_page` and `import_page`.
-  engine::SharedPage lend(engine::PageHandle page);
-  engine::PageHandle borrow(engine::SharedPage page, std::size_t size);
+  // Segments are private to the process, so only pages can be shared.
+  engine::DeviceUuid uuid() override { return {}; }
+  engine::SharedPage export_page(engine::PageHandle page) override;
+  std::optional<engine::PageHandle> import_page(engine::SharedPage page, std::size_t size) override;
+  std::size_t registrable_granularity() override { return recommended_granularity(); }
+  std::optional<engine::PageHandle> create_registrable(std::size_t size) override {
+    return create(size);
+  }
 
  private:
   struct Page {
     std::size_t size = 0;
     off_t position = 0;
-    /// For a borrowed page, the lender's file. It is closed once the page is mapped.
+    /// For an imported page, the exporter's file. It is closed once the page is mapped.
     std::optional<engine::UniqueFd> file;
   };
   struct Mapping {

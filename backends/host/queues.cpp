@@ -19,8 +19,8 @@ class Event {
   /// Keeps the list's capacity, so that recording again takes no malloc.
   void clear() { marks_.clear(); }
 
-  void add_pending_work(Worker& worker) {
-    if (const Worker::Position end = worker.end(); !worker.has_reached(end)) {
+  void add_pending_work(WorkerThread& worker) {
+    if (const WorkerThread::Position end = worker.end(); !worker.has_reached(end)) {
       marks_.push_back({worker.shared_from_this(), end});
     }
   }
@@ -44,8 +44,8 @@ class Event {
 
  private:
   struct Mark {
-    std::shared_ptr<Worker> worker;
-    Worker::Position position = 0;
+    std::shared_ptr<WorkerThread> worker;
+    WorkerThread::Position position = 0;
   };
 
   std::vector<Mark> marks_;
@@ -60,8 +60,8 @@ class Event {
   throw Failure(Failure::Cause::kInvalidArgument, "a task cannot wait for its own queue");
 }
 
-Worker& to_worker(QueueHandle queue) {
-  auto* worker = std::bit_cast<Worker*>(queue);
+WorkerThread& to_worker(QueueHandle queue) {
+  auto* worker = std::bit_cast<WorkerThread*>(queue);
   if (worker == nullptr) {
     reject_handle();
   }
@@ -91,7 +91,7 @@ Queues::~Queues() {
 }
 
 QueueHandle Queues::create_queue() {
-  auto worker = std::make_shared<Worker>();
+  auto worker = std::make_shared<WorkerThread>();
   const auto queue = std::bit_cast<QueueHandle>(worker.get());
   const std::lock_guard lock(mutex_);
   live_.emplace(queue, std::move(worker));
@@ -104,8 +104,9 @@ void Queues::destroy_queue(QueueHandle queue) {
   if (found == live_.end()) {
     reject_handle();
   }
-  std::erase_if(draining_, [](const std::weak_ptr<Worker>& worker) { return worker.expired(); });
-  Worker& worker = *found->second;
+  std::erase_if(draining_,
+                [](const std::weak_ptr<WorkerThread>& worker) { return worker.expired(); });
+  WorkerThread& worker = *found->second;
   if (!worker.has_reached(worker.end())) {
     draining_.push_back(found->second);
   }
@@ -115,7 +116,7 @@ void Queues::destroy_queue(QueueHandle queue) {
 
 void Queues::synchronize(QueueHandle queue) {
   // Shared, in case one of the tasks that we wait for destroys the queue.
-  const std::shared_ptr<Worker> worker = to_worker(queue).shared_from_this();
+  const std::shared_ptr<WorkerThread> worker = to_worker(queue).shared_from_this();
   if (worker->runs_this_thread()) {
     reject_wait_for_own_queue();
   }
@@ -136,7 +137,7 @@ void Queues::check_queue(QueueHandle queue) {
 std::optional<std::uint64_t> Queues::identify(QueueHandle queue) { return to_worker(queue).id(); }
 
 EventHandle Queues::record(QueueHandle queue, EventHandle spare) {
-  Worker& worker = to_worker(queue);
+  WorkerThread& worker = to_worker(queue);
   return record_with(spare, [&](Event& event) { event.add_pending_work(worker); });
 }
 
@@ -146,8 +147,8 @@ EventHandle Queues::record_all(EventHandle spare) {
     for (const auto& [handle, worker] : live_) {
       event.add_pending_work(*worker);
     }
-    for (const std::weak_ptr<Worker>& destroyed : draining_) {
-      if (const std::shared_ptr<Worker> worker = destroyed.lock()) {
+    for (const std::weak_ptr<WorkerThread>& destroyed : draining_) {
+      if (const std::shared_ptr<WorkerThread> worker = destroyed.lock()) {
         event.add_pending_work(*worker);
       }
     }
@@ -172,7 +173,7 @@ void* Queues::native_event(EventHandle event) { return to_event(event); }
 EventHandle Queues::borrow_event(void* native) { return std::bit_cast<EventHandle>(native); }
 
 void Queues::wait(QueueHandle queue, EventHandle event) {
-  Worker& worker = to_worker(queue);
+  WorkerThread& worker = to_worker(queue);
   if (!to_event(event)->is_finished()) {
     // A copy, since the event may be recorded again or destroyed before the task runs.
     worker.submit([awaited = *to_event(event)] { awaited.block_until_finished(); });

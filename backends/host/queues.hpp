@@ -9,12 +9,12 @@
 #include <unordered_map>
 #include <vector>
 
-#include "backends/host/worker.hpp"
+#include "backends/worker_thread.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::host {
 
-/// A queue handle is the address of a Worker, and an event is a list of positions in workers.
+/// A queue handle is the address of a WorkerThread, and an event is a list of positions in workers.
 class Queues final : public engine::QueueProvider {
  public:
   /// Destroys the queues that are left. Their pending work still runs.
@@ -40,9 +40,9 @@ class Queues final : public engine::QueueProvider {
 
  private:
   std::mutex mutex_;
-  std::unordered_map<engine::QueueHandle, std::shared_ptr<Worker>> live_;
+  std::unordered_map<engine::QueueHandle, std::shared_ptr<WorkerThread>> live_;
   /// Destroyed queues. Each is kept alive by its thread for as long as it has work.
-  std::vector<std::weak_ptr<Worker>> draining_;
+  std::vector<std::weak_ptr<WorkerThread>> draining_;
 };
 
 }  // namespace streampool::host

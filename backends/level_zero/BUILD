@@ -54,6 +54,7 @@ streampool_library(
         ":loader",
         "//backends:extent_map",
         "//backends:system_memory",
+        "//backends:worker_thread",
         "//pool/base",
         "//pool/provider",
         "//toolchain:fmt",

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "backends/level_zero/event_pool.hpp"
+#include "backends/worker_thread.hpp"
 
 namespace streampool::level_zero {
 
@@ -18,7 +19,7 @@ class TaskThread {
     ze_event_handle_t done = nullptr;
   };
 
-  explicit TaskThread(EventPool& events);
+  explicit TaskThread(EventPool& events) : events_(events) { worker_->start(); }
   TaskThread(const TaskThread&) = delete;
   TaskThread& operator=(const TaskThread&) = delete;
   /// Waits until each task has run or been dropped, unless the process exits.
@@ -30,11 +31,8 @@ class TaskThread {
   static bool runs_caller();
 
  private:
-  struct Inbox;
-
-  static void serve(Inbox& inbox, EventPool& events) noexcept;
-
-  std::shared_ptr<Inbox> inbox_;
+  EventPool& events_;
+  const std::shared_ptr<WorkerThread> worker_ = std::make_shared<WorkerThread>();
 };
 
 }  // namespace streampool::level_zero

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -8,20 +9,22 @@
 #include <memory>
 #include <mutex>
 
-namespace streampool::host {
+namespace streampool {
 
-/// Runs tasks in order on a thread of its own. The thread starts with the first task and shares
-/// ownership, so nobody has to join it: neither dropping a worker nor leaving the process blocks.
-class Worker : public std::enable_shared_from_this<Worker> {
+/// Runs tasks in order on a thread of its own. The thread shares ownership, so nobody has to join
+/// it: neither dropping a worker nor leaving the process blocks.
+class WorkerThread : public std::enable_shared_from_this<WorkerThread> {
  public:
   /// A count of tasks.
   using Position = std::uint64_t;
 
-  Worker();
+  WorkerThread();
 
   /// Unique in the process.
   [[nodiscard]] std::uint64_t id() const { return id_; }
 
+  /// Starts the thread now, and not with the first task.
+  void start();
   /// `task` must not throw.
   void submit(std::function<void()> task);
   /// The thread ends once it has run what it holds. Nothing may be submitted afterwards.
@@ -32,9 +35,12 @@ class Worker : public std::enable_shared_from_this<Worker> {
     return finished_.load(std::memory_order_acquire) >= position;
   }
   void block_until(Position position);
+  /// False if the time runs out first.
+  bool block_until(Position position, std::chrono::milliseconds timeout);
   [[nodiscard]] bool runs_this_thread() const;
 
  private:
+  void start(const std::lock_guard<std::mutex>& held);
   void run_tasks() noexcept;
 
   const std::uint64_t id_;
@@ -42,6 +48,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   std::atomic<Position> submitted_ = 0;
   std::atomic<Position> finished_ = 0;
 
+  // Not annotated, since that takes condition_variable_any and its second lock for each task.
   std::mutex mutex_;
   std::condition_variable work_arrived_;
   std::condition_variable task_finished_;
@@ -50,4 +57,4 @@ class Worker : public std::enable_shared_from_this<Worker> {
   bool closed_ = false;
 };
 
-}  // namespace streampool::host
+}  // namespace streampool
