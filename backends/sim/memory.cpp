@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "backends/sim/family.hpp"
 #include "backends/sim/require.hpp"
 
 namespace streampool::sim {
@@ -12,10 +11,6 @@ using engine::Address;
 using engine::Extent;
 using engine::PageHandle;
 using Mapping = AddressSpace::Mapping;
-
-Store& Memory::Plain::store() {
-  return engine::is_host(kind_) ? memory_.family_.host_store() : memory_.store_;
-}
 
 std::optional<Address> Memory::Plain::allocate(std::size_t size) {
   require(size != 0 && size % engine::kMinAlignment == 0,
@@ -38,17 +33,18 @@ void Memory::Plain::deallocate(Extent memory) {
   require(mapping.owner == store().owner(), "the memory is another device's");
   require(mapping.where.address == memory.address && mapping.where.size == memory.size,
           "only a whole allocation can be freed");
-  if (blocks_to_deallocate()) memory_.family_.scheduler().synchronize_all(memory_.holder_);
+  if (blocks_to_deallocate()) memory_.scheduler_.synchronize_all(memory_.holder_);
   memory_.observe_and_unmap(memory);
   store().destroy(mapping.page);
   memory_.space_.unreserve(memory);
 }
 
-Memory::Memory(Family& family, DeviceId holder, const Hardware& hardware)
-    : family_(family),
-      holder_(holder),
+Memory::Memory(DeviceId holder, const Hardware& hardware, Store& host_store, Scheduler& scheduler)
+    : holder_(holder),
       hardware_(hardware),
-      store_({family.id(), holder.memory_id()}, hardware.memory_bytes) {}
+      host_store_(host_store),
+      scheduler_(scheduler),
+      store_({host_store.owner().family, holder.memory_id()}, hardware.memory_bytes) {}
 
 engine::MemoryProvider* Memory::of(MemoryKind kind) {
   switch (kind) {
@@ -72,11 +68,9 @@ std::optional<Address> Memory::reserve(std::size_t size, std::size_t alignment, 
   return space_.reserve(store_.owner(), size, std::max(alignment, kGranule), hint);
 }
 
-void Memory::unreserve(Extent reservation) { space_.unreserve(reservation); }
-
 std::optional<PageHandle> Memory::create(std::size_t size) {
   require(size != 0 && size % kGranule == 0, "a page is a multiple of the granularity");
-  family_.scheduler().spend(hardware_.time_to_create);
+  scheduler_.spend(hardware_.time_to_create);
   return store_.create(size);
 }
 
@@ -114,20 +108,35 @@ Access Memory::access(Address address) {
   return access_to(space_.mappings_under({address, 1}).front());
 }
 
+void Memory::set_peer_access(DeviceId device, DeviceId owner, bool is_enabled) {
+  const std::lock_guard lock(mutex_);
+  if (is_enabled) {
+    require(devices_and_peers_.emplace(device, owner).second, "peer access is enabled already");
+  } else {
+    require(devices_and_peers_.erase({device, owner}) != 0, "peer access is not enabled");
+  }
+}
+
+bool Memory::has_peer_access(Owner owner) {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(devices_and_peers_, [&](const auto& pair) {
+    return pair.second.memory_id() == owner.memory_id;
+  });
+}
+
 Access Memory::access_to(const Mapping& mapping) {
   if (!mapping.plain_kind) return mapping.granted_to(store_.owner());
-  if (mapping.owner.family != family_.id()) return Access::kNone;
+  if (mapping.owner.family != store_.owner().family) return Access::kNone;
   if (mapping.owner == store_.owner() || engine::is_host(*mapping.plain_kind)) {
     return Access::kReadWrite;
   }
-  const bool reaches = mapping.plain_kind == MemoryKind::kDevice
-                           ? family_.has_peer_access(holder_.memory_id(), mapping.owner.memory_id)
-                           : hardware_.has_shared_memory;
+  const bool reaches = mapping.plain_kind == MemoryKind::kDevice ? has_peer_access(mapping.owner)
+                                                                 : hardware_.has_shared_memory;
   return reaches ? Access::kReadWrite : Access::kNone;
 }
 
 Access Memory::copy_access_to(const Mapping& mapping) {
-  if (mapping.owner.family != family_.id()) return access_to(mapping);
+  if (mapping.owner.family != store_.owner().family) return access_to(mapping);
   if (mapping.plain_kind) return Access::kReadWrite;
   return std::max(access_to(mapping), mapping.granted_to(mapping.owner));
 }
@@ -142,7 +151,5 @@ std::vector<Extent> Memory::physical(Extent addresses) {
   }
   return parts;
 }
-
-std::size_t Memory::address_bytes() { return space_.reserved_bytes(store_.owner()); }
 
 }  // namespace streampool::sim

@@ -2,19 +2,20 @@
 
 #include <cstddef>
 #include <functional>
+#include <mutex>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "backends/sim/address_space.hpp"
 #include "backends/sim/device_id.hpp"
 #include "backends/sim/hardware.hpp"
+#include "backends/sim/scheduler.hpp"
 #include "backends/sim/store.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::sim {
-
-class Family;
 
 /// Keeps a driver's books for one device's memory, by CUDA's rules, and refuses any call that
 /// breaks them. As a MemoryProvider it gives device memory.
@@ -24,7 +25,8 @@ class Memory final : public engine::MemoryProvider, public engine::PageProvider 
   using Extent = engine::Extent;
   using MemoryKind = engine::MemoryKind;
 
-  Memory(Family& family, DeviceId holder, const Hardware& hardware);
+  /// `host_store` and `scheduler` are the family's.
+  Memory(DeviceId holder, const Hardware& hardware, Store& host_store, Scheduler& scheduler);
 
   /// Null where the device lacks the kind.
   engine::MemoryProvider* of(MemoryKind kind);
@@ -37,7 +39,7 @@ class Memory final : public engine::MemoryProvider, public engine::PageProvider 
   std::size_t granularity() override { return kGranule; }
   std::size_t recommended_granularity() override { return kGranule; }
   std::optional<Address> reserve(std::size_t size, std::size_t alignment, Address hint) override;
-  void unreserve(Extent reservation) override;
+  void unreserve(Extent reservation) override { space_.unreserve(reservation); }
   std::optional<engine::PageHandle> create(std::size_t size) override;
   void destroy(engine::PageHandle page) override { store_.destroy(page); }
   bool maps_parts() override { return false; }
@@ -49,6 +51,8 @@ class Memory final : public engine::MemoryProvider, public engine::PageProvider 
 
   Store& store() { return store_; }
 
+  /// `device` has this memory. All devices that have it reach the same peers.
+  void set_peer_access(DeviceId device, DeviceId owner, bool is_enabled);
   /// What this device's work may do with a mapping.
   engine::Access access_to(const AddressSpace::Mapping& mapping);
   /// The same for a copy, which may also go through the device that owns the memory.
@@ -60,7 +64,7 @@ class Memory final : public engine::MemoryProvider, public engine::PageProvider 
   /// `observer` hears of addresses of any kind just before this device unmaps or frees them.
   void on_unmap(std::function<void(Extent)> observer) { on_unmap_ = std::move(observer); }
   /// Addresses that this device has reserved or allocated, other than for host memory.
-  std::size_t address_bytes();
+  std::size_t address_bytes() { return space_.reserved_bytes(store_.owner()); }
 
  private:
   static constexpr std::size_t kGranule = 2 * engine::kMiB;
@@ -76,21 +80,25 @@ class Memory final : public engine::MemoryProvider, public engine::PageProvider 
     engine::MemoryInfo info() override { return store().info(); }
 
    private:
-    Store& store();
+    Store& store() { return engine::is_host(kind_) ? memory_.host_store_ : memory_.store_; }
 
     Memory& memory_;
     const MemoryKind kind_;
   };
 
+  bool has_peer_access(Owner owner);
   void require_not_plain(Extent mappings);
   void observe_and_unmap(Extent mappings);
 
-  Family& family_;
   const DeviceId holder_;
   const Hardware hardware_;
+  Store& host_store_;
+  Scheduler& scheduler_;
   AddressSpace& space_ = AddressSpace::instance();
   Store store_;
   std::function<void(Extent)> on_unmap_;
+  std::mutex mutex_;
+  std::set<std::pair<DeviceId, DeviceId>> devices_and_peers_;
 
   Plain device_{*this, MemoryKind::kDevice};
   Plain host_{*this, MemoryKind::kHost};

@@ -74,9 +74,7 @@ void Scheduler::wait(QueueName queue, EventHandle event) {
 }
 
 bool Scheduler::has_pending_use(engine::Extent addresses) {
-  const auto overlaps = [&](engine::Extent used) {
-    return used.address < addresses.end() && addresses.address < used.end();
-  };
+  const auto overlaps = [&](engine::Extent used) { return used.overlaps(addresses); };
   const std::lock_guard lock(mutex_);
   for (const std::shared_ptr<Queue>& queue : busy_) {
     for (const Item& item : queue->items) {

@@ -68,7 +68,7 @@ bool Device::can_access_peer(engine::Backend& owner) {
 
 void Device::set_peer_access(engine::Backend& owner, bool is_enabled) {
   require(can_access_peer(owner), "the device is not a peer that this one can access");
-  family_->set_peer_access(id_, dynamic_cast<Device&>(owner).id_, is_enabled);
+  memory_.set_peer_access(id_, dynamic_cast<Device&>(owner).id_, is_enabled);
 }
 
 bool Device::can_reach(engine::Address address) {
