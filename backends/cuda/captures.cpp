@@ -128,16 +128,15 @@ void Captures::on_drop(engine::QueueHandle queue, Task task) {
   const auto release = STREAMPOOL_CUDA_FUNCTION(driver_, cuUserObjectRelease, 11030);
   auto owned = std::make_unique<Task>(std::move(task));
   CUuserObject object = nullptr;
-  driver_.check(context_.run_relaxed([&] {
-    return create(&object, owned.get(), start_task, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
-  }),
+  driver_.check(context_.invoke(create, &object, owned.get(), start_task, 1,
+                                CU_USER_OBJECT_NO_DESTRUCTOR_SYNC),
                 "cuUserObjectCreate");
   Task& held = *owned.release();
-  const CUresult result = context_.run_relaxed(
-      [&] { return retain(info->graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE); });
+  const CUresult result =
+      context_.invoke(retain, info->graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
   if (result != CUDA_SUCCESS) {
     held = [] {};
-    std::ignore = context_.run_relaxed([&] { return release(object, 1); });
+    std::ignore = context_.invoke(release, object, 1);
     driver_.fail(result, "cuGraphRetainUserObject");
   }
 }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <type_traits>
 
 #include "backends/cuda/driver.hpp"
 #include "backends/cuda/stream_handles.hpp"
@@ -77,7 +78,14 @@ class Context {
     return run([&] { return in_relaxed_mode(driver_, call); });
   }
 
-  // The same two for a call on a queue. A switch would turn a green default stream into another.
+  /// `run_relaxed` for one function of the driver.
+  template <typename... Parameters>
+  [[nodiscard]] CUresult invoke(CUresult(CUDAAPI* function)(Parameters...),
+                                std::type_identity_t<Parameters>... arguments) const noexcept {
+    return run_relaxed([&] { return function(arguments...); });
+  }
+
+  // The first two for a call on a queue. A switch would turn a green default stream into another.
   template <typename Call>
   [[nodiscard]] CUresult run(engine::QueueHandle queue, const Call& call) const noexcept {
     return queue == kGreenDefaultQueue ? call() : run(call);

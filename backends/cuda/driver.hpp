@@ -69,6 +69,13 @@ struct Driver : Library {
     }
   }
 
+  /// Like `check`, but false when memory has run out.
+  [[nodiscard]] bool had_room(CUresult result, const char* call) const {
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) return false;
+    check(result, call);
+    return true;
+  }
+
   /// For a call on the program's memory, where an invalid value is the program's kInvalidArgument.
   void check_range(CUresult result, const char* call, engine::Extent memory) const;
 

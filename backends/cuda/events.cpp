@@ -23,8 +23,8 @@ Events::~Events() {
 
 std::unique_ptr<Event> Events::create() {
   auto event = std::make_unique<Event>(Event{.context = &context_});
-  const CUresult result = context_.run_relaxed(
-      [&] { return driver_.event_create(&event->native, CU_EVENT_DISABLE_TIMING); });
+  const CUresult result =
+      context_.invoke(driver_.event_create, &event->native, CU_EVENT_DISABLE_TIMING);
   driver_.check(result, "cuEventCreate");
   event->life = context_.life();
   return event;
@@ -53,7 +53,7 @@ void Events::give_back(std::unique_ptr<Event> event) noexcept {
 
 void Events::destroy(const Event& event) noexcept {
   if (!event.is_lost()) {
-    std::ignore = context_.run_relaxed([&] { return driver_.event_destroy(event.native); });
+    std::ignore = context_.invoke(driver_.event_destroy, event.native);
   }
 }
 

@@ -42,8 +42,7 @@ bool FarCopies::is_out_of_reach(const Pointer& pointer, CUmemAccess_flags needed
   }
   const CUmemLocation here{.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = context_.ordinal()};
   unsigned long long granted = 0;
-  const CUresult result = context_.run_relaxed(
-      [&] { return driver_.mem_get_access(&granted, &here, pointer.address); });
+  const CUresult result = context_.invoke(driver_.mem_get_access, &granted, &here, pointer.address);
   // It fails for all but mappings.
   return result == CUDA_SUCCESS ? (granted & needed) != needed : pointer.context == nullptr;
 }
@@ -68,8 +67,8 @@ void FarCopies::copy_on(Remote& owner, QueueHandle queue, engine::Address to, en
   const QueueHandle side = owner.streams.create_queue();
   const engine::ScopeGuard creating([&] { owner.streams.destroy_queue(side); });
   follow(owner.streams, side, streams_, queue);
-  const CUresult result = owner.context.run_relaxed(
-      [&] { return driver_.memcpy_async(to, from, size, to_stream(side)); });
+  const CUresult result =
+      owner.context.invoke(driver_.memcpy_async, to, from, size, to_stream(side));
   follow(streams_, queue, owner.streams, side);
   driver_.check_range(result, "cuMemcpyAsync", {to, size});
 }

@@ -31,9 +31,8 @@ bool Imports::is_known(engine::Address address) const {
 }
 
 CUresult Imports::register_range(Extent range, unsigned flags) const {
-  return context_.run_relaxed([&] {
-    return driver_.mem_host_register(std::bit_cast<void*>(range.address), range.size, flags);
-  });
+  return context_.invoke(driver_.mem_host_register, std::bit_cast<void*>(range.address), range.size,
+                         flags);
 }
 
 bool Imports::import_range(Extent range) {
@@ -59,8 +58,8 @@ bool Imports::import_range(Extent range) {
 }
 
 void Imports::release_range(Extent range) {
-  const CUresult result = context_.run_relaxed(
-      [&] { return driver_.mem_host_unregister(std::bit_cast<void*>(range.address)); });
+  const CUresult result =
+      context_.invoke(driver_.mem_host_unregister, std::bit_cast<void*>(range.address));
   // The program may have unregistered the range itself, which leaves nothing to do.
   if (result != CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED) {
     driver_.check_unless_shut_down(result, "cuMemHostUnregister");

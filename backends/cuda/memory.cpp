@@ -36,18 +36,11 @@ std::optional<Address> Memory::allocate(std::size_t size) {
   return is_host(kind_) ? allocate_pinned(size) : allocate_managed(size);
 }
 
-std::optional<Address> Memory::outcome(CUresult result, const char* call, Address address) const {
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    return std::nullopt;
-  }
-  driver_.check(result, call);
-  return address;
-}
-
 std::optional<Address> Memory::allocate_on_device(std::size_t size) {
   CUdeviceptr address = 0;
-  const CUresult result = context_.run_relaxed([&] { return driver_.mem_alloc(&address, size); });
-  return outcome(result, "cuMemAlloc", address);
+  const CUresult result = context_.invoke(driver_.mem_alloc, &address, size);
+  if (!driver_.had_room(result, "cuMemAlloc")) return std::nullopt;
+  return address;
 }
 
 std::optional<Address> Memory::allocate_pinned(std::size_t size) {
@@ -58,9 +51,9 @@ std::optional<Address> Memory::allocate_pinned(std::size_t size) {
   const unsigned flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP |
                          (kind_ == MemoryKind::kWriteCombined ? CU_MEMHOSTALLOC_WRITECOMBINED : 0);
   void* memory = nullptr;
-  const CUresult result =
-      context_.run_relaxed([&] { return driver_.mem_host_alloc(&memory, size, flags); });
-  return outcome(result, "cuMemHostAlloc", std::bit_cast<Address>(memory));
+  const CUresult result = context_.invoke(driver_.mem_host_alloc, &memory, size, flags);
+  if (!driver_.had_room(result, "cuMemHostAlloc")) return std::nullopt;
+  return std::bit_cast<Address>(memory);
 }
 
 std::optional<Address> Memory::allocate_managed(std::size_t size) {
@@ -83,7 +76,8 @@ std::optional<Address> Memory::allocate_managed(std::size_t size) {
     }
     return advised;
   });
-  return outcome(result, call, address);
+  if (!driver_.had_room(result, call)) return std::nullopt;
+  return address;
 }
 
 void Memory::deallocate(engine::Extent memory) {
@@ -99,8 +93,7 @@ engine::MemoryInfo Memory::info() {
     return system_memory();
   }
   engine::MemoryInfo info;
-  driver_.check(context_.run_relaxed(
-                    [&] { return driver_.mem_get_info(&info.free_bytes, &info.total_bytes); }),
+  driver_.check(context_.invoke(driver_.mem_get_info, &info.free_bytes, &info.total_bytes),
                 "cuMemGetInfo");
   return info;
 }

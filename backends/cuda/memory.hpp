@@ -26,8 +26,6 @@ class Memory final : public engine::MemoryProvider {
   std::optional<engine::Address> allocate_on_device(std::size_t size);
   std::optional<engine::Address> allocate_pinned(std::size_t size);
   std::optional<engine::Address> allocate_managed(std::size_t size);
-  [[nodiscard]] std::optional<engine::Address> outcome(CUresult result, const char* call,
-                                                       engine::Address address) const;
 
   const Context& context_;
   const Driver& driver_;

@@ -79,8 +79,7 @@ std::size_t Pages::query_granularity(CUmemAllocationGranularity_flags which) {
   for (const Features features : candidates()) {
     const CUmemAllocationProp wanted = properties(features);
     std::size_t bytes = 0;
-    result = context_.run_relaxed(
-        [&] { return driver_.mem_get_allocation_granularity(&bytes, &wanted, which); });
+    result = context_.invoke(driver_.mem_get_allocation_granularity, &bytes, &wanted, which);
     largest = std::max(largest, result == CUDA_SUCCESS ? bytes : 0);
   }
   // The last has no features.
@@ -145,9 +144,8 @@ std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, A
     return std::nullopt;
   }
   CUdeviceptr address = 0;
-  const CUresult result = context_.run_relaxed([&] {
-    return driver_.mem_address_reserve(&address, size, std::max(alignment, granularity_), hint, 0);
-  });
+  const CUresult result = context_.invoke(driver_.mem_address_reserve, &address, size,
+                                          std::max(alignment, granularity_), hint, 0);
   // A range that is too large may be reported as any of these.
   if (result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_INVALID_VALUE ||
       result == CUDA_ERROR_NOT_SUPPORTED) {
@@ -158,8 +156,8 @@ std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, A
 }
 
 void Pages::unreserve(Extent reservation) {
-  const CUresult result = context_.run_relaxed(
-      [&] { return driver_.mem_address_free(reservation.address, reservation.size); });
+  const CUresult result =
+      context_.invoke(driver_.mem_address_free, reservation.address, reservation.size);
   driver_.check_unless_shut_down(result, "cuMemAddressFree");
 }
 
@@ -169,18 +167,14 @@ std::optional<PageHandle> Pages::create(std::size_t size) {
   }
   CUmemGenericAllocationHandle handle = 0;
   const CUmemAllocationProp wanted = properties();
-  const CUresult result =
-      context_.run_relaxed([&] { return driver_.mem_create(&handle, size, &wanted, 0); });
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    return std::nullopt;
-  }
-  driver_.check(result, "cuMemCreate");
+  const CUresult result = context_.invoke(driver_.mem_create, &handle, size, &wanted, 0);
+  if (!driver_.had_room(result, "cuMemCreate")) return std::nullopt;
   return PageHandle{handle};
 }
 
 void Pages::destroy(PageHandle page) {
-  driver_.check_unless_shut_down(
-      context_.run_relaxed([&] { return driver_.mem_release(to_native(page)); }), "cuMemRelease");
+  driver_.check_unless_shut_down(context_.invoke(driver_.mem_release, to_native(page)),
+                                 "cuMemRelease");
 }
 
 bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
@@ -189,12 +183,9 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   }
   // Made first, so that nothing can throw once the mapping exists.
   Mappings entry{{where.address, {where.size}}};
-  const CUresult result = context_.run_relaxed(
-      [&] { return driver_.mem_map(where.address, where.size, 0, to_native(page), 0); });
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    return false;
-  }
-  driver_.check(result, "cuMemMap");
+  const CUresult result =
+      context_.invoke(driver_.mem_map, where.address, where.size, 0, to_native(page), 0);
+  if (!driver_.had_room(result, "cuMemMap")) return false;
   const std::lock_guard lock(mutex_);
   mappings_.merge(entry);
   return true;
@@ -228,8 +219,8 @@ void Pages::unmap(Extent mappings) {
 
 bool Pages::set_access(Extent mappings, Access access) {
   const CUmemAccessDesc wanted{.location = location(), .flags = to_flags(access)};
-  const CUresult result = context_.run_relaxed(
-      [&] { return driver_.mem_set_access(mappings.address, mappings.size, &wanted, 1); });
+  const CUresult result =
+      context_.invoke(driver_.mem_set_access, mappings.address, mappings.size, &wanted, 1);
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
     return false;
   }
@@ -245,9 +236,7 @@ bool Pages::set_access(Extent mappings, Access access) {
 Access Pages::access(Address address) {
   const CUmemLocation here = location();
   unsigned long long flags = 0;
-  driver_.check(
-      context_.run_relaxed([&] { return driver_.mem_get_access(&flags, &here, address); }),
-      "cuMemGetAccess");
+  driver_.check(context_.invoke(driver_.mem_get_access, &flags, &here, address), "cuMemGetAccess");
   switch (flags) {
     case CU_MEM_ACCESS_FLAGS_PROT_READWRITE:
       return Access::kReadWrite;

@@ -17,8 +17,7 @@ void Peers::enable(CUcontext owner) {
   // Made first, so that nothing can throw once access is enabled.
   std::set<CUcontext> entry{owner};
   const std::lock_guard lock(mutex_);
-  const CUresult result =
-      context_.run_relaxed([&] { return driver_.ctx_enable_peer_access(owner, 0); });
+  const CUresult result = context_.invoke(driver_.ctx_enable_peer_access, owner, 0);
   if (result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) {
     return;
   }
@@ -31,8 +30,7 @@ void Peers::disable(CUcontext owner) {
   if (!enabled_here_.contains(owner)) {
     return;
   }
-  const CUresult result =
-      context_.run_relaxed([&] { return driver_.ctx_disable_peer_access(owner); });
+  const CUresult result = context_.invoke(driver_.ctx_disable_peer_access, owner);
   if (result != CUDA_ERROR_PEER_ACCESS_NOT_ENABLED) {
     driver_.check_unless_shut_down(result, "cuCtxDisablePeerAccess");
   }

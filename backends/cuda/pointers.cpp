@@ -15,10 +15,8 @@ Pointer look_up(const Context& context, engine::Address address) {
 
   // Unlike cuPointerGetAttribute, this succeeds for an unknown address.
   const Driver& driver = context.driver();
-  const CUresult result = context.run_relaxed([&] {
-    return driver.pointer_get_attributes(attributes.size(), attributes.data(), values.data(),
-                                         address);
-  });
+  const CUresult result = context.invoke(driver.pointer_get_attributes, attributes.size(),
+                                         attributes.data(), values.data(), address);
   driver.check(result, "cuPointerGetAttributes");
 
   if (is_managed != 0) {

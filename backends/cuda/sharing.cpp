@@ -26,10 +26,8 @@ engine::DeviceUuid uuid_of(const Driver& driver, CUdevice device) {
 
 engine::SharedPage Sharing::export_page(PageHandle page) {
   int file = -1;
-  const CUresult result = context_.run_relaxed([&] {
-    return driver_.mem_export(&file, static_cast<CUmemGenericAllocationHandle>(page), kDescriptor,
-                              0);
-  });
+  const CUresult result = context_.invoke(
+      driver_.mem_export, &file, static_cast<CUmemGenericAllocationHandle>(page), kDescriptor, 0);
   driver_.check(result, "cuMemExportToShareableHandle");
   return {engine::UniqueFd(file)};
 }
@@ -37,40 +35,30 @@ engine::SharedPage Sharing::export_page(PageHandle page) {
 std::optional<PageHandle> Sharing::import_page(engine::SharedPage page, std::size_t /*size*/) {
   CUmemGenericAllocationHandle handle = 0;
   void* const file = std::bit_cast<void*>(std::intptr_t{page.file.number()});
-  const CUresult result =
-      context_.run_relaxed([&] { return driver_.mem_import(&handle, file, kDescriptor); });
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    return std::nullopt;
-  }
-  driver_.check(result, "cuMemImportFromShareableHandle");
+  const CUresult result = context_.invoke(driver_.mem_import, &handle, file, kDescriptor);
+  if (!driver_.had_room(result, "cuMemImportFromShareableHandle")) return std::nullopt;
   return PageHandle{handle};
 }
 
 engine::LegacyHandle Sharing::export_plain(Address allocation) {
   CUipcMemHandle handle{};
-  driver_.check(
-      context_.run_relaxed([&] { return driver_.ipc_get_mem_handle(&handle, allocation); }),
-      "cuIpcGetMemHandle");
+  driver_.check(context_.invoke(driver_.ipc_get_mem_handle, &handle, allocation),
+                "cuIpcGetMemHandle");
   return std::bit_cast<engine::LegacyHandle>(handle);
 }
 
 std::optional<Address> Sharing::import_plain(const engine::LegacyHandle& handle) {
   CUdeviceptr address = 0;
-  const CUresult result = context_.run_relaxed([&] {
-    return driver_.ipc_open_mem_handle(&address, std::bit_cast<CUipcMemHandle>(handle),
-                                       CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
-  });
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    return std::nullopt;
-  }
-  driver_.check(result, "cuIpcOpenMemHandle");
+  const CUresult result =
+      context_.invoke(driver_.ipc_open_mem_handle, &address, std::bit_cast<CUipcMemHandle>(handle),
+                      CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+  if (!driver_.had_room(result, "cuIpcOpenMemHandle")) return std::nullopt;
   return address;
 }
 
 void Sharing::close_plain(Address allocation) {
-  driver_.check_unless_shut_down(
-      context_.run_relaxed([&] { return driver_.ipc_close_mem_handle(allocation); }),
-      "cuIpcCloseMemHandle");
+  driver_.check_unless_shut_down(context_.invoke(driver_.ipc_close_mem_handle, allocation),
+                                 "cuIpcCloseMemHandle");
 }
 
 bool Sharing::supports_fabric() const {
@@ -92,10 +80,8 @@ CUmemAllocationProp Sharing::registrable_properties(bool with_fabric) const {
 std::size_t Sharing::registrable_granularity() {
   const CUmemAllocationProp wanted = registrable_properties(supports_fabric());
   std::size_t bytes = 0;
-  const CUresult result = context_.run_relaxed([&] {
-    return driver_.mem_get_allocation_granularity(&bytes, &wanted,
-                                                  CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);
-  });
+  const CUresult result = context_.invoke(driver_.mem_get_allocation_granularity, &bytes, &wanted,
+                                          CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);
   driver_.check(result, "cuMemGetAllocationGranularity");
   return bytes;
 }
@@ -107,7 +93,7 @@ std::optional<PageHandle> Sharing::create_registrable(std::size_t size) {
   CUmemGenericAllocationHandle handle = 0;
   const auto attempt = [&](bool with_fabric) {
     const CUmemAllocationProp wanted = registrable_properties(with_fabric);
-    return context_.run_relaxed([&] { return driver_.mem_create(&handle, size, &wanted, 0); });
+    return context_.invoke(driver_.mem_create, &handle, size, &wanted, 0);
   };
   const bool with_fabric = supports_fabric();
   CUresult result = attempt(with_fabric);
@@ -115,10 +101,7 @@ std::optional<PageHandle> Sharing::create_registrable(std::size_t size) {
   if (with_fabric && (result == CUDA_ERROR_NOT_PERMITTED || result == CUDA_ERROR_NOT_SUPPORTED)) {
     result = attempt(false);
   }
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    return std::nullopt;
-  }
-  driver_.check(result, "cuMemCreate");
+  if (!driver_.had_room(result, "cuMemCreate")) return std::nullopt;
   return PageHandle{handle};
 }
 

@@ -49,17 +49,15 @@ void Streams::look_for_reset() const { std::ignore = context_.life(); }
 
 QueueHandle Streams::create_queue() {
   CUstream stream = nullptr;
-  driver_.check(
-      context_.run_relaxed([&] { return driver_.stream_create(&stream, CU_STREAM_NON_BLOCKING); }),
-      "cuStreamCreate");
+  driver_.check(context_.invoke(driver_.stream_create, &stream, CU_STREAM_NON_BLOCKING),
+                "cuStreamCreate");
   look_for_reset();
   return std::bit_cast<QueueHandle>(stream);
 }
 
 void Streams::destroy_queue(QueueHandle queue) {
-  driver_.check_unless_shut_down(
-      context_.run_relaxed([&] { return driver_.stream_destroy(to_stream(queue)); }),
-      "cuStreamDestroy");
+  driver_.check_unless_shut_down(context_.invoke(driver_.stream_destroy, to_stream(queue)),
+                                 "cuStreamDestroy");
 }
 
 void Streams::synchronize(QueueHandle queue) {
@@ -191,12 +189,10 @@ EventHandle Streams::record_all(EventHandle spare) {
   if (driver_.ctx_record_event != nullptr) {
     look_for_reset();
     return record_with(spare, "cuCtxRecordEvent", [&](CUevent event) {
-      return context_.run_relaxed(
-          [&] { return driver_.ctx_record_event(context_.handle(), event); });
+      return context_.invoke(driver_.ctx_record_event, context_.handle(), event);
     });
   }
-  driver_.check(context_.run_relaxed([&] { return driver_.ctx_synchronize(); }),
-                "cuCtxSynchronize");
+  driver_.check(context_.invoke(driver_.ctx_synchronize), "cuCtxSynchronize");
   // An event that was never recorded stands for no work, which is what is left.
   std::unique_ptr<Event> finished = events_.create();
   destroy_event(spare);
@@ -213,8 +209,7 @@ bool Streams::is_finished(EventHandle event) {
   if (to_event(event)->is_lost()) {
     return true;
   }
-  const CUresult result =
-      context_.run_relaxed([&] { return driver_.event_query(to_event(event)->native); });
+  const CUresult result = context_.invoke(driver_.event_query, to_event(event)->native);
   if (result == CUDA_ERROR_NOT_READY) {
     return false;
   }
@@ -227,8 +222,7 @@ void Streams::await(EventHandle event) {
     return;
   }
   driver_.check_unless_shut_down(
-      context_.run_relaxed([&] { return driver_.event_synchronize(to_event(event)->native); }),
-      "cuEventSynchronize");
+      context_.invoke(driver_.event_synchronize, to_event(event)->native), "cuEventSynchronize");
 }
 
 void* Streams::native_event(EventHandle event) { return to_event(event)->native; }
