@@ -12,6 +12,12 @@ streampool_library(
 )
 
 streampool_library(
+    name = "recursive_mutex",
+    hdrs = ["recursive_mutex.hpp"],
+    deps = ["//pool/base"],
+)
+
+streampool_library(
     name = "system_memory",
     srcs = ["system_memory.cpp"],
     hdrs = ["system_memory.hpp"],

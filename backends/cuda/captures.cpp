@@ -4,7 +4,6 @@
 
 #include <bit>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <tuple>
 #include <utility>
@@ -21,11 +20,6 @@ using Task = std::function<void()>;
 /// CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER: the edge awaits only the earlier kernel's start.
 constexpr std::uint8_t kLaunchOrderPort = 2;
 constexpr std::size_t kUsualPredecessors = 8;
-
-/// The driver does not guard a graph, even against two readers, and its next call on a stream may
-/// free the arrays that it gave for the last. One for the process, since a capture can span
-/// devices.
-constinit std::mutex graphs_mutex;
 
 // The driver's own thread may not call the driver, as the task and its destructor do.
 void CUDA_CB start_task(void* task) noexcept {
@@ -72,14 +66,14 @@ std::optional<Captures::Info> Captures::info_of(engine::QueueHandle queue, bool 
 }
 
 std::optional<engine::CapturePoint> Captures::point_of(engine::QueueHandle queue) {
-  const std::lock_guard lock(graphs_mutex);
+  const engine::LockGuard lock(graphs_mutex_);
   std::optional<Info> info = info_of(queue, /*with_frontier=*/true);
   return info ? std::optional(std::move(info->point)) : std::nullopt;
 }
 
 // The frontier's array is not read, since the queue's own thread may free it at any moment.
 std::optional<std::uint64_t> Captures::capture_of(engine::QueueHandle queue) {
-  const std::lock_guard lock(graphs_mutex);
+  const engine::LockGuard lock(graphs_mutex_);
   const std::optional<Info> info = info_of(queue, /*with_frontier=*/false);
   return info ? std::optional(info->point.capture) : std::nullopt;
 }
@@ -100,7 +94,7 @@ std::vector<GraphNode> Captures::predecessors(GraphNode node) {
   // A call that only counts has no place for edge data, for which the driver may refuse it.
   std::vector<CUgraphNode> nodes;
   std::vector<EdgeData> edges;
-  const std::lock_guard lock(graphs_mutex);
+  const engine::LockGuard lock(graphs_mutex_);
   do {
     count = (2 * count) + kUsualPredecessors;
     nodes.resize(count);
@@ -118,7 +112,7 @@ std::vector<GraphNode> Captures::predecessors(GraphNode node) {
 }
 
 void Captures::on_drop(engine::QueueHandle queue, Task task) {
-  const std::lock_guard lock(graphs_mutex);
+  const engine::LockGuard lock(graphs_mutex_);
   const std::optional<Info> info = info_of(queue, /*with_frontier=*/false);
   if (!info) {
     throw engine::Failure(engine::Failure::Cause::kInvalidArgument, "the capture has been voided");

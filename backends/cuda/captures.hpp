@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backends/cuda/context.hpp"
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::cuda {
@@ -29,8 +30,13 @@ class Captures final : public engine::CaptureProvider {
     engine::CapturePoint point;
   };
 
-  std::optional<Info> info_of(engine::QueueHandle queue, bool with_frontier);
+  std::optional<Info> info_of(engine::QueueHandle queue, bool with_frontier)
+      SP_REQUIRES(graphs_mutex_);
 
+  /// The driver does not guard a graph, even against two readers, and its next call on a stream may
+  /// free the arrays that it gave for the last. One for the process, since a capture can span
+  /// devices.
+  static inline constinit engine::Mutex graphs_mutex_;
   const Context& context_;
   const Driver& driver_;
 

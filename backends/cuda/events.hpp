@@ -2,10 +2,10 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "backends/cuda/context.hpp"
+#include "pool/base/mutex.hpp"
 
 namespace streampool::cuda {
 
@@ -40,9 +40,9 @@ class Events {
   const Context& context_;
   const Driver& driver_;
 
-  std::mutex mutex_;
+  engine::Mutex mutex_;
   /// Never grows past its first capacity, so that `give_back` cannot throw.
-  std::vector<std::unique_ptr<Event>> unused_;
+  std::vector<std::unique_ptr<Event>> unused_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::cuda

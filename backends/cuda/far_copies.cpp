@@ -48,7 +48,7 @@ bool FarCopies::is_out_of_reach(const Pointer& pointer, CUmemAccess_flags needed
 }
 
 FarCopies::Remote& FarCopies::remote(int ordinal) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   return remotes_.try_emplace(ordinal, driver_, ordinal).first->second;
 }
 

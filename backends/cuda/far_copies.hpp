@@ -2,11 +2,11 @@
 
 #include <cstddef>
 #include <map>
-#include <mutex>
 
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/pointers.hpp"
 #include "backends/cuda/streams.hpp"
+#include "pool/base/mutex.hpp"
 
 namespace streampool::cuda {
 
@@ -40,8 +40,8 @@ class FarCopies {
   const Driver& driver_;
   Streams& streams_;
 
-  std::mutex mutex_;
-  std::map<int, Remote> remotes_;
+  engine::Mutex mutex_;
+  std::map<int, Remote> remotes_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::cuda

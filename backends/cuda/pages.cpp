@@ -115,7 +115,7 @@ bool Pages::verify_features() {
   if (are_features_verified_) {
     return true;
   }
-  const std::lock_guard lock(verifying_);
+  const engine::LockGuard lock(verifying_);
   if (are_features_verified_) {
     return true;
   }
@@ -186,13 +186,13 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   const CUresult result =
       context_.invoke(driver_.mem_map, where.address, where.size, 0, to_native(page), 0);
   if (!driver_.had_room(result, "cuMemMap")) return false;
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   mappings_.merge(entry);
   return true;
 }
 
 Pages::Mappings Pages::take_mappings(Extent span) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const auto run = extent_map::whole_mappings(mappings_, span);
   Mappings taken;
   for (auto next = run.begin(); next != run.end();) taken.insert(mappings_.extract(next++));
@@ -211,7 +211,7 @@ void Pages::unmap(Extent mappings) {
     return CUDA_SUCCESS;
   });
   if (result != CUDA_SUCCESS) {
-    const std::lock_guard lock(mutex_);
+    const engine::LockGuard lock(mutex_);
     mappings_.merge(taken);
   }
   driver_.check_unless_shut_down(result, "cuMemUnmap");

@@ -3,11 +3,11 @@
 #include <atomic>
 #include <cstddef>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "backends/cuda/context.hpp"
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::cuda {
@@ -71,13 +71,13 @@ class Pages final : public engine::PageProvider {
   const std::size_t device_bytes_;
   std::atomic<Features> features_;
   std::atomic<bool> are_features_verified_{false};
-  std::mutex verifying_;
+  engine::Mutex verifying_;
   const std::size_t granularity_;
   const std::size_t recommended_granularity_;
 
-  std::mutex mutex_;
+  engine::Mutex mutex_;
   /// cuMemUnmap is documented only for exactly the range of one cuMemMap.
-  Mappings mappings_;
+  Mappings mappings_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::cuda

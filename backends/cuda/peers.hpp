@@ -1,9 +1,9 @@
 #pragma once
 
-#include <mutex>
 #include <set>
 
 #include "backends/cuda/context.hpp"
+#include "pool/base/mutex.hpp"
 
 namespace streampool::cuda {
 
@@ -21,8 +21,8 @@ class Peers {
   const Context& context_;
   const Driver& driver_;
 
-  std::mutex mutex_;
-  std::set<CUcontext> enabled_here_;
+  engine::Mutex mutex_;
+  std::set<CUcontext> enabled_here_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::cuda

@@ -42,14 +42,14 @@ std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, A
   engine::ScopeGuard reserving([&] { STREAMPOOL_CALL_BACK(callbacks_, unreserve, address, size); });
   const Extent given{std::bit_cast<Address>(address), size};
   callbacks_.check_addresses("reserve", given, alignment);
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   reservation_sizes_[given.address] = size;
   reserving.dismiss();
   return given.address;
 }
 
 void Pages::unreserve(Extent reservation) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   STREAMPOOL_CALL_BACK(callbacks_, unreserve, start_of(reservation), reservation.size);
   reservation_sizes_.erase(reservation.address);
 }
@@ -66,7 +66,7 @@ void Pages::destroy(PageHandle page) {
 
 bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   if (offset != 0) throw Failure(Failure::Cause::kUnsupported, "pages are mapped only whole");
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const auto reserved = extent_map::find(reservation_sizes_, where.address);
   if (reserved == reservation_sizes_.end() || where.end() > reserved->first + reserved->second) {
     reject(where.address, "not reserved on this device");
@@ -80,7 +80,7 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
 }
 
 void Pages::unmap(Extent mappings) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const auto run = whole_mappings(mappings_, mappings);
   for (auto& [address, mapping] : run) {
     if (mapping.is_unmapped) continue;
@@ -91,7 +91,7 @@ void Pages::unmap(Extent mappings) {
 }
 
 bool Pages::set_access(Extent mappings, Access access) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const auto run = whole_mappings(mappings_, mappings);
   STREAMPOOL_CALL_BACK(callbacks_, set_access, start_of(mappings), mappings.size,
                        static_cast<int>(access));
@@ -100,7 +100,7 @@ bool Pages::set_access(Extent mappings, Access access) {
 }
 
 Access Pages::access(Address address) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const auto found = extent_map::find(mappings_, address);
   return found != mappings_.end() ? found->second.access : Access::kNone;
 }

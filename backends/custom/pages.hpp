@@ -2,10 +2,10 @@
 
 #include <cstddef>
 #include <map>
-#include <mutex>
 #include <optional>
 
 #include "backends/custom/callbacks.hpp"
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::custom {
@@ -41,9 +41,9 @@ class Pages final : public engine::PageProvider {
   using Mappings = std::map<engine::Address, Mapping>;
 
   const Callbacks& callbacks_;
-  std::mutex mutex_;
-  std::map<engine::Address, std::size_t> reservation_sizes_;
-  Mappings mappings_;
+  engine::Mutex mutex_;
+  std::map<engine::Address, std::size_t> reservation_sizes_ SP_GUARDED_BY(mutex_);
+  Mappings mappings_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::custom

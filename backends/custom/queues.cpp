@@ -31,7 +31,7 @@ QueueHandle Queues::create_queue() {
   STREAMPOOL_CALL_BACK(callbacks_, create_queue, &native);
   engine::ScopeGuard creating([&] { STREAMPOOL_CALL_BACK(callbacks_, destroy_queue, native); });
   const auto queue = std::bit_cast<QueueHandle>(native);
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const bool is_new = live_.try_emplace(queue, Use{++queue_count, 1}).second;
   creating.dismiss();
   if (!is_new) callbacks_.fail("create_queue", "it gave a queue that is in use already");
@@ -58,16 +58,19 @@ void Queues::submit(QueueHandle queue, Task task) {
 }
 
 void Queues::borrow_queue(QueueHandle queue) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   // A handle's value may come back, for another queue.
   if (Use& use = live_[queue]; use.count++ == 0) use.id = ++queue_count;
 }
 
 void Queues::return_queue(QueueHandle queue) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   if (--live_.at(queue).count != 0) return;
   live_.erase(queue);
-  engine::ScopeGuard leaving([&] { has_lost_work_ = true; });
+  engine::ScopeGuard leaving([&] {
+    engine::assume_held(mutex_);
+    has_lost_work_ = true;
+  });
   draining_.push_back(mark_end_of(queue));
   leaving.dismiss();
   for (auto next = draining_.begin(); next != draining_.end();) {
@@ -76,7 +79,7 @@ void Queues::return_queue(QueueHandle queue) {
 }
 
 std::optional<std::uint64_t> Queues::identify(QueueHandle queue) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const auto found = live_.find(queue);
   if (found == live_.end()) {
     throw Failure(Failure::Cause::kInvalidArgument,
@@ -121,7 +124,7 @@ EventHandle Queues::record(QueueHandle queue, EventHandle spare) {
 }
 
 EventHandle Queues::record_all(EventHandle spare) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   Marks marks = draining_;
   // To throw here would keep the pools from serving the other queues.
   if (has_lost_work_) marks.emplace_back();

@@ -5,12 +5,12 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "backends/custom/callbacks.hpp"
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::custom {
@@ -60,12 +60,12 @@ class Queues final : public engine::QueueProvider {
   [[nodiscard]] void* to_await(const Mark& mark) const;
 
   const Callbacks& callbacks_;
-  std::mutex mutex_;
-  std::unordered_map<engine::QueueHandle, Use> live_;
+  engine::Mutex mutex_;
+  std::unordered_map<engine::QueueHandle, Use> live_ SP_GUARDED_BY(mutex_);
   /// The ends of queues that have been destroyed or returned.
-  Marks draining_;
+  Marks draining_ SP_GUARDED_BY(mutex_);
   /// Such an end could not be marked, so no event can cover the whole device.
-  bool has_lost_work_ = false;
+  bool has_lost_work_ SP_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace streampool::custom

@@ -2,35 +2,35 @@
 
 #include <pthread.h>
 
-#include <mutex>
 #include <vector>
+
+#include "pool/base/mutex.hpp"
 
 namespace streampool::host {
 namespace {
 
 using Watcher = ForkWatch::Watcher;
 
-/// Held from before a fork until after it.
-constinit std::mutex watching;
+constinit engine::Mutex watching;
 /// Never destroyed: a program may fork during exit.
-constinit std::vector<Watcher*>* watchers = nullptr;
+constinit std::vector<Watcher*>* watchers SP_GUARDED_BY(watching) = nullptr;
 
-void tell_all(void (Watcher::*event)() noexcept) {
+void tell_all(void (Watcher::*event)() noexcept) SP_REQUIRES(watching) {
   if (watchers == nullptr) return;
   for (Watcher* const watcher : *watchers) (watcher->*event)();
 }
 
-void before_fork() {
+void before_fork() SP_ACQUIRE(watching) {
   watching.lock();
   tell_all(&Watcher::before_fork);
 }
 
-void after_fork_in_parent() {
+void after_fork_in_parent() SP_RELEASE(watching) {
   tell_all(&Watcher::after_fork_in_parent);
   watching.unlock();
 }
 
-void after_fork_in_child() {
+void after_fork_in_child() SP_RELEASE(watching) {
   tell_all(&Watcher::after_fork_in_child);
   watching.unlock();
 }
@@ -44,13 +44,13 @@ void after_fork_in_child() {
 }  // namespace
 
 ForkWatch::ForkWatch(Watcher& watcher) : watcher_(watcher) {
-  const std::lock_guard lock(watching);
+  const engine::LockGuard lock(watching);
   if (watchers == nullptr) watchers = new std::vector<Watcher*>;
   watchers->push_back(&watcher_);
 }
 
 ForkWatch::~ForkWatch() {
-  const std::lock_guard lock(watching);
+  const engine::LockGuard lock(watching);
   std::erase(*watchers, &watcher_);
 }
 

@@ -64,14 +64,14 @@ std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, A
   check_whole_pages(size);
   const std::optional<Address> address = map_anonymous(size, alignment, PROT_NONE, hint);
   if (address) {
-    const std::lock_guard lock(mutex_);
+    const engine::LockGuard lock(mutex_);
     reservation_sizes_.emplace(*address, size);
   }
   return address;
 }
 
 void Pages::unreserve(Extent reservation) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const auto found = reservation_sizes_.find(reservation.address);
   if (found == reservation_sizes_.end() || found->second != reservation.size) {
     reject(reservation, "are not one whole reservation");
@@ -85,7 +85,7 @@ void Pages::unreserve(Extent reservation) {
 
 std::optional<PageHandle> Pages::create(std::size_t size) {
   check_whole_pages(size);
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const std::optional<off_t> position = file_.commit(size);
   if (!position) {
     return std::nullopt;
@@ -94,7 +94,7 @@ std::optional<PageHandle> Pages::create(std::size_t size) {
 }
 
 void Pages::destroy(PageHandle page) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   if (const Page& known = find(page); !known.file) {
     file_.release(known.position, known.size);
   }
@@ -102,19 +102,19 @@ void Pages::destroy(PageHandle page) {
 }
 
 engine::SharedPage Pages::export_page(PageHandle page) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const Page& known = find(page);
   return {file_.lend(known.position, known.size), static_cast<std::uint64_t>(known.position)};
 }
 
 std::optional<PageHandle> Pages::import_page(engine::SharedPage page, std::size_t size) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   return add({size, static_cast<off_t>(page.position), std::move(page.file)});
 }
 
 bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   check_whole_pages(where.size);
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   Page& known = find(page);
   if (offset > known.size || where.size > known.size - offset) {
     reject(where, "reach past the end of the page");
@@ -147,7 +147,7 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
 }
 
 void Pages::unmap(Extent mappings) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const auto run = whole_mappings(mappings_, mappings);
   // munmap would give up the addresses too.
   if (mmap(to_pointer(mappings.address), mappings.size, PROT_NONE,
@@ -158,7 +158,7 @@ void Pages::unmap(Extent mappings) {
 }
 
 bool Pages::set_access(Extent mappings, Access access) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const auto run = whole_mappings(mappings_, mappings);
   if (protect(mappings, access)) {
     for (auto& [address, mapping] : run) mapping.access = access;
@@ -173,7 +173,7 @@ bool Pages::set_access(Extent mappings, Access access) {
 }
 
 Access Pages::access(Address address) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const auto found = extent_map::find(mappings_, address);
   if (found == mappings_.end()) {
     throw Failure(Failure::Cause::kInvalidArgument,

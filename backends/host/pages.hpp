@@ -3,11 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <optional>
 
 #include "backends/host/fork_watch.hpp"
 #include "backends/host/page_file.hpp"
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 #include "pool/provider/sharing.hpp"
 
@@ -62,25 +62,23 @@ class Pages final : public engine::PageProvider,
   };
   using Mappings = std::map<engine::Address, Mapping>;
 
-  // These hold mutex_ across the fork.
-  void before_fork() noexcept override;
-  void after_fork_in_parent() noexcept override;
-  void after_fork_in_child() noexcept override;
+  void before_fork() noexcept override SP_ACQUIRE(mutex_);
+  void after_fork_in_parent() noexcept override SP_RELEASE(mutex_);
+  void after_fork_in_child() noexcept override SP_RELEASE(mutex_);
 
-  // These need mutex_.
-  [[nodiscard]] bool is_reserved(engine::Extent extent) const;
-  engine::PageHandle add(Page page);
-  Page& find(engine::PageHandle page);
+  [[nodiscard]] bool is_reserved(engine::Extent extent) const SP_REQUIRES(mutex_);
+  engine::PageHandle add(Page page) SP_REQUIRES(mutex_);
+  Page& find(engine::PageHandle page) SP_REQUIRES(mutex_);
 
-  std::mutex mutex_;
-  PageFile file_;
-  std::uint64_t page_count_ = 0;
-  std::map<engine::PageHandle, Page> pages_;
-  std::map<engine::Address, std::size_t> reservation_sizes_;
-  Mappings mappings_;
+  engine::Mutex mutex_;
+  PageFile file_ SP_GUARDED_BY(mutex_);
+  std::uint64_t page_count_ SP_GUARDED_BY(mutex_) = 0;
+  std::map<engine::PageHandle, Page> pages_ SP_GUARDED_BY(mutex_);
+  std::map<engine::Address, std::size_t> reservation_sizes_ SP_GUARDED_BY(mutex_);
+  Mappings mappings_ SP_GUARDED_BY(mutex_);
   /// Open only during a fork.
-  engine::UniqueFd childs_copy_;
-  bool has_warned_of_no_copy_ = false;
+  engine::UniqueFd childs_copy_ SP_GUARDED_BY(mutex_);
+  bool has_warned_of_no_copy_ SP_GUARDED_BY(mutex_) = false;
   // Last, so that a fork calls in only while all the rest exists.
   ForkWatch fork_watch_{*this};
 };

@@ -4,12 +4,12 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "backends/worker_thread.hpp"
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::host {
@@ -39,10 +39,11 @@ class Queues final : public engine::QueueProvider {
   void pause(std::chrono::nanoseconds duration) override;
 
  private:
-  std::mutex mutex_;
-  std::unordered_map<engine::QueueHandle, std::shared_ptr<WorkerThread>> live_;
+  engine::Mutex mutex_;
+  std::unordered_map<engine::QueueHandle, std::shared_ptr<WorkerThread>> live_
+      SP_GUARDED_BY(mutex_);
   /// Destroyed queues. Each is kept alive by its thread for as long as it has work.
-  std::vector<std::weak_ptr<WorkerThread>> draining_;
+  std::vector<std::weak_ptr<WorkerThread>> draining_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::host

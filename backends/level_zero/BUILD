@@ -53,6 +53,7 @@ streampool_library(
     deps = [
         ":loader",
         "//backends:extent_map",
+        "//backends:recursive_mutex",
         "//backends:system_memory",
         "//backends:worker_thread",
         "//pool/base",

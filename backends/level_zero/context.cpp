@@ -1,9 +1,9 @@
 #include "backends/level_zero/context.hpp"
 
-#include <mutex>
 #include <vector>
 
 #include "pool/base/failure.hpp"
+#include "pool/base/mutex.hpp"
 
 namespace streampool::level_zero {
 namespace {
@@ -26,10 +26,10 @@ Context::Native::~Native() {
 
 std::shared_ptr<Context> Context::find_or_make(const Driver* creator,
                                                ze_context_handle_t borrowed) {
-  static std::mutex mutex;
+  static engine::Mutex mutex;
   // Never destroyed, so static destructors may still use it.
   static auto& contexts = *new std::vector<std::weak_ptr<Context>>;
-  const std::lock_guard lock(mutex);
+  const engine::LockGuard lock(mutex);
   std::erase_if(contexts, [](const auto& context) { return context.expired(); });
   for (const std::weak_ptr<Context>& entry : contexts) {
     std::shared_ptr<Context> context = entry.lock();

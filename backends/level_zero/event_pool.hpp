@@ -1,12 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <type_traits>
 #include <vector>
 
 #include "backends/level_zero/health.hpp"
 #include "backends/level_zero/loader.hpp"
+#include "pool/base/mutex.hpp"
 
 namespace streampool::level_zero {
 
@@ -35,15 +35,15 @@ class EventPool {
 
  private:
   ze_event_handle_t reuse_or_create();
-  ze_event_handle_t create();
+  ze_event_handle_t create() SP_REQUIRES(mutex_);
 
   ze_context_handle_t context_;
   Health& health_;
-  std::mutex mutex_;
-  std::vector<ze_event_pool_handle_t> pools_;
-  std::size_t created_ = 0;
+  engine::Mutex mutex_;
+  std::vector<ze_event_pool_handle_t> pools_ SP_GUARDED_BY(mutex_);
+  std::size_t created_ SP_GUARDED_BY(mutex_) = 0;
   /// Has room for all that were created.
-  std::vector<ze_event_handle_t> unused_;
+  std::vector<ze_event_handle_t> unused_ SP_GUARDED_BY(mutex_);
 };
 
 bool is_signalled(ze_event_handle_t event);

@@ -4,11 +4,11 @@
 #include <atomic>
 #include <chrono>
 #include <exception>
-#include <mutex>
 #include <set>
 
 #include "backends/level_zero/loader.hpp"
 #include "pool/base/log.hpp"
+#include "pool/base/mutex.hpp"
 
 namespace streampool::level_zero {
 
@@ -58,8 +58,8 @@ class Health {
   bool may_try_again(const std::exception& failure, int tries) noexcept;
 
   ze_context_handle_t context_;
-  std::mutex mutex_;
-  std::set<ze_device_handle_t> devices_;
+  engine::Mutex mutex_;
+  std::set<ze_device_handle_t> devices_ SP_GUARDED_BY(mutex_);
   std::atomic<Clock::time_point> next_examination_{};
   /// Written once, before `has_failed_`, and with no allocation that could fail.
   std::array<char, 256> cause_{};

@@ -1,16 +1,10 @@
 #include "backends/level_zero/ledger.hpp"
 
 #include <algorithm>
-#include <mutex>
 
 #include "backends/system_memory.hpp"
 
 namespace streampool::level_zero {
-namespace {
-
-std::mutex all_ledgers;
-
-}  // namespace
 
 Ledger& Ledger::of_host() {
   static Ledger host(system_memory().total_bytes);
@@ -25,7 +19,7 @@ std::size_t Ledger::free_bytes() const {
 }
 
 bool Ledger::try_charge(std::size_t size) {
-  const std::lock_guard lock(all_ledgers);
+  const engine::LockGuard lock(all_ledgers_);
   if (size > free_bytes()) return false;
   charged_here_ += size;
   for (Ledger* above = whole_; above != nullptr; above = above->whole_) {
@@ -35,7 +29,7 @@ bool Ledger::try_charge(std::size_t size) {
 }
 
 void Ledger::refund(std::size_t size) noexcept {
-  const std::lock_guard lock(all_ledgers);
+  const engine::LockGuard lock(all_ledgers_);
   charged_here_ -= size;
   for (Ledger* above = whole_; above != nullptr; above = above->whole_) {
     above->charged_to_parts_ -= size;
@@ -43,7 +37,7 @@ void Ledger::refund(std::size_t size) noexcept {
 }
 
 engine::MemoryInfo Ledger::info() const {
-  const std::lock_guard lock(all_ledgers);
+  const engine::LockGuard lock(all_ledgers_);
   return {.free_bytes = free_bytes(), .total_bytes = total_};
 }
 
@@ -52,7 +46,7 @@ Charges::~Charges() {
 }
 
 bool Charges::try_charge(Ledger& ledger, std::size_t size) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   std::size_t& charged = by_ledger_[&ledger];
   if (!ledger.try_charge(size)) return false;
   charged += size;
@@ -60,7 +54,7 @@ bool Charges::try_charge(Ledger& ledger, std::size_t size) {
 }
 
 void Charges::refund(Ledger& ledger, std::size_t size) noexcept {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   by_ledger_.find(&ledger)->second -= size;
   ledger.refund(size);
 }

@@ -2,8 +2,8 @@
 
 #include <cstddef>
 #include <map>
-#include <mutex>
 
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::level_zero {
@@ -24,13 +24,15 @@ class Ledger {
   [[nodiscard]] engine::MemoryInfo info() const;
 
  private:
-  [[nodiscard]] std::size_t free_bytes() const;
+  [[nodiscard]] std::size_t free_bytes() const SP_REQUIRES(all_ledgers_);
 
+  /// One for all, since a charge counts against the whole device too.
+  static inline constinit engine::Mutex all_ledgers_;
   std::size_t total_;
   Ledger* whole_;
   std::size_t parts_;
-  std::size_t charged_here_ = 0;
-  std::size_t charged_to_parts_ = 0;
+  std::size_t charged_here_ SP_GUARDED_BY(all_ledgers_) = 0;
+  std::size_t charged_to_parts_ SP_GUARDED_BY(all_ledgers_) = 0;
 };
 
 /// One context's part of the ledgers. What is never given back, as after a lost device, goes with
@@ -46,8 +48,8 @@ class Charges {
   void refund(Ledger& ledger, std::size_t size) noexcept;
 
  private:
-  std::mutex mutex_;
-  std::map<Ledger*, std::size_t> by_ledger_;
+  engine::Mutex mutex_;
+  std::map<Ledger*, std::size_t> by_ledger_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::level_zero

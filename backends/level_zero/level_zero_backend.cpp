@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <iterator>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
@@ -17,6 +16,7 @@
 #include "backends/level_zero/pages.hpp"
 #include "backends/level_zero/queues.hpp"
 #include "pool/base/failure.hpp"
+#include "pool/base/mutex.hpp"
 #include "pool/base/scope_guard.hpp"
 
 namespace streampool::level_zero {
@@ -130,10 +130,13 @@ class LevelZeroBackend final : public engine::Backend {
                     fmt::format("{} cannot access the memory of {}", name(), owner.name()));
     }
     const Device& owning = device_of(owner);
-    const std::lock_guard lock(mutex_);
+    const engine::LockGuard lock(mutex_);
     if (is_enabled) {
       const auto entry = owners_.insert(&owning);
-      engine::ScopeGuard adding([&] { owners_.erase(entry); });
+      engine::ScopeGuard adding([&] {
+        engine::assume_held(mutex_);
+        owners_.erase(entry);
+      });
       context_->residency().add_peer(owning, device_);
       adding.dismiss();
     } else if (owners_.extract(&owning)) {
@@ -160,9 +163,9 @@ class LevelZeroBackend final : public engine::Backend {
   Commands commands_{*context_, queues_, device_};
   Imports imports_{device_.driver, context_->handle()};
 
-  std::mutex mutex_;
+  engine::Mutex mutex_;
   /// Those to whose memory this device has peer access.
-  std::multiset<const Device*> owners_;
+  std::multiset<const Device*> owners_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -69,7 +69,7 @@ bool List::finish() noexcept {
   Health& health = events_.health();
   if (health.has_failed() && is_lost(device_.handle)) return true;
   const auto await_end = [&] {
-    const std::lock_guard lock(mutex_);
+    const engine::LockGuard lock(mutex_);
     if (is_owned_ && has_unmarked_work_) last_mark();
     if (!backlog_->steps.empty()) events_.await(backlog_->steps.back().signal.get());
   };
@@ -77,15 +77,13 @@ bool List::finish() noexcept {
 }
 
 bool List::is_capturing() {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   return device_.driver.is_capturing(handle_);
 }
 
-std::unique_lock<std::recursive_mutex> List::lock_to_append() {
-  std::unique_lock lock(mutex_);
+void List::check_can_append() {
   if (is_capturing()) refuse_capture();
   events_.health().check();
-  return lock;
 }
 
 void List::fence() {
@@ -98,8 +96,9 @@ Event List::append_step(Event awaited, std::shared_ptr<const void> argument) {
   drop_finished_steps();
   ze_event_handle_t waits = awaited.get();
   const bool has_wait = waits != nullptr;
-  Step& step = backlog_->steps.emplace_back(Step{events_.take(), std::move(awaited)});
-  engine::ScopeGuard adding([&] { backlog_->steps.pop_back(); });
+  std::deque<Step>& steps = backlog_->steps;
+  Step& step = steps.emplace_back(Step{events_.take(), std::move(awaited)});
+  engine::ScopeGuard adding([&] { steps.pop_back(); });
   if (argument) step.arguments.push_back(std::move(argument));
   ze().append_barrier.unless_exited(handle_, step.signal.get(), has_wait ? 1 : 0,
                                     has_wait ? &waits : nullptr);
@@ -117,7 +116,8 @@ void List::drop_finished_steps() {
 }
 
 void List::enqueue(const std::function<void()>& append, std::shared_ptr<const void> argument) {
-  const auto lock = lock_to_append();
+  const engine::LockGuard lock(mutex_);
+  check_can_append();
   fence();
   const bool has_argument = argument != nullptr;
   if (has_argument) backlog_->loose.push_back(std::move(argument));
@@ -130,6 +130,7 @@ void List::enqueue(const std::function<void()>& append, std::shared_ptr<const vo
   bool is_fenced = false;
   if (has_argument) {
     engine::logging_failure("marking a queue's commands", [&] {
+      engine::assume_held(mutex_);
       append_step(nullptr, nullptr);
       is_fenced = true;
     });
@@ -138,19 +139,21 @@ void List::enqueue(const std::function<void()>& append, std::shared_ptr<const vo
 }
 
 Event List::mark() {
-  const auto lock = lock_to_append();
+  const engine::LockGuard lock(mutex_);
+  check_can_append();
   return append_step(nullptr, nullptr);
 }
 
 Event List::last_mark() {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   if (is_capturing()) return backlog_->steps.empty() ? nullptr : backlog_->steps.back().signal;
   has_unmarked_work_ = true;  // The owner's own, should this fail.
   return append_step(nullptr, nullptr);
 }
 
 void List::wait(Event event, std::shared_ptr<const void> argument) {
-  const auto lock = lock_to_append();
+  const engine::LockGuard lock(mutex_);
+  check_can_append();
   append_step(std::move(event), std::move(argument));
 }
 
@@ -164,7 +167,8 @@ void List::copy(engine::Address to, engine::Address from, std::size_t size,
 }
 
 void List::submit(std::function<void()> task) {
-  const auto lock = lock_to_append();
+  const engine::LockGuard lock(mutex_);
+  check_can_append();
   if (!tasks_) tasks_.emplace(events_);
   const Event ready = append_step(nullptr, nullptr);
   const Event done = events_.take();
@@ -177,7 +181,7 @@ void List::submit(std::function<void()> task) {
 void List::synchronize() {
   const Event end = mark();
   events_.await(end.get());
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   drop_finished_steps();
 }
 

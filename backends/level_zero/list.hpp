@@ -4,13 +4,13 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "backends/level_zero/event_pool.hpp"
 #include "backends/level_zero/hardware.hpp"
 #include "backends/level_zero/task_thread.hpp"
+#include "backends/recursive_mutex.hpp"
 
 namespace streampool::level_zero {
 
@@ -74,10 +74,10 @@ class List {
   };
 
   /// Throws if what is appended would go into a graph, or never run.
-  [[nodiscard]] std::unique_lock<std::recursive_mutex> lock_to_append();
+  void check_can_append() SP_REQUIRES(mutex_);
   void fence();
-  Event append_step(Event awaited, std::shared_ptr<const void> argument);
-  void drop_finished_steps();
+  Event append_step(Event awaited, std::shared_ptr<const void> argument) SP_REQUIRES(mutex_);
+  void drop_finished_steps() SP_REQUIRES(mutex_);
 
   EventPool& events_;
   const Device& device_;
@@ -86,11 +86,11 @@ class List {
   ze_command_list_handle_t handle_ = nullptr;
   bool is_in_order_ = false;
 
-  std::recursive_mutex mutex_;
-  std::unique_ptr<Backlog> backlog_ = std::make_unique<Backlog>();
+  RecursiveMutex mutex_;
+  std::unique_ptr<Backlog> backlog_ SP_GUARDED_BY(mutex_) = std::make_unique<Backlog>();
   /// Whether the last step may finish before some of the work.
-  bool has_unmarked_work_ = false;
-  std::optional<TaskThread> tasks_;
+  bool has_unmarked_work_ SP_GUARDED_BY(mutex_) = false;
+  std::optional<TaskThread> tasks_ SP_GUARDED_BY(mutex_);
 };
 
 [[noreturn]] void refuse_capture();

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <memory>
-#include <shared_mutex>
 #include <unordered_map>
 #include <vector>
 
 #include "backends/level_zero/list.hpp"
+#include "pool/base/mutex.hpp"
 
 namespace streampool::level_zero {
 
@@ -29,8 +29,8 @@ class ListTable {
     std::vector<User> users;
   };
 
-  mutable std::shared_mutex mutex_;
-  std::unordered_map<ze_command_list_handle_t, Entry> entries_;
+  mutable engine::SharedMutex mutex_;
+  std::unordered_map<ze_command_list_handle_t, Entry> entries_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::level_zero

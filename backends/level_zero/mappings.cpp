@@ -72,14 +72,17 @@ ze_result_t try_map(ze_context_handle_t context, Address address, const Piece& p
 }
 
 bool Mappings::map(const Device& owner, Extent where, const std::vector<Piece>& pieces) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   if (extent_map::overlaps(mappings_, where)) {
     throw Failure(Failure::Cause::kInvalidArgument,
                   fmt::format("{} bytes at {:#x} overlap a mapping", where.size, where.address));
   }
   const auto entry = mappings_.emplace(where.address, Mapping{&owner, where.size}).first;
   Mapping& mapping = entry->second;
-  engine::ScopeGuard adding([&] { unmap_parts(mappings_.extract(entry).mapped()); });
+  engine::ScopeGuard adding([&] {
+    engine::assume_held(mutex_);
+    unmap_parts(mappings_.extract(entry).mapped());
+  });
   mapping.parts.reserve(pieces.size());
   Address next = where.address;
   for (const Piece& piece : pieces) {
@@ -97,9 +100,11 @@ bool Mappings::map(const Device& owner, Extent where, const std::vector<Piece>& 
 }
 
 bool Mappings::has_mapped(const std::vector<Piece>& pieces) {
-  const std::lock_guard lock(mutex_);
-  return std::ranges::any_of(pieces,
-                             [&](const Piece& piece) { return mapped_.contains(piece.physical); });
+  const engine::LockGuard lock(mutex_);
+  return std::ranges::any_of(pieces, [&](const Piece& piece) {
+    engine::assume_held(mutex_);
+    return mapped_.contains(piece.physical);
+  });
 }
 
 void Mappings::unmap_parts(Mapping& mapping) {
@@ -120,7 +125,7 @@ void Mappings::map_again(const Mapping& mapping, const Part& part) {
 }
 
 void Mappings::unmap(Extent span) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const auto run = extent_map::whole_mappings(mappings_, span);
   const auto for_each_part = [&](const auto& visit) {
     for (const Mapping& mapping : std::views::values(run)) {
@@ -139,6 +144,7 @@ void Mappings::unmap(Extent span) {
   });
   unmapping.dismiss();
   for_each_part([&](const Mapping& /*mapping*/, const Part& part) {
+    engine::assume_held(mutex_);
     mapped_.erase(mapped_.find(part.physical));
   });
   mappings_.erase(run.begin(), run.end());
@@ -163,7 +169,7 @@ bool Mappings::apply(Mapping& mapping, const Device& device, Access access) {
 }
 
 bool Mappings::set_access(const Device& device, Extent span, Access access) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   std::vector<std::pair<Mapping*, Access>> changed;
   engine::ScopeGuard changing([&] {
     for (const auto& [mapping, before] : changed) apply(*mapping, device, before);
@@ -177,13 +183,13 @@ bool Mappings::set_access(const Device& device, Extent span, Access access) {
 }
 
 Access Mappings::access(const Device& device, Address address) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const auto found = extent_map::find(mappings_, address);
   return found != mappings_.end() ? found->second.access[&device] : Access::kNone;
 }
 
 const Device* Mappings::owner_out_of_reach(const Device& user, Address address) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const auto found = extent_map::find(mappings_, address);
   if (found == mappings_.end() || found->second.access[&user] != Access::kNone) return nullptr;
   Mapping& mapping = found->second;

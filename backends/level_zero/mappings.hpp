@@ -2,12 +2,12 @@
 
 #include <cstddef>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <vector>
 
 #include "backends/level_zero/hardware.hpp"
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::level_zero {
@@ -58,15 +58,15 @@ class Mappings {
     std::map<const Device*, engine::Access> access;
   };
 
-  void unmap_parts(Mapping& mapping);
+  void unmap_parts(Mapping& mapping) SP_REQUIRES(mutex_);
   void map_again(const Mapping& mapping, const Part& part);
   bool apply(Mapping& mapping, const Device& device, engine::Access access);
 
   ze_context_handle_t context_;
-  std::mutex mutex_;
-  std::map<engine::Address, Mapping> mappings_;
+  engine::Mutex mutex_;
+  std::map<engine::Address, Mapping> mappings_ SP_GUARDED_BY(mutex_);
   /// Each comes once for each of its parts.
-  std::multiset<ze_physical_mem_handle_t> mapped_;
+  std::multiset<ze_physical_mem_handle_t> mapped_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::level_zero

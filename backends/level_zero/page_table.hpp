@@ -3,12 +3,12 @@
 #include <bit>
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "backends/level_zero/mappings.hpp"
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::level_zero {
@@ -28,19 +28,19 @@ class PageTable {
   engine::PageHandle add(const Device& owner, std::size_t size) {
     auto page = std::make_unique<Page>(Page{owner, size});
     const auto handle = std::bit_cast<engine::PageHandle>(page.get());
-    const std::lock_guard lock(mutex_);
+    const engine::LockGuard lock(mutex_);
     pages_.emplace(handle, std::move(page));
     return handle;
   }
 
   void remove(engine::PageHandle page) noexcept {
-    const std::lock_guard lock(mutex_);
+    const engine::LockGuard lock(mutex_);
     pages_.erase(page);
   }
 
  private:
-  std::mutex mutex_;
-  std::unordered_map<engine::PageHandle, std::unique_ptr<Page>> pages_;
+  engine::Mutex mutex_;
+  std::unordered_map<engine::PageHandle, std::unique_ptr<Page>> pages_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::level_zero

@@ -90,14 +90,14 @@ std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, A
   if (!taken) return std::nullopt;
   engine::ScopeGuard reserving([&] { give_back(*taken); });
   const Address address = engine::round_up(taken->address, alignment);
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   reservations_.emplace(address, *taken);
   reserving.dismiss();
   return address;
 }
 
 void Pages::unreserve(Extent reservation) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const auto entry = reservations_.find(reservation.address);
   if (entry == reservations_.end()) {
     throw Failure(Failure::Cause::kInvalidArgument,
@@ -163,7 +163,7 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
 }
 
 std::optional<MappingAbilities> Pages::abilities() {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   if (!abilities_) abilities_ = probe_mapping(context_, device_);
   return abilities_;
 }

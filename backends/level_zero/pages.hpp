@@ -3,11 +3,11 @@
 #include <cstddef>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 
 #include "backends/level_zero/context.hpp"
 #include "backends/level_zero/page_probe.hpp"
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::level_zero {
@@ -56,10 +56,10 @@ class Pages final : public engine::PageProvider {
   /// The largest physical object whose page size divides the granularity.
   std::size_t largest_piece_ = 0;
 
-  std::mutex mutex_;
+  engine::Mutex mutex_;
   /// What the driver reserved, by the address that was handed out.
-  std::map<engine::Address, engine::Extent> reservations_;
-  std::optional<MappingAbilities> abilities_;
+  std::map<engine::Address, engine::Extent> reservations_ SP_GUARDED_BY(mutex_);
+  std::optional<MappingAbilities> abilities_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::level_zero

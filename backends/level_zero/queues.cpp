@@ -52,6 +52,7 @@ void Queues::drain() {
     engine::logging_failure("closing a device", [&] { retire(list); });
   }
   engine::logging_failure("closing a device", [&] { drop_idle_retired(); });
+  engine::LockGuard lock(retiring_);
   if (retired_.empty()) return;
   // In this order, since the lists need their context to the end.
   struct Rest {
@@ -68,6 +69,7 @@ void Queues::drain() {
     rest.retired.clear();
     rest.context.reset();
   };
+  lock.unlock();
   // A task that drops the last reference to its device would wait for itself.
   if (context_->is_owned() || TaskThread::runs_caller()) {
     std::thread(std::move(finish)).detach();
@@ -96,7 +98,7 @@ void Queues::borrow_queue(QueueHandle queue) {
 }
 
 void Queues::retire(const std::shared_ptr<List>& list) {
-  const std::lock_guard lock(retiring_);
+  const engine::LockGuard lock(retiring_);
   // Whatever fails, the handle is not to be used again.
   context_->lists().end_use(this, *list);
   std::optional<Event>& end = retired_.emplace_back(Retired{list}).end;
@@ -116,7 +118,7 @@ void Queues::mark_retired() {
 }
 
 void Queues::drop_idle_retired() {
-  const std::lock_guard lock(retiring_);
+  const engine::LockGuard lock(retiring_);
   mark_retired();
   // Partitioning only swaps, so a query that throws loses nothing.
   const auto idle = std::ranges::partition(retired_, [](const Retired& entry) {
@@ -171,7 +173,7 @@ EventHandle Queues::record(QueueHandle queue, EventHandle spare) {
 
 EventHandle Queues::record_all(EventHandle spare) {
   Mark mark;
-  const std::lock_guard lock(retiring_);
+  const engine::LockGuard lock(retiring_);
   drop_idle_retired();
   for (const Retired& entry : retired_) mark.push_back(*entry.end);
   for (const std::shared_ptr<List>& list : context_->lists().used_by(this)) {

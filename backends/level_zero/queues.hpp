@@ -2,12 +2,12 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "backends/level_zero/context.hpp"
 #include "backends/level_zero/list.hpp"
+#include "backends/recursive_mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::level_zero {
@@ -57,7 +57,7 @@ class Queues final : public engine::QueueProvider {
   };
 
   void retire(const std::shared_ptr<List>& list);
-  void mark_retired();
+  void mark_retired() SP_REQUIRES(retiring_);
   void drop_idle_retired();
   void drain();
 
@@ -67,8 +67,8 @@ class Queues final : public engine::QueueProvider {
 
   /// Held while lists are retired, and while `record_all` marks them: an owner may destroy a list
   /// once it has been returned.
-  std::recursive_mutex retiring_;
-  std::vector<Retired> retired_;
+  RecursiveMutex retiring_;
+  std::vector<Retired> retired_ SP_GUARDED_BY(retiring_);
 };
 
 }  // namespace streampool::level_zero

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
-#include <mutex>
 
 #include "backends/level_zero/hardware.hpp"
+#include "pool/base/mutex.hpp"
 #include "pool/base/units.hpp"
 
 namespace streampool::level_zero {
@@ -40,8 +40,8 @@ class Residency {
   };
 
   ze_context_handle_t context_;
-  std::mutex mutex_;
-  std::map<const Device*, Holdings> by_owner_;
+  engine::Mutex mutex_;
+  std::map<const Device*, Holdings> by_owner_ SP_GUARDED_BY(mutex_);
 };
 
 /// Ends a peer's residency, if it can. A driver may keep one residency for all parts of a root

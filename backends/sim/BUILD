@@ -11,6 +11,7 @@ streampool_library(
     ],
     deps = [
         "//backends:extent_map",
+        "//backends:recursive_mutex",
         "//pool/base",
         "//pool/provider",
         "//toolchain:fmt",

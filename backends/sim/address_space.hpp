@@ -5,11 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <ranges>
 #include <vector>
 
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::sim {
@@ -71,15 +71,15 @@ class AddressSpace {
 
   AddressSpace() = default;
 
-  MappingRange mappings_starting_in(Extent extent);
-  MappingRange whole_mappings(Extent extent);
-  Mappings::iterator erase(Mappings::iterator mapping);
-  void erase(MappingRange mappings);
+  MappingRange mappings_starting_in(Extent extent) SP_REQUIRES(mutex_);
+  MappingRange whole_mappings(Extent extent) SP_REQUIRES(mutex_);
+  Mappings::iterator erase(Mappings::iterator mapping) SP_REQUIRES(mutex_);
+  void erase(MappingRange mappings) SP_REQUIRES(mutex_);
 
-  std::mutex mutex_;
-  std::map<Address, Reservation> reservations_;
-  Mappings mappings_;
-  std::map<engine::PageHandle, std::size_t> mapping_counts_;
+  engine::Mutex mutex_;
+  std::map<Address, Reservation> reservations_ SP_GUARDED_BY(mutex_);
+  Mappings mappings_ SP_GUARDED_BY(mutex_);
+  std::map<engine::PageHandle, std::size_t> mapping_counts_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::sim

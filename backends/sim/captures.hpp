@@ -6,10 +6,10 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::sim {
@@ -74,9 +74,9 @@ class Captures final : public engine::CaptureProvider {
   [[noreturn]] static void violate(Graph& graph, const char* rule);
 
   std::atomic<int> count_{0};
-  std::mutex mutex_;
-  std::map<QueueHandle, Point> queues_;
-  std::map<EventHandle, Point> events_;
+  engine::Mutex mutex_;
+  std::map<QueueHandle, Point> queues_ SP_GUARDED_BY(mutex_);
+  std::map<EventHandle, Point> events_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::sim

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <map>
-#include <mutex>
 
 #include "backends/sim/device_id.hpp"
 #include "backends/sim/hardware.hpp"
@@ -10,6 +9,7 @@
 #include "backends/sim/memory.hpp"
 #include "backends/sim/scheduler.hpp"
 #include "backends/sim/store.hpp"
+#include "pool/base/mutex.hpp"
 
 namespace streampool::sim {
 
@@ -25,8 +25,8 @@ class Family {
 
  private:
   Store host_store_;
-  std::mutex mutex_;
-  std::map<DeviceId, Memory> memories_;
+  engine::Mutex mutex_;
+  std::map<DeviceId, Memory> memories_ SP_GUARDED_BY(mutex_);
   Scheduler scheduler_;
   Imports imports_{scheduler_};
 };

@@ -2,10 +2,10 @@
 
 #include <cstddef>
 #include <map>
-#include <mutex>
 #include <vector>
 
 #include "backends/sim/scheduler.hpp"
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::sim {
@@ -25,8 +25,8 @@ class Imports final : public engine::ImportProvider {
 
  private:
   Scheduler& scheduler_;
-  std::mutex mutex_;
-  std::map<engine::Address, std::size_t> sizes_;
+  engine::Mutex mutex_;
+  std::map<engine::Address, std::size_t> sizes_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::sim

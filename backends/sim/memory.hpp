@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <utility>
@@ -13,6 +12,7 @@
 #include "backends/sim/hardware.hpp"
 #include "backends/sim/scheduler.hpp"
 #include "backends/sim/store.hpp"
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::sim {
@@ -97,8 +97,8 @@ class Memory final : public engine::MemoryProvider, public engine::PageProvider 
   AddressSpace& space_ = AddressSpace::instance();
   Store store_;
   std::function<void(Extent)> on_unmap_;
-  std::mutex mutex_;
-  std::set<std::pair<DeviceId, DeviceId>> devices_and_peers_;
+  engine::Mutex mutex_;
+  std::set<std::pair<DeviceId, DeviceId>> devices_and_peers_ SP_GUARDED_BY(mutex_);
 
   Plain device_{*this, MemoryKind::kDevice};
   Plain host_{*this, MemoryKind::kHost};

@@ -41,7 +41,7 @@ std::shared_ptr<Scheduler::Queue>& Scheduler::find(QueueName queue) {
 }
 
 QueueHandle Scheduler::create_queue(DeviceId device) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   auto place = std::ranges::find(by_handle_, nullptr);
   if (place == by_handle_.end()) place = by_handle_.emplace(place);
   *place = make_queue(device);
@@ -49,17 +49,17 @@ QueueHandle Scheduler::create_queue(DeviceId device) {
 }
 
 void Scheduler::destroy_queue(QueueName queue) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   find(queue).reset();
 }
 
 std::uint64_t Scheduler::identify(QueueName queue) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   return find(queue)->identity;
 }
 
 void Scheduler::enqueue(QueueName queue, Item item) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const std::shared_ptr<Queue>& found = find(queue);
   if (found->items.empty()) busy_.push_back(found);
   found->items.push_back(std::move(item));
@@ -68,14 +68,14 @@ void Scheduler::enqueue(QueueName queue, Item item) {
 void Scheduler::submit(QueueName queue, Work work) { enqueue(queue, {.work = std::move(work)}); }
 
 void Scheduler::wait(QueueName queue, EventHandle event) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   find(queue);
   if (!is_reached(find(event))) enqueue(queue, {.awaited = find(event)});
 }
 
 bool Scheduler::has_pending_use(engine::Extent addresses) {
   const auto overlaps = [&](engine::Extent used) { return used.overlaps(addresses); };
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   for (const std::shared_ptr<Queue>& queue : busy_) {
     for (const Item& item : queue->items) {
       if (std::ranges::any_of(item.work.uses, overlaps)) return true;
@@ -105,13 +105,13 @@ EventHandle Scheduler::store(Event event, EventHandle spare) {
 }
 
 EventHandle Scheduler::record(QueueName queue, EventHandle spare) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const std::shared_ptr<Queue>& found = find(queue);
   return store(found->items.empty() ? Event{} : Event{end_of(found)}, spare);
 }
 
 EventHandle Scheduler::record_all(DeviceId device, EventHandle spare) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   return store(end_of_all(device), spare);
 }
 
@@ -122,7 +122,7 @@ Scheduler::Event& Scheduler::find(EventHandle event) {
 }
 
 void Scheduler::destroy_event(EventHandle event) noexcept {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   events_.erase(event);
 }
 
@@ -132,7 +132,7 @@ bool Scheduler::is_reached(const Event& event) {
 }
 
 bool Scheduler::is_finished(EventHandle event) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   return is_reached(find(event));
 }
 
@@ -145,6 +145,7 @@ bool Scheduler::can_go_on(const Queue& queue) {
 void Scheduler::run_next(Queue& queue) {
   // An item that throws is done all the same, so that it is reported once.
   const engine::ScopeGuard finish([&] {
+    engine::assume_held(mutex_);
     queue.is_running = false;
     queue.items.pop_front();
     ++queue.done;
@@ -170,23 +171,23 @@ void Scheduler::run_to(const Point& point) {
 }
 
 void Scheduler::synchronize(QueueName queue) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   run_to(end_of(find(queue)));
 }
 
 void Scheduler::synchronize_all(DeviceId device) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   for (const Point& point : end_of_all(device)) run_to(point);
 }
 
 void Scheduler::await(EventHandle event) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   // A copy, since a task may destroy the event.
   for (const Point& point : Event(find(event))) run_to(point);
 }
 
 bool Scheduler::step(std::size_t choice) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   for (std::size_t tried = 0; tried < busy_.size(); ++tried) {
     const std::shared_ptr<Queue> queue = busy_[((choice % busy_.size()) + tried) % busy_.size()];
     if (can_go_on(*queue)) {
@@ -198,14 +199,14 @@ bool Scheduler::step(std::size_t choice) {
 }
 
 void Scheduler::pause(std::chrono::nanoseconds duration) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   spend(duration);
   while (step(0)) {
   }
 }
 
 void Scheduler::spend(std::chrono::nanoseconds duration) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   now_ = now() + duration;
 }
 

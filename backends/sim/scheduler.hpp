@@ -8,12 +8,12 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "backends/recursive_mutex.hpp"
 #include "backends/sim/device_id.hpp"
 #include "pool/provider/backend.hpp"
 
@@ -79,13 +79,13 @@ class Scheduler {
     bool is_running = false;
   };
 
-  std::shared_ptr<Queue>& find(QueueName queue);
+  std::shared_ptr<Queue>& find(QueueName queue) SP_REQUIRES(mutex_);
   void enqueue(QueueName queue, Item item);
-  Event end_of_all(DeviceId device);
-  EventHandle store(Event event, EventHandle spare);
-  Event& find(EventHandle event);
-  void run_to(const Point& point);
-  void run_next(Queue& queue);
+  Event end_of_all(DeviceId device) SP_REQUIRES(mutex_);
+  EventHandle store(Event event, EventHandle spare) SP_REQUIRES(mutex_);
+  Event& find(EventHandle event) SP_REQUIRES(mutex_);
+  void run_to(const Point& point) SP_REQUIRES(mutex_);
+  void run_next(Queue& queue) SP_REQUIRES(mutex_);
 
   static std::shared_ptr<Queue> make_queue(DeviceId device);
   static Point end_of(const std::shared_ptr<Queue>& queue);
@@ -93,12 +93,14 @@ class Scheduler {
   static bool can_go_on(const Queue& queue);
 
   std::atomic<std::chrono::nanoseconds> now_{};
-  std::recursive_mutex mutex_;
-  std::vector<std::shared_ptr<Queue>> by_handle_;
-  std::map<std::pair<DeviceId, std::thread::id>, std::shared_ptr<Queue>> by_thread_;
-  std::vector<std::shared_ptr<Queue>> busy_;
-  std::unordered_map<EventHandle, Event> events_;
-  std::uint64_t event_count_ = 0;
+  /// Tasks run under it, and may call back.
+  RecursiveMutex mutex_;
+  std::vector<std::shared_ptr<Queue>> by_handle_ SP_GUARDED_BY(mutex_);
+  std::map<std::pair<DeviceId, std::thread::id>, std::shared_ptr<Queue>> by_thread_
+      SP_GUARDED_BY(mutex_);
+  std::vector<std::shared_ptr<Queue>> busy_ SP_GUARDED_BY(mutex_);
+  std::unordered_map<EventHandle, Event> events_ SP_GUARDED_BY(mutex_);
+  std::uint64_t event_count_ SP_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace streampool::sim

@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <mutex>
 #include <utility>
 
 #include "backends/sim/require.hpp"
 #include "pool/base/failure.hpp"
+#include "pool/base/mutex.hpp"
 
 namespace streampool::sim {
 namespace {
@@ -18,11 +18,11 @@ constexpr int kDeviceCount = 2;
 
 std::shared_ptr<Family> open_family() {
   struct Current {
-    std::mutex mutex;
-    std::weak_ptr<Family> family;
+    engine::Mutex mutex;
+    std::weak_ptr<Family> family SP_GUARDED_BY(mutex);
   };
   static auto* const current = new Current;  // Never destroyed: static objects may open devices.
-  const std::lock_guard lock(current->mutex);
+  const engine::LockGuard lock(current->mutex);
   std::shared_ptr<Family> family = current->family.lock();
   if (family == nullptr) current->family = family = std::make_shared<Family>();
   return family;

@@ -2,10 +2,10 @@
 
 #include <cstddef>
 #include <map>
-#include <mutex>
 #include <optional>
 
 #include "backends/sim/address_space.hpp"
+#include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::sim {
@@ -34,14 +34,14 @@ class Store {
     std::size_t used_bytes = 0;
   };
 
-  engine::PageHandle add(Page page);
+  engine::PageHandle add(Page page) SP_REQUIRES(mutex_);
 
   const Owner owner_;
   const std::size_t total_bytes_;
 
-  std::mutex mutex_;
-  std::size_t used_bytes_ = 0;
-  std::map<engine::PageHandle, Page> pages_;
+  engine::Mutex mutex_;
+  std::size_t used_bytes_ SP_GUARDED_BY(mutex_) = 0;
+  std::map<engine::PageHandle, Page> pages_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::sim
