@@ -9,6 +9,7 @@ streampool_library(
     hdrs = [
         "driver.hpp",
         "stream_handles.hpp",
+        "types.hpp",
     ],
     visibility = [
         "//bench:__subpackages__",

@@ -2,8 +2,6 @@
 
 namespace streampool::cuda {
 
-using engine::Reach;
-
 engine::Capabilities capabilities_of(const Context& context, Reach reach) {
   // Atomics that hold beyond one device came with compute capability 6.
   const bool has_system_atomics =

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "backends/cuda/context.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
-engine::Capabilities capabilities_of(const Context& context, engine::Reach reach);
+engine::Capabilities capabilities_of(const Context& context, Reach reach);
 
 }  // namespace streampool::cuda

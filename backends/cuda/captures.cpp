@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "backends/cuda/stream_handles.hpp"
-#include "pool/base/failure.hpp"
 
 namespace streampool::cuda {
 namespace {
@@ -34,7 +33,7 @@ void CUDA_CB start_task(void* task) noexcept {
 
 }  // namespace
 
-std::optional<Captures::Info> Captures::info_of(engine::QueueHandle queue, bool with_frontier) {
+std::optional<Captures::Info> Captures::info_of(QueueHandle queue, bool with_frontier) {
   CUstream stream = to_stream(queue);
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   cuuint64_t id = 0;
@@ -65,15 +64,15 @@ std::optional<Captures::Info> Captures::info_of(engine::QueueHandle queue, bool 
   return info;
 }
 
-std::optional<engine::CapturePoint> Captures::point_of(engine::QueueHandle queue) {
-  const engine::LockGuard lock(graphs_mutex_);
+std::optional<engine::CapturePoint> Captures::point_of(QueueHandle queue) {
+  const LockGuard lock(graphs_mutex_);
   std::optional<Info> info = info_of(queue, /*with_frontier=*/true);
   return info ? std::optional(std::move(info->point)) : std::nullopt;
 }
 
 // The frontier's array is not read, since the queue's own thread may free it at any moment.
-std::optional<std::uint64_t> Captures::capture_of(engine::QueueHandle queue) {
-  const engine::LockGuard lock(graphs_mutex_);
+std::optional<std::uint64_t> Captures::capture_of(QueueHandle queue) {
+  const LockGuard lock(graphs_mutex_);
   const std::optional<Info> info = info_of(queue, /*with_frontier=*/false);
   return info ? std::optional(info->point.capture) : std::nullopt;
 }
@@ -94,7 +93,7 @@ std::vector<GraphNode> Captures::predecessors(GraphNode node) {
   // A call that only counts has no place for edge data, for which the driver may refuse it.
   std::vector<CUgraphNode> nodes;
   std::vector<EdgeData> edges;
-  const engine::LockGuard lock(graphs_mutex_);
+  const LockGuard lock(graphs_mutex_);
   do {
     count = (2 * count) + kUsualPredecessors;
     nodes.resize(count);
@@ -111,11 +110,11 @@ std::vector<GraphNode> Captures::predecessors(GraphNode node) {
   return earlier;
 }
 
-void Captures::on_drop(engine::QueueHandle queue, Task task) {
-  const engine::LockGuard lock(graphs_mutex_);
+void Captures::on_drop(QueueHandle queue, Task task) {
+  const LockGuard lock(graphs_mutex_);
   const std::optional<Info> info = info_of(queue, /*with_frontier=*/false);
   if (!info) {
-    throw engine::Failure(engine::Failure::Cause::kInvalidArgument, "the capture has been voided");
+    throw Failure(Failure::Cause::kInvalidArgument, "the capture has been voided");
   }
   const auto create = STREAMPOOL_CUDA_FUNCTION(driver_, cuUserObjectCreate, 11030);
   const auto retain = STREAMPOOL_CUDA_FUNCTION(driver_, cuGraphRetainUserObject, 11030);

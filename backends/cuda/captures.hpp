@@ -8,8 +8,7 @@
 #include <vector>
 
 #include "backends/cuda/context.hpp"
-#include "pool/base/mutex.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
@@ -18,11 +17,11 @@ class Captures final : public engine::CaptureProvider {
  public:
   explicit Captures(const Context& context) : context_(context), driver_(context.driver()) {}
 
-  std::optional<engine::CapturePoint> point_of(engine::QueueHandle queue) override;
-  std::optional<std::uint64_t> capture_of(engine::QueueHandle queue) override;
+  std::optional<engine::CapturePoint> point_of(QueueHandle queue) override;
+  std::optional<std::uint64_t> capture_of(QueueHandle queue) override;
   std::vector<engine::GraphNode> predecessors(engine::GraphNode node) override;
   /// The task has a thread of its own, and starts a moment after the graph has gone.
-  void on_drop(engine::QueueHandle queue, std::function<void()> task) override;
+  void on_drop(QueueHandle queue, std::function<void()> task) override;
 
  private:
   struct Info {
@@ -30,13 +29,12 @@ class Captures final : public engine::CaptureProvider {
     engine::CapturePoint point;
   };
 
-  std::optional<Info> info_of(engine::QueueHandle queue, bool with_frontier)
-      SP_REQUIRES(graphs_mutex_);
+  std::optional<Info> info_of(QueueHandle queue, bool with_frontier) SP_REQUIRES(graphs_mutex_);
 
   /// The driver does not guard a graph, even against two readers, and its next call on a stream may
   /// free the arrays that it gave for the last. One for the process, since a capture can span
   /// devices.
-  static inline constinit engine::Mutex graphs_mutex_;
+  static inline constinit Mutex graphs_mutex_;
   const Context& context_;
   const Driver& driver_;
 

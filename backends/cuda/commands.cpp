@@ -6,16 +6,9 @@
 #include <cstring>
 
 #include "backends/cuda/pointers.hpp"
-#include "pool/base/failure.hpp"
 
 namespace streampool::cuda {
 namespace {
-
-using engine::Address;
-using engine::Advice;
-using engine::Extent;
-using engine::Failure;
-using engine::QueueHandle;
 
 template <typename Word>
 Word to_word(std::span<const std::byte> pattern) {

@@ -7,7 +7,7 @@
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/far_copies.hpp"
 #include "backends/cuda/streams.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
@@ -17,22 +17,18 @@ class Commands final : public engine::CommandProvider {
 
   /// A copy within the host's memory runs as a host task. Any other is refused if it starts in an
   /// imported range and runs past its end.
-  void copy(engine::QueueHandle queue, engine::Address to, engine::Address from,
-            std::size_t size) override;
+  void copy(QueueHandle queue, Address to, Address from, std::size_t size) override;
   std::size_t largest_fill_pattern() override { return sizeof(std::uint32_t); }
-  void fill(engine::QueueHandle queue, engine::Extent memory,
-            std::span<const std::byte> pattern) override;
+  void fill(QueueHandle queue, Extent memory, std::span<const std::byte> pattern) override;
 
-  void prefetch(engine::QueueHandle queue, engine::Extent memory, engine::Place to) override;
+  void prefetch(QueueHandle queue, Extent memory, engine::Place to) override;
   /// Takes effect at once: the driver has no advice in stream order.
-  void advise(engine::QueueHandle queue, engine::Extent memory, engine::Advice advice,
-              bool holds) override;
+  void advise(QueueHandle queue, Extent memory, Advice advice, bool holds) override;
 
  private:
   template <typename Call>
-  void run(engine::QueueHandle queue, const char* name, engine::Extent memory,
-           const Call& call) const;
-  void require_managed(engine::Extent memory) const;
+  void run(QueueHandle queue, const char* name, Extent memory, const Call& call) const;
+  void require_managed(Extent memory) const;
   void require_concurrent_access(const char* purpose) const;
 
   const Context& context_;

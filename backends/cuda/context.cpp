@@ -4,12 +4,8 @@
 
 #include <array>
 
-#include "pool/base/failure.hpp"
-
 namespace streampool::cuda {
 namespace {
-
-using engine::Failure;
 
 int ordinal_of(const Driver& driver, CUdevice device) {
   const int count = count_devices(driver);

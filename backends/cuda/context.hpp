@@ -8,6 +8,7 @@
 
 #include "backends/cuda/driver.hpp"
 #include "backends/cuda/stream_handles.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
@@ -87,12 +88,12 @@ class Context {
 
   // The first two for a call on a queue. A switch would turn a green default stream into another.
   template <typename Call>
-  [[nodiscard]] CUresult run(engine::QueueHandle queue, const Call& call) const noexcept {
+  [[nodiscard]] CUresult run(QueueHandle queue, const Call& call) const noexcept {
     return queue == kGreenDefaultQueue ? call() : run(call);
   }
 
   template <typename Call>
-  [[nodiscard]] CUresult run_relaxed(engine::QueueHandle queue, const Call& call) const noexcept {
+  [[nodiscard]] CUresult run_relaxed(QueueHandle queue, const Call& call) const noexcept {
     return run(queue, [&] { return in_relaxed_mode(driver_, call); });
   }
 

@@ -17,13 +17,10 @@
 #include "backends/cuda/peers.hpp"
 #include "backends/cuda/sharing.hpp"
 #include "backends/cuda/streams.hpp"
-#include "pool/base/failure.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 namespace {
-
-using engine::Failure;
-using engine::MemoryKind;
 
 /// Its address stands for the family.
 constexpr char kPrimaryContexts = 0;
@@ -72,7 +69,7 @@ class CudaBackend final : public engine::Backend {
     const auto found = memories_.find(kind);
     return found != memories_.end() ? &found->second : nullptr;
   }
-  engine::Capabilities capabilities(engine::Reach reach) override {
+  engine::Capabilities capabilities(Reach reach) override {
     return capabilities_of(context_, reach);
   }
 

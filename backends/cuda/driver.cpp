@@ -5,11 +5,7 @@
 
 #include <utility>
 
-#include "pool/base/failure.hpp"
-
 namespace streampool::cuda {
-
-using engine::Failure;
 
 namespace {
 
@@ -83,7 +79,7 @@ std::string Driver::describe(CUresult result, const char* call) const {
 
 CUresult Driver::take_last_failure() noexcept { return std::exchange(last_failure, CUDA_SUCCESS); }
 
-void Driver::check_range(CUresult result, const char* call, engine::Extent memory) const {
+void Driver::check_range(CUresult result, const char* call, Extent memory) const {
   if (result == CUDA_ERROR_INVALID_VALUE) {
     throw Failure(Failure::Cause::kInvalidArgument,
                   fmt::format("{} for {} bytes at {:#x}", describe(result, call), memory.size,

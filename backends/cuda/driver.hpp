@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "pool/base/units.hpp"
+#include "backends/cuda/types.hpp"
 
 struct CUgreenCtx_st;
 
@@ -77,7 +77,7 @@ struct Driver : Library {
   }
 
   /// For a call on the program's memory, where an invalid value is the program's kInvalidArgument.
-  void check_range(CUresult result, const char* call, engine::Extent memory) const;
+  void check_range(CUresult result, const char* call, Extent memory) const;
 
   /// For a call that gives something back or waits: a driver that has shut down, as it may have
   /// before a static destructor runs, has nothing left to do.

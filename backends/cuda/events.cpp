@@ -31,7 +31,7 @@ std::unique_ptr<Event> Events::create() {
 }
 
 std::unique_ptr<Event> Events::take() {
-  engine::LockGuard lock(mutex_);
+  LockGuard lock(mutex_);
   while (!unused_.empty()) {
     std::unique_ptr<Event> event = std::move(unused_.back());
     unused_.pop_back();
@@ -44,7 +44,7 @@ std::unique_ptr<Event> Events::take() {
 }
 
 void Events::give_back(std::unique_ptr<Event> event) noexcept {
-  if (const engine::LockGuard lock(mutex_); unused_.size() < kMaxUnused) {
+  if (const LockGuard lock(mutex_); unused_.size() < kMaxUnused) {
     unused_.push_back(std::move(event));
     return;
   }

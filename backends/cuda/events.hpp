@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/cuda/context.hpp"
-#include "pool/base/mutex.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
@@ -40,7 +40,7 @@ class Events {
   const Context& context_;
   const Driver& driver_;
 
-  engine::Mutex mutex_;
+  Mutex mutex_;
   /// Never grows past its first capacity, so that `give_back` cannot throw.
   std::vector<std::unique_ptr<Event>> unused_ SP_GUARDED_BY(mutex_);
 };

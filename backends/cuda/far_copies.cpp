@@ -1,15 +1,11 @@
 #include "backends/cuda/far_copies.hpp"
 
-#include "pool/base/scope_guard.hpp"
-
 namespace streampool::cuda {
 namespace {
 
-using engine::QueueHandle;
-
 void follow(Streams& waiting, QueueHandle waiter, Streams& leading, QueueHandle leader) {
-  const engine::EventHandle event = leading.record(leader, engine::EventHandle::kNone);
-  const engine::ScopeGuard recording([&] { leading.destroy_event(event); });
+  const EventHandle event = leading.record(leader, EventHandle::kNone);
+  const ScopeGuard recording([&] { leading.destroy_event(event); });
   waiting.wait(waiter, event);
 }
 
@@ -48,7 +44,7 @@ bool FarCopies::is_out_of_reach(const Pointer& pointer, CUmemAccess_flags needed
 }
 
 FarCopies::Remote& FarCopies::remote(int ordinal) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   return remotes_.try_emplace(ordinal, driver_, ordinal).first->second;
 }
 
@@ -62,10 +58,10 @@ CUcontext FarCopies::context_of(const Pointer& pointer) {
 
 // The peer copy is only between two devices' memory. For the rest the owner copies, on a new
 // stream: a shared one would make unrelated queues wait for each other.
-void FarCopies::copy_on(Remote& owner, QueueHandle queue, engine::Address to, engine::Address from,
+void FarCopies::copy_on(Remote& owner, QueueHandle queue, Address to, Address from,
                         std::size_t size) {
   const QueueHandle side = owner.streams.create_queue();
-  const engine::ScopeGuard creating([&] { owner.streams.destroy_queue(side); });
+  const ScopeGuard creating([&] { owner.streams.destroy_queue(side); });
   follow(owner.streams, side, streams_, queue);
   const CUresult result =
       owner.context.invoke(driver_.memcpy_async, to, from, size, to_stream(side));

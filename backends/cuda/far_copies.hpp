@@ -6,7 +6,7 @@
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/pointers.hpp"
 #include "backends/cuda/streams.hpp"
-#include "pool/base/mutex.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
@@ -18,8 +18,7 @@ class FarCopies {
       : context_(context), driver_(context.driver()), streams_(streams) {}
 
   /// False, with nothing done, if a plain copy will do.
-  bool try_copy(engine::QueueHandle queue, const Pointer& to, const Pointer& from,
-                std::size_t size);
+  bool try_copy(QueueHandle queue, const Pointer& to, const Pointer& from, std::size_t size);
 
  private:
   /// Another device's primary context.
@@ -33,14 +32,13 @@ class FarCopies {
   [[nodiscard]] bool is_out_of_reach(const Pointer& pointer, CUmemAccess_flags needed) const;
   Remote& remote(int ordinal);
   CUcontext context_of(const Pointer& pointer);
-  void copy_on(Remote& owner, engine::QueueHandle queue, engine::Address to, engine::Address from,
-               std::size_t size);
+  void copy_on(Remote& owner, QueueHandle queue, Address to, Address from, std::size_t size);
 
   const Context& context_;
   const Driver& driver_;
   Streams& streams_;
 
-  engine::Mutex mutex_;
+  Mutex mutex_;
   std::map<int, Remote> remotes_ SP_GUARDED_BY(mutex_);
 };
 

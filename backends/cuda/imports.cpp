@@ -5,13 +5,9 @@
 #include <bit>
 
 #include "backends/cuda/pointers.hpp"
-#include "pool/base/failure.hpp"
 
 namespace streampool::cuda {
 namespace {
-
-using engine::Extent;
-using engine::Failure;
 
 /// Whether the driver could not lock the pages: they are unmapped, or do not allow the access.
 bool is_refusal(CUresult result) {
@@ -26,7 +22,7 @@ Imports::Imports(const Context& context)
       driver_(context.driver()),
       takes_read_only_(context.supports(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED)) {}
 
-bool Imports::is_known(engine::Address address) const {
+bool Imports::is_known(Address address) const {
   return type_of(context_, address) != PointerType::kOrdinary;
 }
 

@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "backends/cuda/context.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
@@ -14,13 +14,13 @@ class Imports final : public engine::ImportProvider {
 
   std::size_t granularity() override { return 1; }
   /// A range with a read-only page in it is registered as read-only, where the device can.
-  bool import_range(engine::Extent range) override;
+  bool import_range(Extent range) override;
   /// Waits for all the device's work.
-  void release_range(engine::Extent range) override;
+  void release_range(Extent range) override;
 
  private:
-  [[nodiscard]] bool is_known(engine::Address address) const;
-  [[nodiscard]] CUresult register_range(engine::Extent range, unsigned flags) const;
+  [[nodiscard]] bool is_known(Address address) const;
+  [[nodiscard]] CUresult register_range(Extent range, unsigned flags) const;
 
   const Context& context_;
   const Driver& driver_;

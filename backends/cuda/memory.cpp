@@ -6,9 +6,6 @@
 
 namespace streampool::cuda {
 
-using engine::Address;
-using engine::MemoryKind;
-
 bool Memory::is_offered(const Context& context, MemoryKind kind) {
   switch (kind) {
     case MemoryKind::kDevice:
@@ -80,7 +77,7 @@ std::optional<Address> Memory::allocate_managed(std::size_t size) {
   return address;
 }
 
-void Memory::deallocate(engine::Extent memory) {
+void Memory::deallocate(Extent memory) {
   const CUresult result = context_.run_relaxed([&] {
     return is_host(kind_) ? driver_.mem_free_host(std::bit_cast<void*>(memory.address))
                           : driver_.mem_free(memory.address);

@@ -5,17 +5,9 @@
 #include <algorithm>
 
 #include "backends/extent_map.hpp"
-#include "pool/base/failure.hpp"
-#include "pool/base/scope_guard.hpp"
 
 namespace streampool::cuda {
 namespace {
-
-using engine::Access;
-using engine::Address;
-using engine::Extent;
-using engine::Failure;
-using engine::PageHandle;
 
 CUmemAccess_flags to_flags(Access access) {
   switch (access) {
@@ -115,7 +107,7 @@ bool Pages::verify_features() {
   if (are_features_verified_) {
     return true;
   }
-  const engine::LockGuard lock(verifying_);
+  const LockGuard lock(verifying_);
   if (are_features_verified_) {
     return true;
   }
@@ -123,7 +115,7 @@ bool Pages::verify_features() {
   if (!address) {
     return false;
   }
-  const engine::ScopeGuard reserving([&] { unreserve({*address, granularity_}); });
+  const ScopeGuard reserving([&] { unreserve({*address, granularity_}); });
   Outcome outcome;
   for (const Features features : candidates()) {
     outcome = try_page(features, *address);
@@ -186,13 +178,13 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   const CUresult result =
       context_.invoke(driver_.mem_map, where.address, where.size, 0, to_native(page), 0);
   if (!driver_.had_room(result, "cuMemMap")) return false;
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   mappings_.merge(entry);
   return true;
 }
 
 Pages::Mappings Pages::take_mappings(Extent span) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto run = extent_map::whole_mappings(mappings_, span);
   Mappings taken;
   for (auto next = run.begin(); next != run.end();) taken.insert(mappings_.extract(next++));
@@ -211,7 +203,7 @@ void Pages::unmap(Extent mappings) {
     return CUDA_SUCCESS;
   });
   if (result != CUDA_SUCCESS) {
-    const engine::LockGuard lock(mutex_);
+    const LockGuard lock(mutex_);
     mappings_.merge(taken);
   }
   driver_.check_unless_shut_down(result, "cuMemUnmap");

@@ -7,8 +7,7 @@
 #include <vector>
 
 #include "backends/cuda/context.hpp"
-#include "pool/base/mutex.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
@@ -20,18 +19,17 @@ class Pages final : public engine::PageProvider {
   std::size_t granularity() override { return granularity_; }
   std::size_t recommended_granularity() override { return recommended_granularity_; }
 
-  std::optional<engine::Address> reserve(std::size_t size, std::size_t alignment,
-                                         engine::Address hint) override;
-  void unreserve(engine::Extent reservation) override;
+  std::optional<Address> reserve(std::size_t size, std::size_t alignment, Address hint) override;
+  void unreserve(Extent reservation) override;
 
-  std::optional<engine::PageHandle> create(std::size_t size) override;
-  void destroy(engine::PageHandle page) override;
+  std::optional<PageHandle> create(std::size_t size) override;
+  void destroy(PageHandle page) override;
 
   bool maps_parts() override { return false; }
-  bool map(engine::Extent where, engine::PageHandle page, std::size_t offset) override;
-  void unmap(engine::Extent mappings) override;
-  bool set_access(engine::Extent mappings, engine::Access access) override;
-  engine::Access access(engine::Address address) override;
+  bool map(Extent where, PageHandle page, std::size_t offset) override;
+  void unmap(Extent mappings) override;
+  bool set_access(Extent mappings, Access access) override;
+  Access access(Address address) override;
 
   /// Whether the pages that `create` makes can be exported as file descriptors.
   [[nodiscard]] bool is_exportable() const { return features_.load().is_exportable; }
@@ -55,27 +53,27 @@ class Pages final : public engine::PageProvider {
     /// By an `unmap` that then failed, and may be called again.
     bool is_unmapped = false;
   };
-  using Mappings = std::map<engine::Address, Mapped>;
+  using Mappings = std::map<Address, Mapped>;
 
   [[nodiscard]] CUmemLocation location() const;
   [[nodiscard]] CUmemAllocationProp properties(Features features) const;
   /// The claimed features and each way to do with fewer, best first.
   [[nodiscard]] std::vector<Features> candidates() const;
-  [[nodiscard]] Outcome try_page(Features features, engine::Address address) const;
+  [[nodiscard]] Outcome try_page(Features features, Address address) const;
   std::size_t query_granularity(CUmemAllocationGranularity_flags which);
   /// Throws, and takes nothing, unless `span` is a run of whole mappings.
-  Mappings take_mappings(engine::Extent span);
+  Mappings take_mappings(Extent span);
 
   const Context& context_;
   const Driver& driver_;
   const std::size_t device_bytes_;
   std::atomic<Features> features_;
   std::atomic<bool> are_features_verified_{false};
-  engine::Mutex verifying_;
+  Mutex verifying_;
   const std::size_t granularity_;
   const std::size_t recommended_granularity_;
 
-  engine::Mutex mutex_;
+  Mutex mutex_;
   /// cuMemUnmap is documented only for exactly the range of one cuMemMap.
   Mappings mappings_ SP_GUARDED_BY(mutex_);
 };

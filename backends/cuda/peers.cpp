@@ -16,7 +16,7 @@ bool Peers::can_access(int owner_ordinal) const {
 void Peers::enable(CUcontext owner) {
   // Made first, so that nothing can throw once access is enabled.
   std::set<CUcontext> entry{owner};
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const CUresult result = context_.invoke(driver_.ctx_enable_peer_access, owner, 0);
   if (result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) {
     return;
@@ -26,7 +26,7 @@ void Peers::enable(CUcontext owner) {
 }
 
 void Peers::disable(CUcontext owner) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (!enabled_here_.contains(owner)) {
     return;
   }

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "backends/cuda/context.hpp"
-#include "pool/base/mutex.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
@@ -21,7 +21,7 @@ class Peers {
   const Context& context_;
   const Driver& driver_;
 
-  engine::Mutex mutex_;
+  Mutex mutex_;
   std::set<CUcontext> enabled_here_ SP_GUARDED_BY(mutex_);
 };
 

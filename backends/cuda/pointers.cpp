@@ -4,7 +4,7 @@
 
 namespace streampool::cuda {
 
-Pointer look_up(const Context& context, engine::Address address) {
+Pointer look_up(const Context& context, Address address) {
   Pointer pointer{address};
   unsigned type = 0;
   unsigned is_managed = 0;

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "backends/cuda/context.hpp"
-#include "pool/base/units.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
@@ -11,7 +11,7 @@ namespace streampool::cuda {
 enum class PointerType : std::uint8_t { kOrdinary, kPinned, kManaged, kDevice };
 
 struct Pointer {
-  engine::Address address = 0;
+  Address address = 0;
   PointerType type = PointerType::kOrdinary;
   int ordinal = 0;
   /// Null for mapped memory and that of the driver's pools, which belong to no context.
@@ -22,9 +22,9 @@ struct Pointer {
   }
 };
 
-Pointer look_up(const Context& context, engine::Address address);
+Pointer look_up(const Context& context, Address address);
 
-inline PointerType type_of(const Context& context, engine::Address address) {
+inline PointerType type_of(const Context& context, Address address) {
   return look_up(context, address).type;
 }
 

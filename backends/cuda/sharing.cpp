@@ -6,9 +6,6 @@
 namespace streampool::cuda {
 namespace {
 
-using engine::Address;
-using engine::PageHandle;
-
 // Before CUDA 12.3 the two numbers below have no published meaning.
 constexpr int kFabricVersion = 12030;
 constexpr auto kFabricSupported = static_cast<CUdevice_attribute>(128);

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/pages.hpp"
+#include "backends/cuda/types.hpp"
 #include "pool/provider/sharing.hpp"
 
 namespace streampool::cuda {
@@ -22,15 +23,15 @@ class Sharing final : public engine::SharingProvider {
   engine::DeviceUuid uuid() override { return uuid_of(driver_, context_.device()); }
 
   bool exports_pages() override { return pages_->is_exportable(); }
-  engine::SharedPage export_page(engine::PageHandle page) override;
-  std::optional<engine::PageHandle> import_page(engine::SharedPage page, std::size_t size) override;
+  engine::SharedPage export_page(PageHandle page) override;
+  std::optional<PageHandle> import_page(engine::SharedPage page, std::size_t size) override;
 
-  engine::LegacyHandle export_plain(engine::Address allocation) override;
-  std::optional<engine::Address> import_plain(const engine::LegacyHandle& handle) override;
-  void close_plain(engine::Address allocation) override;
+  engine::LegacyHandle export_plain(Address allocation) override;
+  std::optional<Address> import_plain(const engine::LegacyHandle& handle) override;
+  void close_plain(Address allocation) override;
 
   std::size_t registrable_granularity() override;
-  std::optional<engine::PageHandle> create_registrable(std::size_t size) override;
+  std::optional<PageHandle> create_registrable(std::size_t size) override;
 
  private:
   [[nodiscard]] bool supports_fabric() const;

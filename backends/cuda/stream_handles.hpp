@@ -4,20 +4,20 @@
 #include <bit>
 
 #include "backends/cuda/driver.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
 /// The default stream of the green context that is current. It comes after CU_STREAM_LEGACY and
 /// CU_STREAM_PER_THREAD, which to a backend are those of its own context, whichever is current.
-inline constexpr engine::QueueHandle kGreenDefaultQueue{3};
+inline constexpr QueueHandle kGreenDefaultQueue{3};
 
 inline bool is_legacy(CUstream stream) { return stream == nullptr || stream == CU_STREAM_LEGACY; }
 inline bool is_default(CUstream stream) {
   return is_legacy(stream) || stream == CU_STREAM_PER_THREAD;
 }
 
-inline CUstream to_stream(engine::QueueHandle queue) {
+inline CUstream to_stream(QueueHandle queue) {
   return queue == kGreenDefaultQueue ? CU_STREAM_LEGACY : std::bit_cast<CUstream>(queue);
 }
 

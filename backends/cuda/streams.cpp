@@ -9,14 +9,9 @@
 #include <tuple>
 #include <utility>
 
-#include "pool/base/failure.hpp"
-
 namespace streampool::cuda {
 namespace {
 
-using engine::EventHandle;
-using engine::Failure;
-using engine::QueueHandle;
 using Task = std::function<void()>;
 
 Event* to_event(EventHandle event) { return std::bit_cast<Event*>(event); }

@@ -8,7 +8,7 @@
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/events.hpp"
 #include "backends/cuda/throttle.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
@@ -19,40 +19,39 @@ class Streams final : public engine::QueueProvider {
   explicit Streams(const Context& context) : context_(context), driver_(context.driver()) {}
 
   /// The stream does not synchronize with the legacy default stream.
-  engine::QueueHandle create_queue() override;
-  void destroy_queue(engine::QueueHandle queue) override;
-  void synchronize(engine::QueueHandle queue) override;
-  bool is_idle(engine::QueueHandle queue) override;
+  QueueHandle create_queue() override;
+  void destroy_queue(QueueHandle queue) override;
+  void synchronize(QueueHandle queue) override;
+  bool is_idle(QueueHandle queue) override;
   /// The task must not throw or call CUDA, nor may its destructor, and it may hold up the tasks of
   /// other streams. Once the context has faulted it is neither run nor destroyed.
-  void submit(engine::QueueHandle queue, std::function<void()> task) override;
+  void submit(QueueHandle queue, std::function<void()> task) override;
 
-  engine::QueueHandle canonical(engine::QueueHandle queue) override;
-  bool is_per_thread(engine::QueueHandle queue) override;
-  void check_queue(engine::QueueHandle queue) override;
-  std::optional<std::uint64_t> identify(engine::QueueHandle queue) override;
-  bool is_capturing(engine::QueueHandle queue) override;
+  QueueHandle canonical(QueueHandle queue) override;
+  bool is_per_thread(QueueHandle queue) override;
+  void check_queue(QueueHandle queue) override;
+  std::optional<std::uint64_t> identify(QueueHandle queue) override;
+  bool is_capturing(QueueHandle queue) override;
 
-  engine::EventHandle record(engine::QueueHandle queue, engine::EventHandle spare) override;
+  EventHandle record(QueueHandle queue, EventHandle spare) override;
   /// Fails, and voids the capture, if any stream of the context is capturing.
-  engine::EventHandle record_all(engine::EventHandle spare) override;
+  EventHandle record_all(EventHandle spare) override;
   /// Before CUDA 12.5.
   bool blocks_to_record_all() override { return driver_.ctx_record_event == nullptr; }
-  void destroy_event(engine::EventHandle event) noexcept override;
-  bool is_finished(engine::EventHandle event) override;
-  void await(engine::EventHandle event) override;
-  void* native_event(engine::EventHandle event) override;
-  engine::EventHandle borrow_event(void* native) override;
-  void return_event(engine::EventHandle event) noexcept override;
-  void wait(engine::QueueHandle queue, engine::EventHandle event) override;
+  void destroy_event(EventHandle event) noexcept override;
+  bool is_finished(EventHandle event) override;
+  void await(EventHandle event) override;
+  void* native_event(EventHandle event) override;
+  EventHandle borrow_event(void* native) override;
+  void return_event(EventHandle event) noexcept override;
+  void wait(QueueHandle queue, EventHandle event) override;
   void pause(std::chrono::nanoseconds duration) override;
 
  private:
   template <typename Call>
-  CUresult run_on(engine::QueueHandle queue, const Call& call) const noexcept;
+  CUresult run_on(QueueHandle queue, const Call& call) const noexcept;
   template <typename Record>
-  engine::EventHandle record_with(engine::EventHandle spare, const char* call,
-                                  const Record& record);
+  EventHandle record_with(EventHandle spare, const char* call, const Record& record);
   CUresult ask_if_capturing(CUstream stream, bool& is_capturing) const;
   void look_for_reset() const;
 

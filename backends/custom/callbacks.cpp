@@ -6,17 +6,14 @@
 #include <bit>
 #include <initializer_list>
 
-#include "pool/base/failure.hpp"
-
 namespace streampool::custom {
 namespace {
 
-using engine::Failure;
 using Ops = streampool_backend_ops_t;
 
 constexpr unsigned kAllKinds = 2 * STREAMPOOL_OFFERS_READ_ONLY_SHARED - 1;
 /// Pools over a program's own memory have the addresses from here on to themselves.
-constexpr engine::Address kAddressLimit = engine::Address{1} << 62;
+constexpr Address kAddressLimit = Address{1} << 62;
 
 struct Member {
   template <typename Value>
@@ -125,7 +122,7 @@ void Callbacks::fail(std::string_view callback_name, std::string_view cause) con
                 fmt::format("`{}` of the backend {} failed: {}", callback_name, name_, cause));
 }
 
-void Callbacks::check_addresses(std::string_view callback_name, engine::Extent given,
+void Callbacks::check_addresses(std::string_view callback_name, Extent given,
                                 std::size_t alignment) const {
   if (given.address % alignment != 0) {
     fail(callback_name,

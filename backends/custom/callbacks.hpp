@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "pool/base/units.hpp"
+#include "backends/custom/types.hpp"
 #include "streampool/backend.h"
 
 namespace streampool::custom {
@@ -33,8 +33,7 @@ class Callbacks {
   }
   [[noreturn]] void fail(std::string_view callback_name, std::string_view cause) const;
   /// Fails unless the engine can use the addresses that the callback gave.
-  void check_addresses(std::string_view callback_name, engine::Extent given,
-                       std::size_t alignment) const;
+  void check_addresses(std::string_view callback_name, Extent given, std::size_t alignment) const;
 
  private:
   const streampool_backend_ops_t ops_;

@@ -5,9 +5,6 @@
 namespace streampool::custom {
 namespace {
 
-using engine::MemoryKind;
-using engine::Reach;
-
 /// By their public numbers.
 constexpr std::array kKinds{MemoryKind::kDevice, MemoryKind::kHost, MemoryKind::kWriteCombined,
                             MemoryKind::kShared, MemoryKind::kReadOnlyShared};

@@ -8,7 +8,7 @@
 #include "backends/custom/memory.hpp"
 #include "backends/custom/pages.hpp"
 #include "backends/custom/queues.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/custom/types.hpp"
 
 namespace streampool::custom {
 
@@ -25,8 +25,8 @@ class CustomBackend final : public engine::Backend {
 
   /// With no device memory, the first kind on offer.
   engine::MemoryProvider& memory() override { return memories_.begin()->second; }
-  engine::MemoryProvider* memory_of(engine::MemoryKind kind) override;
-  engine::Capabilities capabilities(engine::Reach reach) override;
+  engine::MemoryProvider* memory_of(MemoryKind kind) override;
+  engine::Capabilities capabilities(Reach reach) override;
 
   engine::PageProvider* pages() override { return prefers_mapping() ? &pages_ : nullptr; }
   bool prefers_mapping() override { return callbacks_.ops().map != nullptr; }
@@ -34,7 +34,7 @@ class CustomBackend final : public engine::Backend {
 
  private:
   Callbacks callbacks_;  // First, so that it releases the state last.
-  std::map<engine::MemoryKind, Memory> memories_;
+  std::map<MemoryKind, Memory> memories_;
   Pages pages_{callbacks_};
   Queues queues_{callbacks_};
 };

@@ -3,22 +3,20 @@
 #include <algorithm>
 #include <bit>
 
-#include "pool/base/scope_guard.hpp"
-
 namespace streampool::custom {
 
-std::optional<engine::Address> Memory::allocate(std::size_t size) {
+std::optional<Address> Memory::allocate(std::size_t size) {
   void* memory = nullptr;
   STREAMPOOL_CALL_BACK(callbacks_, allocate, kind_, size, &memory);
   if (memory == nullptr) return std::nullopt;
-  const engine::Extent given{std::bit_cast<engine::Address>(memory), size};
-  engine::ScopeGuard allocating([&] { deallocate(given); });
+  const Extent given{std::bit_cast<Address>(memory), size};
+  ScopeGuard allocating([&] { deallocate(given); });
   callbacks_.check_addresses("allocate", given, engine::kMinAlignment);
   allocating.dismiss();
   return given.address;
 }
 
-void Memory::deallocate(engine::Extent memory) {
+void Memory::deallocate(Extent memory) {
   STREAMPOOL_CALL_BACK(callbacks_, deallocate, kind_, std::bit_cast<void*>(memory.address),
                        memory.size);
 }

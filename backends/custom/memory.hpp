@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "backends/custom/callbacks.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/custom/types.hpp"
 
 namespace streampool::custom {
 
@@ -12,8 +12,8 @@ class Memory final : public engine::MemoryProvider {
  public:
   Memory(const Callbacks& callbacks, int kind) : callbacks_(callbacks), kind_(kind) {}
 
-  std::optional<engine::Address> allocate(std::size_t size) override;
-  void deallocate(engine::Extent memory) override;
+  std::optional<Address> allocate(std::size_t size) override;
+  void deallocate(Extent memory) override;
   engine::MemoryInfo info() override;
 
  private:

@@ -6,17 +6,9 @@
 #include <string_view>
 
 #include "backends/extent_map.hpp"
-#include "pool/base/failure.hpp"
-#include "pool/base/scope_guard.hpp"
 
 namespace streampool::custom {
 namespace {
-
-using engine::Access;
-using engine::Address;
-using engine::Extent;
-using engine::Failure;
-using engine::PageHandle;
 
 static_assert(static_cast<int>(Access::kRead) == 1 && static_cast<int>(Access::kReadWrite) == 2);
 
@@ -39,17 +31,17 @@ std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, A
   void* address = nullptr;
   STREAMPOOL_CALL_BACK(callbacks_, reserve, size, alignment, &address);
   if (address == nullptr) return std::nullopt;
-  engine::ScopeGuard reserving([&] { STREAMPOOL_CALL_BACK(callbacks_, unreserve, address, size); });
+  ScopeGuard reserving([&] { STREAMPOOL_CALL_BACK(callbacks_, unreserve, address, size); });
   const Extent given{std::bit_cast<Address>(address), size};
   callbacks_.check_addresses("reserve", given, alignment);
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   reservation_sizes_[given.address] = size;
   reserving.dismiss();
   return given.address;
 }
 
 void Pages::unreserve(Extent reservation) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   STREAMPOOL_CALL_BACK(callbacks_, unreserve, start_of(reservation), reservation.size);
   reservation_sizes_.erase(reservation.address);
 }
@@ -66,7 +58,7 @@ void Pages::destroy(PageHandle page) {
 
 bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   if (offset != 0) throw Failure(Failure::Cause::kUnsupported, "pages are mapped only whole");
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto reserved = extent_map::find(reservation_sizes_, where.address);
   if (reserved == reservation_sizes_.end() || where.end() > reserved->first + reserved->second) {
     reject(where.address, "not reserved on this device");
@@ -80,7 +72,7 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
 }
 
 void Pages::unmap(Extent mappings) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto run = whole_mappings(mappings_, mappings);
   for (auto& [address, mapping] : run) {
     if (mapping.is_unmapped) continue;
@@ -91,7 +83,7 @@ void Pages::unmap(Extent mappings) {
 }
 
 bool Pages::set_access(Extent mappings, Access access) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto run = whole_mappings(mappings_, mappings);
   STREAMPOOL_CALL_BACK(callbacks_, set_access, start_of(mappings), mappings.size,
                        static_cast<int>(access));
@@ -100,7 +92,7 @@ bool Pages::set_access(Extent mappings, Access access) {
 }
 
 Access Pages::access(Address address) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = extent_map::find(mappings_, address);
   return found != mappings_.end() ? found->second.access : Access::kNone;
 }

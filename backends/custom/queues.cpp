@@ -7,15 +7,9 @@
 #include <tuple>
 #include <utility>
 
-#include "pool/base/failure.hpp"
-#include "pool/base/scope_guard.hpp"
-
 namespace streampool::custom {
 namespace {
 
-using engine::EventHandle;
-using engine::Failure;
-using engine::QueueHandle;
 using Task = std::function<void()>;
 
 constinit std::atomic<std::uint64_t> queue_count{0};
@@ -29,9 +23,9 @@ void run_and_delete(void* task) noexcept { (*std::unique_ptr<Task>(static_cast<T
 QueueHandle Queues::create_queue() {
   void* native = nullptr;
   STREAMPOOL_CALL_BACK(callbacks_, create_queue, &native);
-  engine::ScopeGuard creating([&] { STREAMPOOL_CALL_BACK(callbacks_, destroy_queue, native); });
+  ScopeGuard creating([&] { STREAMPOOL_CALL_BACK(callbacks_, destroy_queue, native); });
   const auto queue = std::bit_cast<QueueHandle>(native);
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const bool is_new = live_.try_emplace(queue, Use{++queue_count, 1}).second;
   creating.dismiss();
   if (!is_new) callbacks_.fail("create_queue", "it gave a queue that is in use already");
@@ -58,16 +52,16 @@ void Queues::submit(QueueHandle queue, Task task) {
 }
 
 void Queues::borrow_queue(QueueHandle queue) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   // A handle's value may come back, for another queue.
   if (Use& use = live_[queue]; use.count++ == 0) use.id = ++queue_count;
 }
 
 void Queues::return_queue(QueueHandle queue) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (--live_.at(queue).count != 0) return;
   live_.erase(queue);
-  engine::ScopeGuard leaving([&] {
+  ScopeGuard leaving([&] {
     engine::assume_held(mutex_);
     has_lost_work_ = true;
   });
@@ -79,7 +73,7 @@ void Queues::return_queue(QueueHandle queue) {
 }
 
 std::optional<std::uint64_t> Queues::identify(QueueHandle queue) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = live_.find(queue);
   if (found == live_.end()) {
     throw Failure(Failure::Cause::kInvalidArgument,
@@ -124,7 +118,7 @@ EventHandle Queues::record(QueueHandle queue, EventHandle spare) {
 }
 
 EventHandle Queues::record_all(EventHandle spare) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   Marks marks = draining_;
   // To throw here would keep the pools from serving the other queues.
   if (has_lost_work_) marks.emplace_back();

@@ -10,8 +10,7 @@
 #include <vector>
 
 #include "backends/custom/callbacks.hpp"
-#include "pool/base/mutex.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/custom/types.hpp"
 
 namespace streampool::custom {
 
@@ -21,26 +20,26 @@ class Queues final : public engine::QueueProvider {
  public:
   explicit Queues(const Callbacks& callbacks) : callbacks_(callbacks) {}
 
-  engine::QueueHandle create_queue() override;
-  void destroy_queue(engine::QueueHandle queue) override;
-  void synchronize(engine::QueueHandle queue) override;
-  void submit(engine::QueueHandle queue, std::function<void()> task) override;
+  QueueHandle create_queue() override;
+  void destroy_queue(QueueHandle queue) override;
+  void synchronize(QueueHandle queue) override;
+  void submit(QueueHandle queue, std::function<void()> task) override;
 
-  void borrow_queue(engine::QueueHandle queue) override;
-  void return_queue(engine::QueueHandle queue) override;
+  void borrow_queue(QueueHandle queue) override;
+  void return_queue(QueueHandle queue) override;
   /// Only the program knows its queues.
-  void check_queue(engine::QueueHandle /*queue*/) override {}
-  std::optional<std::uint64_t> identify(engine::QueueHandle queue) override;
+  void check_queue(QueueHandle /*queue*/) override {}
+  std::optional<std::uint64_t> identify(QueueHandle queue) override;
 
-  engine::EventHandle record(engine::QueueHandle queue, engine::EventHandle spare) override;
-  engine::EventHandle record_all(engine::EventHandle spare) override;
-  void destroy_event(engine::EventHandle event) noexcept override;
-  bool is_finished(engine::EventHandle event) override;
-  void await(engine::EventHandle event) override;
-  void* native_event(engine::EventHandle event) override;
-  engine::EventHandle borrow_event(void* native) override;
-  void return_event(engine::EventHandle event) noexcept override { destroy_event(event); }
-  void wait(engine::QueueHandle queue, engine::EventHandle event) override;
+  EventHandle record(QueueHandle queue, EventHandle spare) override;
+  EventHandle record_all(EventHandle spare) override;
+  void destroy_event(EventHandle event) noexcept override;
+  bool is_finished(EventHandle event) override;
+  void await(EventHandle event) override;
+  void* native_event(EventHandle event) override;
+  EventHandle borrow_event(void* native) override;
+  void return_event(EventHandle event) noexcept override { destroy_event(event); }
+  void wait(QueueHandle queue, EventHandle event) override;
   void pause(std::chrono::nanoseconds duration) override;
 
  private:
@@ -53,15 +52,15 @@ class Queues final : public engine::QueueProvider {
     std::size_t count = 0;
   };
 
-  static Marks& marks_of(engine::EventHandle event);
-  static engine::EventHandle to_event(Marks marks, engine::EventHandle spare);
-  Mark mark_end_of(engine::QueueHandle queue);
+  static Marks& marks_of(EventHandle event);
+  static EventHandle to_event(Marks marks, EventHandle spare);
+  Mark mark_end_of(QueueHandle queue);
   bool has_finished(const Mark& mark);
   [[nodiscard]] void* to_await(const Mark& mark) const;
 
   const Callbacks& callbacks_;
-  engine::Mutex mutex_;
-  std::unordered_map<engine::QueueHandle, Use> live_ SP_GUARDED_BY(mutex_);
+  Mutex mutex_;
+  std::unordered_map<QueueHandle, Use> live_ SP_GUARDED_BY(mutex_);
   /// The ends of queues that have been destroyed or returned.
   Marks draining_ SP_GUARDED_BY(mutex_);
   /// Such an end could not be marked, so no event can cover the whole device.

@@ -23,6 +23,7 @@ streampool_library(
         "pages.hpp",
         "queues.hpp",
         "segments.hpp",
+        "types.hpp",
     ],
     visibility = ["//test/backends:__pkg__"],
     deps = [

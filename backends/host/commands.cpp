@@ -9,12 +9,10 @@
 namespace streampool::host {
 namespace {
 
-using engine::Address;
-
 /// Small enough that the source of a fill's copies stays in the cache.
 constexpr std::size_t kLargestFillStep = 16 * engine::kKiB;
 
-void repeat(std::span<const std::byte> pattern, engine::Extent memory) {
+void repeat(std::span<const std::byte> pattern, Extent memory) {
   auto* const start = static_cast<std::byte*>(to_pointer(memory.address));
   if (pattern.size() == 1) {
     std::memset(start, std::to_integer<int>(pattern.front()), memory.size);

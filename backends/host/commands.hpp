@@ -3,19 +3,16 @@
 #include <cstddef>
 #include <span>
 
-#include "pool/provider/backend.hpp"
+#include "backends/host/types.hpp"
 
 namespace streampool::host {
 
 /// Copies and fills are tasks. All memory is in one place, so prefetch and advice have no effect.
 class Commands final : public engine::CommandProvider {
  public:
-  using Extent = engine::Extent;
-  using QueueHandle = engine::QueueHandle;
-
   explicit Commands(engine::QueueProvider& queues) : queues_(queues) {}
 
-  void copy(QueueHandle queue, engine::Address to, engine::Address from, std::size_t size) override;
+  void copy(QueueHandle queue, Address to, Address from, std::size_t size) override;
   std::size_t largest_fill_pattern() override { return 128; }
   void fill(QueueHandle queue, Extent memory, std::span<const std::byte> pattern) override;
   void prefetch(QueueHandle /*queue*/, Extent /*memory*/, engine::Place /*to*/) override {}

@@ -4,14 +4,14 @@
 
 #include <vector>
 
-#include "pool/base/mutex.hpp"
+#include "backends/host/types.hpp"
 
 namespace streampool::host {
 namespace {
 
 using Watcher = ForkWatch::Watcher;
 
-constinit engine::Mutex watching;
+constinit Mutex watching;
 /// Never destroyed: a program may fork during exit.
 constinit std::vector<Watcher*>* watchers SP_GUARDED_BY(watching) = nullptr;
 
@@ -44,13 +44,13 @@ void after_fork_in_child() SP_RELEASE(watching) {
 }  // namespace
 
 ForkWatch::ForkWatch(Watcher& watcher) : watcher_(watcher) {
-  const engine::LockGuard lock(watching);
+  const LockGuard lock(watching);
   if (watchers == nullptr) watchers = new std::vector<Watcher*>;
   watchers->push_back(&watcher_);
 }
 
 ForkWatch::~ForkWatch() {
-  const engine::LockGuard lock(watching);
+  const LockGuard lock(watching);
   std::erase(*watchers, &watcher_);
 }
 

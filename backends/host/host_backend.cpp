@@ -8,7 +8,7 @@
 #include "backends/host/pages.hpp"
 #include "backends/host/queues.hpp"
 #include "backends/host/segments.hpp"
-#include "pool/base/failure.hpp"
+#include "backends/host/types.hpp"
 
 namespace streampool::host {
 namespace {
@@ -28,8 +28,8 @@ Segments& shared_segments() {
 class Imports final : public engine::ImportProvider {
  public:
   std::size_t granularity() override { return 1; }
-  bool import_range(engine::Extent /*range*/) override { return true; }
-  void release_range(engine::Extent /*range*/) override {}
+  bool import_range(Extent /*range*/) override { return true; }
+  void release_range(Extent /*range*/) override {}
 };
 
 class HostBackend final : public engine::Backend {
@@ -69,8 +69,8 @@ engine::Probe probe() { return {.device_count = 1, .detail = shared_segments().d
 
 std::unique_ptr<engine::Backend> open(int ordinal) {
   if (ordinal != 0) {
-    throw engine::Failure(engine::Failure::Cause::kInvalidArgument,
-                          "no host device " + std::to_string(ordinal) + ": the only ordinal is 0");
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  "no host device " + std::to_string(ordinal) + ": the only ordinal is 0");
   }
   return std::make_unique<HostBackend>();
 }

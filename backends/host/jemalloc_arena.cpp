@@ -7,12 +7,11 @@
 #include <string_view>
 #include <system_error>
 
-#include "pool/base/failure.hpp"
+#include "backends/host/types.hpp"
 
 namespace streampool::host {
 namespace {
 
-using engine::Failure;
 using Mallctl = int (*)(const char*, void*, std::size_t*, void*, std::size_t);
 
 template <typename Function>

@@ -9,12 +9,8 @@
 #include <string>
 #include <system_error>
 
-#include "pool/base/failure.hpp"
-
 namespace streampool::host {
 namespace {
-
-using engine::Address;
 
 std::optional<Address> map_unaligned(std::size_t size, int protection, Address hint) {
   void* memory = mmap(to_pointer(hint), size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -53,7 +49,7 @@ std::optional<Address> map_anonymous(std::size_t size, std::size_t alignment, in
   return start;
 }
 
-void unmap_addresses(engine::Extent extent) {
+void unmap_addresses(Extent extent) {
   if (munmap(to_pointer(extent.address), extent.size) != 0) {
     fail_with_errno("munmap");
   }
@@ -66,7 +62,7 @@ bool is_within_file_size_limit(std::size_t size) {
 
 void fail_with_errno(const char* call) {
   const std::string reason = std::generic_category().message(errno);
-  throw engine::Failure(engine::Failure::Cause::kDriver, std::string(call) + " failed: " + reason);
+  throw Failure(Failure::Cause::kDriver, std::string(call) + " failed: " + reason);
 }
 
 }  // namespace streampool::host

@@ -4,14 +4,14 @@
 
 #include <vector>
 
+#include "backends/host/types.hpp"
 #include "pool/base/unique_fd.hpp"
-#include "pool/base/units.hpp"
 
 namespace streampool::host {
 
 /// A shared mapping of part of a page file.
 struct MappedPart {
-  engine::Extent addresses;
+  Extent addresses;
   off_t position = 0;
 };
 

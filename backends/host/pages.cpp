@@ -11,16 +11,9 @@
 #include "backends/extent_map.hpp"
 #include "backends/host/os.hpp"
 #include "backends/host/page_copy.hpp"
-#include "pool/base/failure.hpp"
 
 namespace streampool::host {
 namespace {
-
-using engine::Access;
-using engine::Address;
-using engine::Extent;
-using engine::Failure;
-using engine::PageHandle;
 
 [[noreturn]] void reject(Extent extent, const char* problem) {
   throw Failure(Failure::Cause::kInvalidArgument,
@@ -64,14 +57,14 @@ std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, A
   check_whole_pages(size);
   const std::optional<Address> address = map_anonymous(size, alignment, PROT_NONE, hint);
   if (address) {
-    const engine::LockGuard lock(mutex_);
+    const LockGuard lock(mutex_);
     reservation_sizes_.emplace(*address, size);
   }
   return address;
 }
 
 void Pages::unreserve(Extent reservation) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = reservation_sizes_.find(reservation.address);
   if (found == reservation_sizes_.end() || found->second != reservation.size) {
     reject(reservation, "are not one whole reservation");
@@ -85,7 +78,7 @@ void Pages::unreserve(Extent reservation) {
 
 std::optional<PageHandle> Pages::create(std::size_t size) {
   check_whole_pages(size);
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const std::optional<off_t> position = file_.commit(size);
   if (!position) {
     return std::nullopt;
@@ -94,7 +87,7 @@ std::optional<PageHandle> Pages::create(std::size_t size) {
 }
 
 void Pages::destroy(PageHandle page) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (const Page& known = find(page); !known.file) {
     file_.release(known.position, known.size);
   }
@@ -102,19 +95,19 @@ void Pages::destroy(PageHandle page) {
 }
 
 engine::SharedPage Pages::export_page(PageHandle page) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const Page& known = find(page);
   return {file_.lend(known.position, known.size), static_cast<std::uint64_t>(known.position)};
 }
 
 std::optional<PageHandle> Pages::import_page(engine::SharedPage page, std::size_t size) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   return add({size, static_cast<off_t>(page.position), std::move(page.file)});
 }
 
 bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   check_whole_pages(where.size);
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   Page& known = find(page);
   if (offset > known.size || where.size > known.size - offset) {
     reject(where, "reach past the end of the page");
@@ -147,7 +140,7 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
 }
 
 void Pages::unmap(Extent mappings) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto run = whole_mappings(mappings_, mappings);
   // munmap would give up the addresses too.
   if (mmap(to_pointer(mappings.address), mappings.size, PROT_NONE,
@@ -158,7 +151,7 @@ void Pages::unmap(Extent mappings) {
 }
 
 bool Pages::set_access(Extent mappings, Access access) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto run = whole_mappings(mappings_, mappings);
   if (protect(mappings, access)) {
     for (auto& [address, mapping] : run) mapping.access = access;
@@ -173,7 +166,7 @@ bool Pages::set_access(Extent mappings, Access access) {
 }
 
 Access Pages::access(Address address) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = extent_map::find(mappings_, address);
   if (found == mappings_.end()) {
     throw Failure(Failure::Cause::kInvalidArgument,

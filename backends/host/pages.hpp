@@ -7,8 +7,7 @@
 
 #include "backends/host/fork_watch.hpp"
 #include "backends/host/page_file.hpp"
-#include "pool/base/mutex.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/host/types.hpp"
 #include "pool/provider/sharing.hpp"
 
 namespace streampool::host {
@@ -25,27 +24,24 @@ class Pages final : public engine::PageProvider,
   std::size_t granularity() override;
   std::size_t recommended_granularity() override { return 2 * engine::kMiB; }
 
-  std::optional<engine::Address> reserve(std::size_t size, std::size_t alignment,
-                                         engine::Address hint) override;
-  void unreserve(engine::Extent reservation) override;
+  std::optional<Address> reserve(std::size_t size, std::size_t alignment, Address hint) override;
+  void unreserve(Extent reservation) override;
 
-  std::optional<engine::PageHandle> create(std::size_t size) override;
-  void destroy(engine::PageHandle page) override;
+  std::optional<PageHandle> create(std::size_t size) override;
+  void destroy(PageHandle page) override;
 
   bool maps_parts() override { return true; }
-  bool map(engine::Extent where, engine::PageHandle page, std::size_t offset) override;
-  void unmap(engine::Extent mappings) override;
-  bool set_access(engine::Extent mappings, engine::Access access) override;
-  engine::Access access(engine::Address address) override;
+  bool map(Extent where, PageHandle page, std::size_t offset) override;
+  void unmap(Extent mappings) override;
+  bool set_access(Extent mappings, Access access) override;
+  Access access(Address address) override;
 
   // Segments are private to the process, so only pages can be shared.
   engine::DeviceUuid uuid() override { return {}; }
-  engine::SharedPage export_page(engine::PageHandle page) override;
-  std::optional<engine::PageHandle> import_page(engine::SharedPage page, std::size_t size) override;
+  engine::SharedPage export_page(PageHandle page) override;
+  std::optional<PageHandle> import_page(engine::SharedPage page, std::size_t size) override;
   std::size_t registrable_granularity() override { return recommended_granularity(); }
-  std::optional<engine::PageHandle> create_registrable(std::size_t size) override {
-    return create(size);
-  }
+  std::optional<PageHandle> create_registrable(std::size_t size) override { return create(size); }
 
  private:
   struct Page {
@@ -56,25 +52,25 @@ class Pages final : public engine::PageProvider,
   };
   struct Mapping {
     std::size_t size = 0;
-    engine::Access access = engine::Access::kNone;
+    Access access = Access::kNone;
     /// In `file_`. Empty unless a forked child would share the mapping with that file.
     std::optional<off_t> position;
   };
-  using Mappings = std::map<engine::Address, Mapping>;
+  using Mappings = std::map<Address, Mapping>;
 
   void before_fork() noexcept override SP_ACQUIRE(mutex_);
   void after_fork_in_parent() noexcept override SP_RELEASE(mutex_);
   void after_fork_in_child() noexcept override SP_RELEASE(mutex_);
 
-  [[nodiscard]] bool is_reserved(engine::Extent extent) const SP_REQUIRES(mutex_);
-  engine::PageHandle add(Page page) SP_REQUIRES(mutex_);
-  Page& find(engine::PageHandle page) SP_REQUIRES(mutex_);
+  [[nodiscard]] bool is_reserved(Extent extent) const SP_REQUIRES(mutex_);
+  PageHandle add(Page page) SP_REQUIRES(mutex_);
+  Page& find(PageHandle page) SP_REQUIRES(mutex_);
 
-  engine::Mutex mutex_;
+  Mutex mutex_;
   PageFile file_ SP_GUARDED_BY(mutex_);
   std::uint64_t page_count_ SP_GUARDED_BY(mutex_) = 0;
-  std::map<engine::PageHandle, Page> pages_ SP_GUARDED_BY(mutex_);
-  std::map<engine::Address, std::size_t> reservation_sizes_ SP_GUARDED_BY(mutex_);
+  std::map<PageHandle, Page> pages_ SP_GUARDED_BY(mutex_);
+  std::map<Address, std::size_t> reservation_sizes_ SP_GUARDED_BY(mutex_);
   Mappings mappings_ SP_GUARDED_BY(mutex_);
   /// Open only during a fork.
   engine::UniqueFd childs_copy_ SP_GUARDED_BY(mutex_);

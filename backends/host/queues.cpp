@@ -5,14 +5,8 @@
 #include <thread>
 #include <utility>
 
-#include "pool/base/failure.hpp"
-
 namespace streampool::host {
 namespace {
-
-using engine::EventHandle;
-using engine::Failure;
-using engine::QueueHandle;
 
 class Event {
  public:
@@ -93,13 +87,13 @@ Queues::~Queues() {
 QueueHandle Queues::create_queue() {
   auto worker = std::make_shared<WorkerThread>();
   const auto queue = std::bit_cast<QueueHandle>(worker.get());
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   live_.emplace(queue, std::move(worker));
   return queue;
 }
 
 void Queues::destroy_queue(QueueHandle queue) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = live_.find(queue);
   if (found == live_.end()) {
     reject_handle();
@@ -128,7 +122,7 @@ void Queues::submit(QueueHandle queue, std::function<void()> task) {
 }
 
 void Queues::check_queue(QueueHandle queue) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (!live_.contains(queue)) {
     reject_handle();
   }
@@ -142,7 +136,7 @@ EventHandle Queues::record(QueueHandle queue, EventHandle spare) {
 }
 
 EventHandle Queues::record_all(EventHandle spare) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   return record_with(spare, [&](Event& event) {
     engine::assume_held(mutex_);
     for (const auto& [handle, worker] : live_) {

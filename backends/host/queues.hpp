@@ -8,9 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "backends/host/types.hpp"
 #include "backends/worker_thread.hpp"
-#include "pool/base/mutex.hpp"
-#include "pool/provider/backend.hpp"
 
 namespace streampool::host {
 
@@ -20,28 +19,27 @@ class Queues final : public engine::QueueProvider {
   /// Destroys the queues that are left. Their pending work still runs.
   ~Queues() override;
 
-  engine::QueueHandle create_queue() override;
-  void destroy_queue(engine::QueueHandle queue) override;
-  void synchronize(engine::QueueHandle queue) override;
-  void submit(engine::QueueHandle queue, std::function<void()> task) override;
+  QueueHandle create_queue() override;
+  void destroy_queue(QueueHandle queue) override;
+  void synchronize(QueueHandle queue) override;
+  void submit(QueueHandle queue, std::function<void()> task) override;
 
-  void check_queue(engine::QueueHandle queue) override;
-  std::optional<std::uint64_t> identify(engine::QueueHandle queue) override;
+  void check_queue(QueueHandle queue) override;
+  std::optional<std::uint64_t> identify(QueueHandle queue) override;
 
-  engine::EventHandle record(engine::QueueHandle queue, engine::EventHandle spare) override;
-  engine::EventHandle record_all(engine::EventHandle spare) override;
-  void destroy_event(engine::EventHandle event) noexcept override;
-  bool is_finished(engine::EventHandle event) override;
-  void await(engine::EventHandle event) override;
-  void* native_event(engine::EventHandle event) override;
-  engine::EventHandle borrow_event(void* native) override;
-  void wait(engine::QueueHandle queue, engine::EventHandle event) override;
+  EventHandle record(QueueHandle queue, EventHandle spare) override;
+  EventHandle record_all(EventHandle spare) override;
+  void destroy_event(EventHandle event) noexcept override;
+  bool is_finished(EventHandle event) override;
+  void await(EventHandle event) override;
+  void* native_event(EventHandle event) override;
+  EventHandle borrow_event(void* native) override;
+  void wait(QueueHandle queue, EventHandle event) override;
   void pause(std::chrono::nanoseconds duration) override;
 
  private:
-  engine::Mutex mutex_;
-  std::unordered_map<engine::QueueHandle, std::shared_ptr<WorkerThread>> live_
-      SP_GUARDED_BY(mutex_);
+  Mutex mutex_;
+  std::unordered_map<QueueHandle, std::shared_ptr<WorkerThread>> live_ SP_GUARDED_BY(mutex_);
   /// Destroyed queues. Each is kept alive by its thread for as long as it has work.
   std::vector<std::weak_ptr<WorkerThread>> draining_ SP_GUARDED_BY(mutex_);
 };

@@ -6,7 +6,6 @@
 
 #include "backends/host/os.hpp"
 #include "backends/system_memory.hpp"
-#include "pool/base/failure.hpp"
 
 namespace streampool::host {
 namespace {
@@ -18,11 +17,11 @@ bool is_small(std::size_t size) { return size < kSegmentAlignment; }
 
 std::size_t in_whole_pages(std::size_t size) { return engine::round_up(size, system_page_size()); }
 
-std::optional<engine::Address> to_address(void* memory) {
+std::optional<Address> to_address(void* memory) {
   if (memory == nullptr) {
     return std::nullopt;
   }
-  return reinterpret_cast<engine::Address>(memory);
+  return reinterpret_cast<Address>(memory);
 }
 
 }  // namespace
@@ -31,12 +30,12 @@ Segments::Segments(const char* jemalloc_file) : machine_bytes_(system_memory().t
   try {
     const JemallocArena& arena = arena_.emplace(jemalloc_file);
     description_ = "segments from a private arena of jemalloc " + arena.version();
-  } catch (const engine::Failure& failure) {
+  } catch (const Failure& failure) {
     description_ = std::string("segments from mmap, as jemalloc is unavailable: ") + failure.what();
   }
 }
 
-std::optional<engine::Address> Segments::allocate(std::size_t size) {
+std::optional<Address> Segments::allocate(std::size_t size) {
   // jemalloc overcommits without bound, and the process would be killed on touching the segment.
   if (size > machine_bytes_) {
     return std::nullopt;
@@ -51,7 +50,7 @@ std::optional<engine::Address> Segments::allocate(std::size_t size) {
   return map_anonymous(in_whole_pages(size), alignment, PROT_READ | PROT_WRITE, 0);
 }
 
-void Segments::deallocate(engine::Extent memory) {
+void Segments::deallocate(Extent memory) {
   if (arena_) {
     arena_->deallocate(to_pointer(memory.address));
   } else if (is_small(memory.size)) {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "backends/host/jemalloc_arena.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/host/types.hpp"
 
 namespace streampool::host {
 
@@ -18,8 +18,8 @@ class Segments final : public engine::MemoryProvider {
   /// Says which source is in use, and why.
   [[nodiscard]] const std::string& description() const { return description_; }
 
-  std::optional<engine::Address> allocate(std::size_t size) override;
-  void deallocate(engine::Extent memory) override;
+  std::optional<Address> allocate(std::size_t size) override;
+  void deallocate(Extent memory) override;
   engine::MemoryInfo info() override;
 
  private:

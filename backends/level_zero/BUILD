@@ -3,7 +3,10 @@ load("//toolchain:rules.bzl", "streampool_library")
 streampool_library(
     name = "loader",
     srcs = ["loader.cpp"],
-    hdrs = ["loader.hpp"],
+    hdrs = [
+        "loader.hpp",
+        "types.hpp",
+    ],
     visibility = ["//test:__subpackages__"],
     deps = [
         "//pool/base",

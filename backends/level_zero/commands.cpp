@@ -7,16 +7,8 @@
 #include <memory>
 #include <vector>
 
-#include "pool/base/failure.hpp"
-
 namespace streampool::level_zero {
 namespace {
-
-using engine::Address;
-using engine::Advice;
-using engine::Extent;
-using engine::Failure;
-using engine::QueueHandle;
 
 /// A driver may report no limit at all, and each pattern is copied.
 constexpr std::size_t kMaxFillPattern = 4 * engine::kKiB;

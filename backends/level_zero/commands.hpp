@@ -5,7 +5,7 @@
 
 #include "backends/level_zero/queues.hpp"
 #include "backends/level_zero/relay.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
 
@@ -14,17 +14,14 @@ class Commands final : public engine::CommandProvider {
   Commands(Context& context, Queues& queues, const Device& device)
       : context_(context), queues_(queues), device_(device) {}
 
-  void copy(engine::QueueHandle queue, engine::Address to, engine::Address from,
-            std::size_t size) override;
+  void copy(QueueHandle queue, Address to, Address from, std::size_t size) override;
   std::size_t largest_fill_pattern() override;
-  void fill(engine::QueueHandle queue, engine::Extent memory,
-            std::span<const std::byte> pattern) override;
-  void prefetch(engine::QueueHandle queue, engine::Extent memory, engine::Place to) override;
-  void advise(engine::QueueHandle queue, engine::Extent memory, engine::Advice advice,
-              bool holds) override;
+  void fill(QueueHandle queue, Extent memory, std::span<const std::byte> pattern) override;
+  void prefetch(QueueHandle queue, Extent memory, engine::Place to) override;
+  void advise(QueueHandle queue, Extent memory, Advice advice, bool holds) override;
 
  private:
-  End end_at(engine::Address address);
+  End end_at(Address address);
 
   Context& context_;
   Queues& queues_;

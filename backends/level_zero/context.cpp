@@ -2,8 +2,7 @@
 
 #include <vector>
 
-#include "pool/base/failure.hpp"
-#include "pool/base/mutex.hpp"
+#include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
 namespace {
@@ -26,10 +25,10 @@ Context::Native::~Native() {
 
 std::shared_ptr<Context> Context::find_or_make(const Driver* creator,
                                                ze_context_handle_t borrowed) {
-  static engine::Mutex mutex;
+  static Mutex mutex;
   // Never destroyed, so static destructors may still use it.
   static auto& contexts = *new std::vector<std::weak_ptr<Context>>;
-  const engine::LockGuard lock(mutex);
+  const LockGuard lock(mutex);
   std::erase_if(contexts, [](const auto& context) { return context.expired(); });
   for (const std::weak_ptr<Context>& entry : contexts) {
     std::shared_ptr<Context> context = entry.lock();
@@ -50,9 +49,8 @@ std::shared_ptr<Context> Context::open(const Driver& driver) {
 std::shared_ptr<Context> Context::wrap(ze_context_handle_t handle) {
   const ze_result_t status = ze().get_context_status.attempt(handle);
   if (status == ZE_RESULT_ERROR_INVALID_ARGUMENT || status == ZE_RESULT_ERROR_INVALID_NULL_HANDLE) {
-    throw engine::Failure(
-        engine::Failure::Cause::kInvalidArgument,
-        "the Level Zero context is not usable: " + describe(status, "zeContextGetStatus"));
+    throw Failure(Failure::Cause::kInvalidArgument, "the Level Zero context is not usable: " +
+                                                        describe(status, "zeContextGetStatus"));
   }
   if (!means_missing(status)) ze().get_context_status.check(status);
   return find_or_make(nullptr, handle);

@@ -14,7 +14,7 @@ constexpr std::uint64_t kLaterWaitSlice = 600'000'000;
 }  // namespace
 
 EventPool::~EventPool() {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   std::size_t left = created_;
   for (ze_event_handle_t event : unused_) left -= ze().destroy_event.release(event) ? 1 : 0;
   // A pool must outlast its events, and an abandoned list keeps some.
@@ -25,13 +25,13 @@ EventPool::~EventPool() {
 Event EventPool::take() {
   if (has_exited()) return nullptr;
   return {reuse_or_create(), [this](ze_event_handle_t event) {
-            const engine::LockGuard lock(mutex_);
+            const LockGuard lock(mutex_);
             unused_.push_back(event);
           }};
 }
 
 ze_event_handle_t EventPool::reuse_or_create() {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (unused_.empty()) return create();
   ze_event_handle_t event = unused_.back();
   ze().reset_event(event);
@@ -67,7 +67,7 @@ ze_event_handle_t EventPool::create() {
 void EventPool::signal(ze_event_handle_t event) noexcept {
   const ExitDelay delay;
   if (has_exited()) return;
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   health_.insist("ending a queue's task", [&] { ze().signal_event.unless_exited(event); });
 }
 

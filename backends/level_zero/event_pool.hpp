@@ -6,7 +6,7 @@
 
 #include "backends/level_zero/health.hpp"
 #include "backends/level_zero/loader.hpp"
-#include "pool/base/mutex.hpp"
+#include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
 
@@ -39,7 +39,7 @@ class EventPool {
 
   ze_context_handle_t context_;
   Health& health_;
-  engine::Mutex mutex_;
+  Mutex mutex_;
   std::vector<ze_event_pool_handle_t> pools_ SP_GUARDED_BY(mutex_);
   std::size_t created_ SP_GUARDED_BY(mutex_) = 0;
   /// Has room for all that were created.

@@ -4,12 +4,8 @@
 #include <string>
 #include <thread>
 
-#include "pool/base/failure.hpp"
-
 namespace streampool::level_zero {
 namespace {
-
-using engine::Failure;
 
 /// A device's status takes a system call for each of its engines.
 constexpr auto kExaminationPeriod = std::chrono::milliseconds(100);
@@ -19,7 +15,7 @@ constexpr auto kPauseBetweenTries = std::chrono::milliseconds(1);
 }  // namespace
 
 void Health::watch(ze_device_handle_t device) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   devices_.insert(device);
 }
 
@@ -43,7 +39,7 @@ void Health::examine() {
     if (means_loss(status)) check(status, get_status.name());
   };
   heed(ze().get_context_status, context_);
-  engine::LockGuard lock(mutex_);
+  LockGuard lock(mutex_);
   const std::set<ze_device_handle_t> devices = devices_;
   lock.unlock();
   for (ze_device_handle_t device : devices) heed(ze().get_device_status, device);
@@ -57,7 +53,7 @@ void Health::examine_if_due() {
 }
 
 void Health::fail(const char* cause) noexcept {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (has_failed_) return;
   std::snprintf(cause_.data(), cause_.size(), "%s", cause);
   has_failed_ = true;

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "backends/level_zero/loader.hpp"
+#include "backends/level_zero/types.hpp"
 #include "pool/base/log.hpp"
-#include "pool/base/mutex.hpp"
 
 namespace streampool::level_zero {
 
@@ -58,7 +58,7 @@ class Health {
   bool may_try_again(const std::exception& failure, int tries) noexcept;
 
   ze_context_handle_t context_;
-  engine::Mutex mutex_;
+  Mutex mutex_;
   std::set<ze_device_handle_t> devices_ SP_GUARDED_BY(mutex_);
   std::atomic<Clock::time_point> next_examination_{};
   /// Written once, before `has_failed_`, and with no allocation that could fail.

@@ -2,12 +2,7 @@
 
 #include <unistd.h>
 
-#include "pool/base/failure.hpp"
-
 namespace streampool::level_zero {
-
-using engine::Extent;
-using engine::Failure;
 
 Imports::Imports(const Driver& driver, ze_context_handle_t context)
     : driver_(driver),
@@ -43,7 +38,7 @@ bool Imports::import_range(Extent range) {
   ze_driver_handle_t driver = own_handle();
   // The driver does not count imports, so our release would end another's that overlaps.
   const std::size_t page = granularity();
-  for (engine::Address address = range.address; address < range.end(); address += page) {
+  for (Address address = range.address; address < range.end(); address += page) {
     if (is_known(driver, to_pointer(address))) return false;
   }
   import_(driver, to_pointer(range.address), range.size);

@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "backends/level_zero/driver.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
 
@@ -13,8 +13,8 @@ class Imports final : public engine::ImportProvider {
   Imports(const Driver& driver, ze_context_handle_t context);
 
   std::size_t granularity() override;
-  bool import_range(engine::Extent range) override;
-  void release_range(engine::Extent range) override;
+  bool import_range(Extent range) override;
+  void release_range(Extent range) override;
 
  private:
   /// What the extension's functions take. Throws where there are none.

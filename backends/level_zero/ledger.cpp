@@ -19,7 +19,7 @@ std::size_t Ledger::free_bytes() const {
 }
 
 bool Ledger::try_charge(std::size_t size) {
-  const engine::LockGuard lock(all_ledgers_);
+  const LockGuard lock(all_ledgers_);
   if (size > free_bytes()) return false;
   charged_here_ += size;
   for (Ledger* above = whole_; above != nullptr; above = above->whole_) {
@@ -29,7 +29,7 @@ bool Ledger::try_charge(std::size_t size) {
 }
 
 void Ledger::refund(std::size_t size) noexcept {
-  const engine::LockGuard lock(all_ledgers_);
+  const LockGuard lock(all_ledgers_);
   charged_here_ -= size;
   for (Ledger* above = whole_; above != nullptr; above = above->whole_) {
     above->charged_to_parts_ -= size;
@@ -37,7 +37,7 @@ void Ledger::refund(std::size_t size) noexcept {
 }
 
 engine::MemoryInfo Ledger::info() const {
-  const engine::LockGuard lock(all_ledgers_);
+  const LockGuard lock(all_ledgers_);
   return {.free_bytes = free_bytes(), .total_bytes = total_};
 }
 
@@ -46,7 +46,7 @@ Charges::~Charges() {
 }
 
 bool Charges::try_charge(Ledger& ledger, std::size_t size) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   std::size_t& charged = by_ledger_[&ledger];
   if (!ledger.try_charge(size)) return false;
   charged += size;
@@ -54,7 +54,7 @@ bool Charges::try_charge(Ledger& ledger, std::size_t size) {
 }
 
 void Charges::refund(Ledger& ledger, std::size_t size) noexcept {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   by_ledger_.find(&ledger)->second -= size;
   ledger.refund(size);
 }

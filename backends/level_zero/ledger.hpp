@@ -3,8 +3,7 @@
 #include <cstddef>
 #include <map>
 
-#include "pool/base/mutex.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
 
@@ -27,7 +26,7 @@ class Ledger {
   [[nodiscard]] std::size_t free_bytes() const SP_REQUIRES(all_ledgers_);
 
   /// One for all, since a charge counts against the whole device too.
-  static inline constinit engine::Mutex all_ledgers_;
+  static inline constinit Mutex all_ledgers_;
   std::size_t total_;
   Ledger* whole_;
   std::size_t parts_;
@@ -48,7 +47,7 @@ class Charges {
   void refund(Ledger& ledger, std::size_t size) noexcept;
 
  private:
-  engine::Mutex mutex_;
+  Mutex mutex_;
   std::map<Ledger*, std::size_t> by_ledger_ SP_GUARDED_BY(mutex_);
 };
 

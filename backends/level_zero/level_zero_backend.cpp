@@ -15,15 +15,11 @@
 #include "backends/level_zero/memory.hpp"
 #include "backends/level_zero/pages.hpp"
 #include "backends/level_zero/queues.hpp"
-#include "pool/base/failure.hpp"
-#include "pool/base/mutex.hpp"
-#include "pool/base/scope_guard.hpp"
+#include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
 namespace {
 
-using engine::Failure;
-using engine::MemoryKind;
 using engine::Reach;
 
 ze_memory_access_cap_flags_t flags_of(const Device& device, Reach reach) {
@@ -130,10 +126,10 @@ class LevelZeroBackend final : public engine::Backend {
                     fmt::format("{} cannot access the memory of {}", name(), owner.name()));
     }
     const Device& owning = device_of(owner);
-    const engine::LockGuard lock(mutex_);
+    const LockGuard lock(mutex_);
     if (is_enabled) {
       const auto entry = owners_.insert(&owning);
-      engine::ScopeGuard adding([&] {
+      ScopeGuard adding([&] {
         engine::assume_held(mutex_);
         owners_.erase(entry);
       });
@@ -163,7 +159,7 @@ class LevelZeroBackend final : public engine::Backend {
   Commands commands_{*context_, queues_, device_};
   Imports imports_{device_.driver, context_->handle()};
 
-  engine::Mutex mutex_;
+  Mutex mutex_;
   /// Those to whose memory this device has peer access.
   std::multiset<const Device*> owners_ SP_GUARDED_BY(mutex_);
 };

@@ -3,14 +3,10 @@
 #include <atomic>
 #include <utility>
 
-#include "pool/base/failure.hpp"
 #include "pool/base/log.hpp"
-#include "pool/base/scope_guard.hpp"
 
 namespace streampool::level_zero {
 namespace {
-
-using engine::Failure;
 
 /// ZE_COMMAND_QUEUE_FLAG_IN_ORDER, from version 1.7.
 constexpr ze_command_queue_flags_t kInOrder = ZE_BIT(1);
@@ -69,7 +65,7 @@ bool List::finish() noexcept {
   Health& health = events_.health();
   if (health.has_failed() && is_lost(device_.handle)) return true;
   const auto await_end = [&] {
-    const engine::LockGuard lock(mutex_);
+    const LockGuard lock(mutex_);
     if (is_owned_ && has_unmarked_work_) last_mark();
     if (!backlog_->steps.empty()) events_.await(backlog_->steps.back().signal.get());
   };
@@ -77,7 +73,7 @@ bool List::finish() noexcept {
 }
 
 bool List::is_capturing() {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   return device_.driver.is_capturing(handle_);
 }
 
@@ -98,7 +94,7 @@ Event List::append_step(Event awaited, std::shared_ptr<const void> argument) {
   const bool has_wait = waits != nullptr;
   std::deque<Step>& steps = backlog_->steps;
   Step& step = steps.emplace_back(Step{events_.take(), std::move(awaited)});
-  engine::ScopeGuard adding([&] { steps.pop_back(); });
+  ScopeGuard adding([&] { steps.pop_back(); });
   if (argument) step.arguments.push_back(std::move(argument));
   ze().append_barrier.unless_exited(handle_, step.signal.get(), has_wait ? 1 : 0,
                                     has_wait ? &waits : nullptr);
@@ -116,14 +112,14 @@ void List::drop_finished_steps() {
 }
 
 void List::enqueue(const std::function<void()>& append, std::shared_ptr<const void> argument) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   check_can_append();
   fence();
   const bool has_argument = argument != nullptr;
   if (has_argument) backlog_->loose.push_back(std::move(argument));
   has_unmarked_work_ = true;
   // `append` may throw after it has appended something.
-  engine::ScopeGuard appending([&] { fence(); });
+  ScopeGuard appending([&] { fence(); });
   append();
   appending.dismiss();
   // To throw now would tell the caller that the commands will not run.
@@ -139,26 +135,25 @@ void List::enqueue(const std::function<void()>& append, std::shared_ptr<const vo
 }
 
 Event List::mark() {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   check_can_append();
   return append_step(nullptr, nullptr);
 }
 
 Event List::last_mark() {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (is_capturing()) return backlog_->steps.empty() ? nullptr : backlog_->steps.back().signal;
   has_unmarked_work_ = true;  // The owner's own, should this fail.
   return append_step(nullptr, nullptr);
 }
 
 void List::wait(Event event, std::shared_ptr<const void> argument) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   check_can_append();
   append_step(std::move(event), std::move(argument));
 }
 
-void List::copy(engine::Address to, engine::Address from, std::size_t size,
-                std::shared_ptr<const void> argument) {
+void List::copy(Address to, Address from, std::size_t size, std::shared_ptr<const void> argument) {
   enqueue(
       [&] {
         ze().append_copy(handle_, to_pointer(to), to_pointer(from), size, nullptr, 0, nullptr);
@@ -167,13 +162,13 @@ void List::copy(engine::Address to, engine::Address from, std::size_t size,
 }
 
 void List::submit(std::function<void()> task) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   check_can_append();
   if (!tasks_) tasks_.emplace(events_);
   const Event ready = append_step(nullptr, nullptr);
   const Event done = events_.take();
   append_step(done, ready);
-  engine::ScopeGuard stalling([&] { events_.signal(done.get()); });
+  ScopeGuard stalling([&] { events_.signal(done.get()); });
   tasks_->submit({.ready = ready.get(), .run = std::move(task), .done = done.get()});
   stalling.dismiss();
 }
@@ -181,7 +176,7 @@ void List::submit(std::function<void()> task) {
 void List::synchronize() {
   const Event end = mark();
   events_.await(end.get());
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   drop_finished_steps();
 }
 

@@ -10,6 +10,7 @@
 #include "backends/level_zero/event_pool.hpp"
 #include "backends/level_zero/hardware.hpp"
 #include "backends/level_zero/task_thread.hpp"
+#include "backends/level_zero/types.hpp"
 #include "backends/recursive_mutex.hpp"
 
 namespace streampool::level_zero {
@@ -47,7 +48,7 @@ class List {
   Event last_mark();
   /// Keeps `argument` until the wait is over.
   void wait(Event event, std::shared_ptr<const void> argument = nullptr);
-  void copy(engine::Address to, engine::Address from, std::size_t size,
+  void copy(Address to, Address from, std::size_t size,
             std::shared_ptr<const void> argument = nullptr);
   void submit(std::function<void()> task);
   void synchronize();

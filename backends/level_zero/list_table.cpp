@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "backends/level_zero/types.hpp"
+
 namespace streampool::level_zero {
 
 std::shared_ptr<List> ListTable::find(ze_command_list_handle_t handle) const {
@@ -20,13 +22,13 @@ std::vector<std::shared_ptr<List>> ListTable::used_by(User user) const {
 }
 
 void ListTable::add_use(User user, const std::shared_ptr<List>& list) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto [entry, is_new] = entries_.try_emplace(list->handle(), Entry{list, {user}});
   if (!is_new) entry->second.users.push_back(user);
 }
 
 void ListTable::end_use(User user, const List& list) noexcept {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto entry = entries_.find(list.handle());
   if (entry == entries_.end()) return;
   std::vector<User>& users = entry->second.users;

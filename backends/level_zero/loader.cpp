@@ -8,12 +8,10 @@
 #include <cstdlib>
 #include <thread>
 
-#include "pool/base/failure.hpp"
+#include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
 namespace {
-
-using engine::Failure;
 
 std::atomic<bool> exited = false;
 std::atomic<int> exit_delays = 0;

@@ -8,16 +8,9 @@
 
 #include "backends/extent_map.hpp"
 #include "backends/level_zero/residency.hpp"
-#include "pool/base/failure.hpp"
-#include "pool/base/scope_guard.hpp"
 
 namespace streampool::level_zero {
 namespace {
-
-using engine::Access;
-using engine::Address;
-using engine::Extent;
-using engine::Failure;
 
 ze_memory_access_attribute_t to_attribute(Access access) {
   switch (access) {
@@ -72,14 +65,14 @@ ze_result_t try_map(ze_context_handle_t context, Address address, const Piece& p
 }
 
 bool Mappings::map(const Device& owner, Extent where, const std::vector<Piece>& pieces) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (extent_map::overlaps(mappings_, where)) {
     throw Failure(Failure::Cause::kInvalidArgument,
                   fmt::format("{} bytes at {:#x} overlap a mapping", where.size, where.address));
   }
   const auto entry = mappings_.emplace(where.address, Mapping{&owner, where.size}).first;
   Mapping& mapping = entry->second;
-  engine::ScopeGuard adding([&] {
+  ScopeGuard adding([&] {
     engine::assume_held(mutex_);
     unmap_parts(mappings_.extract(entry).mapped());
   });
@@ -100,7 +93,7 @@ bool Mappings::map(const Device& owner, Extent where, const std::vector<Piece>& 
 }
 
 bool Mappings::has_mapped(const std::vector<Piece>& pieces) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   return std::ranges::any_of(pieces, [&](const Piece& piece) {
     engine::assume_held(mutex_);
     return mapped_.contains(piece.physical);
@@ -125,7 +118,7 @@ void Mappings::map_again(const Mapping& mapping, const Part& part) {
 }
 
 void Mappings::unmap(Extent span) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto run = extent_map::whole_mappings(mappings_, span);
   const auto for_each_part = [&](const auto& visit) {
     for (const Mapping& mapping : std::views::values(run)) {
@@ -133,7 +126,7 @@ void Mappings::unmap(Extent span) {
     }
   };
   Address reached = span.address;
-  engine::ScopeGuard unmapping([&] {
+  ScopeGuard unmapping([&] {
     for_each_part([&](const Mapping& mapping, const Part& part) {
       if (part.address < reached) map_again(mapping, part);
     });
@@ -169,9 +162,9 @@ bool Mappings::apply(Mapping& mapping, const Device& device, Access access) {
 }
 
 bool Mappings::set_access(const Device& device, Extent span, Access access) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   std::vector<std::pair<Mapping*, Access>> changed;
-  engine::ScopeGuard changing([&] {
+  ScopeGuard changing([&] {
     for (const auto& [mapping, before] : changed) apply(*mapping, device, before);
   });
   for (auto& [address, mapping] : extent_map::whole_mappings(mappings_, span)) {
@@ -183,13 +176,13 @@ bool Mappings::set_access(const Device& device, Extent span, Access access) {
 }
 
 Access Mappings::access(const Device& device, Address address) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = extent_map::find(mappings_, address);
   return found != mappings_.end() ? found->second.access[&device] : Access::kNone;
 }
 
 const Device* Mappings::owner_out_of_reach(const Device& user, Address address) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = extent_map::find(mappings_, address);
   if (found == mappings_.end() || found->second.access[&user] != Access::kNone) return nullptr;
   Mapping& mapping = found->second;

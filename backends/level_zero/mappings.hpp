@@ -7,8 +7,7 @@
 #include <vector>
 
 #include "backends/level_zero/hardware.hpp"
-#include "pool/base/mutex.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
 
@@ -20,12 +19,12 @@ struct Piece {
 };
 
 /// Empty when refused. The size and `hint`, which may be 0, are multiples of the size's page size.
-std::optional<engine::Address> reserve_addresses(ze_context_handle_t context, std::size_t size,
-                                                 engine::Address hint);
+std::optional<Address> reserve_addresses(ze_context_handle_t context, std::size_t size,
+                                         Address hint);
 
 /// The result of zeVirtualMemMap, with nothing left mapped if memory has run out.
-[[nodiscard]] ze_result_t try_map(ze_context_handle_t context, engine::Address address,
-                                  const Piece& piece, ze_memory_access_attribute_t access);
+[[nodiscard]] ze_result_t try_map(ze_context_handle_t context, Address address, const Piece& piece,
+                                  ze_memory_access_attribute_t access);
 
 /// A context's mappings, and each device's access to them. Level Zero has one access attribute for
 /// all devices, which is kept at the most that any has. Residency is for each device.
@@ -34,19 +33,18 @@ class Mappings {
   explicit Mappings(ze_context_handle_t context) : context_(context) {}
 
   /// Maps the pieces side by side, as one mapping with no access. False when memory has run out.
-  [[nodiscard]] bool map(const Device& owner, engine::Extent where,
-                         const std::vector<Piece>& pieces);
+  [[nodiscard]] bool map(const Device& owner, Extent where, const std::vector<Piece>& pieces);
   /// Whether any part of the pieces' physical objects is mapped.
   [[nodiscard]] bool has_mapped(const std::vector<Piece>& pieces);
   /// If it fails, what it had unmapped is mapped again.
-  void unmap(engine::Extent span);
-  [[nodiscard]] bool set_access(const Device& device, engine::Extent span, engine::Access access);
-  [[nodiscard]] engine::Access access(const Device& device, engine::Address address);
+  void unmap(Extent span);
+  [[nodiscard]] bool set_access(const Device& device, Extent span, Access access);
+  [[nodiscard]] Access access(const Device& device, Address address);
   /// The owner of the mapping at `address`, if that device has access and `user` has none.
-  [[nodiscard]] const Device* owner_out_of_reach(const Device& user, engine::Address address);
+  [[nodiscard]] const Device* owner_out_of_reach(const Device& user, Address address);
 
  private:
-  struct Part : engine::Extent {
+  struct Part : Extent {
     ze_physical_mem_handle_t physical = nullptr;
     std::size_t offset = 0;
   };
@@ -55,16 +53,16 @@ class Mappings {
     std::size_t size = 0;
     /// What the driver has mapped. Its calls take one at a time.
     std::vector<Part> parts;
-    std::map<const Device*, engine::Access> access;
+    std::map<const Device*, Access> access;
   };
 
   void unmap_parts(Mapping& mapping) SP_REQUIRES(mutex_);
   void map_again(const Mapping& mapping, const Part& part);
-  bool apply(Mapping& mapping, const Device& device, engine::Access access);
+  bool apply(Mapping& mapping, const Device& device, Access access);
 
   ze_context_handle_t context_;
-  engine::Mutex mutex_;
-  std::map<engine::Address, Mapping> mappings_ SP_GUARDED_BY(mutex_);
+  Mutex mutex_;
+  std::map<Address, Mapping> mappings_ SP_GUARDED_BY(mutex_);
   /// Each comes once for each of its parts.
   std::multiset<ze_physical_mem_handle_t> mapped_ SP_GUARDED_BY(mutex_);
 };

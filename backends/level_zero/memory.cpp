@@ -2,15 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "pool/base/failure.hpp"
-#include "pool/base/scope_guard.hpp"
-
 namespace streampool::level_zero {
 namespace {
-
-using engine::Address;
-using engine::Failure;
-using engine::MemoryKind;
 
 constexpr ze_relaxed_allocation_limits_exp_desc_t kAnySize{
     .stype = ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC,
@@ -65,7 +58,7 @@ void* Memory::ask_driver(std::size_t size) {
   return call(ze().allocate_shared, &on_device, &on_host, size, kAlignment, device_.handle);
 }
 
-bool Memory::register_block(engine::Extent block) {
+bool Memory::register_block(Extent block) {
   if (kind_ == MemoryKind::kDevice) return context_.residency().add_block(device_, block);
   if (!engine::is_host(kind_)) context_.residency().add_shared_block(device_, block);
   return true;
@@ -73,10 +66,10 @@ bool Memory::register_block(engine::Extent block) {
 
 std::optional<Address> Memory::allocate(std::size_t size) {
   if (!context_.charges().try_charge(ledger_, size)) return std::nullopt;
-  engine::ScopeGuard charging([&] { context_.charges().refund(ledger_, size); });
+  ScopeGuard charging([&] { context_.charges().refund(ledger_, size); });
   void* const memory = ask_driver(size);
   if (memory == nullptr) return std::nullopt;
-  engine::ScopeGuard allocating([&] { ze().free(context_.handle(), memory); });
+  ScopeGuard allocating([&] { ze().free(context_.handle(), memory); });
   const auto address = reinterpret_cast<Address>(memory);
   if (!register_block({address, size})) return std::nullopt;
   allocating.dismiss();
@@ -84,10 +77,10 @@ std::optional<Address> Memory::allocate(std::size_t size) {
   return address;
 }
 
-void Memory::deallocate(engine::Extent memory) {
+void Memory::deallocate(Extent memory) {
   // First, since the address may be another thread's as soon as it is free.
   if (!engine::is_host(kind_)) context_.residency().remove_block(device_, memory.address);
-  engine::ScopeGuard removing([&] { register_block(memory); });
+  ScopeGuard removing([&] { register_block(memory); });
   ze().free.unless_exited(context_.handle(), to_pointer(memory.address));
   removing.dismiss();
   context_.charges().refund(ledger_, memory.size);

@@ -5,29 +5,29 @@
 
 #include "backends/level_zero/context.hpp"
 #include "backends/level_zero/hardware.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
 
 /// Plain memory of one kind, from zeMemAllocDevice, zeMemAllocHost or zeMemAllocShared.
 class Memory final : public engine::MemoryProvider {
  public:
-  Memory(Context& context, const Device& device, engine::MemoryKind kind);
+  Memory(Context& context, const Device& device, MemoryKind kind);
 
   /// Throws kUnsupported for a size that would fit, but that the driver's cap forbids.
-  std::optional<engine::Address> allocate(std::size_t size) override;
-  void deallocate(engine::Extent memory) override;
+  std::optional<Address> allocate(std::size_t size) override;
+  void deallocate(Extent memory) override;
   engine::MemoryInfo info() override { return ledger_.info(); }
 
  private:
   /// Null when memory has run out.
   void* ask_driver(std::size_t size);
   /// False when a device has no room to keep it resident.
-  bool register_block(engine::Extent block);
+  bool register_block(Extent block);
 
   Context& context_;
   const Device& device_;
-  const engine::MemoryKind kind_;
+  const MemoryKind kind_;
   Ledger& ledger_;
 };
 

@@ -4,13 +4,11 @@
 #include <memory>
 #include <utility>
 
-#include "pool/base/scope_guard.hpp"
+#include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
 namespace {
 
-using engine::Address;
-using engine::ScopeGuard;
 using Word = std::uint64_t;
 
 constexpr Word kFirstHalf = 0x1122'3344'5566'7788;

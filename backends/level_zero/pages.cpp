@@ -6,16 +6,8 @@
 #include <bit>
 #include <vector>
 
-#include "pool/base/failure.hpp"
-#include "pool/base/scope_guard.hpp"
-
 namespace streampool::level_zero {
 namespace {
-
-using engine::Address;
-using engine::Extent;
-using engine::Failure;
-using engine::PageHandle;
 
 std::vector<Piece> slice(const Page& page, std::size_t offset, std::size_t size) {
   std::vector<Piece> sliced;
@@ -88,16 +80,16 @@ std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, A
     taken = reserve_at_least(size + alignment, 0);
   }
   if (!taken) return std::nullopt;
-  engine::ScopeGuard reserving([&] { give_back(*taken); });
+  ScopeGuard reserving([&] { give_back(*taken); });
   const Address address = engine::round_up(taken->address, alignment);
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   reservations_.emplace(address, *taken);
   reserving.dismiss();
   return address;
 }
 
 void Pages::unreserve(Extent reservation) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto entry = reservations_.find(reservation.address);
   if (entry == reservations_.end()) {
     throw Failure(Failure::Cause::kInvalidArgument,
@@ -109,10 +101,10 @@ void Pages::unreserve(Extent reservation) {
 
 std::optional<PageHandle> Pages::create(std::size_t size) {
   if (!context_.charges().try_charge(device_.ledger, size)) return std::nullopt;
-  engine::ScopeGuard charging([&] { context_.charges().refund(device_.ledger, size); });
+  ScopeGuard charging([&] { context_.charges().refund(device_.ledger, size); });
   const PageHandle page = context_.pages().add(device_, size);
   charging.dismiss();
-  engine::ScopeGuard creating([&] { destroy(page); });
+  ScopeGuard creating([&] { destroy(page); });
   std::vector<Piece>& pieces = to_page(page).pieces;
   pieces.reserve(size / largest_piece_ + 1);
   for (std::size_t made = 0; made < size; made += pieces.back().size) {
@@ -163,7 +155,7 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
 }
 
 std::optional<MappingAbilities> Pages::abilities() {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (!abilities_) abilities_ = probe_mapping(context_, device_);
   return abilities_;
 }

@@ -7,8 +7,7 @@
 
 #include "backends/level_zero/context.hpp"
 #include "backends/level_zero/page_probe.hpp"
-#include "pool/base/mutex.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
 
@@ -22,31 +21,28 @@ class Pages final : public engine::PageProvider {
   std::size_t granularity() override { return granularity_; }
   std::size_t recommended_granularity() override { return granularity_; }
 
-  std::optional<engine::Address> reserve(std::size_t size, std::size_t alignment,
-                                         engine::Address hint) override;
-  void unreserve(engine::Extent reservation) override;
+  std::optional<Address> reserve(std::size_t size, std::size_t alignment, Address hint) override;
+  void unreserve(Extent reservation) override;
 
-  std::optional<engine::PageHandle> create(std::size_t size) override;
-  void destroy(engine::PageHandle page) override;
+  std::optional<PageHandle> create(std::size_t size) override;
+  void destroy(PageHandle page) override;
 
   // Without memory to try it, the answer is no for now.
   bool maps_parts() override { return abilities().value_or(MappingAbilities{}).maps_parts; }
   bool maps_twice() override { return abilities().value_or(MappingAbilities{}).maps_twice; }
-  bool map(engine::Extent where, engine::PageHandle page, std::size_t offset) override;
-  void unmap(engine::Extent mappings) override { context_.mappings().unmap(mappings); }
-  bool set_access(engine::Extent mappings, engine::Access access) override {
+  bool map(Extent where, PageHandle page, std::size_t offset) override;
+  void unmap(Extent mappings) override { context_.mappings().unmap(mappings); }
+  bool set_access(Extent mappings, Access access) override {
     return context_.mappings().set_access(device_, mappings, access);
   }
-  engine::Access access(engine::Address address) override {
-    return context_.mappings().access(device_, address);
-  }
+  Access access(Address address) override { return context_.mappings().access(device_, address); }
 
  private:
   Pages(Context& context, const Device& device);
 
   [[nodiscard]] std::size_t page_size_for(std::size_t size) const;
-  std::optional<engine::Extent> reserve_at_least(std::size_t size, engine::Address hint);
-  void give_back(engine::Extent reservation);
+  std::optional<Extent> reserve_at_least(std::size_t size, Address hint);
+  void give_back(Extent reservation);
   /// Empty while there is no memory to try them.
   std::optional<MappingAbilities> abilities();
 
@@ -56,9 +52,9 @@ class Pages final : public engine::PageProvider {
   /// The largest physical object whose page size divides the granularity.
   std::size_t largest_piece_ = 0;
 
-  engine::Mutex mutex_;
+  Mutex mutex_;
   /// What the driver reserved, by the address that was handed out.
-  std::map<engine::Address, engine::Extent> reservations_ SP_GUARDED_BY(mutex_);
+  std::map<Address, Extent> reservations_ SP_GUARDED_BY(mutex_);
   std::optional<MappingAbilities> abilities_ SP_GUARDED_BY(mutex_);
 };
 

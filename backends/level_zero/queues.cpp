@@ -7,15 +7,10 @@
 #include <thread>
 #include <utility>
 
-#include "pool/base/failure.hpp"
 #include "pool/base/log.hpp"
 
 namespace streampool::level_zero {
 namespace {
-
-using engine::EventHandle;
-using engine::Failure;
-using engine::QueueHandle;
 
 /// What an EventHandle points to: one event for each list that it covers.
 using Mark = std::vector<Event>;
@@ -52,7 +47,7 @@ void Queues::drain() {
     engine::logging_failure("closing a device", [&] { retire(list); });
   }
   engine::logging_failure("closing a device", [&] { drop_idle_retired(); });
-  engine::LockGuard lock(retiring_);
+  LockGuard lock(retiring_);
   if (retired_.empty()) return;
   // In this order, since the lists need their context to the end.
   struct Rest {
@@ -98,7 +93,7 @@ void Queues::borrow_queue(QueueHandle queue) {
 }
 
 void Queues::retire(const std::shared_ptr<List>& list) {
-  const engine::LockGuard lock(retiring_);
+  const LockGuard lock(retiring_);
   // Whatever fails, the handle is not to be used again.
   context_->lists().end_use(this, *list);
   std::optional<Event>& end = retired_.emplace_back(Retired{list}).end;
@@ -118,7 +113,7 @@ void Queues::mark_retired() {
 }
 
 void Queues::drop_idle_retired() {
-  const engine::LockGuard lock(retiring_);
+  const LockGuard lock(retiring_);
   mark_retired();
   // Partitioning only swaps, so a query that throws loses nothing.
   const auto idle = std::ranges::partition(retired_, [](const Retired& entry) {
@@ -173,7 +168,7 @@ EventHandle Queues::record(QueueHandle queue, EventHandle spare) {
 
 EventHandle Queues::record_all(EventHandle spare) {
   Mark mark;
-  const engine::LockGuard lock(retiring_);
+  const LockGuard lock(retiring_);
   drop_idle_retired();
   for (const Retired& entry : retired_) mark.push_back(*entry.end);
   for (const std::shared_ptr<List>& list : context_->lists().used_by(this)) {

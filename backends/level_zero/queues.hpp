@@ -7,8 +7,8 @@
 
 #include "backends/level_zero/context.hpp"
 #include "backends/level_zero/list.hpp"
+#include "backends/level_zero/types.hpp"
 #include "backends/recursive_mutex.hpp"
-#include "pool/provider/backend.hpp"
 
 namespace streampool::level_zero {
 
@@ -21,31 +21,31 @@ class Queues final : public engine::QueueProvider {
   ~Queues() override;
 
   /// Throws unless the queue is live.
-  std::shared_ptr<List> list_of(engine::QueueHandle queue);
+  std::shared_ptr<List> list_of(QueueHandle queue);
 
-  engine::QueueHandle create_queue() override;
-  void destroy_queue(engine::QueueHandle queue) override { retire(list_of(queue)); }
-  void synchronize(engine::QueueHandle queue) override { list_of(queue)->synchronize(); }
-  void submit(engine::QueueHandle queue, std::function<void()> task) override;
-  void submit_native(engine::QueueHandle queue, const std::function<void()>& enqueue) override;
+  QueueHandle create_queue() override;
+  void destroy_queue(QueueHandle queue) override { retire(list_of(queue)); }
+  void synchronize(QueueHandle queue) override { list_of(queue)->synchronize(); }
+  void submit(QueueHandle queue, std::function<void()> task) override;
+  void submit_native(QueueHandle queue, const std::function<void()>& enqueue) override;
 
-  void borrow_queue(engine::QueueHandle queue) override;
+  void borrow_queue(QueueHandle queue) override;
   /// Appends a last barrier, which the owner must let finish like any other command.
-  void return_queue(engine::QueueHandle queue) override { retire(list_of(queue)); }
-  bool needs_event_at_free(engine::QueueHandle queue) override;
-  void check_queue(engine::QueueHandle queue) override;
+  void return_queue(QueueHandle queue) override { retire(list_of(queue)); }
+  bool needs_event_at_free(QueueHandle queue) override;
+  void check_queue(QueueHandle queue) override;
   /// Level Zero does not number lists, so a list that is borrowed anew gets a new number.
-  std::optional<std::uint64_t> identify(engine::QueueHandle queue) override;
+  std::optional<std::uint64_t> identify(QueueHandle queue) override;
 
-  engine::EventHandle record(engine::QueueHandle queue, engine::EventHandle spare) override;
-  engine::EventHandle record_all(engine::EventHandle spare) override;
-  void destroy_event(engine::EventHandle event) noexcept override;
-  bool is_finished(engine::EventHandle event) override;
-  void await(engine::EventHandle event) override;
-  void* native_event(engine::EventHandle event) override;
-  engine::EventHandle borrow_event(void* native) override;
-  void return_event(engine::EventHandle event) noexcept override { destroy_event(event); }
-  void wait(engine::QueueHandle queue, engine::EventHandle event) override;
+  EventHandle record(QueueHandle queue, EventHandle spare) override;
+  EventHandle record_all(EventHandle spare) override;
+  void destroy_event(EventHandle event) noexcept override;
+  bool is_finished(EventHandle event) override;
+  void await(EventHandle event) override;
+  void* native_event(EventHandle event) override;
+  EventHandle borrow_event(void* native) override;
+  void return_event(EventHandle event) noexcept override { destroy_event(event); }
+  void wait(QueueHandle queue, EventHandle event) override;
   void pause(std::chrono::nanoseconds duration) override;
 
  private:

@@ -5,27 +5,21 @@
 #include <optional>
 
 #include "backends/level_zero/memory.hpp"
-#include "pool/base/failure.hpp"
 #include "pool/base/log.hpp"
-#include "pool/base/scope_guard.hpp"
 
 namespace streampool::level_zero {
 namespace {
-
-using engine::Address;
-using engine::Extent;
 
 constexpr std::size_t kLargestBuffer = 16 * engine::kMiB;
 
 class PinnedBuffer {
  public:
   PinnedBuffer(Context& context, const Device& device, std::size_t size)
-      : pinned_(context, device, engine::MemoryKind::kHost) {
+      : pinned_(context, device, MemoryKind::kHost) {
     const std::optional<Address> address = pinned_.allocate(size);
     if (!address) {
-      throw engine::Failure(
-          engine::Failure::Cause::kDriver,
-          "zeMemAllocHost has no room for a copy between devices without peer access");
+      throw Failure(Failure::Cause::kDriver,
+                    "zeMemAllocHost has no room for a copy between devices without peer access");
     }
     extent_ = {*address, size};
   }
@@ -71,7 +65,7 @@ void relay_through_host(Context& context, List& list, End to, End from, std::siz
   const Extent buffer = relay->buffer.extent();
   // The parts that are under way must precede the list's later work all the same. If even this
   // fails, the host waits for them as the relay goes.
-  engine::ScopeGuard appending([&] {
+  ScopeGuard appending([&] {
     list.wait(relay->reader.mark());
     list.wait(relay->writer.mark(), relay);
   });

@@ -4,13 +4,13 @@
 
 #include "backends/level_zero/context.hpp"
 #include "backends/level_zero/list.hpp"
-#include "pool/base/units.hpp"
+#include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
 
 /// One end of a copy, and a device that reaches it.
 struct End {
-  engine::Address address = 0;
+  Address address = 0;
   const Device& device;
 };
 

@@ -4,12 +4,8 @@
 #include <ranges>
 
 #include "backends/extent_map.hpp"
-#include "pool/base/scope_guard.hpp"
 
 namespace streampool::level_zero {
-
-using engine::Address;
-using engine::Extent;
 
 bool Residency::add_block(const Device& owner, Extent block) {
   const auto make_resident = [&](const Device* device) {
@@ -17,7 +13,7 @@ bool Residency::add_block(const Device& owner, Extent block) {
                                       block.size);
   };
   if (!make_resident(&owner)) return false;
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   Holdings& holdings = by_owner_[&owner];
   for (const auto& [peer, count] : holdings.peers) {
     if (!make_resident(peer)) return false;
@@ -27,23 +23,23 @@ bool Residency::add_block(const Device& owner, Extent block) {
 }
 
 void Residency::add_shared_block(const Device& owner, Extent block) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   by_owner_[&owner].shared_blocks.emplace(block.address, block.size);
 }
 
 void Residency::remove_block(const Device& owner, Address block) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   Holdings& holdings = by_owner_[&owner];
   holdings.blocks.erase(block);
   holdings.shared_blocks.erase(block);
 }
 
 void Residency::add_peer(const Device& owner, const Device& peer) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   Holdings& holdings = by_owner_[&owner];
   if (++holdings.peers[&peer] > 1) return;
   auto next = holdings.blocks.begin();
-  engine::ScopeGuard adding([&] {
+  ScopeGuard adding([&] {
     holdings.peers.erase(&peer);
     std::for_each(holdings.blocks.begin(), next, [&](const auto& block) {
       evict_from_peer(context_, owner, std::views::keys(holdings.peers), peer,
@@ -57,7 +53,7 @@ void Residency::add_peer(const Device& owner, const Device& peer) {
 }
 
 void Residency::remove_peer(const Device& owner, const Device& peer, bool may_evict) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   Holdings& holdings = by_owner_[&owner];
   const auto entry = holdings.peers.find(&peer);
   if (entry == holdings.peers.end() || --entry->second > 0) return;
@@ -74,7 +70,7 @@ const Device* Residency::owner_out_of_reach(const Device& user, Address address)
   };
   const bool reaches_all_shared =
       (user.access.sharedCrossDeviceAllocCapabilities & ZE_MEMORY_ACCESS_CAP_FLAG_RW) != 0;
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (const auto& [owner, holdings] : by_owner_) {
     if (owner == &user || holdings.peers.contains(&user)) continue;
     if (is_in(holdings.blocks) || (!reaches_all_shared && is_in(holdings.shared_blocks)))

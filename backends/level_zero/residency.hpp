@@ -5,8 +5,7 @@
 #include <map>
 
 #include "backends/level_zero/hardware.hpp"
-#include "pool/base/mutex.hpp"
-#include "pool/base/units.hpp"
+#include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
 
@@ -17,11 +16,11 @@ class Residency {
   explicit Residency(ze_context_handle_t context) : context_(context) {}
 
   /// False when a device has no room. The caller then frees the block, which evicts it.
-  [[nodiscard]] bool add_block(const Device& owner, engine::Extent block);
+  [[nodiscard]] bool add_block(const Device& owner, Extent block);
   /// It is not kept resident, but other devices may be unable to reach it.
-  void add_shared_block(const Device& owner, engine::Extent block);
+  void add_shared_block(const Device& owner, Extent block);
   /// Comes before the block is freed.
-  void remove_block(const Device& owner, engine::Address block);
+  void remove_block(const Device& owner, Address block);
 
   /// Calls nest, since several backends may stand for one device.
   void add_peer(const Device& owner, const Device& peer);
@@ -29,10 +28,10 @@ class Residency {
   void remove_peer(const Device& owner, const Device& peer, bool may_evict);
 
   /// The owner of the block at `address`, if that is another device and `user` cannot reach it.
-  [[nodiscard]] const Device* owner_out_of_reach(const Device& user, engine::Address address);
+  [[nodiscard]] const Device* owner_out_of_reach(const Device& user, Address address);
 
  private:
-  using Blocks = std::map<engine::Address, std::size_t>;
+  using Blocks = std::map<Address, std::size_t>;
   struct Holdings {
     Blocks blocks;
     Blocks shared_blocks;
@@ -40,7 +39,7 @@ class Residency {
   };
 
   ze_context_handle_t context_;
-  engine::Mutex mutex_;
+  Mutex mutex_;
   std::map<const Device*, Holdings> by_owner_ SP_GUARDED_BY(mutex_);
 };
 
@@ -48,7 +47,7 @@ class Residency {
 /// device, so it stays while the owner or one of the remaining `users` is of the peer's root.
 template <typename Devices>
 void evict_from_peer(ze_context_handle_t context, const Device& owner, Devices users,
-                     const Device& peer, engine::Extent memory) noexcept {
+                     const Device& peer, Extent memory) noexcept {
   const auto is_kin = [&](const Device* device) { return device->ordinal == peer.ordinal; };
   if (is_kin(&owner) || std::ranges::any_of(users, is_kin)) return;
   ze().evict.attempt(context, peer.handle, to_pointer(memory.address), memory.size);

@@ -9,10 +9,6 @@
 namespace streampool::sim {
 namespace {
 
-using engine::Access;
-using engine::Address;
-using engine::PageHandle;
-
 constexpr Address kLowest = Address{1} << 60;
 constexpr Address kEnd = kLowest + (Address{1} << 48);
 
@@ -36,7 +32,7 @@ bool AddressSpace::is_outside(Extent addresses) {
 std::optional<Address> AddressSpace::reserve(Owner owner, std::size_t size, std::size_t alignment,
                                              Address hint) {
   if (size > kEnd - kLowest) return std::nullopt;
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   Address start = engine::round_up(hint >= kLowest && hint < kEnd ? hint : kLowest, alignment);
   for (const auto& [other_start, other] : reservations_) {
     if (other_start >= start + size) break;
@@ -48,7 +44,7 @@ std::optional<Address> AddressSpace::reserve(Owner owner, std::size_t size, std:
 }
 
 void AddressSpace::unreserve(Extent reservation) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = reservations_.find(reservation.address);
   require(found != reservations_.end() && found->second.size == reservation.size,
           "only a whole reservation can be freed");
@@ -58,7 +54,7 @@ void AddressSpace::unreserve(Extent reservation) {
 }
 
 std::size_t AddressSpace::reserved_bytes(Owner owner) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   std::size_t bytes = 0;
   for (const auto& [start, reservation] : reservations_) {
     if (reservation.owner == owner) bytes += reservation.size;
@@ -68,7 +64,7 @@ std::size_t AddressSpace::reserved_bytes(Owner owner) {
 
 void AddressSpace::map(const Mapping& mapping) {
   const Extent where = mapping.where;
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto reservation = extent_map::find(reservations_, where.address);
   require(reservation != reservations_.end() &&
               where.end() <= reservation->first + reservation->second.size,
@@ -79,29 +75,29 @@ void AddressSpace::map(const Mapping& mapping) {
 }
 
 void AddressSpace::unmap(Extent mappings) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   erase(whole_mappings(mappings));
 }
 
 bool AddressSpace::is_mapped(PageHandle page) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   return mapping_counts_.contains(page);
 }
 
 void AddressSpace::set_access(Owner device, Extent mappings, Access access) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (auto& [start, mapping] : whole_mappings(mappings)) mapping.granted[device] = access;
 }
 
 std::optional<AddressSpace::Mapping> AddressSpace::mapping_at(Address address) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto mapping = extent_map::find(mappings_, address);
   return mapping != mappings_.end() ? std::optional(mapping->second) : std::nullopt;
 }
 
 std::vector<AddressSpace::Mapping> AddressSpace::mappings_under(Extent addresses) {
   require(addresses.end() >= addresses.address, "the addresses wrap around");
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   std::vector<Mapping> found;
   for (Address next = addresses.address; next < addresses.end(); next = found.back().where.end()) {
     const auto mapping = extent_map::find(mappings_, next);
@@ -112,7 +108,7 @@ std::vector<AddressSpace::Mapping> AddressSpace::mappings_under(Extent addresses
 }
 
 void AddressSpace::forget(Owner owner) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (const auto& [start, reservation] : reservations_) {
     if (reservation.owner == owner) erase(mappings_starting_in({start, reservation.size}));
   }

@@ -9,8 +9,7 @@
 #include <ranges>
 #include <vector>
 
-#include "pool/base/mutex.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/sim/types.hpp"
 
 namespace streampool::sim {
 
@@ -25,18 +24,15 @@ struct Owner {
 /// As on CUDA, reservations and mappings belong to the process, and each device has its own access.
 class AddressSpace {
  public:
-  using Address = engine::Address;
-  using Extent = engine::Extent;
-
   struct Mapping {
     Extent where;
-    engine::PageHandle page{};
+    PageHandle page{};
     Owner owner;
     /// Set for what `allocate` gave, whose access goes by its kind and not by `granted`.
-    std::optional<engine::MemoryKind> plain_kind;
-    std::map<Owner, engine::Access> granted;
+    std::optional<MemoryKind> plain_kind;
+    std::map<Owner, Access> granted;
 
-    [[nodiscard]] engine::Access granted_to(Owner device) const;
+    [[nodiscard]] Access granted_to(Owner device) const;
     friend std::size_t size_of(const Mapping& mapping) { return mapping.where.size; }
   };
 
@@ -52,8 +48,8 @@ class AddressSpace {
 
   void map(const Mapping& mapping);
   void unmap(Extent mappings);
-  bool is_mapped(engine::PageHandle page);
-  void set_access(Owner device, Extent mappings, engine::Access access);
+  bool is_mapped(PageHandle page);
+  void set_access(Owner device, Extent mappings, Access access);
   std::optional<Mapping> mapping_at(Address address);
   /// In order of address. Throws unless all the addresses are mapped.
   std::vector<Mapping> mappings_under(Extent addresses);
@@ -76,10 +72,10 @@ class AddressSpace {
   Mappings::iterator erase(Mappings::iterator mapping) SP_REQUIRES(mutex_);
   void erase(MappingRange mappings) SP_REQUIRES(mutex_);
 
-  engine::Mutex mutex_;
+  Mutex mutex_;
   std::map<Address, Reservation> reservations_ SP_GUARDED_BY(mutex_);
   Mappings mappings_ SP_GUARDED_BY(mutex_);
-  std::map<engine::PageHandle, std::size_t> mapping_counts_ SP_GUARDED_BY(mutex_);
+  std::map<PageHandle, std::size_t> mapping_counts_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::sim

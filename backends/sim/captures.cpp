@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "backends/sim/require.hpp"
-#include "pool/base/failure.hpp"
 
 namespace streampool::sim {
 namespace {
@@ -27,12 +26,12 @@ Graph::~Graph() {
 
 void Captures::violate(Graph& graph, const char* rule) {
   graph.is_void_ = true;
-  throw engine::Failure(engine::Failure::Cause::kDriver, rule);
+  throw Failure(Failure::Cause::kDriver, rule);
 }
 
 void Captures::begin(QueueHandle queue) {
   static constinit std::atomic<std::uint64_t> capture_count = 0;
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   require(!queues_.contains(queue), "the queue is capturing already");
   queues_[queue].graph = std::make_shared<Graph>();
   queues_[queue].graph->id_ = ++capture_count;
@@ -40,13 +39,13 @@ void Captures::begin(QueueHandle queue) {
 }
 
 void Captures::invalidate(QueueHandle queue) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   queues_.at(queue).graph->is_void_ = true;
 }
 
 std::shared_ptr<Graph> Captures::end(QueueHandle queue) {
   std::shared_ptr<Graph> graph;  // A void one goes after the lock does.
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   graph = queues_.at(queue).graph;
   const auto is_of_graph = [&](const auto& entry) { return entry.second.graph == graph; };
   std::erase_if(queues_, is_of_graph);
@@ -56,7 +55,7 @@ std::shared_ptr<Graph> Captures::end(QueueHandle queue) {
 }
 
 std::optional<engine::CapturePoint> Captures::point_of(QueueHandle queue) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = queues_.find(queue);
   if (found == queues_.end() || found->second.graph->is_void_) return std::nullopt;
   return engine::CapturePoint{found->second.graph->id_, to_handles(found->second.frontier)};
@@ -67,19 +66,19 @@ std::vector<GraphNode> Captures::predecessors(GraphNode node) {
 }
 
 void Captures::on_drop(QueueHandle queue, std::function<void()> task) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   queues_.at(queue).graph->on_drop_.push_back(std::move(task));
 }
 
 bool Captures::is_capturing(QueueHandle queue) {
   if (count_ == 0) return false;
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   return queues_.contains(queue);
 }
 
 bool Captures::submit(QueueHandle queue, std::function<void()>& task) {
   if (count_ == 0) return false;
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = queues_.find(queue);
   if (found == queues_.end()) return false;
   auto& [graph, frontier] = found->second;
@@ -90,14 +89,14 @@ bool Captures::submit(QueueHandle queue, std::function<void()>& task) {
 
 void Captures::note_recorded(QueueHandle queue, EventHandle event) {
   if (count_ == 0) return;
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   events_.erase(event);
   if (queues_.contains(queue)) events_[event] = queues_[queue];
 }
 
 bool Captures::wait(QueueHandle queue, EventHandle event) {
   if (count_ == 0) return false;
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (!queues_.contains(queue) && !events_.contains(event)) return false;
   Point& waiter = queues_[queue];
   const auto awaited = events_.find(event);
@@ -113,19 +112,19 @@ bool Captures::wait(QueueHandle queue, EventHandle event) {
 
 void Captures::forbid_on(QueueHandle queue) {
   if (count_ == 0) return;
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (queues_.contains(queue)) violate(*queues_[queue].graph, "the queue is capturing");
 }
 
 void Captures::forbid_on(EventHandle event) {
   if (count_ == 0) return;
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (events_.contains(event)) violate(*events_[event].graph, "the event is in a capture");
 }
 
 void Captures::forbid_any() {
   if (count_ == 0) return;
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (const auto& [queue, point] : queues_) point.graph->is_void_ = true;
   require(queues_.empty(), "a queue of the device is capturing");
 }

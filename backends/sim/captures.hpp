@@ -9,8 +9,7 @@
 #include <optional>
 #include <vector>
 
-#include "pool/base/mutex.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/sim/types.hpp"
 
 namespace streampool::sim {
 
@@ -44,9 +43,6 @@ class Graph {
 /// recorded in it, and a call that a capture forbids fails and voids it.
 class Captures final : public engine::CaptureProvider {
  public:
-  using QueueHandle = engine::QueueHandle;
-  using EventHandle = engine::EventHandle;
-
   void begin(QueueHandle queue);
   void invalidate(QueueHandle queue);
   /// Null if the capture was voided.
@@ -74,7 +70,7 @@ class Captures final : public engine::CaptureProvider {
   [[noreturn]] static void violate(Graph& graph, const char* rule);
 
   std::atomic<int> count_{0};
-  engine::Mutex mutex_;
+  Mutex mutex_;
   std::map<QueueHandle, Point> queues_ SP_GUARDED_BY(mutex_);
   std::map<EventHandle, Point> events_ SP_GUARDED_BY(mutex_);
 };

@@ -4,15 +4,10 @@
 
 #include "backends/sim/address_space.hpp"
 #include "backends/sim/require.hpp"
-#include "pool/base/failure.hpp"
 
 namespace streampool::sim {
 namespace {
 
-using engine::Access;
-using engine::Address;
-using engine::Extent;
-using engine::MemoryKind;
 using Mapping = AddressSpace::Mapping;
 
 void require_bytes(Extent memory) {
@@ -69,14 +64,13 @@ void Commands::prefetch(QueueHandle queue, Extent memory, engine::Place /*to*/) 
   submit_hint(queue, memory);
 }
 
-void Commands::advise(QueueHandle queue, Extent memory, engine::Advice /*advice*/, bool /*holds*/) {
+void Commands::advise(QueueHandle queue, Extent memory, Advice /*advice*/, bool /*holds*/) {
   submit_hint(queue, memory);
 }
 
 void Commands::submit_hint(QueueHandle queue, Extent memory) {
   if (memory_.of(MemoryKind::kShared) == nullptr) {
-    throw engine::Failure(engine::Failure::Cause::kUnsupported,
-                          "the simulated device has no shared memory");
+    throw Failure(Failure::Cause::kUnsupported, "the simulated device has no shared memory");
   }
   require_bytes(memory);
   require_shared(memory);

@@ -5,7 +5,7 @@
 
 #include "backends/sim/memory.hpp"
 #include "backends/sim/queues.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/sim/types.hpp"
 
 namespace streampool::sim {
 
@@ -13,16 +13,13 @@ namespace streampool::sim {
 /// from the call that runs it. Addresses that are not simulated stand for ordinary host memory.
 class Commands final : public engine::CommandProvider {
  public:
-  using Extent = engine::Extent;
-  using QueueHandle = engine::QueueHandle;
-
   Commands(Memory& memory, Queues& queues) : memory_(memory), queues_(queues) {}
 
-  void copy(QueueHandle queue, engine::Address to, engine::Address from, std::size_t size) override;
+  void copy(QueueHandle queue, Address to, Address from, std::size_t size) override;
   std::size_t largest_fill_pattern() override { return 4; }
   void fill(QueueHandle queue, Extent memory, std::span<const std::byte> pattern) override;
   void prefetch(QueueHandle queue, Extent memory, engine::Place to) override;
-  void advise(QueueHandle queue, Extent memory, engine::Advice advice, bool holds) override;
+  void advise(QueueHandle queue, Extent memory, Advice advice, bool holds) override;
 
  private:
   void submit_hint(QueueHandle queue, Extent memory);

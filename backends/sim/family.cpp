@@ -15,7 +15,7 @@ Family::Family(std::size_t host_bytes)
 
 Memory& Family::memory_of(DeviceId device, const Hardware& hardware) {
   const DeviceId holder = device.memory_holder();
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   return memories_.try_emplace(holder, holder, hardware, host_store_, scheduler_).first->second;
 }
 

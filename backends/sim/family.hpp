@@ -9,7 +9,7 @@
 #include "backends/sim/memory.hpp"
 #include "backends/sim/scheduler.hpp"
 #include "backends/sim/store.hpp"
-#include "pool/base/mutex.hpp"
+#include "backends/sim/types.hpp"
 
 namespace streampool::sim {
 
@@ -25,7 +25,7 @@ class Family {
 
  private:
   Store host_store_;
-  engine::Mutex mutex_;
+  Mutex mutex_;
   std::map<DeviceId, Memory> memories_ SP_GUARDED_BY(mutex_);
   Scheduler scheduler_;
   Imports imports_{scheduler_};

@@ -6,14 +6,12 @@
 
 namespace streampool::sim {
 
-using engine::Extent;
-
 bool Imports::import_range(Extent range) {
   require(range.end() > range.address && range.address % granularity() == 0 &&
               range.size % granularity() == 0,
           "an imported range is made of whole pages");
   if (!AddressSpace::is_outside(range)) return false;
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   require(!extent_map::overlaps(sizes_, range), "the range overlaps one that is imported");
   sizes_.emplace(range.address, range.size);
   return true;
@@ -22,7 +20,7 @@ bool Imports::import_range(Extent range) {
 void Imports::release_range(Extent range) {
   // Asked outside the lock, since tasks run under the scheduler's and may come here.
   const bool is_in_use = scheduler_.has_pending_use(range);
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = sizes_.find(range.address);
   require(found != sizes_.end() && found->second == range.size,
           "only a whole imported range can be released");
@@ -31,7 +29,7 @@ void Imports::release_range(Extent range) {
 }
 
 std::vector<Extent> Imports::ranges() {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   std::vector<Extent> ranges;
   ranges.reserve(sizes_.size());
   for (const auto& [address, size] : sizes_) ranges.push_back({address, size});

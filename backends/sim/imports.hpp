@@ -5,8 +5,7 @@
 #include <vector>
 
 #include "backends/sim/scheduler.hpp"
-#include "pool/base/mutex.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/sim/types.hpp"
 
 namespace streampool::sim {
 
@@ -17,16 +16,16 @@ class Imports final : public engine::ImportProvider {
 
   std::size_t granularity() override { return 4 * engine::kKiB; }
   /// False for simulated addresses.
-  bool import_range(engine::Extent range) override;
-  void release_range(engine::Extent range) override;
+  bool import_range(Extent range) override;
+  void release_range(Extent range) override;
 
   /// In order of address.
-  std::vector<engine::Extent> ranges();
+  std::vector<Extent> ranges();
 
  private:
   Scheduler& scheduler_;
-  engine::Mutex mutex_;
-  std::map<engine::Address, std::size_t> sizes_ SP_GUARDED_BY(mutex_);
+  Mutex mutex_;
+  std::map<Address, std::size_t> sizes_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::sim

@@ -6,10 +6,6 @@
 
 namespace streampool::sim {
 
-using engine::Access;
-using engine::Address;
-using engine::Extent;
-using engine::PageHandle;
 using Mapping = AddressSpace::Mapping;
 
 std::optional<Address> Memory::Plain::allocate(std::size_t size) {
@@ -109,7 +105,7 @@ Access Memory::access(Address address) {
 }
 
 void Memory::set_peer_access(DeviceId device, DeviceId owner, bool is_enabled) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (is_enabled) {
     require(devices_and_peers_.emplace(device, owner).second, "peer access is enabled already");
   } else {
@@ -118,7 +114,7 @@ void Memory::set_peer_access(DeviceId device, DeviceId owner, bool is_enabled) {
 }
 
 bool Memory::has_peer_access(Owner owner) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   return std::ranges::any_of(devices_and_peers_, [&](const auto& pair) {
     return pair.second.memory_id() == owner.memory_id;
   });

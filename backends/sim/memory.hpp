@@ -12,8 +12,7 @@
 #include "backends/sim/hardware.hpp"
 #include "backends/sim/scheduler.hpp"
 #include "backends/sim/store.hpp"
-#include "pool/base/mutex.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/sim/types.hpp"
 
 namespace streampool::sim {
 
@@ -21,10 +20,6 @@ namespace streampool::sim {
 /// breaks them. As a MemoryProvider it gives device memory.
 class Memory final : public engine::MemoryProvider, public engine::PageProvider {
  public:
-  using Address = engine::Address;
-  using Extent = engine::Extent;
-  using MemoryKind = engine::MemoryKind;
-
   /// `host_store` and `scheduler` are the family's.
   Memory(DeviceId holder, const Hardware& hardware, Store& host_store, Scheduler& scheduler);
 
@@ -40,23 +35,23 @@ class Memory final : public engine::MemoryProvider, public engine::PageProvider 
   std::size_t recommended_granularity() override { return kGranule; }
   std::optional<Address> reserve(std::size_t size, std::size_t alignment, Address hint) override;
   void unreserve(Extent reservation) override { space_.unreserve(reservation); }
-  std::optional<engine::PageHandle> create(std::size_t size) override;
-  void destroy(engine::PageHandle page) override { store_.destroy(page); }
+  std::optional<PageHandle> create(std::size_t size) override;
+  void destroy(PageHandle page) override { store_.destroy(page); }
   bool maps_parts() override { return false; }
   bool maps_twice() override { return hardware_.maps_twice; }
-  bool map(Extent where, engine::PageHandle page, std::size_t offset) override;
+  bool map(Extent where, PageHandle page, std::size_t offset) override;
   void unmap(Extent mappings) override;
-  bool set_access(Extent mappings, engine::Access access) override;
-  engine::Access access(Address address) override;
+  bool set_access(Extent mappings, Access access) override;
+  Access access(Address address) override;
 
   Store& store() { return store_; }
 
   /// `device` has this memory. All devices that have it reach the same peers.
   void set_peer_access(DeviceId device, DeviceId owner, bool is_enabled);
   /// What this device's work may do with a mapping.
-  engine::Access access_to(const AddressSpace::Mapping& mapping);
+  Access access_to(const AddressSpace::Mapping& mapping);
   /// The same for a copy, which may also go through the device that owns the memory.
-  engine::Access copy_access_to(const AddressSpace::Mapping& mapping);
+  Access copy_access_to(const AddressSpace::Mapping& mapping);
 
   /// The physical bytes behind addresses of any kind, on a scale on which no position is ever used
   /// twice. Throws unless this device can write all of them.
@@ -97,7 +92,7 @@ class Memory final : public engine::MemoryProvider, public engine::PageProvider 
   AddressSpace& space_ = AddressSpace::instance();
   Store store_;
   std::function<void(Extent)> on_unmap_;
-  engine::Mutex mutex_;
+  Mutex mutex_;
   std::set<std::pair<DeviceId, DeviceId>> devices_and_peers_ SP_GUARDED_BY(mutex_);
 
   Plain device_{*this, MemoryKind::kDevice};

@@ -8,8 +8,6 @@
 namespace streampool::sim {
 namespace {
 
-using engine::EventHandle;
-
 /// A borrowed event's handle is its owner's with this bit set, so that a mix-up is refused.
 constexpr std::uintptr_t kBorrowedBit = std::uintptr_t{1} << 63;
 
@@ -41,7 +39,7 @@ void Queues::submit_gate(QueueHandle queue, std::function<bool()> is_open) {
   scheduler_.submit({device_, queue}, {.is_open = std::move(is_open)});
 }
 
-void Queues::submit_command(QueueHandle queue, std::vector<engine::Extent> uses,
+void Queues::submit_command(QueueHandle queue, std::vector<Extent> uses,
                             std::function<void()> task) {
   if (captures_.submit(queue, task)) return;
   scheduler_.submit({device_, queue}, {.task = std::move(task), .uses = std::move(uses)});

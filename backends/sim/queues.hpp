@@ -12,7 +12,7 @@
 #include "backends/sim/device_id.hpp"
 #include "backends/sim/hardware.hpp"
 #include "backends/sim/scheduler.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/sim/types.hpp"
 
 namespace streampool::sim {
 
@@ -21,9 +21,6 @@ namespace streampool::sim {
 /// another queue in each thread.
 class Queues final : public engine::QueueProvider {
  public:
-  using QueueHandle = engine::QueueHandle;
-  using EventHandle = engine::EventHandle;
-
   static constexpr QueueHandle kPerThread = Scheduler::kPerThread;
 
   Queues(Scheduler& scheduler, DeviceId device, const Hardware& hardware)
@@ -63,8 +60,7 @@ class Queues final : public engine::QueueProvider {
   /// The queue's later work does not run while `is_open` is false.
   void submit_gate(QueueHandle queue, std::function<bool()> is_open);
   /// A task that counts as a use of some addresses until it has run.
-  void submit_command(QueueHandle queue, std::vector<engine::Extent> uses,
-                      std::function<void()> task);
+  void submit_command(QueueHandle queue, std::vector<Extent> uses, std::function<void()> task);
   Captures& captures() { return captures_; }
   /// Events that this device has recorded so far.
   std::uint64_t record_count() { return record_count_; }

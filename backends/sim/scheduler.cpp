@@ -4,14 +4,10 @@
 #include <utility>
 
 #include "backends/sim/require.hpp"
-#include "pool/base/failure.hpp"
 #include "pool/base/scope_guard.hpp"
 
 namespace streampool::sim {
 namespace {
-
-using engine::EventHandle;
-using engine::QueueHandle;
 
 constexpr std::size_t kFirstHandle = 16;
 
@@ -34,14 +30,14 @@ std::shared_ptr<Scheduler::Queue>& Scheduler::find(QueueName queue) {
   const std::size_t index = static_cast<std::size_t>(queue.handle) - kFirstHandle;
   if (index >= by_handle_.size() || by_handle_[index] == nullptr ||
       by_handle_[index]->device != queue.device) {
-    throw engine::Failure(engine::Failure::Cause::kInvalidArgument,
-                          "the handle is not that of a live queue of this simulated device");
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  "the handle is not that of a live queue of this simulated device");
   }
   return by_handle_[index];
 }
 
 QueueHandle Scheduler::create_queue(DeviceId device) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   auto place = std::ranges::find(by_handle_, nullptr);
   if (place == by_handle_.end()) place = by_handle_.emplace(place);
   *place = make_queue(device);
@@ -49,17 +45,17 @@ QueueHandle Scheduler::create_queue(DeviceId device) {
 }
 
 void Scheduler::destroy_queue(QueueName queue) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   find(queue).reset();
 }
 
 std::uint64_t Scheduler::identify(QueueName queue) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   return find(queue)->identity;
 }
 
 void Scheduler::enqueue(QueueName queue, Item item) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const std::shared_ptr<Queue>& found = find(queue);
   if (found->items.empty()) busy_.push_back(found);
   found->items.push_back(std::move(item));
@@ -68,14 +64,14 @@ void Scheduler::enqueue(QueueName queue, Item item) {
 void Scheduler::submit(QueueName queue, Work work) { enqueue(queue, {.work = std::move(work)}); }
 
 void Scheduler::wait(QueueName queue, EventHandle event) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   find(queue);
   if (!is_reached(find(event))) enqueue(queue, {.awaited = find(event)});
 }
 
-bool Scheduler::has_pending_use(engine::Extent addresses) {
-  const auto overlaps = [&](engine::Extent used) { return used.overlaps(addresses); };
-  const engine::LockGuard lock(mutex_);
+bool Scheduler::has_pending_use(Extent addresses) {
+  const auto overlaps = [&](Extent used) { return used.overlaps(addresses); };
+  const LockGuard lock(mutex_);
   for (const std::shared_ptr<Queue>& queue : busy_) {
     for (const Item& item : queue->items) {
       if (std::ranges::any_of(item.work.uses, overlaps)) return true;
@@ -105,13 +101,13 @@ EventHandle Scheduler::store(Event event, EventHandle spare) {
 }
 
 EventHandle Scheduler::record(QueueName queue, EventHandle spare) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const std::shared_ptr<Queue>& found = find(queue);
   return store(found->items.empty() ? Event{} : Event{end_of(found)}, spare);
 }
 
 EventHandle Scheduler::record_all(DeviceId device, EventHandle spare) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   return store(end_of_all(device), spare);
 }
 
@@ -122,7 +118,7 @@ Scheduler::Event& Scheduler::find(EventHandle event) {
 }
 
 void Scheduler::destroy_event(EventHandle event) noexcept {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   events_.erase(event);
 }
 
@@ -132,7 +128,7 @@ bool Scheduler::is_reached(const Event& event) {
 }
 
 bool Scheduler::is_finished(EventHandle event) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   return is_reached(find(event));
 }
 
@@ -171,23 +167,23 @@ void Scheduler::run_to(const Point& point) {
 }
 
 void Scheduler::synchronize(QueueName queue) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   run_to(end_of(find(queue)));
 }
 
 void Scheduler::synchronize_all(DeviceId device) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (const Point& point : end_of_all(device)) run_to(point);
 }
 
 void Scheduler::await(EventHandle event) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   // A copy, since a task may destroy the event.
   for (const Point& point : Event(find(event))) run_to(point);
 }
 
 bool Scheduler::step(std::size_t choice) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (std::size_t tried = 0; tried < busy_.size(); ++tried) {
     const std::shared_ptr<Queue> queue = busy_[((choice % busy_.size()) + tried) % busy_.size()];
     if (can_go_on(*queue)) {
@@ -199,14 +195,14 @@ bool Scheduler::step(std::size_t choice) {
 }
 
 void Scheduler::pause(std::chrono::nanoseconds duration) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   spend(duration);
   while (step(0)) {
   }
 }
 
 void Scheduler::spend(std::chrono::nanoseconds duration) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   now_ = now() + duration;
 }
 

@@ -15,35 +15,33 @@
 
 #include "backends/recursive_mutex.hpp"
 #include "backends/sim/device_id.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/sim/types.hpp"
 
 namespace streampool::sim {
 
 /// The queues, events and clock of one family. Each device uses it through its Queues.
 class Scheduler {
  public:
-  using EventHandle = engine::EventHandle;
-
-  static constexpr engine::QueueHandle kPerThread{2};
+  static constexpr QueueHandle kPerThread{2};
 
   /// A handle, and the device whose queue it must be.
   struct QueueName {
     DeviceId device;
-    engine::QueueHandle handle{};
+    QueueHandle handle{};
   };
   struct Work {
     std::function<bool()> is_open;
     std::function<void()> task;
-    std::vector<engine::Extent> uses;
+    std::vector<Extent> uses;
   };
 
-  engine::QueueHandle create_queue(DeviceId device);
+  QueueHandle create_queue(DeviceId device);
   void destroy_queue(QueueName queue);
   std::uint64_t identify(QueueName queue);
   void submit(QueueName queue, Work work);
   void wait(QueueName queue, EventHandle event);
   /// Whether work that has yet to run uses any of the addresses.
-  bool has_pending_use(engine::Extent addresses);
+  bool has_pending_use(Extent addresses);
 
   EventHandle record(QueueName queue, EventHandle spare);
   EventHandle record_all(DeviceId device, EventHandle spare);

@@ -16,13 +16,13 @@ engine::DeviceUuid Sharing::uuid() {
       std::array<std::uint64_t, 2>{memory_.store().owner().memory_id, 0});
 }
 
-engine::SharedPage Sharing::export_page(engine::PageHandle page) {
+engine::SharedPage Sharing::export_page(PageHandle page) {
   engine::UniqueFd token(eventfd(0, EFD_CLOEXEC));
   require(token.is_open(), "an exported page takes a file descriptor");
   return {std::move(token), memory_.store().size_of(page)};
 }
 
-std::optional<engine::PageHandle> Sharing::import_page(engine::SharedPage page, std::size_t size) {
+std::optional<PageHandle> Sharing::import_page(engine::SharedPage page, std::size_t size) {
   require(page.file.is_open() && page.position == size, "only a whole page can be imported");
   return memory_.store().borrow(size);
 }

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "backends/sim/memory.hpp"
+#include "backends/sim/types.hpp"
 #include "pool/provider/sharing.hpp"
 
 namespace streampool::sim {
@@ -16,11 +17,11 @@ class Sharing final : public engine::SharingProvider {
 
   engine::DeviceUuid uuid() override;
 
-  engine::SharedPage export_page(engine::PageHandle page) override;
-  std::optional<engine::PageHandle> import_page(engine::SharedPage page, std::size_t size) override;
+  engine::SharedPage export_page(PageHandle page) override;
+  std::optional<PageHandle> import_page(engine::SharedPage page, std::size_t size) override;
 
   std::size_t registrable_granularity() override { return memory_.recommended_granularity(); }
-  std::optional<engine::PageHandle> create_registrable(std::size_t size) override {
+  std::optional<PageHandle> create_registrable(std::size_t size) override {
     return memory_.create(size);
   }
 

@@ -5,24 +5,19 @@
 #include <utility>
 
 #include "backends/sim/require.hpp"
-#include "pool/base/failure.hpp"
-#include "pool/base/mutex.hpp"
 
 namespace streampool::sim {
 namespace {
-
-using engine::Failure;
-using engine::Reach;
 
 constexpr int kDeviceCount = 2;
 
 std::shared_ptr<Family> open_family() {
   struct Current {
-    engine::Mutex mutex;
+    Mutex mutex;
     std::weak_ptr<Family> family SP_GUARDED_BY(mutex);
   };
   static auto* const current = new Current;  // Never destroyed: static objects may open devices.
-  const engine::LockGuard lock(current->mutex);
+  const LockGuard lock(current->mutex);
   std::shared_ptr<Family> family = current->family.lock();
   if (family == nullptr) current->family = family = std::make_shared<Family>();
   return family;
@@ -71,9 +66,9 @@ void Device::set_peer_access(engine::Backend& owner, bool is_enabled) {
   memory_.set_peer_access(id_, dynamic_cast<Device&>(owner).id_, is_enabled);
 }
 
-bool Device::can_reach(engine::Address address) {
+bool Device::can_reach(Address address) {
   const std::optional mapping = AddressSpace::instance().mapping_at(address);
-  return mapping && memory_.access_to(*mapping) != engine::Access::kNone;
+  return mapping && memory_.access_to(*mapping) != Access::kNone;
 }
 
 engine::Probe probe() { return {kDeviceCount, "simulated: addresses without bytes"}; }

@@ -13,7 +13,7 @@
 #include "backends/sim/memory.hpp"
 #include "backends/sim/queues.hpp"
 #include "backends/sim/sharing.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/sim/types.hpp"
 
 namespace streampool::sim {
 
@@ -35,9 +35,9 @@ class Device final : public engine::Backend {
   std::unique_ptr<engine::Backend> open_sub_device(int index) override;
 
   Memory& memory() override { return memory_; }
-  engine::MemoryProvider* memory_of(engine::MemoryKind kind) override { return memory_.of(kind); }
-  engine::Capabilities capabilities(engine::Reach reach) override;
-  engine::Contents contents_of(engine::MemoryKind /*kind*/) override {
+  engine::MemoryProvider* memory_of(MemoryKind kind) override { return memory_.of(kind); }
+  engine::Capabilities capabilities(Reach reach) override;
+  engine::Contents contents_of(MemoryKind /*kind*/) override {
     return engine::Contents::kOutOfReach;
   }
 
@@ -53,7 +53,7 @@ class Device final : public engine::Backend {
   void set_peer_access(engine::Backend& owner, bool is_enabled) override;
 
   /// Whether this device's work can read the address now.
-  bool can_reach(engine::Address address);
+  bool can_reach(Address address);
 
  private:
   const std::shared_ptr<Family> family_;

@@ -7,12 +7,10 @@
 
 namespace streampool::sim {
 
-using engine::PageHandle;
-
 Store::~Store() { AddressSpace::instance().forget(owner_); }
 
 engine::MemoryInfo Store::info() {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   return {total_bytes_ - used_bytes_, total_bytes_};
 }
 
@@ -25,18 +23,18 @@ PageHandle Store::add(Page page) {
 }
 
 std::optional<PageHandle> Store::create(std::size_t size) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (size > total_bytes_ - used_bytes_) return std::nullopt;
   return add({size, size});
 }
 
 PageHandle Store::borrow(std::size_t size) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   return add({size, 0});
 }
 
 void Store::destroy(PageHandle page) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = pages_.find(page);
   require(found != pages_.end(), "no such page");
   require(!AddressSpace::instance().is_mapped(page), "a page is destroyed only after its mappings");
@@ -45,7 +43,7 @@ void Store::destroy(PageHandle page) {
 }
 
 std::size_t Store::size_of(PageHandle page) {
-  const engine::LockGuard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = pages_.find(page);
   require(found != pages_.end(), "no such page");
   return found->second.size;

@@ -5,8 +5,7 @@
 #include <optional>
 
 #include "backends/sim/address_space.hpp"
-#include "pool/base/mutex.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/sim/types.hpp"
 
 namespace streampool::sim {
 
@@ -22,11 +21,11 @@ class Store {
   engine::MemoryInfo info();
 
   /// Empty when memory has run out.
-  std::optional<engine::PageHandle> create(std::size_t size);
+  std::optional<PageHandle> create(std::size_t size);
   /// A page whose memory is in another's books.
-  engine::PageHandle borrow(std::size_t size);
-  void destroy(engine::PageHandle page);
-  std::size_t size_of(engine::PageHandle page);
+  PageHandle borrow(std::size_t size);
+  void destroy(PageHandle page);
+  std::size_t size_of(PageHandle page);
 
  private:
   struct Page {
@@ -34,14 +33,14 @@ class Store {
     std::size_t used_bytes = 0;
   };
 
-  engine::PageHandle add(Page page) SP_REQUIRES(mutex_);
+  PageHandle add(Page page) SP_REQUIRES(mutex_);
 
   const Owner owner_;
   const std::size_t total_bytes_;
 
-  engine::Mutex mutex_;
+  Mutex mutex_;
   std::size_t used_bytes_ SP_GUARDED_BY(mutex_) = 0;
-  std::map<engine::PageHandle, Page> pages_ SP_GUARDED_BY(mutex_);
+  std::map<PageHandle, Page> pages_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::sim
