@@ -87,8 +87,8 @@ void narrow_to_group(const std::string& folder, const CgroupLayout& layout,
   const std::size_t cache = read_field(stat, layout.active_cache_key).value_or(0) +
                             read_field(stat, layout.inactive_cache_key).value_or(0);
   const std::size_t usage = read_number(folder + layout.usage_file).value_or(0);
-  const std::size_t held = usage - std::min(usage, cache);
-  memory.free_bytes = std::min(memory.free_bytes, *limit - std::min(*limit, held));
+  const std::size_t held = engine::less_or_zero(usage, cache);
+  memory.free_bytes = std::min(memory.free_bytes, engine::less_or_zero(*limit, held));
   memory.total_bytes = std::min(memory.total_bytes, *limit);
 }
 

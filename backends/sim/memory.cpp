@@ -1,6 +1,10 @@
 #include "backends/sim/memory.hpp"
 
+#include <sys/eventfd.h>
+
 #include <algorithm>
+#include <array>
+#include <bit>
 
 #include "backends/sim/require.hpp"
 
@@ -102,6 +106,21 @@ bool Memory::set_access(Extent mappings, Access access) {
 
 Access Memory::access(Address address) {
   return access_to(space_.mappings_under({address, 1}).front());
+}
+
+engine::DeviceUuid Memory::uuid() {
+  return std::bit_cast<engine::DeviceUuid>(std::array<std::uint64_t, 2>{holder_.memory_id(), 0});
+}
+
+engine::SharedPage Memory::export_page(PageHandle page) {
+  engine::UniqueFd token(eventfd(0, EFD_CLOEXEC));
+  require(token.is_open(), "an exported page takes a file descriptor");
+  return {std::move(token), store_.size_of(page)};
+}
+
+std::optional<PageHandle> Memory::import_page(engine::SharedPage page, std::size_t size) {
+  require(page.file.is_open() && page.position == size, "only a whole page can be imported");
+  return store_.borrow(size);
 }
 
 void Memory::set_peer_access(DeviceId device, DeviceId owner, bool is_enabled) {

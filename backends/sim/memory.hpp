@@ -13,12 +13,15 @@
 #include "backends/sim/scheduler.hpp"
 #include "backends/sim/store.hpp"
 #include "backends/sim/types.hpp"
+#include "pool/provider/sharing.hpp"
 
 namespace streampool::sim {
 
 /// Keeps a driver's books for one device's memory, by CUDA's rules, and refuses any call that
 /// breaks them. As a MemoryProvider it gives device memory.
-class Memory final : public engine::MemoryProvider, public engine::PageProvider {
+class Memory final : public engine::MemoryProvider,
+                     public engine::PageProvider,
+                     public engine::SharingProvider {
  public:
   /// `host_store` and `scheduler` are the family's.
   Memory(DeviceId holder, const Hardware& hardware, Store& host_store, Scheduler& scheduler);
@@ -44,7 +47,12 @@ class Memory final : public engine::MemoryProvider, public engine::PageProvider 
   bool set_access(Extent mappings, Access access) override;
   Access access(Address address) override;
 
-  Store& store() { return store_; }
+  // There are no bytes to share: a descriptor is a token, and an imported page takes no memory.
+  engine::DeviceUuid uuid() override;
+  engine::SharedPage export_page(PageHandle page) override;
+  std::optional<PageHandle> import_page(engine::SharedPage page, std::size_t size) override;
+  std::size_t registrable_granularity() override { return kGranule; }
+  std::optional<PageHandle> create_registrable(std::size_t size) override { return create(size); }
 
   /// `device` has this memory. All devices that have it reach the same peers.
   void set_peer_access(DeviceId device, DeviceId owner, bool is_enabled);

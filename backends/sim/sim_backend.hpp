@@ -12,7 +12,6 @@
 #include "backends/sim/imports.hpp"
 #include "backends/sim/memory.hpp"
 #include "backends/sim/queues.hpp"
-#include "backends/sim/sharing.hpp"
 #include "backends/sim/types.hpp"
 
 namespace streampool::sim {
@@ -47,7 +46,7 @@ class Device final : public engine::Backend {
   Commands* commands() override { return &commands_; }
   Imports* imports() override { return hardware_.can_import ? &family_->imports() : nullptr; }
   Captures* captures() override { return &queues_.captures(); }
-  Sharing* sharing() override { return &sharing_; }
+  engine::SharingProvider* sharing() override { return &memory_; }
 
   bool can_access_peer(engine::Backend& owner) override;
   void set_peer_access(engine::Backend& owner, bool is_enabled) override;
@@ -62,7 +61,6 @@ class Device final : public engine::Backend {
   Memory& memory_ = family_->memory_of(id_, hardware_);
   Queues queues_{family_->scheduler(), id_, hardware_};
   Commands commands_{memory_, queues_};
-  Sharing sharing_{memory_};
 };
 
 engine::Probe probe();
