@@ -62,7 +62,7 @@ void Commands::copy(QueueHandle queue, Address to, Address from, std::size_t siz
     });
     return;
   }
-  if (far_copies_.try_copy(queue, target, source, size)) {
+  if (peer_copies_.try_copy(queue, target, source, size)) {
     return;
   }
   run(queue, "cuMemcpyAsync", {to, size},
@@ -94,7 +94,7 @@ void Commands::prefetch(QueueHandle queue, Extent memory, engine::Place to) {
   require_concurrent_access("prefetching");
   require_managed(memory);
   CUstream stream = to_stream(queue);
-  // The driver would void the capture.
+  // The driver would invalidate the capture.
   if (streams_.is_capturing(queue)) {
     throw Failure(Failure::Cause::kUnsupported, "a prefetch cannot be captured in a graph");
   }

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "backends/cuda/context.hpp"
-#include "backends/cuda/far_copies.hpp"
+#include "backends/cuda/peer_copies.hpp"
 #include "backends/cuda/streams.hpp"
 #include "backends/cuda/types.hpp"
 
@@ -34,7 +34,7 @@ class Commands final : public engine::CommandProvider {
   const Context& context_;
   const Driver& driver_;
   Streams& streams_;
-  FarCopies far_copies_{context_, streams_};
+  PeerCopies peer_copies_{context_, streams_};
   const bool has_concurrent_access_;
 };
 

@@ -92,8 +92,8 @@ int Context::attribute(CUdevice_attribute which) const {
   return value;
 }
 
-std::uint64_t Context::life() const noexcept {
-  const std::uint64_t before = last_seen_life();
+std::uint64_t Context::generation() const noexcept {
+  const std::uint64_t before = last_seen_generation();
   // Only a primary context can be reset.
   if (!retained_) {
     return before;
@@ -105,7 +105,7 @@ std::uint64_t Context::life() const noexcept {
   }
   const std::uint64_t now = result == CUDA_SUCCESS ? id + 1 : 0;
   if (now != before) {
-    life_.store(now, std::memory_order_relaxed);
+    generation_.store(now, std::memory_order_relaxed);
   }
   return now;
 }

@@ -19,8 +19,8 @@ inline bool is_context_gone(CUresult result) {
 /// For a context that has been retained. It does nothing unless a reset has left that inactive.
 void restart_primary_context(const Driver& driver, CUdevice device) noexcept;
 
-/// In the default capture mode a call that allocates, frees, queries or waits fails, and voids the
-/// capture, while any thread captures a graph in global mode.
+/// In the default capture mode a call that allocates, frees, queries or waits fails, and
+/// invalidates the capture, while any thread captures a graph in global mode.
 template <typename Call>
 CUresult in_relaxed_mode(const Driver& driver, const Call& call) noexcept {
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -56,10 +56,10 @@ class Context {
   [[nodiscard]] bool is_primary() const;
 
   /// A number that changes when cudaDeviceReset destroys the context's streams and events.
-  [[nodiscard]] std::uint64_t life() const noexcept;
-  /// What `life` gave last. It makes no driver call.
-  [[nodiscard]] std::uint64_t last_seen_life() const {
-    return life_.load(std::memory_order_relaxed);
+  [[nodiscard]] std::uint64_t generation() const noexcept;
+  /// What `generation` gave last. It makes no driver call.
+  [[nodiscard]] std::uint64_t last_seen_generation() const {
+    return generation_.load(std::memory_order_relaxed);
   }
 
   /// Makes this context current for the length of `call`, which returns a CUresult. After a reset
@@ -86,7 +86,7 @@ class Context {
     return run_relaxed([&] { return function(arguments...); });
   }
 
-  // The first two for a call on a queue. A switch would turn a green default stream into another.
+  // For calls on a queue. A context switch would turn a green default stream into another stream.
   template <typename Call>
   [[nodiscard]] CUresult run(QueueHandle queue, const Call& call) const noexcept {
     return queue == kGreenDefaultQueue ? call() : run(call);
@@ -117,7 +117,7 @@ class Context {
   CUdevice device_ = 0;
   int ordinal_ = 0;
   bool retained_ = false;
-  mutable std::atomic<std::uint64_t> life_{0};
+  mutable std::atomic<std::uint64_t> generation_{0};
 };
 
 int count_devices(const Driver& driver);

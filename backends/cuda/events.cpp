@@ -26,7 +26,7 @@ std::unique_ptr<Event> Events::create() {
   const CUresult result =
       context_.invoke(driver_.event_create, &event->native, CU_EVENT_DISABLE_TIMING);
   driver_.check(result, "cuEventCreate");
-  event->life = context_.life();
+  event->generation = context_.generation();
   return event;
 }
 
@@ -35,7 +35,7 @@ std::unique_ptr<Event> Events::take() {
   while (!unused_.empty()) {
     std::unique_ptr<Event> event = std::move(unused_.back());
     unused_.pop_back();
-    if (event->life == context_.last_seen_life()) {
+    if (event->generation == context_.last_seen_generation()) {
       return event;
     }
   }

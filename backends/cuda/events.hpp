@@ -14,10 +14,12 @@ struct Event {
   CUevent native = nullptr;
   /// Null if it is the program's.
   const Context* context = nullptr;
-  std::uint64_t life = 0;
+  std::uint64_t generation = 0;
 
   /// Whether a reset has destroyed it, and ended its work. The driver would crash on it then.
-  [[nodiscard]] bool is_lost() const { return context != nullptr && context->life() != life; }
+  [[nodiscard]] bool is_lost() const {
+    return context != nullptr && context->generation() != generation;
+  }
 };
 
 /// Makes a context's events, and keeps unused ones.
@@ -30,7 +32,7 @@ class Events {
 
   /// One that was never recorded.
   std::unique_ptr<Event> create();
-  /// One that has seen no reset, as far as the context knows.
+  /// A cached or new one, of the context's last seen generation.
   std::unique_ptr<Event> take();
   void give_back(std::unique_ptr<Event> event) noexcept;
 

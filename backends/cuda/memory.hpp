@@ -8,7 +8,7 @@
 
 namespace streampool::cuda {
 
-/// Plain memory of one kind, from cuMemAlloc, cuMemHostAlloc or cuMemAllocManaged.
+/// Segments of one kind, from cuMemAlloc, cuMemHostAlloc or cuMemAllocManaged.
 class Memory final : public engine::MemoryProvider {
  public:
   static bool is_offered(const Context& context, MemoryKind kind);

@@ -7,7 +7,7 @@
 
 namespace streampool::cuda {
 
-/// One context's access to the plain memory of other devices.
+/// One context's access to the segments of other devices.
 class Peers {
  public:
   explicit Peers(const Context& context) : context_(context), driver_(context.driver()) {}

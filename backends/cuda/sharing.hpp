@@ -13,7 +13,7 @@ namespace streampool::cuda {
 /// Needs no context.
 engine::DeviceUuid uuid_of(const Driver& driver, CUdevice device);
 
-/// Pages travel as POSIX file descriptors, and plain memory as legacy IPC handles.
+/// Pages travel as POSIX file descriptors, and segments as legacy IPC handles.
 class Sharing final : public engine::SharingProvider {
  public:
   /// `pages` is null where the device cannot map.

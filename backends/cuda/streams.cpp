@@ -39,8 +39,8 @@ CUresult Streams::run_on(QueueHandle queue, const Call& call) const noexcept {
   return context_.run(queue, call);
 }
 
-// Only the default streams outlast a reset. For any other, one look when it is new will do.
-void Streams::look_for_reset() const { std::ignore = context_.life(); }
+// Only the default streams outlast a reset. Any other needs just one check, when it is new.
+void Streams::look_for_reset() const { std::ignore = context_.generation(); }
 
 QueueHandle Streams::create_queue() {
   CUstream stream = nullptr;
@@ -122,7 +122,7 @@ void Streams::check_queue(QueueHandle queue) {
 CUresult Streams::ask_if_capturing(CUstream stream, bool& is_capturing) const {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   const CUresult result = driver_.stream_is_capturing(stream, &status);
-  // The legacy stream's answer while a blocking stream captures: using it would void that capture.
+  // The legacy stream's answer while a blocking stream captures: using it would invalidate that.
   const bool is_implicit = result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
   is_capturing = is_implicit || status != CU_STREAM_CAPTURE_STATUS_NONE;
   return is_implicit ? CUDA_SUCCESS : result;
@@ -142,7 +142,7 @@ std::optional<std::uint64_t> Streams::identify(QueueHandle queue) {
   const char* call = "cuStreamIsCapturing";
   const CUresult result = run_on(queue, [&] {
     const CUresult asked = ask_if_capturing(stream, is_capturing);
-    // Asking a capturing stream for its id voids the capture.
+    // Asking a capturing stream for its id invalidates the capture.
     if (asked != CUDA_SUCCESS || is_capturing) {
       return asked;
     }
@@ -156,7 +156,8 @@ std::optional<std::uint64_t> Streams::identify(QueueHandle queue) {
 // Recording again replaces what an event stands for, but not for waits already made on it.
 template <typename Record>
 EventHandle Streams::record_with(EventHandle spare, const char* call, const Record& record) {
-  if (spare != EventHandle::kNone && to_event(spare)->life == context_.last_seen_life()) {
+  if (spare != EventHandle::kNone &&
+      to_event(spare)->generation == context_.last_seen_generation()) {
     driver_.check(record(to_event(spare)->native), call);
     return spare;
   }

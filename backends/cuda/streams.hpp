@@ -34,7 +34,7 @@ class Streams final : public engine::QueueProvider {
   bool is_capturing(QueueHandle queue) override;
 
   EventHandle record(QueueHandle queue, EventHandle spare) override;
-  /// Fails, and voids the capture, if any stream of the context is capturing.
+  /// Fails, and invalidates the capture, if any stream of the context is capturing.
   EventHandle record_all(EventHandle spare) override;
   /// Before CUDA 12.5.
   bool blocks_to_record_all() override { return driver_.ctx_record_event == nullptr; }

@@ -9,7 +9,7 @@
 
 namespace streampool::custom {
 
-/// Keeps its own books, so that the program's callbacks see only calls that are right.
+/// Tracks reservations and mappings, so that the program's callbacks see only valid calls.
 class Pages final : public engine::PageProvider {
  public:
   explicit Pages(const Callbacks& callbacks) : callbacks_(callbacks) {}

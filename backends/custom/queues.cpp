@@ -38,7 +38,7 @@ void Queues::destroy_queue(QueueHandle queue) {
 }
 
 void Queues::synchronize(QueueHandle queue) {
-  STREAMPOOL_CALL_BACK(callbacks_, await_event, mark_end_of(queue).get());
+  STREAMPOOL_CALL_BACK(callbacks_, await_event, record_native(queue).get());
 }
 
 void Queues::submit(QueueHandle queue, Task task) {
@@ -65,7 +65,7 @@ void Queues::return_queue(QueueHandle queue) {
     engine::assume_held(mutex_);
     has_lost_work_ = true;
   });
-  draining_.push_back(mark_end_of(queue));
+  draining_.push_back(record_native(queue));
   leaving.dismiss();
   for (auto next = draining_.begin(); next != draining_.end();) {
     next = has_finished(*next) ? draining_.erase(next) : next + 1;
@@ -82,15 +82,15 @@ std::optional<std::uint64_t> Queues::identify(QueueHandle queue) {
   return found->second.id;
 }
 
-Queues::Marks& Queues::marks_of(EventHandle event) { return *std::bit_cast<Marks*>(event); }
+Queues::Parts& Queues::parts_of(EventHandle event) { return *std::bit_cast<Parts*>(event); }
 
-EventHandle Queues::to_event(Marks marks, EventHandle spare) {
-  if (spare == EventHandle::kNone) return std::bit_cast<EventHandle>(new Marks(std::move(marks)));
-  marks_of(spare) = std::move(marks);
+EventHandle Queues::to_event(Parts parts, EventHandle spare) {
+  if (spare == EventHandle::kNone) return std::bit_cast<EventHandle>(new Parts(std::move(parts)));
+  parts_of(spare) = std::move(parts);
   return spare;
 }
 
-Queues::Mark Queues::mark_end_of(QueueHandle queue) {
+Queues::NativeEvent Queues::record_native(QueueHandle queue) {
   void* native = nullptr;
   STREAMPOOL_CALL_BACK(callbacks_, record_event, to_native(queue), &native);
   return {native, [&callbacks = callbacks_](void* event) {
@@ -99,55 +99,56 @@ Queues::Mark Queues::mark_end_of(QueueHandle queue) {
           }};
 }
 
-bool Queues::has_finished(const Mark& mark) {
-  if (mark.use_count() == 0) return false;
+bool Queues::has_finished(const NativeEvent& part) {
+  if (part.use_count() == 0) return false;
   int is_finished = 0;
-  STREAMPOOL_CALL_BACK(callbacks_, query_event, mark.get(), &is_finished);
+  STREAMPOOL_CALL_BACK(callbacks_, query_event, part.get(), &is_finished);
   return is_finished != 0;
 }
 
-void* Queues::to_await(const Mark& mark) const {
-  if (mark.use_count() == 0) {
+void* Queues::to_await(const NativeEvent& part) const {
+  if (part.use_count() == 0) {
     callbacks_.fail("record_event", "nothing tells when a dropped queue's work is done");
   }
-  return mark.get();
+  return part.get();
 }
 
 EventHandle Queues::record(QueueHandle queue, EventHandle spare) {
-  return to_event({mark_end_of(queue)}, spare);
+  return to_event({record_native(queue)}, spare);
 }
 
 EventHandle Queues::record_all(EventHandle spare) {
   const LockGuard lock(mutex_);
-  Marks marks = draining_;
+  Parts parts = draining_;
   // To throw here would keep the pools from serving the other queues.
-  if (has_lost_work_) marks.emplace_back();
-  for (const auto& [queue, use] : live_) marks.push_back(mark_end_of(queue));
-  return to_event(std::move(marks), spare);
+  if (has_lost_work_) parts.emplace_back();
+  for (const auto& [queue, use] : live_) parts.push_back(record_native(queue));
+  return to_event(std::move(parts), spare);
 }
 
-void Queues::destroy_event(EventHandle event) noexcept { delete std::bit_cast<Marks*>(event); }
+void Queues::destroy_event(EventHandle event) noexcept { delete std::bit_cast<Parts*>(event); }
 
 bool Queues::is_finished(EventHandle event) {
-  return std::ranges::all_of(marks_of(event), [&](const Mark& mark) { return has_finished(mark); });
+  return std::ranges::all_of(parts_of(event),
+                             [&](const NativeEvent& part) { return has_finished(part); });
 }
 
 void Queues::await(EventHandle event) {
   // A copy, in case one of the tasks that we wait for destroys the event.
-  for (const Mark& mark : Marks(marks_of(event))) {
-    STREAMPOOL_CALL_BACK(callbacks_, await_event, to_await(mark));
+  for (const NativeEvent& part : Parts(parts_of(event))) {
+    STREAMPOOL_CALL_BACK(callbacks_, await_event, to_await(part));
   }
 }
 
-void* Queues::native_event(EventHandle event) { return marks_of(event).front().get(); }
+void* Queues::native_event(EventHandle event) { return parts_of(event).front().get(); }
 
 EventHandle Queues::borrow_event(void* native) {
-  return to_event({Mark(native, [](void*) {})}, EventHandle::kNone);
+  return to_event({NativeEvent(native, [](void*) {})}, EventHandle::kNone);
 }
 
 void Queues::wait(QueueHandle queue, EventHandle event) {
-  for (const Mark& mark : marks_of(event)) {
-    STREAMPOOL_CALL_BACK(callbacks_, wait_event, to_native(queue), to_await(mark));
+  for (const NativeEvent& part : parts_of(event)) {
+    STREAMPOOL_CALL_BACK(callbacks_, wait_event, to_native(queue), to_await(part));
   }
 }
 

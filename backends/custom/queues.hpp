@@ -43,27 +43,27 @@ class Queues final : public engine::QueueProvider {
   void pause(std::chrono::nanoseconds duration) override;
 
  private:
-  /// One of the program's events. An empty one stands for work whose end nothing tells.
-  using Mark = std::shared_ptr<void>;
-  using Marks = std::vector<Mark>;
+  /// One of the program's events. An empty one stands for work whose event could not be recorded.
+  using NativeEvent = std::shared_ptr<void>;
+  using Parts = std::vector<NativeEvent>;
 
   struct Use {
     std::uint64_t id = 0;
     std::size_t count = 0;
   };
 
-  static Marks& marks_of(EventHandle event);
-  static EventHandle to_event(Marks marks, EventHandle spare);
-  Mark mark_end_of(QueueHandle queue);
-  bool has_finished(const Mark& mark);
-  [[nodiscard]] void* to_await(const Mark& mark) const;
+  static Parts& parts_of(EventHandle event);
+  static EventHandle to_event(Parts parts, EventHandle spare);
+  NativeEvent record_native(QueueHandle queue);
+  bool has_finished(const NativeEvent& part);
+  [[nodiscard]] void* to_await(const NativeEvent& part) const;
 
   const Callbacks& callbacks_;
   Mutex mutex_;
   std::unordered_map<QueueHandle, Use> live_ SP_GUARDED_BY(mutex_);
-  /// The ends of queues that have been destroyed or returned.
-  Marks draining_ SP_GUARDED_BY(mutex_);
-  /// Such an end could not be marked, so no event can cover the whole device.
+  /// The last events of queues that have been destroyed or returned.
+  Parts draining_ SP_GUARDED_BY(mutex_);
+  /// Such an event could not be recorded, so no event can cover the whole device.
   bool has_lost_work_ SP_GUARDED_BY(mutex_) = false;
 };
 

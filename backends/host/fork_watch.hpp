@@ -2,7 +2,7 @@
 
 namespace streampool::host {
 
-/// While it lasts, its watcher hears of each fork(), on the thread that forks.
+/// While it lasts, its watcher is called at each fork(), on the thread that forks.
 class ForkWatch {
  public:
   class Watcher {

@@ -11,7 +11,7 @@ namespace streampool::host {
 std::size_t system_page_size();
 
 /// Anonymous memory, or with PROT_NONE addresses alone. Empty when refused. `size` is a multiple of
-/// the page size, `alignment` is a power of two, and `hint` is a wish for the address, or 0.
+/// the page size, `alignment` is a power of two, and `hint` is the preferred address, or 0.
 std::optional<Address> map_anonymous(std::size_t size, std::size_t alignment, int protection,
                                      Address hint);
 void unmap_addresses(Extent extent);

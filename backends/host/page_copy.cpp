@@ -14,7 +14,7 @@
 namespace streampool::host {
 namespace {
 
-/// Windows show pages a second time.
+/// A page may be mapped at several addresses.
 std::vector<MappedPart> without_repeats(std::vector<MappedPart> parts) {
   std::ranges::sort(parts, {}, &MappedPart::position);
   std::vector<MappedPart> distinct;
@@ -35,15 +35,15 @@ bool copy_part(const MappedPart& part, const engine::UniqueFd& file) {
   const std::size_t size = part.addresses.size;
   void* const view = mremap(to_pointer(part.addresses.address), 0, size, MREMAP_MAYMOVE);
   if (view == MAP_FAILED) return false;
-  bool is_going_well = mprotect(view, size, PROT_READ) == 0;
-  for (std::size_t done = 0; is_going_well && done < size;) {
+  bool is_ok = mprotect(view, size, PROT_READ) == 0;
+  for (std::size_t done = 0; is_ok && done < size;) {
     const ssize_t written = pwrite(file.number(), static_cast<std::byte*>(view) + done, size - done,
                                    part.position + static_cast<off_t>(done));
-    is_going_well = written > 0 || errno == EINTR;
+    is_ok = written > 0 || errno == EINTR;
     if (written > 0) done += static_cast<std::size_t>(written);
   }
   munmap(view, size);
-  return is_going_well;
+  return is_ok;
 }
 
 }  // namespace

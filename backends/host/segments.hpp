@@ -9,7 +9,7 @@
 
 namespace streampool::host {
 
-/// Plain memory of every kind: from a jemalloc arena, or where jemalloc cannot be had from mmap,
+/// Segments of every kind: from a jemalloc arena, or where jemalloc cannot be had from mmap,
 /// and below 2 MiB from malloc. A segment takes physical memory only as it is touched.
 class Segments final : public engine::MemoryProvider {
  public:

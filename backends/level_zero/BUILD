@@ -34,8 +34,8 @@ _PARTS = [
     "page_probe",
     "pages",
     "queues",
-    "relay",
     "residency",
+    "staged_copy",
     "task_thread",
 ]
 

@@ -49,7 +49,7 @@ ze_memory_advice_t to_native(const Driver& driver, Advice advice, bool holds) {
 
 }  // namespace
 
-End Commands::end_at(Address address) {
+Endpoint Commands::endpoint_at(Address address) {
   const Device* owner = context_.residency().owner_out_of_reach(device_, address);
   if (owner == nullptr) owner = context_.mappings().owner_out_of_reach(device_, address);
   return {address, owner != nullptr ? *owner : device_};
@@ -57,12 +57,12 @@ End Commands::end_at(Address address) {
 
 void Commands::copy(QueueHandle queue, Address to, Address from, std::size_t size) {
   const std::shared_ptr<List> list = queues_.list_of(queue);
-  const End target = end_at(to);
-  const End source = end_at(from);
+  const Endpoint target = endpoint_at(to);
+  const Endpoint source = endpoint_at(from);
   if (&target.device == &device_ && &source.device == &device_) {
     list->copy(to, from, size);
   } else {
-    relay_through_host(context_, *list, target, source, size);
+    copy_through_host(context_, *list, target, source, size);
   }
 }
 

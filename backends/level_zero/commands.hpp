@@ -4,7 +4,7 @@
 #include <span>
 
 #include "backends/level_zero/queues.hpp"
-#include "backends/level_zero/relay.hpp"
+#include "backends/level_zero/staged_copy.hpp"
 #include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
@@ -21,7 +21,7 @@ class Commands final : public engine::CommandProvider {
   void advise(QueueHandle queue, Extent memory, Advice advice, bool holds) override;
 
  private:
-  End end_at(Address address);
+  Endpoint endpoint_at(Address address);
 
   Context& context_;
   Queues& queues_;

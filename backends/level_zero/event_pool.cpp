@@ -68,7 +68,7 @@ void EventPool::signal(ze_event_handle_t event) noexcept {
   const ExitDelay delay;
   if (has_exited()) return;
   const LockGuard lock(mutex_);
-  health_.insist("ending a queue's task", [&] { ze().signal_event.unless_exited(event); });
+  health_.retry("ending a queue's task", [&] { ze().signal_event.unless_exited(event); });
 }
 
 void EventPool::await(ze_event_handle_t event) {
@@ -77,13 +77,13 @@ void EventPool::await(ze_event_handle_t event) {
     const ze_result_t result = ze().await_event.attempt(event, slice);
     if (has_exited()) return;
     if (result != ZE_RESULT_NOT_READY) return health_.check(result, ze().await_event.name());
-    health_.examine();
+    health_.query_status();
   }
 }
 
 bool EventPool::poll(ze_event_handle_t event) {
   if (is_signalled(event)) return true;
-  health_.examine_if_due();
+  health_.query_status_if_due();
   return false;
 }
 

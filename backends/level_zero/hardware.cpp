@@ -1,7 +1,6 @@
 #include "backends/level_zero/hardware.hpp"
 
 #include <memory>
-#include <vector>
 
 namespace streampool::level_zero {
 namespace {

@@ -8,7 +8,7 @@ namespace streampool::level_zero {
 namespace {
 
 /// A device's status takes a system call for each of its engines.
-constexpr auto kExaminationPeriod = std::chrono::milliseconds(100);
+constexpr auto kQueryPeriod = std::chrono::milliseconds(100);
 constexpr int kTries = 4;
 constexpr auto kPauseBetweenTries = std::chrono::milliseconds(1);
 
@@ -32,24 +32,24 @@ void Health::check(ze_result_t result, const char* call) {
   level_zero::fail(result, call);
 }
 
-void Health::examine() {
+void Health::query_status() {
   check();
-  const auto heed = [&](const auto& get_status, auto handle) {
+  const auto query = [&](const auto& get_status, auto handle) {
     const ze_result_t status = get_status.attempt(handle);
     if (means_loss(status)) check(status, get_status.name());
   };
-  heed(ze().get_context_status, context_);
+  query(ze().get_context_status, context_);
   LockGuard lock(mutex_);
   const std::set<ze_device_handle_t> devices = devices_;
   lock.unlock();
-  for (ze_device_handle_t device : devices) heed(ze().get_device_status, device);
+  for (ze_device_handle_t device : devices) query(ze().get_device_status, device);
 }
 
-void Health::examine_if_due() {
+void Health::query_status_if_due() {
   const Clock::time_point now = Clock::now();
-  if (now < next_examination_.load(std::memory_order_relaxed)) return check();
-  next_examination_.store(now + kExaminationPeriod, std::memory_order_relaxed);
-  examine();
+  if (now < next_query_.load(std::memory_order_relaxed)) return check();
+  next_query_.store(now + kQueryPeriod, std::memory_order_relaxed);
+  query_status();
 }
 
 void Health::fail(const char* cause) noexcept {

@@ -13,7 +13,7 @@
 namespace streampool::level_zero {
 
 /// Whether a context's work can still finish. Any list may wait for any other, so the loss of one
-/// device ends them all. That is for good: a device that is reset does not get its work back.
+/// device ends them all. That is permanent: a device that is reset does not get its work back.
 class Health {
  public:
   explicit Health(ze_context_handle_t context) : context_(context) {}
@@ -25,23 +25,23 @@ class Health {
   /// Throws the first failure, if there was one.
   void check() const;
   /// Asks the driver first. Intel's does not report a loss in a query of an event.
-  void examine();
+  void query_status();
   /// For loops that poll: it asks only now and then.
-  void examine_if_due();
+  void query_status_if_due();
   /// Throws unless the call succeeded, and remembers a loss.
   void check(ze_result_t result, const char* call);
 
-  /// For a step that work depends on, and whose failure no caller can hear of. It is tried a few
+  /// For a step that work depends on, and whose failure cannot be reported. It is tried a few
   /// times. If it never succeeds, the result is false and the context has failed.
-  template <typename Step>
-  bool insist(const char* doing, Step step) noexcept {
+  template <typename Action>
+  bool retry(const char* doing, Action action) noexcept {
     for (int tries = 1;; ++tries) {
-      const bool is_news = tries == 1 && !has_failed_;
+      const bool should_log = tries == 1 && !has_failed_;
       try {
-        step();
+        action();
         return true;
       } catch (const std::exception& failure) {
-        if (is_news) engine::log_failure(doing, failure);
+        if (should_log) engine::log_failure(doing, failure);
         if (!may_try_again(failure, tries)) return false;
       }
     }
@@ -60,7 +60,7 @@ class Health {
   ze_context_handle_t context_;
   Mutex mutex_;
   std::set<ze_device_handle_t> devices_ SP_GUARDED_BY(mutex_);
-  std::atomic<Clock::time_point> next_examination_{};
+  std::atomic<Clock::time_point> next_query_{};
   /// Written once, before `has_failed_`, and with no allocation that could fail.
   std::array<char, 256> cause_{};
   std::atomic<bool> has_failed_ = false;

@@ -34,8 +34,8 @@ class Ledger {
   std::size_t charged_to_parts_ SP_GUARDED_BY(all_ledgers_) = 0;
 };
 
-/// One context's part of the ledgers. What is never given back, as after a lost device, goes with
-/// the context, and so stops counting then.
+/// What one context has charged to the ledgers. Memory that is never freed, as after a lost device,
+/// is refunded when the context is destroyed.
 class Charges {
  public:
   Charges() = default;

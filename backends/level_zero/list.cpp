@@ -66,10 +66,10 @@ bool List::finish() noexcept {
   if (health.has_failed() && is_lost(device_.handle)) return true;
   const auto await_end = [&] {
     const LockGuard lock(mutex_);
-    if (is_owned_ && has_unmarked_work_) last_mark();
-    if (!backlog_->steps.empty()) events_.await(backlog_->steps.back().signal.get());
+    if (is_owned_ && has_unrecorded_work_) record_last();
+    if (!backlog_->barriers.empty()) events_.await(backlog_->barriers.back().signal.get());
   };
-  return health.insist("closing a queue", await_end) || is_lost(device_.handle);
+  return health.retry("closing a queue", await_end) || is_lost(device_.handle);
 }
 
 bool List::is_capturing() {
@@ -82,75 +82,76 @@ void List::check_can_append() {
   events_.health().check();
 }
 
-void List::fence() {
+void List::keep_in_order() {
   if (!is_in_order_) ze().append_barrier(handle_, nullptr, 0, nullptr);
 }
 
 // A barrier holds back all later commands. Unless it waits for an event, it also follows all
-// earlier ones. So steps finish in order.
-Event List::append_step(Event awaited, std::shared_ptr<const void> argument) {
-  drop_finished_steps();
+// earlier ones. So barriers finish in order.
+Event List::append_barrier(Event awaited, std::shared_ptr<const void> argument) {
+  drop_finished_barriers();
   ze_event_handle_t waits = awaited.get();
   const bool has_wait = waits != nullptr;
-  std::deque<Step>& steps = backlog_->steps;
-  Step& step = steps.emplace_back(Step{events_.take(), std::move(awaited)});
-  ScopeGuard adding([&] { steps.pop_back(); });
-  if (argument) step.arguments.push_back(std::move(argument));
-  ze().append_barrier.unless_exited(handle_, step.signal.get(), has_wait ? 1 : 0,
+  std::deque<Barrier>& barriers = backlog_->barriers;
+  Barrier& barrier = barriers.emplace_back(Barrier{events_.take(), std::move(awaited)});
+  ScopeGuard adding([&] { barriers.pop_back(); });
+  if (argument) barrier.arguments.push_back(std::move(argument));
+  ze().append_barrier.unless_exited(handle_, barrier.signal.get(), has_wait ? 1 : 0,
                                     has_wait ? &waits : nullptr);
   adding.dismiss();
   if (!has_wait) {
-    step.arguments.swap(backlog_->loose);
-    has_unmarked_work_ = false;
+    barrier.arguments.swap(backlog_->trailing_arguments);
+    has_unrecorded_work_ = false;
   }
-  return step.signal;
+  return barrier.signal;
 }
 
-void List::drop_finished_steps() {
-  std::deque<Step>& steps = backlog_->steps;
-  while (!steps.empty() && is_signalled(steps.front().signal.get())) steps.pop_front();
+void List::drop_finished_barriers() {
+  std::deque<Barrier>& barriers = backlog_->barriers;
+  while (!barriers.empty() && is_signalled(barriers.front().signal.get())) barriers.pop_front();
 }
 
 void List::enqueue(const std::function<void()>& append, std::shared_ptr<const void> argument) {
   const LockGuard lock(mutex_);
   check_can_append();
-  fence();
+  keep_in_order();
   const bool has_argument = argument != nullptr;
-  if (has_argument) backlog_->loose.push_back(std::move(argument));
-  has_unmarked_work_ = true;
+  if (has_argument) backlog_->trailing_arguments.push_back(std::move(argument));
+  has_unrecorded_work_ = true;
   // `append` may throw after it has appended something.
-  ScopeGuard appending([&] { fence(); });
+  ScopeGuard appending([&] { keep_in_order(); });
   append();
   appending.dismiss();
   // To throw now would tell the caller that the commands will not run.
-  bool is_fenced = false;
+  bool is_ordered = false;
   if (has_argument) {
     engine::logging_failure("marking a queue's commands", [&] {
       engine::assume_held(mutex_);
-      append_step(nullptr, nullptr);
-      is_fenced = true;
+      append_barrier(nullptr, nullptr);
+      is_ordered = true;
     });
   }
-  if (!is_fenced) events_.health().insist("ordering a queue's commands", [&] { fence(); });
+  if (!is_ordered) events_.health().retry("ordering a queue's commands", [&] { keep_in_order(); });
 }
 
-Event List::mark() {
+Event List::record() {
   const LockGuard lock(mutex_);
   check_can_append();
-  return append_step(nullptr, nullptr);
+  return append_barrier(nullptr, nullptr);
 }
 
-Event List::last_mark() {
+Event List::record_last() {
   const LockGuard lock(mutex_);
-  if (is_capturing()) return backlog_->steps.empty() ? nullptr : backlog_->steps.back().signal;
-  has_unmarked_work_ = true;  // The owner's own, should this fail.
-  return append_step(nullptr, nullptr);
+  if (is_capturing())
+    return backlog_->barriers.empty() ? nullptr : backlog_->barriers.back().signal;
+  has_unrecorded_work_ = true;  // In case this fails: the owner may have appended work.
+  return append_barrier(nullptr, nullptr);
 }
 
 void List::wait(Event event, std::shared_ptr<const void> argument) {
   const LockGuard lock(mutex_);
   check_can_append();
-  append_step(std::move(event), std::move(argument));
+  append_barrier(std::move(event), std::move(argument));
 }
 
 void List::copy(Address to, Address from, std::size_t size, std::shared_ptr<const void> argument) {
@@ -165,19 +166,19 @@ void List::submit(std::function<void()> task) {
   const LockGuard lock(mutex_);
   check_can_append();
   if (!tasks_) tasks_.emplace(events_);
-  const Event ready = append_step(nullptr, nullptr);
+  const Event ready = append_barrier(nullptr, nullptr);
   const Event done = events_.take();
-  append_step(done, ready);
+  append_barrier(done, ready);
   ScopeGuard stalling([&] { events_.signal(done.get()); });
   tasks_->submit({.ready = ready.get(), .run = std::move(task), .done = done.get()});
   stalling.dismiss();
 }
 
 void List::synchronize() {
-  const Event end = mark();
+  const Event end = record();
   events_.await(end.get());
   const LockGuard lock(mutex_);
-  drop_finished_steps();
+  drop_finished_barriers();
 }
 
 }  // namespace streampool::level_zero

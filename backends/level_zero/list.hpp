@@ -25,8 +25,7 @@ class List {
   List(EventPool& events, const Device& device, ze_command_list_handle_t borrowed);
   List(const List&) = delete;
   List& operator=(const List&) = delete;
-  /// Blocks like `finish`. If work may still run after that, the list and what it uses stay for
-  /// good.
+  /// Blocks like `finish`. If work may still run then, the list and what it uses are leaked.
   ~List();
 
   /// A number that no list has had.
@@ -43,9 +42,9 @@ class List {
   /// read `argument` until they have run.
   void enqueue(const std::function<void()>& append, std::shared_ptr<const void> argument = nullptr);
   /// Signalled after all that the list holds now.
-  Event mark();
-  /// Like `mark`. In a capture it appends nothing and gives the newest event, if there is one.
-  Event last_mark();
+  Event record();
+  /// Like `record`. In a capture it appends nothing and gives the newest event, if there is one.
+  Event record_last();
   /// Keeps `argument` until the wait is over.
   void wait(Event event, std::shared_ptr<const void> argument = nullptr);
   void copy(Address to, Address from, std::size_t size,
@@ -60,7 +59,7 @@ class List {
   using Arguments = std::vector<std::shared_ptr<const void>>;
 
   /// A barrier, with what must last until it has run.
-  struct Step {
+  struct Barrier {
     Event signal;
     Event awaited;
     Arguments arguments;
@@ -68,17 +67,17 @@ class List {
 
   /// What the work that may not have run yet uses.
   struct Backlog {
-    std::deque<Step> steps;
-    /// Of commands that no step follows yet.
-    Arguments loose;
+    std::deque<Barrier> barriers;
+    /// Of commands that no barrier follows yet.
+    Arguments trailing_arguments;
     Backlog* next_abandoned = nullptr;
   };
 
   /// Throws if what is appended would go into a graph, or never run.
   void check_can_append() SP_REQUIRES(mutex_);
-  void fence();
-  Event append_step(Event awaited, std::shared_ptr<const void> argument) SP_REQUIRES(mutex_);
-  void drop_finished_steps() SP_REQUIRES(mutex_);
+  void keep_in_order();
+  Event append_barrier(Event awaited, std::shared_ptr<const void> argument) SP_REQUIRES(mutex_);
+  void drop_finished_barriers() SP_REQUIRES(mutex_);
 
   EventPool& events_;
   const Device& device_;
@@ -89,8 +88,8 @@ class List {
 
   RecursiveMutex mutex_;
   std::unique_ptr<Backlog> backlog_ SP_GUARDED_BY(mutex_) = std::make_unique<Backlog>();
-  /// Whether the last step may finish before some of the work.
-  bool has_unmarked_work_ SP_GUARDED_BY(mutex_) = false;
+  /// Whether the last barrier may finish before some of the work.
+  bool has_unrecorded_work_ SP_GUARDED_BY(mutex_) = false;
   std::optional<TaskThread> tasks_ SP_GUARDED_BY(mutex_);
 };
 

@@ -58,9 +58,9 @@ void* Memory::ask_driver(std::size_t size) {
   return call(ze().allocate_shared, &on_device, &on_host, size, kAlignment, device_.handle);
 }
 
-bool Memory::register_block(Extent block) {
-  if (kind_ == MemoryKind::kDevice) return context_.residency().add_block(device_, block);
-  if (!engine::is_host(kind_)) context_.residency().add_shared_block(device_, block);
+bool Memory::register_segment(Extent segment) {
+  if (kind_ == MemoryKind::kDevice) return context_.residency().add_segment(device_, segment);
+  if (!engine::is_host(kind_)) context_.residency().add_shared_segment(device_, segment);
   return true;
 }
 
@@ -71,7 +71,7 @@ std::optional<Address> Memory::allocate(std::size_t size) {
   if (memory == nullptr) return std::nullopt;
   ScopeGuard allocating([&] { ze().free(context_.handle(), memory); });
   const auto address = reinterpret_cast<Address>(memory);
-  if (!register_block({address, size})) return std::nullopt;
+  if (!register_segment({address, size})) return std::nullopt;
   allocating.dismiss();
   charging.dismiss();
   return address;
@@ -79,8 +79,8 @@ std::optional<Address> Memory::allocate(std::size_t size) {
 
 void Memory::deallocate(Extent memory) {
   // First, since the address may be another thread's as soon as it is free.
-  if (!engine::is_host(kind_)) context_.residency().remove_block(device_, memory.address);
-  ScopeGuard removing([&] { register_block(memory); });
+  if (!engine::is_host(kind_)) context_.residency().remove_segment(device_, memory.address);
+  ScopeGuard removing([&] { register_segment(memory); });
   ze().free.unless_exited(context_.handle(), to_pointer(memory.address));
   removing.dismiss();
   context_.charges().refund(ledger_, memory.size);

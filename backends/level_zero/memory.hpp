@@ -9,7 +9,7 @@
 
 namespace streampool::level_zero {
 
-/// Plain memory of one kind, from zeMemAllocDevice, zeMemAllocHost or zeMemAllocShared.
+/// Segments of one kind, from zeMemAllocDevice, zeMemAllocHost or zeMemAllocShared.
 class Memory final : public engine::MemoryProvider {
  public:
   Memory(Context& context, const Device& device, MemoryKind kind);
@@ -23,7 +23,7 @@ class Memory final : public engine::MemoryProvider {
   /// Null when memory has run out.
   void* ask_driver(std::size_t size);
   /// False when a device has no room to keep it resident.
-  bool register_block(Extent block);
+  bool register_segment(Extent segment);
 
   Context& context_;
   const Device& device_;

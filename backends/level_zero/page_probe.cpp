@@ -16,10 +16,10 @@ constexpr Word kSecondHalf = ~kFirstHalf;
 constexpr ze_memory_access_attribute_t kAccess = ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE;
 
 /// Experiments on one physical object of two halves, in addresses with room for it twice.
-class Trial {
+class MappingProbe {
  public:
-  Trial(Context& context, const Device& device, ze_physical_mem_handle_t physical, Address base,
-        std::size_t half)
+  MappingProbe(Context& context, const Device& device, ze_physical_mem_handle_t physical,
+               Address base, std::size_t half)
       : context_(context.handle()),
         device_(device),
         physical_(physical),
@@ -37,7 +37,7 @@ class Trial {
       write(base_ + half_, kSecondHalf);
       found.maps_twice = maps_again();
     }
-    if (is_stuck_) return is_confused_ ? std::optional(found) : std::nullopt;
+    if (is_stuck_) return is_driver_corrupt_ ? std::optional(found) : std::nullopt;
     found.maps_parts = maps_second_half();
     return lacked_room_ ? std::nullopt : std::optional(found);
   }
@@ -52,8 +52,8 @@ class Trial {
     if (!map_if_able(again, 2 * half_, 0)) return false;
     const ScopeGuard mapping([&] { unmap(again, 2 * half_); });
     // A driver that keeps one address for each physical object has now moved it.
-    is_confused_ = range_at(base_) != before;
-    return !is_confused_ && read(again) == kFirstHalf && read(base_) == kFirstHalf;
+    is_driver_corrupt_ = range_at(base_) != before;
+    return !is_driver_corrupt_ && read(again) == kFirstHalf && read(base_) == kFirstHalf;
   }
 
   bool maps_second_half() {
@@ -90,7 +90,7 @@ class Trial {
 
   void unmap(Address address, std::size_t size) {
     // After a failure the list may still be busy.
-    if (is_confused_ || !list_.finish() ||
+    if (is_driver_corrupt_ || !list_.finish() ||
         !ze().unmap.release(context_, to_pointer(address), size)) {
       is_stuck_ = true;
     }
@@ -124,7 +124,7 @@ class Trial {
   std::size_t half_;
   List list_;
   /// The driver lost track of a mapping. To undo anything then may crash it.
-  bool is_confused_ = false;
+  bool is_driver_corrupt_ = false;
   bool is_stuck_ = false;
   bool lacked_room_ = false;
 };
@@ -146,14 +146,14 @@ std::optional<MappingAbilities> probe_mapping(Context& context, const Device& de
   if (!ze().create_physical.if_room(handle, device.handle, &wanted, &physical)) return std::nullopt;
   ScopeGuard creating([&] { ze().destroy_physical(handle, physical); });
 
-  Trial trial(context, device, physical, *base, half);
+  MappingProbe probe(context, device, physical, *base, half);
   const ScopeGuard trying([&] {
-    if (!trial.is_stuck()) return;
+    if (!probe.is_stuck()) return;
     creating.dismiss();
     reserving.dismiss();
     charging.dismiss();
   });
-  return trial.run();
+  return probe.run();
 }
 
 }  // namespace streampool::level_zero

@@ -121,11 +121,11 @@ std::optional<PageHandle> Pages::create(std::size_t size) {
 }
 
 void Pages::destroy(PageHandle page) {
-  Page& doomed = to_page(page);
-  for (; !doomed.pieces.empty(); doomed.pieces.pop_back()) {
-    ze().destroy_physical.unless_exited(context_.handle(), doomed.pieces.back().physical);
+  Page& record = to_page(page);
+  for (; !record.pieces.empty(); record.pieces.pop_back()) {
+    ze().destroy_physical.unless_exited(context_.handle(), record.pieces.back().physical);
   }
-  context_.charges().refund(doomed.owner.ledger, doomed.size);
+  context_.charges().refund(record.owner.ledger, record.size);
   context_.pages().remove(page);
 }
 

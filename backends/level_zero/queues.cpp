@@ -13,17 +13,17 @@ namespace streampool::level_zero {
 namespace {
 
 /// What an EventHandle points to: one event for each list that it covers.
-using Mark = std::vector<Event>;
+using Parts = std::vector<Event>;
 
 ze_command_list_handle_t to_list(QueueHandle queue) {
   return std::bit_cast<ze_command_list_handle_t>(queue);
 }
 
-Mark* to_mark(EventHandle event) { return std::bit_cast<Mark*>(event); }
+Parts* parts_of(EventHandle event) { return std::bit_cast<Parts*>(event); }
 
-EventHandle to_handle(Mark mark, EventHandle spare) {
-  if (spare == EventHandle::kNone) return std::bit_cast<EventHandle>(new Mark(std::move(mark)));
-  *to_mark(spare) = std::move(mark);
+EventHandle to_handle(Parts parts, EventHandle spare) {
+  if (spare == EventHandle::kNone) return std::bit_cast<EventHandle>(new Parts(std::move(parts)));
+  *parts_of(spare) = std::move(parts);
   return spare;
 }
 
@@ -50,19 +50,19 @@ void Queues::drain() {
   LockGuard lock(retiring_);
   if (retired_.empty()) return;
   // In this order, since the lists need their context to the end.
-  struct Rest {
+  struct Draining {
     std::shared_ptr<Context> context;
     std::vector<Retired> retired;
   };
-  auto finish = [rest = Rest{context_, std::move(retired_)}]() mutable noexcept {
+  auto finish = [draining = Draining{context_, std::move(retired_)}]() mutable noexcept {
     const ExitDelay delay;
-    rest.context->health().insist("closing a device", [&] {
-      for (const Retired& entry : rest.retired) {
-        if (entry.end && *entry.end) rest.context->events().await(entry.end->get());
+    draining.context->health().retry("closing a device", [&] {
+      for (const Retired& entry : draining.retired) {
+        if (entry.end && *entry.end) draining.context->events().await(entry.end->get());
       }
     });
-    rest.retired.clear();
-    rest.context.reset();
+    draining.retired.clear();
+    draining.context.reset();
   };
   lock.unlock();
   // A task that drops the last reference to its device would wait for itself.
@@ -97,24 +97,24 @@ void Queues::retire(const std::shared_ptr<List>& list) {
   // Whatever fails, the handle is not to be used again.
   context_->lists().end_use(this, *list);
   std::optional<Event>& end = retired_.emplace_back(Retired{list}).end;
-  // Our own list can be marked later, but this is the last chance with a borrowed one.
+  // Our own list can record its last event later, but this is the last chance with a borrowed one.
   if (!list->is_owned()) {
-    context_->health().insist("returning a queue", [&] { end = list->last_mark(); });
+    context_->health().retry("returning a queue", [&] { end = list->record_last(); });
   }
   drop_idle_retired();
 }
 
-void Queues::mark_retired() {
+void Queues::record_retired() {
   for (Retired& entry : retired_) {
     if (entry.end) continue;
     if (!entry.list->is_owned()) context_->health().check();
-    entry.end = entry.list->last_mark();
+    entry.end = entry.list->record_last();
   }
 }
 
 void Queues::drop_idle_retired() {
   const LockGuard lock(retiring_);
-  mark_retired();
+  record_retired();
   // Partitioning only swaps, so a query that throws loses nothing.
   const auto idle = std::ranges::partition(retired_, [](const Retired& entry) {
     return *entry.end != nullptr && !is_signalled(entry.end->get());
@@ -163,34 +163,34 @@ std::optional<std::uint64_t> Queues::identify(QueueHandle queue) {
 
 // The spare's own events are let go, not reused: their lists know when that is safe.
 EventHandle Queues::record(QueueHandle queue, EventHandle spare) {
-  return to_handle({list_of(queue)->mark()}, spare);
+  return to_handle({list_of(queue)->record()}, spare);
 }
 
 EventHandle Queues::record_all(EventHandle spare) {
-  Mark mark;
+  Parts parts;
   const LockGuard lock(retiring_);
   drop_idle_retired();
-  for (const Retired& entry : retired_) mark.push_back(*entry.end);
+  for (const Retired& entry : retired_) parts.push_back(*entry.end);
   for (const std::shared_ptr<List>& list : context_->lists().used_by(this)) {
-    mark.push_back(list->mark());
+    parts.push_back(list->record());
   }
-  return to_handle(std::move(mark), spare);
+  return to_handle(std::move(parts), spare);
 }
 
-void Queues::destroy_event(EventHandle event) noexcept { delete to_mark(event); }
+void Queues::destroy_event(EventHandle event) noexcept { delete parts_of(event); }
 
 bool Queues::is_finished(EventHandle event) {
   return std::ranges::all_of(
-      *to_mark(event), [&](const Event& part) { return context_->events().poll(part.get()); });
+      *parts_of(event), [&](const Event& part) { return context_->events().poll(part.get()); });
 }
 
 void Queues::await(EventHandle event) {
-  for (const Event& part : *to_mark(event)) context_->events().await(part.get());
+  for (const Event& part : *parts_of(event)) context_->events().await(part.get());
 }
 
 void* Queues::native_event(EventHandle event) {
-  const Mark& mark = *to_mark(event);
-  return mark.size() == 1 ? mark.front().get() : nullptr;
+  const Parts& parts = *parts_of(event);
+  return parts.size() == 1 ? parts.front().get() : nullptr;
 }
 
 EventHandle Queues::borrow_event(void* native) {
@@ -203,7 +203,7 @@ EventHandle Queues::borrow_event(void* native) {
 
 void Queues::wait(QueueHandle queue, EventHandle event) {
   const std::shared_ptr<List> list = list_of(queue);
-  for (const Event& part : *to_mark(event)) list->wait(part);
+  for (const Event& part : *parts_of(event)) list->wait(part);
 }
 
 void Queues::pause(std::chrono::nanoseconds duration) { std::this_thread::sleep_for(duration); }

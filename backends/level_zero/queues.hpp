@@ -57,7 +57,7 @@ class Queues final : public engine::QueueProvider {
   };
 
   void retire(const std::shared_ptr<List>& list);
-  void mark_retired() SP_REQUIRES(retiring_);
+  void record_retired() SP_REQUIRES(retiring_);
   void drop_idle_retired();
   void drain();
 
@@ -65,8 +65,8 @@ class Queues final : public engine::QueueProvider {
   const Device& device_;
   const std::optional<std::uint32_t> engine_;
 
-  /// Held while lists are retired, and while `record_all` marks them: an owner may destroy a list
-  /// once it has been returned.
+  /// Held while lists are retired, and while `record_all` records on them: an owner may destroy a
+  /// list once it has been returned.
   RecursiveMutex retiring_;
   std::vector<Retired> retired_ SP_GUARDED_BY(retiring_);
 };

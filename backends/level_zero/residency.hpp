@@ -9,38 +9,38 @@
 
 namespace streampool::level_zero {
 
-/// Keeps a context's plain device memory resident on its owner and on the owner's peers. A kernel
+/// Keeps a context's device segments resident on its owner and on the owner's peers. A kernel
 /// that finds a pointer in memory, and not among its arguments, needs that.
 class Residency {
  public:
   explicit Residency(ze_context_handle_t context) : context_(context) {}
 
-  /// False when a device has no room. The caller then frees the block, which evicts it.
-  [[nodiscard]] bool add_block(const Device& owner, Extent block);
+  /// False when a device has no room. The caller then frees the segment, which evicts it.
+  [[nodiscard]] bool add_segment(const Device& owner, Extent segment);
   /// It is not kept resident, but other devices may be unable to reach it.
-  void add_shared_block(const Device& owner, Extent block);
-  /// Comes before the block is freed.
-  void remove_block(const Device& owner, Address block);
+  void add_shared_segment(const Device& owner, Extent segment);
+  /// Comes before the segment is freed.
+  void remove_segment(const Device& owner, Address segment);
 
   /// Calls nest, since several backends may stand for one device.
   void add_peer(const Device& owner, const Device& peer);
   /// Memory must not be evicted while the peer has work that may use it.
   void remove_peer(const Device& owner, const Device& peer, bool may_evict);
 
-  /// The owner of the block at `address`, if that is another device and `user` cannot reach it.
+  /// The owner of the segment at `address`, if that is another device and `user` cannot reach it.
   [[nodiscard]] const Device* owner_out_of_reach(const Device& user, Address address);
 
  private:
-  using Blocks = std::map<Address, std::size_t>;
-  struct Holdings {
-    Blocks blocks;
-    Blocks shared_blocks;
+  using Segments = std::map<Address, std::size_t>;
+  struct OwnerState {
+    Segments segments;
+    Segments shared_segments;
     std::map<const Device*, int> peers;
   };
 
   ze_context_handle_t context_;
   Mutex mutex_;
-  std::map<const Device*, Holdings> by_owner_ SP_GUARDED_BY(mutex_);
+  std::map<const Device*, OwnerState> by_owner_ SP_GUARDED_BY(mutex_);
 };
 
 /// Ends a peer's residency, if it can. A driver may keep one residency for all parts of a root
@@ -48,8 +48,8 @@ class Residency {
 template <typename Devices>
 void evict_from_peer(ze_context_handle_t context, const Device& owner, Devices users,
                      const Device& peer, Extent memory) noexcept {
-  const auto is_kin = [&](const Device* device) { return device->ordinal == peer.ordinal; };
-  if (is_kin(&owner) || std::ranges::any_of(users, is_kin)) return;
+  const auto shares_root = [&](const Device* device) { return device->ordinal == peer.ordinal; };
+  if (shares_root(&owner) || std::ranges::any_of(users, shares_root)) return;
   ze().evict.attempt(context, peer.handle, to_pointer(memory.address), memory.size);
 }
 

@@ -14,7 +14,7 @@ constexpr auto kExitCheckPeriod = std::chrono::milliseconds(20);
 bool await_turn(EventPool& events, ze_event_handle_t ready) {
   const ExitDelay delay;
   if (has_exited() || events.health().has_failed()) return false;
-  return events.health().insist("starting a queue's task", [&] { events.await(ready); }) &&
+  return events.health().retry("starting a queue's task", [&] { events.await(ready); }) &&
          !has_exited();
 }
 

@@ -28,8 +28,8 @@ class AddressSpace {
     Extent where;
     PageHandle page{};
     Owner owner;
-    /// Set for what `allocate` gave, whose access goes by its kind and not by `granted`.
-    std::optional<MemoryKind> plain_kind;
+    /// Set for a segment, whose access goes by its kind and not by `granted`.
+    std::optional<MemoryKind> segment_kind;
     std::map<Owner, Access> granted;
 
     [[nodiscard]] Access granted_to(Owner device) const;

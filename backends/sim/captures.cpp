@@ -24,8 +24,8 @@ Graph::~Graph() {
   for (const std::function<void()>& task : on_drop_) task();
 }
 
-void Captures::violate(Graph& graph, const char* rule) {
-  graph.is_void_ = true;
+void Captures::invalidate_and_fail(Graph& graph, const char* rule) {
+  graph.is_invalidated_ = true;
   throw Failure(Failure::Cause::kDriver, rule);
 }
 
@@ -40,24 +40,24 @@ void Captures::begin(QueueHandle queue) {
 
 void Captures::invalidate(QueueHandle queue) {
   const LockGuard lock(mutex_);
-  queues_.at(queue).graph->is_void_ = true;
+  queues_.at(queue).graph->is_invalidated_ = true;
 }
 
 std::shared_ptr<Graph> Captures::end(QueueHandle queue) {
-  std::shared_ptr<Graph> graph;  // A void one goes after the lock does.
+  std::shared_ptr<Graph> graph;  // An invalidated one is destroyed outside the lock.
   const LockGuard lock(mutex_);
   graph = queues_.at(queue).graph;
   const auto is_of_graph = [&](const auto& entry) { return entry.second.graph == graph; };
   std::erase_if(queues_, is_of_graph);
   std::erase_if(events_, is_of_graph);
   --count_;
-  return graph->is_void_ ? nullptr : graph;
+  return graph->is_invalidated_ ? nullptr : graph;
 }
 
 std::optional<engine::CapturePoint> Captures::point_of(QueueHandle queue) {
   const LockGuard lock(mutex_);
   const auto found = queues_.find(queue);
-  if (found == queues_.end() || found->second.graph->is_void_) return std::nullopt;
+  if (found == queues_.end() || found->second.graph->is_invalidated_) return std::nullopt;
   return engine::CapturePoint{found->second.graph->id_, to_handles(found->second.frontier)};
 }
 
@@ -102,7 +102,8 @@ bool Captures::wait(QueueHandle queue, EventHandle event) {
   const auto awaited = events_.find(event);
   if (waiter.graph == nullptr) waiter.graph = awaited->second.graph;
   if (awaited == events_.end() || awaited->second.graph != waiter.graph) {
-    violate(*waiter.graph, "a capturing queue waited for an event from outside its capture");
+    invalidate_and_fail(*waiter.graph,
+                        "a capturing queue waited for an event from outside its capture");
   }
   for (const Graph::Node* node : awaited->second.frontier) {
     if (std::ranges::count(waiter.frontier, node) == 0) waiter.frontier.push_back(node);
@@ -113,19 +114,20 @@ bool Captures::wait(QueueHandle queue, EventHandle event) {
 void Captures::forbid_on(QueueHandle queue) {
   if (count_ == 0) return;
   const LockGuard lock(mutex_);
-  if (queues_.contains(queue)) violate(*queues_[queue].graph, "the queue is capturing");
+  if (queues_.contains(queue)) invalidate_and_fail(*queues_[queue].graph, "the queue is capturing");
 }
 
 void Captures::forbid_on(EventHandle event) {
   if (count_ == 0) return;
   const LockGuard lock(mutex_);
-  if (events_.contains(event)) violate(*events_[event].graph, "the event is in a capture");
+  if (events_.contains(event))
+    invalidate_and_fail(*events_[event].graph, "the event is in a capture");
 }
 
 void Captures::forbid_any() {
   if (count_ == 0) return;
   const LockGuard lock(mutex_);
-  for (const auto& [queue, point] : queues_) point.graph->is_void_ = true;
+  for (const auto& [queue, point] : queues_) point.graph->is_invalidated_ = true;
   require(queues_.empty(), "a queue of the device is capturing");
 }
 

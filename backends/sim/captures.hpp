@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -34,18 +33,18 @@ class Graph {
   friend class Captures;
 
   std::uint64_t id_ = 0;
-  bool is_void_ = false;
+  bool is_invalidated_ = false;
   std::vector<std::unique_ptr<Node>> nodes_;
   std::vector<std::function<void()>> on_drop_;
 };
 
 /// One device's graph captures. As on CUDA, a queue joins one by waiting for an event that was
-/// recorded in it, and a call that a capture forbids fails and voids it.
+/// recorded in it, and a call that a capture forbids fails and invalidates it.
 class Captures final : public engine::CaptureProvider {
  public:
   void begin(QueueHandle queue);
   void invalidate(QueueHandle queue);
-  /// Null if the capture was voided.
+  /// Null if the capture was invalidated.
   std::shared_ptr<Graph> end(QueueHandle queue);
 
   std::optional<engine::CapturePoint> point_of(QueueHandle queue) override;
@@ -67,7 +66,7 @@ class Captures final : public engine::CaptureProvider {
     std::vector<const Graph::Node*> frontier;
   };
 
-  [[noreturn]] static void violate(Graph& graph, const char* rule);
+  [[noreturn]] static void invalidate_and_fail(Graph& graph, const char* rule);
 
   std::atomic<int> count_{0};
   Mutex mutex_;

@@ -30,8 +30,8 @@ void require_write_access(Memory& device, Extent memory) {
 
 void require_shared(Extent memory) {
   for (const Mapping& mapping : AddressSpace::instance().mappings_under(memory)) {
-    require(mapping.plain_kind == MemoryKind::kShared ||
-                mapping.plain_kind == MemoryKind::kReadOnlyShared,
+    require(mapping.segment_kind == MemoryKind::kShared ||
+                mapping.segment_kind == MemoryKind::kReadOnlyShared,
             "prefetch and advice take shared memory");
   }
 }

@@ -3,12 +3,12 @@
 #include <cstddef>
 #include <map>
 
+#include "backends/sim/backing_store.hpp"
 #include "backends/sim/device_id.hpp"
 #include "backends/sim/hardware.hpp"
 #include "backends/sim/imports.hpp"
 #include "backends/sim/memory.hpp"
 #include "backends/sim/scheduler.hpp"
-#include "backends/sim/store.hpp"
 #include "backends/sim/types.hpp"
 
 namespace streampool::sim {
@@ -24,7 +24,7 @@ class Family {
   Memory& memory_of(DeviceId device, const Hardware& hardware);
 
  private:
-  Store host_store_;
+  BackingStore host_store_;
   Mutex mutex_;
   std::map<DeviceId, Memory> memories_ SP_GUARDED_BY(mutex_);
   Scheduler scheduler_;

@@ -17,7 +17,7 @@ struct Hardware {
   bool has_shared_memory = true;
   bool can_import = true;
   bool can_access_peers = true;
-  /// Freeing plain memory first runs all the device's work, and throws where that would hang.
+  /// Freeing a segment first runs all the device's work, and throws where that would hang.
   bool blocks_to_deallocate = false;
   /// So does an event for the whole device, as before CUDA 12.5.
   bool blocks_to_record_all = false;

@@ -9,7 +9,7 @@
 
 namespace streampool::sim {
 
-/// The books of one family's imported ranges.
+/// One family's imported ranges.
 class Imports final : public engine::ImportProvider {
  public:
   explicit Imports(Scheduler& scheduler) : scheduler_(scheduler) {}

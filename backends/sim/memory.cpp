@@ -12,7 +12,7 @@ namespace streampool::sim {
 
 using Mapping = AddressSpace::Mapping;
 
-std::optional<Address> Memory::Plain::allocate(std::size_t size) {
+std::optional<Address> Memory::Segments::allocate(std::size_t size) {
   require(size != 0 && size % engine::kMinAlignment == 0,
           "an allocation is a multiple of 256 bytes");
   const std::optional<PageHandle> page = store().create(size);
@@ -27,9 +27,9 @@ std::optional<Address> Memory::Plain::allocate(std::size_t size) {
   return start;
 }
 
-void Memory::Plain::deallocate(Extent memory) {
+void Memory::Segments::deallocate(Extent memory) {
   const Mapping mapping = memory_.space_.mappings_under({memory.address, 1}).front();
-  require(mapping.plain_kind == kind_, "memory is freed as the kind that it was allocated as");
+  require(mapping.segment_kind == kind_, "memory is freed as the kind that it was allocated as");
   require(mapping.owner == store().owner(), "the memory is another device's");
   require(mapping.where.address == memory.address && mapping.where.size == memory.size,
           "only a whole allocation can be freed");
@@ -39,7 +39,8 @@ void Memory::Plain::deallocate(Extent memory) {
   memory_.space_.unreserve(memory);
 }
 
-Memory::Memory(DeviceId holder, const Hardware& hardware, Store& host_store, Scheduler& scheduler)
+Memory::Memory(DeviceId holder, const Hardware& hardware, BackingStore& host_store,
+               Scheduler& scheduler)
     : holder_(holder),
       hardware_(hardware),
       host_store_(host_store),
@@ -70,7 +71,7 @@ std::optional<Address> Memory::reserve(std::size_t size, std::size_t alignment, 
 
 std::optional<PageHandle> Memory::create(std::size_t size) {
   require(size != 0 && size % kGranule == 0, "a page is a multiple of the granularity");
-  scheduler_.spend(hardware_.time_to_create);
+  scheduler_.advance_clock(hardware_.time_to_create);
   return store_.create(size);
 }
 
@@ -82,9 +83,9 @@ bool Memory::map(Extent where, PageHandle page, std::size_t offset) {
   return true;
 }
 
-void Memory::require_not_plain(Extent mappings) {
+void Memory::require_no_segment(Extent mappings) {
   for (const Mapping& mapping : space_.mappings_under(mappings)) {
-    require(!mapping.plain_kind, "plain memory is not a mapping");
+    require(!mapping.segment_kind, "a segment is not a mapping");
   }
 }
 
@@ -94,12 +95,12 @@ void Memory::observe_and_unmap(Extent mappings) {
 }
 
 void Memory::unmap(Extent mappings) {
-  require_not_plain(mappings);
+  require_no_segment(mappings);
   observe_and_unmap(mappings);
 }
 
 bool Memory::set_access(Extent mappings, Access access) {
-  require_not_plain(mappings);
+  require_no_segment(mappings);
   space_.set_access(store_.owner(), mappings, access);
   return true;
 }
@@ -120,7 +121,7 @@ engine::SharedPage Memory::export_page(PageHandle page) {
 
 std::optional<PageHandle> Memory::import_page(engine::SharedPage page, std::size_t size) {
   require(page.file.is_open() && page.position == size, "only a whole page can be imported");
-  return store_.borrow(size);
+  return store_.create_imported(size);
 }
 
 void Memory::set_peer_access(DeviceId device, DeviceId owner, bool is_enabled) {
@@ -140,19 +141,19 @@ bool Memory::has_peer_access(Owner owner) {
 }
 
 Access Memory::access_to(const Mapping& mapping) {
-  if (!mapping.plain_kind) return mapping.granted_to(store_.owner());
+  if (!mapping.segment_kind) return mapping.granted_to(store_.owner());
   if (mapping.owner.family != store_.owner().family) return Access::kNone;
-  if (mapping.owner == store_.owner() || engine::is_host(*mapping.plain_kind)) {
+  if (mapping.owner == store_.owner() || engine::is_host(*mapping.segment_kind)) {
     return Access::kReadWrite;
   }
-  const bool reaches = mapping.plain_kind == MemoryKind::kDevice ? has_peer_access(mapping.owner)
-                                                                 : hardware_.has_shared_memory;
+  const bool reaches = mapping.segment_kind == MemoryKind::kDevice ? has_peer_access(mapping.owner)
+                                                                   : hardware_.has_shared_memory;
   return reaches ? Access::kReadWrite : Access::kNone;
 }
 
 Access Memory::copy_access_to(const Mapping& mapping) {
   if (mapping.owner.family != store_.owner().family) return access_to(mapping);
-  if (mapping.plain_kind) return Access::kReadWrite;
+  if (mapping.segment_kind) return Access::kReadWrite;
   return std::max(access_to(mapping), mapping.granted_to(mapping.owner));
 }
 

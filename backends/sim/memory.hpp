@@ -8,23 +8,23 @@
 #include <vector>
 
 #include "backends/sim/address_space.hpp"
+#include "backends/sim/backing_store.hpp"
 #include "backends/sim/device_id.hpp"
 #include "backends/sim/hardware.hpp"
 #include "backends/sim/scheduler.hpp"
-#include "backends/sim/store.hpp"
 #include "backends/sim/types.hpp"
 #include "pool/provider/sharing.hpp"
 
 namespace streampool::sim {
 
-/// Keeps a driver's books for one device's memory, by CUDA's rules, and refuses any call that
+/// Tracks one device's memory as a driver would, by CUDA's rules, and refuses any call that
 /// breaks them. As a MemoryProvider it gives device memory.
 class Memory final : public engine::MemoryProvider,
                      public engine::PageProvider,
                      public engine::SharingProvider {
  public:
   /// `host_store` and `scheduler` are the family's.
-  Memory(DeviceId holder, const Hardware& hardware, Store& host_store, Scheduler& scheduler);
+  Memory(DeviceId holder, const Hardware& hardware, BackingStore& host_store, Scheduler& scheduler);
 
   /// Null where the device lacks the kind.
   engine::MemoryProvider* of(MemoryKind kind);
@@ -61,10 +61,10 @@ class Memory final : public engine::MemoryProvider,
   /// The same for a copy, which may also go through the device that owns the memory.
   Access copy_access_to(const AddressSpace::Mapping& mapping);
 
-  /// The physical bytes behind addresses of any kind, on a scale on which no position is ever used
-  /// twice. Throws unless this device can write all of them.
+  /// The physical extents behind addresses of any kind. No physical address is ever used twice.
+  /// Throws unless this device can write all of them.
   std::vector<Extent> physical(Extent addresses);
-  /// `observer` hears of addresses of any kind just before this device unmaps or frees them.
+  /// `observer` is called with addresses of any kind just before this device unmaps or frees them.
   void on_unmap(std::function<void(Extent)> observer) { on_unmap_ = std::move(observer); }
   /// Addresses that this device has reserved or allocated, other than for host memory.
   std::size_t address_bytes() { return space_.reserved_bytes(store_.owner()); }
@@ -72,10 +72,10 @@ class Memory final : public engine::MemoryProvider,
  private:
   static constexpr std::size_t kGranule = 2 * engine::kMiB;
 
-  /// Each allocation is a reservation that one page fills.
-  class Plain final : public engine::MemoryProvider {
+  /// Each segment is a reservation that one page fills.
+  class Segments final : public engine::MemoryProvider {
    public:
-    Plain(Memory& memory, MemoryKind kind) : memory_(memory), kind_(kind) {}
+    Segments(Memory& memory, MemoryKind kind) : memory_(memory), kind_(kind) {}
 
     std::optional<Address> allocate(std::size_t size) override;
     void deallocate(Extent memory) override;
@@ -83,31 +83,31 @@ class Memory final : public engine::MemoryProvider,
     engine::MemoryInfo info() override { return store().info(); }
 
    private:
-    Store& store() { return engine::is_host(kind_) ? memory_.host_store_ : memory_.store_; }
+    BackingStore& store() { return engine::is_host(kind_) ? memory_.host_store_ : memory_.store_; }
 
     Memory& memory_;
     const MemoryKind kind_;
   };
 
   bool has_peer_access(Owner owner);
-  void require_not_plain(Extent mappings);
+  void require_no_segment(Extent mappings);
   void observe_and_unmap(Extent mappings);
 
   const DeviceId holder_;
   const Hardware hardware_;
-  Store& host_store_;
+  BackingStore& host_store_;
   Scheduler& scheduler_;
   AddressSpace& space_ = AddressSpace::instance();
-  Store store_;
+  BackingStore store_;
   std::function<void(Extent)> on_unmap_;
   Mutex mutex_;
   std::set<std::pair<DeviceId, DeviceId>> devices_and_peers_ SP_GUARDED_BY(mutex_);
 
-  Plain device_{*this, MemoryKind::kDevice};
-  Plain host_{*this, MemoryKind::kHost};
-  Plain write_combined_{*this, MemoryKind::kWriteCombined};
-  Plain shared_{*this, MemoryKind::kShared};
-  Plain read_only_shared_{*this, MemoryKind::kReadOnlyShared};
+  Segments device_{*this, MemoryKind::kDevice};
+  Segments host_{*this, MemoryKind::kHost};
+  Segments write_combined_{*this, MemoryKind::kWriteCombined};
+  Segments shared_{*this, MemoryKind::kShared};
+  Segments read_only_shared_{*this, MemoryKind::kReadOnlyShared};
 };
 
 }  // namespace streampool::sim

@@ -54,7 +54,7 @@ class Queues final : public engine::QueueProvider {
   void pause(std::chrono::nanoseconds duration) override { scheduler_.pause(duration); }
   std::chrono::nanoseconds now() override { return scheduler_.now(); }
 
-  /// Runs the next item of one of the family's queues that can go on, destroyed ones included;
+  /// Runs the next item of one of the family's queues that can run, destroyed ones included;
   /// `choice` picks which. False if none can.
   bool step(std::size_t choice) { return scheduler_.step(choice); }
   /// The queue's later work does not run while `is_open` is false.

@@ -132,7 +132,7 @@ bool Scheduler::is_finished(EventHandle event) {
   return is_reached(find(event));
 }
 
-bool Scheduler::can_go_on(const Queue& queue) {
+bool Scheduler::is_runnable(const Queue& queue) {
   const Item& next = queue.items.front();
   return !queue.is_running && is_reached(next.awaited) &&
          (!next.work.is_open || next.work.is_open());
@@ -157,11 +157,11 @@ void Scheduler::run_next(Queue& queue) {
 void Scheduler::run_to(const Point& point) {
   Queue& queue = *point.queue;
   while (queue.done < point.position) {
-    // A copy, since a task of another queue may run this one on.
+    // A copy, since a task of another queue may advance this one.
     const std::uint64_t done = queue.done;
     for (const Point& awaited : Event(queue.items.front().awaited)) run_to(awaited);
     if (queue.done != done) continue;
-    require(can_go_on(queue), "the queue would never finish");
+    require(is_runnable(queue), "the queue would never finish");
     run_next(queue);
   }
 }
@@ -186,7 +186,7 @@ bool Scheduler::step(std::size_t choice) {
   const LockGuard lock(mutex_);
   for (std::size_t tried = 0; tried < busy_.size(); ++tried) {
     const std::shared_ptr<Queue> queue = busy_[((choice % busy_.size()) + tried) % busy_.size()];
-    if (can_go_on(*queue)) {
+    if (is_runnable(*queue)) {
       run_next(*queue);
       return true;
     }
@@ -196,12 +196,12 @@ bool Scheduler::step(std::size_t choice) {
 
 void Scheduler::pause(std::chrono::nanoseconds duration) {
   const LockGuard lock(mutex_);
-  spend(duration);
+  advance_clock(duration);
   while (step(0)) {
   }
 }
 
-void Scheduler::spend(std::chrono::nanoseconds duration) {
+void Scheduler::advance_clock(std::chrono::nanoseconds duration) {
   const LockGuard lock(mutex_);
   now_ = now() + duration;
 }

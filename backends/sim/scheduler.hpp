@@ -54,7 +54,7 @@ class Scheduler {
   bool step(std::size_t choice);
   void pause(std::chrono::nanoseconds duration);
   /// Time passes, and no work runs.
-  void spend(std::chrono::nanoseconds duration);
+  void advance_clock(std::chrono::nanoseconds duration);
   [[nodiscard]] std::chrono::nanoseconds now() const { return now_; }
 
  private:
@@ -88,7 +88,7 @@ class Scheduler {
   static std::shared_ptr<Queue> make_queue(DeviceId device);
   static Point end_of(const std::shared_ptr<Queue>& queue);
   static bool is_reached(const Event& event);
-  static bool can_go_on(const Queue& queue);
+  static bool is_runnable(const Queue& queue);
 
   std::atomic<std::chrono::nanoseconds> now_{};
   /// Tasks run under it, and may call back.

@@ -1,9 +1,9 @@
-#include "backends/cuda/far_copies.hpp"
+#include "backends/cuda/peer_copies.hpp"
 
 namespace streampool::cuda {
 namespace {
 
-void follow(Streams& waiting, QueueHandle waiter, Streams& leading, QueueHandle leader) {
+void order_after(Streams& waiting, QueueHandle waiter, Streams& leading, QueueHandle leader) {
   const EventHandle event = leading.record(leader, EventHandle::kNone);
   const ScopeGuard recording([&] { leading.destroy_event(event); });
   waiting.wait(waiter, event);
@@ -11,14 +11,14 @@ void follow(Streams& waiting, QueueHandle waiter, Streams& leading, QueueHandle 
 
 }  // namespace
 
-bool FarCopies::try_copy(QueueHandle queue, const Pointer& to, const Pointer& from,
-                         std::size_t size) {
-  const bool is_target_far = is_out_of_reach(to, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
-  if (!is_target_far && !is_out_of_reach(from, CU_MEM_ACCESS_FLAGS_PROT_READ)) {
+bool PeerCopies::try_copy(QueueHandle queue, const Pointer& to, const Pointer& from,
+                          std::size_t size) {
+  const bool is_target_remote = is_out_of_reach(to, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+  if (!is_target_remote && !is_out_of_reach(from, CU_MEM_ACCESS_FLAGS_PROT_READ)) {
     return false;
   }
   if (to.type != from.type || to.ordinal == from.ordinal) {
-    copy_on(remote(is_target_far ? to.ordinal : from.ordinal), queue, to.address, from.address,
+    copy_on(remote(is_target_remote ? to.ordinal : from.ordinal), queue, to.address, from.address,
             size);
     return true;
   }
@@ -32,7 +32,7 @@ bool FarCopies::try_copy(QueueHandle queue, const Pointer& to, const Pointer& fr
   return true;
 }
 
-bool FarCopies::is_out_of_reach(const Pointer& pointer, CUmemAccess_flags needed) const {
+bool PeerCopies::is_out_of_reach(const Pointer& pointer, CUmemAccess_flags needed) const {
   if (pointer.type != PointerType::kDevice || pointer.ordinal == context_.ordinal()) {
     return false;
   }
@@ -43,12 +43,12 @@ bool FarCopies::is_out_of_reach(const Pointer& pointer, CUmemAccess_flags needed
   return result == CUDA_SUCCESS ? (granted & needed) != needed : pointer.context == nullptr;
 }
 
-FarCopies::Remote& FarCopies::remote(int ordinal) {
+PeerCopies::Remote& PeerCopies::remote(int ordinal) {
   const LockGuard lock(mutex_);
   return remotes_.try_emplace(ordinal, driver_, ordinal).first->second;
 }
 
-CUcontext FarCopies::context_of(const Pointer& pointer) {
+CUcontext PeerCopies::context_of(const Pointer& pointer) {
   if (pointer.context != nullptr) {
     return pointer.context;
   }
@@ -58,14 +58,14 @@ CUcontext FarCopies::context_of(const Pointer& pointer) {
 
 // The peer copy is only between two devices' memory. For the rest the owner copies, on a new
 // stream: a shared one would make unrelated queues wait for each other.
-void FarCopies::copy_on(Remote& owner, QueueHandle queue, Address to, Address from,
-                        std::size_t size) {
+void PeerCopies::copy_on(Remote& owner, QueueHandle queue, Address to, Address from,
+                         std::size_t size) {
   const QueueHandle side = owner.streams.create_queue();
   const ScopeGuard creating([&] { owner.streams.destroy_queue(side); });
-  follow(owner.streams, side, streams_, queue);
+  order_after(owner.streams, side, streams_, queue);
   const CUresult result =
       owner.context.invoke(driver_.memcpy_async, to, from, size, to_stream(side));
-  follow(streams_, queue, owner.streams, side);
+  order_after(streams_, queue, owner.streams, side);
   driver_.check_range(result, "cuMemcpyAsync", {to, size});
 }
 

@@ -1,4 +1,4 @@
-#include "backends/sim/store.hpp"
+#include "backends/sim/backing_store.hpp"
 
 #include <atomic>
 #include <cstdint>
@@ -7,14 +7,14 @@
 
 namespace streampool::sim {
 
-Store::~Store() { AddressSpace::instance().forget(owner_); }
+BackingStore::~BackingStore() { AddressSpace::instance().forget(owner_); }
 
-engine::MemoryInfo Store::info() {
+engine::MemoryInfo BackingStore::info() {
   const LockGuard lock(mutex_);
   return {total_bytes_ - used_bytes_, total_bytes_};
 }
 
-PageHandle Store::add(Page page) {
+PageHandle BackingStore::add(Page page) {
   static constinit std::atomic<std::uint64_t> next_position = engine::kMinPage;
   const PageHandle handle{next_position.fetch_add(page.size)};
   pages_.emplace(handle, page);
@@ -22,18 +22,18 @@ PageHandle Store::add(Page page) {
   return handle;
 }
 
-std::optional<PageHandle> Store::create(std::size_t size) {
+std::optional<PageHandle> BackingStore::create(std::size_t size) {
   const LockGuard lock(mutex_);
   if (size > total_bytes_ - used_bytes_) return std::nullopt;
   return add({size, size});
 }
 
-PageHandle Store::borrow(std::size_t size) {
+PageHandle BackingStore::create_imported(std::size_t size) {
   const LockGuard lock(mutex_);
   return add({size, 0});
 }
 
-void Store::destroy(PageHandle page) {
+void BackingStore::destroy(PageHandle page) {
   const LockGuard lock(mutex_);
   const auto found = pages_.find(page);
   require(found != pages_.end(), "no such page");
@@ -42,7 +42,7 @@ void Store::destroy(PageHandle page) {
   pages_.erase(found);
 }
 
-std::size_t Store::size_of(PageHandle page) {
+std::size_t BackingStore::size_of(PageHandle page) {
   const LockGuard lock(mutex_);
   const auto found = pages_.find(page);
   require(found != pages_.end(), "no such page");

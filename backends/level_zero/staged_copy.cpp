@@ -1,4 +1,4 @@
-#include "backends/level_zero/relay.hpp"
+#include "backends/level_zero/staged_copy.hpp"
 
 #include <algorithm>
 #include <memory>
@@ -40,16 +40,16 @@ class PinnedBuffer {
   bool is_abandoned_ = false;
 };
 
-struct Relay {
-  Relay(Context& context, const Device& to, const Device& from, std::size_t size)
+struct StagedCopy {
+  StagedCopy(Context& context, const Device& to, const Device& from, std::size_t size)
       : buffer(context, from,
                std::min(engine::round_up(size, engine::kMinAlignment), kLargestBuffer)),
         reader(context.events(), from, context.handle(), std::nullopt),
         writer(context.events(), to, context.handle(), std::nullopt) {}
-  Relay(const Relay&) = delete;
-  Relay& operator=(const Relay&) = delete;
+  StagedCopy(const StagedCopy&) = delete;
+  StagedCopy& operator=(const StagedCopy&) = delete;
 
-  ~Relay() {
+  ~StagedCopy() {
     if (!reader.finish() || !writer.finish()) buffer.abandon();
   }
 
@@ -60,25 +60,25 @@ struct Relay {
 
 }  // namespace
 
-void relay_through_host(Context& context, List& list, End to, End from, std::size_t size) {
-  const auto relay = std::make_shared<Relay>(context, to.device, from.device, size);
-  const Extent buffer = relay->buffer.extent();
+void copy_through_host(Context& context, List& list, Endpoint to, Endpoint from, std::size_t size) {
+  const auto staged = std::make_shared<StagedCopy>(context, to.device, from.device, size);
+  const Extent buffer = staged->buffer.extent();
   // The parts that are under way must precede the list's later work all the same. If even this
-  // fails, the host waits for them as the relay goes.
+  // fails, the host waits for them in ~StagedCopy.
   ScopeGuard appending([&] {
-    list.wait(relay->reader.mark());
-    list.wait(relay->writer.mark(), relay);
+    list.wait(staged->reader.record());
+    list.wait(staged->writer.record(), staged);
   });
-  Event turn = list.mark();
+  Event turn = list.record();
   for (std::size_t done = 0; done < size; done += buffer.size) {
     const std::size_t part = std::min(buffer.size, size - done);
-    relay->reader.wait(turn);
-    relay->reader.copy(buffer.address, from.address + done, part);
-    relay->writer.wait(relay->reader.mark());
-    relay->writer.copy(to.address + done, buffer.address, part);
-    turn = relay->writer.mark();
+    staged->reader.wait(turn);
+    staged->reader.copy(buffer.address, from.address + done, part);
+    staged->writer.wait(staged->reader.record());
+    staged->writer.copy(to.address + done, buffer.address, part);
+    turn = staged->writer.record();
   }
-  list.wait(turn, relay);
+  list.wait(turn, staged);
   appending.dismiss();
 }
 

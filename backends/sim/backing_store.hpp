@@ -9,21 +9,21 @@
 
 namespace streampool::sim {
 
-/// The books of some physical memory. A page's handle is its position, on one scale for all stores.
-class Store {
+/// Accounts for physical memory. A page's handle is its physical address, unique in the process.
+class BackingStore {
  public:
-  Store(Owner owner, std::size_t total_bytes) : owner_(owner), total_bytes_(total_bytes) {}
-  Store(const Store&) = delete;
-  Store& operator=(const Store&) = delete;
-  ~Store();
+  BackingStore(Owner owner, std::size_t total_bytes) : owner_(owner), total_bytes_(total_bytes) {}
+  BackingStore(const BackingStore&) = delete;
+  BackingStore& operator=(const BackingStore&) = delete;
+  ~BackingStore();
 
   [[nodiscard]] Owner owner() const { return owner_; }
   engine::MemoryInfo info();
 
   /// Empty when memory has run out.
   std::optional<PageHandle> create(std::size_t size);
-  /// A page whose memory is in another's books.
-  PageHandle borrow(std::size_t size);
+  /// A page whose memory counts against its exporter.
+  PageHandle create_imported(std::size_t size);
   void destroy(PageHandle page);
   std::size_t size_of(PageHandle page);
 

@@ -12,9 +12,9 @@ namespace streampool::cuda {
 
 /// Copies that touch another device's mapped memory, to which this device has no access. A plain
 /// copy finds memory through its context, and such memory has none.
-class FarCopies {
+class PeerCopies {
  public:
-  FarCopies(const Context& context, Streams& streams)
+  PeerCopies(const Context& context, Streams& streams)
       : context_(context), driver_(context.driver()), streams_(streams) {}
 
   /// False, with nothing done, if a plain copy will do.

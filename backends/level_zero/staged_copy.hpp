@@ -9,13 +9,13 @@
 namespace streampool::level_zero {
 
 /// One end of a copy, and a device that reaches it.
-struct End {
+struct Endpoint {
   Address address = 0;
   const Device& device;
 };
 
 /// Copies in the order of `list`, whose device lacks access to an end: lists of the two ends'
-/// devices take turns with a pinned buffer.
-void relay_through_host(Context& context, List& list, End to, End from, std::size_t size);
+/// devices take turns with a pinned staging buffer.
+void copy_through_host(Context& context, List& list, Endpoint to, Endpoint from, std::size_t size);
 
 }  // namespace streampool::level_zero
