@@ -66,6 +66,7 @@ streampool_library(
         "//pool/base",
         "//pool/provider",
         "//toolchain:fmt",
+        "//toolchain:threads",
     ],
 )
 
@@ -101,5 +102,6 @@ streampool_library(
         "//toolchain:dl",
         "//toolchain:fmt",
         "//toolchain:oldest_cuda_headers",
+        "//toolchain:threads",
     ],
 )

@@ -53,6 +53,7 @@ streampool_test(
         "//src:streampool",
         "//test/cuda_stand_in/driver:control",
         "//test/support",
+        "//toolchain:fmt",
     ],
 )
 
@@ -79,10 +80,13 @@ streampool_binary(
     deps = [
         "//backends/level_zero",
         "//backends/level_zero:loader",
+        "//pool/base",
+        "//pool/provider",
         "//test/level_zero:counts",
         "//test/level_zero:newer_api",
         "//test/support",
         "//toolchain:gtest_main",
+        "//toolchain:level_zero_headers",
     ],
 )
 
