@@ -1,5 +1,22 @@
 load("//toolchain:rules.bzl", "streampool_library")
 
+package(default_visibility = ["//backends:__subpackages__"])
+
+streampool_library(
+    name = "extent_map",
+    hdrs = ["extent_map.hpp"],
+    deps = [
+        "//pool/base",
+        "//toolchain:fmt",
+    ],
+)
+
+streampool_library(
+    name = "recursive_mutex",
+    hdrs = ["recursive_mutex.hpp"],
+    deps = ["//pool/base"],
+)
+
 streampool_library(
     name = "system_memory",
     srcs = ["system_memory.cpp"],
@@ -11,5 +28,15 @@ streampool_library(
     deps = [
         "//pool/base",
         "//pool/provider",
+    ],
+)
+
+streampool_library(
+    name = "worker_thread",
+    srcs = ["worker_thread.cpp"],
+    hdrs = ["worker_thread.hpp"],
+    deps = [
+        "//pool/base",
+        "//toolchain:threads",
     ],
 )

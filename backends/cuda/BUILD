@@ -9,6 +9,7 @@ streampool_library(
     hdrs = [
         "driver.hpp",
         "stream_handles.hpp",
+        "types.hpp",
     ],
     visibility = [
         "//bench:__subpackages__",
@@ -31,10 +32,10 @@ streampool_library(
         "commands.cpp",
         "context.cpp",
         "events.cpp",
-        "far_copies.cpp",
         "imports.cpp",
         "memory.cpp",
         "pages.cpp",
+        "peer_copies.cpp",
         "peers.cpp",
         "pointers.cpp",
         "sharing.cpp",
@@ -47,10 +48,10 @@ streampool_library(
         "commands.hpp",
         "context.hpp",
         "events.hpp",
-        "far_copies.hpp",
         "imports.hpp",
         "memory.hpp",
         "pages.hpp",
+        "peer_copies.hpp",
         "peers.hpp",
         "pointers.hpp",
         "sharing.hpp",
@@ -60,10 +61,12 @@ streampool_library(
     visibility = ["//test/backends:__pkg__"],
     deps = [
         ":driver",
+        "//backends:extent_map",
         "//backends:system_memory",
         "//pool/base",
         "//pool/provider",
         "//toolchain:fmt",
+        "//toolchain:threads",
     ],
 )
 
@@ -92,11 +95,13 @@ streampool_library(
     hdrs = glob(["*.hpp"]),
     visibility = ["//test/backends:__pkg__"],
     deps = [
+        "//backends:extent_map",
         "//backends:system_memory",
         "//pool/base",
         "//pool/provider",
         "//toolchain:dl",
         "//toolchain:fmt",
         "//toolchain:oldest_cuda_headers",
+        "//toolchain:threads",
     ],
 )

@@ -4,13 +4,11 @@
 
 #include <bit>
 #include <memory>
-#include <mutex>
 #include <thread>
 #include <tuple>
 #include <utility>
 
 #include "backends/cuda/stream_handles.hpp"
-#include "pool/base/failure.hpp"
 
 namespace streampool::cuda {
 namespace {
@@ -21,11 +19,6 @@ using Task = std::function<void()>;
 /// CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER: the edge awaits only the earlier kernel's start.
 constexpr std::uint8_t kLaunchOrderPort = 2;
 constexpr std::size_t kUsualPredecessors = 8;
-
-/// The driver does not guard a graph, even against two readers, and its next call on a stream may
-/// free the arrays that it gave for the last. One for the process, since a capture can span
-/// devices.
-constinit std::mutex graphs_mutex;
 
 // The driver's own thread may not call the driver, as the task and its destructor do.
 void CUDA_CB start_task(void* task) noexcept {
@@ -40,7 +33,7 @@ void CUDA_CB start_task(void* task) noexcept {
 
 }  // namespace
 
-std::optional<Captures::Info> Captures::info_of(engine::QueueHandle queue, bool with_frontier) {
+std::optional<Captures::Info> Captures::info_of(QueueHandle queue, bool with_frontier) {
   CUstream stream = to_stream(queue);
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   cuuint64_t id = 0;
@@ -71,15 +64,15 @@ std::optional<Captures::Info> Captures::info_of(engine::QueueHandle queue, bool 
   return info;
 }
 
-std::optional<engine::CapturePoint> Captures::point_of(engine::QueueHandle queue) {
-  const std::lock_guard lock(graphs_mutex);
+std::optional<engine::CapturePoint> Captures::point_of(QueueHandle queue) {
+  const LockGuard lock(graphs_mutex_);
   std::optional<Info> info = info_of(queue, /*with_frontier=*/true);
   return info ? std::optional(std::move(info->point)) : std::nullopt;
 }
 
 // The frontier's array is not read, since the queue's own thread may free it at any moment.
-std::optional<std::uint64_t> Captures::capture_of(engine::QueueHandle queue) {
-  const std::lock_guard lock(graphs_mutex);
+std::optional<std::uint64_t> Captures::capture_of(QueueHandle queue) {
+  const LockGuard lock(graphs_mutex_);
   const std::optional<Info> info = info_of(queue, /*with_frontier=*/false);
   return info ? std::optional(info->point.capture) : std::nullopt;
 }
@@ -100,7 +93,7 @@ std::vector<GraphNode> Captures::predecessors(GraphNode node) {
   // A call that only counts has no place for edge data, for which the driver may refuse it.
   std::vector<CUgraphNode> nodes;
   std::vector<EdgeData> edges;
-  const std::lock_guard lock(graphs_mutex);
+  const LockGuard lock(graphs_mutex_);
   do {
     count = (2 * count) + kUsualPredecessors;
     nodes.resize(count);
@@ -117,27 +110,26 @@ std::vector<GraphNode> Captures::predecessors(GraphNode node) {
   return earlier;
 }
 
-void Captures::on_drop(engine::QueueHandle queue, Task task) {
-  const std::lock_guard lock(graphs_mutex);
+void Captures::on_drop(QueueHandle queue, Task task) {
+  const LockGuard lock(graphs_mutex_);
   const std::optional<Info> info = info_of(queue, /*with_frontier=*/false);
   if (!info) {
-    throw engine::Failure(engine::Failure::Cause::kInvalidArgument, "the capture has been voided");
+    throw Failure(Failure::Cause::kInvalidArgument, "the capture has been voided");
   }
   const auto create = STREAMPOOL_CUDA_FUNCTION(driver_, cuUserObjectCreate, 11030);
   const auto retain = STREAMPOOL_CUDA_FUNCTION(driver_, cuGraphRetainUserObject, 11030);
   const auto release = STREAMPOOL_CUDA_FUNCTION(driver_, cuUserObjectRelease, 11030);
   auto owned = std::make_unique<Task>(std::move(task));
   CUuserObject object = nullptr;
-  driver_.check(context_.run_relaxed([&] {
-    return create(&object, owned.get(), start_task, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
-  }),
+  driver_.check(context_.invoke(create, &object, owned.get(), start_task, 1,
+                                CU_USER_OBJECT_NO_DESTRUCTOR_SYNC),
                 "cuUserObjectCreate");
   Task& held = *owned.release();
-  const CUresult result = context_.run_relaxed(
-      [&] { return retain(info->graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE); });
+  const CUresult result =
+      context_.invoke(retain, info->graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
   if (result != CUDA_SUCCESS) {
     held = [] {};
-    std::ignore = context_.run_relaxed([&] { return release(object, 1); });
+    std::ignore = context_.invoke(release, object, 1);
     driver_.fail(result, "cuGraphRetainUserObject");
   }
 }

@@ -4,9 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <type_traits>
 
 #include "backends/cuda/driver.hpp"
 #include "backends/cuda/stream_handles.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
@@ -17,8 +19,8 @@ inline bool is_context_gone(CUresult result) {
 /// For a context that has been retained. It does nothing unless a reset has left that inactive.
 void restart_primary_context(const Driver& driver, CUdevice device) noexcept;
 
-/// In the default capture mode a call that allocates, frees, queries or waits fails, and voids the
-/// capture, while any thread captures a graph in global mode.
+/// In the default capture mode a call that allocates, frees, queries or waits fails, and
+/// invalidates the capture, while any thread captures a graph in global mode.
 template <typename Call>
 CUresult in_relaxed_mode(const Driver& driver, const Call& call) noexcept {
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -54,10 +56,10 @@ class Context {
   [[nodiscard]] bool is_primary() const;
 
   /// A number that changes when cudaDeviceReset destroys the context's streams and events.
-  [[nodiscard]] std::uint64_t life() const noexcept;
-  /// What `life` gave last. It makes no driver call.
-  [[nodiscard]] std::uint64_t last_seen_life() const {
-    return life_.load(std::memory_order_relaxed);
+  [[nodiscard]] std::uint64_t generation() const noexcept;
+  /// What `generation` gave last. It makes no driver call.
+  [[nodiscard]] std::uint64_t last_seen_generation() const {
+    return generation_.load(std::memory_order_relaxed);
   }
 
   /// Makes this context current for the length of `call`, which returns a CUresult. After a reset
@@ -77,14 +79,21 @@ class Context {
     return run([&] { return in_relaxed_mode(driver_, call); });
   }
 
-  // The same two for a call on a queue. A switch would turn a green default stream into another.
+  /// `run_relaxed` for one function of the driver.
+  template <typename... Parameters>
+  [[nodiscard]] CUresult invoke(CUresult(CUDAAPI* function)(Parameters...),
+                                std::type_identity_t<Parameters>... arguments) const noexcept {
+    return run_relaxed([&] { return function(arguments...); });
+  }
+
+  // For calls on a queue. A context switch would turn a green default stream into another stream.
   template <typename Call>
-  [[nodiscard]] CUresult run(engine::QueueHandle queue, const Call& call) const noexcept {
+  [[nodiscard]] CUresult run(QueueHandle queue, const Call& call) const noexcept {
     return queue == kGreenDefaultQueue ? call() : run(call);
   }
 
   template <typename Call>
-  [[nodiscard]] CUresult run_relaxed(engine::QueueHandle queue, const Call& call) const noexcept {
+  [[nodiscard]] CUresult run_relaxed(QueueHandle queue, const Call& call) const noexcept {
     return run(queue, [&] { return in_relaxed_mode(driver_, call); });
   }
 
@@ -108,7 +117,7 @@ class Context {
   CUdevice device_ = 0;
   int ordinal_ = 0;
   bool retained_ = false;
-  mutable std::atomic<std::uint64_t> life_{0};
+  mutable std::atomic<std::uint64_t> generation_{0};
 };
 
 int count_devices(const Driver& driver);

@@ -23,19 +23,19 @@ Events::~Events() {
 
 std::unique_ptr<Event> Events::create() {
   auto event = std::make_unique<Event>(Event{.context = &context_});
-  const CUresult result = context_.run_relaxed(
-      [&] { return driver_.event_create(&event->native, CU_EVENT_DISABLE_TIMING); });
+  const CUresult result =
+      context_.invoke(driver_.event_create, &event->native, CU_EVENT_DISABLE_TIMING);
   driver_.check(result, "cuEventCreate");
-  event->life = context_.life();
+  event->generation = context_.generation();
   return event;
 }
 
 std::unique_ptr<Event> Events::take() {
-  std::unique_lock lock(mutex_);
+  LockGuard lock(mutex_);
   while (!unused_.empty()) {
     std::unique_ptr<Event> event = std::move(unused_.back());
     unused_.pop_back();
-    if (event->life == context_.last_seen_life()) {
+    if (event->generation == context_.last_seen_generation()) {
       return event;
     }
   }
@@ -44,7 +44,7 @@ std::unique_ptr<Event> Events::take() {
 }
 
 void Events::give_back(std::unique_ptr<Event> event) noexcept {
-  if (const std::lock_guard lock(mutex_); unused_.size() < kMaxUnused) {
+  if (const LockGuard lock(mutex_); unused_.size() < kMaxUnused) {
     unused_.push_back(std::move(event));
     return;
   }
@@ -53,7 +53,7 @@ void Events::give_back(std::unique_ptr<Event> event) noexcept {
 
 void Events::destroy(const Event& event) noexcept {
   if (!event.is_lost()) {
-    std::ignore = context_.run_relaxed([&] { return driver_.event_destroy(event.native); });
+    std::ignore = context_.invoke(driver_.event_destroy, event.native);
   }
 }
 

@@ -2,10 +2,10 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "backends/cuda/context.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
@@ -14,10 +14,12 @@ struct Event {
   CUevent native = nullptr;
   /// Null if it is the program's.
   const Context* context = nullptr;
-  std::uint64_t life = 0;
+  std::uint64_t generation = 0;
 
   /// Whether a reset has destroyed it, and ended its work. The driver would crash on it then.
-  [[nodiscard]] bool is_lost() const { return context != nullptr && context->life() != life; }
+  [[nodiscard]] bool is_lost() const {
+    return context != nullptr && context->generation() != generation;
+  }
 };
 
 /// Makes a context's events, and keeps unused ones.
@@ -30,7 +32,7 @@ class Events {
 
   /// One that was never recorded.
   std::unique_ptr<Event> create();
-  /// One that has seen no reset, as far as the context knows.
+  /// A cached or new one, of the context's last seen generation.
   std::unique_ptr<Event> take();
   void give_back(std::unique_ptr<Event> event) noexcept;
 
@@ -40,9 +42,9 @@ class Events {
   const Context& context_;
   const Driver& driver_;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   /// Never grows past its first capacity, so that `give_back` cannot throw.
-  std::vector<std::unique_ptr<Event>> unused_;
+  std::vector<std::unique_ptr<Event>> unused_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::cuda

@@ -5,13 +5,9 @@
 #include <bit>
 
 #include "backends/cuda/pointers.hpp"
-#include "pool/base/failure.hpp"
 
 namespace streampool::cuda {
 namespace {
-
-using engine::Extent;
-using engine::Failure;
 
 /// Whether the driver could not lock the pages: they are unmapped, or do not allow the access.
 bool is_refusal(CUresult result) {
@@ -26,14 +22,13 @@ Imports::Imports(const Context& context)
       driver_(context.driver()),
       takes_read_only_(context.supports(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED)) {}
 
-bool Imports::is_known(engine::Address address) const {
+bool Imports::is_known(Address address) const {
   return type_of(context_, address) != PointerType::kOrdinary;
 }
 
 CUresult Imports::register_range(Extent range, unsigned flags) const {
-  return context_.run_relaxed([&] {
-    return driver_.mem_host_register(std::bit_cast<void*>(range.address), range.size, flags);
-  });
+  return context_.invoke(driver_.mem_host_register, std::bit_cast<void*>(range.address), range.size,
+                         flags);
 }
 
 bool Imports::import_range(Extent range) {
@@ -59,8 +54,8 @@ bool Imports::import_range(Extent range) {
 }
 
 void Imports::release_range(Extent range) {
-  const CUresult result = context_.run_relaxed(
-      [&] { return driver_.mem_host_unregister(std::bit_cast<void*>(range.address)); });
+  const CUresult result =
+      context_.invoke(driver_.mem_host_unregister, std::bit_cast<void*>(range.address));
   // The program may have unregistered the range itself, which leaves nothing to do.
   if (result != CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED) {
     driver_.check_unless_shut_down(result, "cuMemHostUnregister");

@@ -4,17 +4,10 @@
 
 #include <algorithm>
 
-#include "pool/base/failure.hpp"
-#include "pool/base/scope_guard.hpp"
+#include "backends/extent_map.hpp"
 
 namespace streampool::cuda {
 namespace {
-
-using engine::Access;
-using engine::Address;
-using engine::Extent;
-using engine::Failure;
-using engine::PageHandle;
 
 CUmemAccess_flags to_flags(Access access) {
   switch (access) {
@@ -78,8 +71,7 @@ std::size_t Pages::query_granularity(CUmemAllocationGranularity_flags which) {
   for (const Features features : candidates()) {
     const CUmemAllocationProp wanted = properties(features);
     std::size_t bytes = 0;
-    result = context_.run_relaxed(
-        [&] { return driver_.mem_get_allocation_granularity(&bytes, &wanted, which); });
+    result = context_.invoke(driver_.mem_get_allocation_granularity, &bytes, &wanted, which);
     largest = std::max(largest, result == CUDA_SUCCESS ? bytes : 0);
   }
   // The last has no features.
@@ -115,7 +107,7 @@ bool Pages::verify_features() {
   if (are_features_verified_) {
     return true;
   }
-  const std::lock_guard lock(verifying_);
+  const LockGuard lock(verifying_);
   if (are_features_verified_) {
     return true;
   }
@@ -123,7 +115,7 @@ bool Pages::verify_features() {
   if (!address) {
     return false;
   }
-  const engine::ScopeGuard reserving([&] { unreserve({*address, granularity_}); });
+  const ScopeGuard reserving([&] { unreserve({*address, granularity_}); });
   Outcome outcome;
   for (const Features features : candidates()) {
     outcome = try_page(features, *address);
@@ -144,9 +136,8 @@ std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, A
     return std::nullopt;
   }
   CUdeviceptr address = 0;
-  const CUresult result = context_.run_relaxed([&] {
-    return driver_.mem_address_reserve(&address, size, std::max(alignment, granularity_), hint, 0);
-  });
+  const CUresult result = context_.invoke(driver_.mem_address_reserve, &address, size,
+                                          std::max(alignment, granularity_), hint, 0);
   // A range that is too large may be reported as any of these.
   if (result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_INVALID_VALUE ||
       result == CUDA_ERROR_NOT_SUPPORTED) {
@@ -157,8 +148,8 @@ std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, A
 }
 
 void Pages::unreserve(Extent reservation) {
-  const CUresult result = context_.run_relaxed(
-      [&] { return driver_.mem_address_free(reservation.address, reservation.size); });
+  const CUresult result =
+      context_.invoke(driver_.mem_address_free, reservation.address, reservation.size);
   driver_.check_unless_shut_down(result, "cuMemAddressFree");
 }
 
@@ -168,18 +159,14 @@ std::optional<PageHandle> Pages::create(std::size_t size) {
   }
   CUmemGenericAllocationHandle handle = 0;
   const CUmemAllocationProp wanted = properties();
-  const CUresult result =
-      context_.run_relaxed([&] { return driver_.mem_create(&handle, size, &wanted, 0); });
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    return std::nullopt;
-  }
-  driver_.check(result, "cuMemCreate");
+  const CUresult result = context_.invoke(driver_.mem_create, &handle, size, &wanted, 0);
+  if (!driver_.had_room(result, "cuMemCreate")) return std::nullopt;
   return PageHandle{handle};
 }
 
 void Pages::destroy(PageHandle page) {
-  driver_.check_unless_shut_down(
-      context_.run_relaxed([&] { return driver_.mem_release(to_native(page)); }), "cuMemRelease");
+  driver_.check_unless_shut_down(context_.invoke(driver_.mem_release, to_native(page)),
+                                 "cuMemRelease");
 }
 
 bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
@@ -188,34 +175,19 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   }
   // Made first, so that nothing can throw once the mapping exists.
   Mappings entry{{where.address, {where.size}}};
-  const CUresult result = context_.run_relaxed(
-      [&] { return driver_.mem_map(where.address, where.size, 0, to_native(page), 0); });
-  if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    return false;
-  }
-  driver_.check(result, "cuMemMap");
-  const std::lock_guard lock(mutex_);
+  const CUresult result =
+      context_.invoke(driver_.mem_map, where.address, where.size, 0, to_native(page), 0);
+  if (!driver_.had_room(result, "cuMemMap")) return false;
+  const LockGuard lock(mutex_);
   mappings_.merge(entry);
   return true;
 }
 
 Pages::Mappings Pages::take_mappings(Extent span) {
-  const std::lock_guard lock(mutex_);
-  auto first = mappings_.find(span.address);
-  auto last = first;
-  Address reached = span.address;
-  for (; last != mappings_.end() && last->first == reached && reached < span.end(); ++last) {
-    reached += last->second.size;
-  }
-  if (reached != span.end()) {
-    throw Failure(
-        Failure::Cause::kInvalidArgument,
-        fmt::format("{} bytes at {:#x} are not whole, adjacent mappings", span.size, span.address));
-  }
+  const LockGuard lock(mutex_);
+  const auto run = extent_map::whole_mappings(mappings_, span);
   Mappings taken;
-  while (first != last) {
-    taken.insert(mappings_.extract(first++));
-  }
+  for (auto next = run.begin(); next != run.end();) taken.insert(mappings_.extract(next++));
   return taken;
 }
 
@@ -231,7 +203,7 @@ void Pages::unmap(Extent mappings) {
     return CUDA_SUCCESS;
   });
   if (result != CUDA_SUCCESS) {
-    const std::lock_guard lock(mutex_);
+    const LockGuard lock(mutex_);
     mappings_.merge(taken);
   }
   driver_.check_unless_shut_down(result, "cuMemUnmap");
@@ -239,8 +211,8 @@ void Pages::unmap(Extent mappings) {
 
 bool Pages::set_access(Extent mappings, Access access) {
   const CUmemAccessDesc wanted{.location = location(), .flags = to_flags(access)};
-  const CUresult result = context_.run_relaxed(
-      [&] { return driver_.mem_set_access(mappings.address, mappings.size, &wanted, 1); });
+  const CUresult result =
+      context_.invoke(driver_.mem_set_access, mappings.address, mappings.size, &wanted, 1);
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
     return false;
   }
@@ -256,9 +228,7 @@ bool Pages::set_access(Extent mappings, Access access) {
 Access Pages::access(Address address) {
   const CUmemLocation here = location();
   unsigned long long flags = 0;
-  driver_.check(
-      context_.run_relaxed([&] { return driver_.mem_get_access(&flags, &here, address); }),
-      "cuMemGetAccess");
+  driver_.check(context_.invoke(driver_.mem_get_access, &flags, &here, address), "cuMemGetAccess");
   switch (flags) {
     case CU_MEM_ACCESS_FLAGS_PROT_READWRITE:
       return Access::kReadWrite;

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <mutex>
 #include <set>
 
 #include "backends/cuda/context.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
-/// One context's access to the plain memory of other devices.
+/// One context's access to the segments of other devices.
 class Peers {
  public:
   explicit Peers(const Context& context) : context_(context), driver_(context.driver()) {}
@@ -21,8 +21,8 @@ class Peers {
   const Context& context_;
   const Driver& driver_;
 
-  std::mutex mutex_;
-  std::set<CUcontext> enabled_here_;
+  Mutex mutex_;
+  std::set<CUcontext> enabled_here_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::cuda

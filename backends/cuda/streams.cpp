@@ -9,14 +9,9 @@
 #include <tuple>
 #include <utility>
 
-#include "pool/base/failure.hpp"
-
 namespace streampool::cuda {
 namespace {
 
-using engine::EventHandle;
-using engine::Failure;
-using engine::QueueHandle;
 using Task = std::function<void()>;
 
 Event* to_event(EventHandle event) { return std::bit_cast<Event*>(event); }
@@ -44,22 +39,20 @@ CUresult Streams::run_on(QueueHandle queue, const Call& call) const noexcept {
   return context_.run(queue, call);
 }
 
-// Only the default streams outlast a reset. For any other, one look when it is new will do.
-void Streams::look_for_reset() const { std::ignore = context_.life(); }
+// Only the default streams outlast a reset. Any other needs just one check, when it is new.
+void Streams::look_for_reset() const { std::ignore = context_.generation(); }
 
 QueueHandle Streams::create_queue() {
   CUstream stream = nullptr;
-  driver_.check(
-      context_.run_relaxed([&] { return driver_.stream_create(&stream, CU_STREAM_NON_BLOCKING); }),
-      "cuStreamCreate");
+  driver_.check(context_.invoke(driver_.stream_create, &stream, CU_STREAM_NON_BLOCKING),
+                "cuStreamCreate");
   look_for_reset();
   return std::bit_cast<QueueHandle>(stream);
 }
 
 void Streams::destroy_queue(QueueHandle queue) {
-  driver_.check_unless_shut_down(
-      context_.run_relaxed([&] { return driver_.stream_destroy(to_stream(queue)); }),
-      "cuStreamDestroy");
+  driver_.check_unless_shut_down(context_.invoke(driver_.stream_destroy, to_stream(queue)),
+                                 "cuStreamDestroy");
 }
 
 void Streams::synchronize(QueueHandle queue) {
@@ -129,7 +122,7 @@ void Streams::check_queue(QueueHandle queue) {
 CUresult Streams::ask_if_capturing(CUstream stream, bool& is_capturing) const {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   const CUresult result = driver_.stream_is_capturing(stream, &status);
-  // The legacy stream's answer while a blocking stream captures: using it would void that capture.
+  // The legacy stream's answer while a blocking stream captures: using it would invalidate that.
   const bool is_implicit = result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
   is_capturing = is_implicit || status != CU_STREAM_CAPTURE_STATUS_NONE;
   return is_implicit ? CUDA_SUCCESS : result;
@@ -149,7 +142,7 @@ std::optional<std::uint64_t> Streams::identify(QueueHandle queue) {
   const char* call = "cuStreamIsCapturing";
   const CUresult result = run_on(queue, [&] {
     const CUresult asked = ask_if_capturing(stream, is_capturing);
-    // Asking a capturing stream for its id voids the capture.
+    // Asking a capturing stream for its id invalidates the capture.
     if (asked != CUDA_SUCCESS || is_capturing) {
       return asked;
     }
@@ -163,7 +156,8 @@ std::optional<std::uint64_t> Streams::identify(QueueHandle queue) {
 // Recording again replaces what an event stands for, but not for waits already made on it.
 template <typename Record>
 EventHandle Streams::record_with(EventHandle spare, const char* call, const Record& record) {
-  if (spare != EventHandle::kNone && to_event(spare)->life == context_.last_seen_life()) {
+  if (spare != EventHandle::kNone &&
+      to_event(spare)->generation == context_.last_seen_generation()) {
     driver_.check(record(to_event(spare)->native), call);
     return spare;
   }
@@ -191,12 +185,10 @@ EventHandle Streams::record_all(EventHandle spare) {
   if (driver_.ctx_record_event != nullptr) {
     look_for_reset();
     return record_with(spare, "cuCtxRecordEvent", [&](CUevent event) {
-      return context_.run_relaxed(
-          [&] { return driver_.ctx_record_event(context_.handle(), event); });
+      return context_.invoke(driver_.ctx_record_event, context_.handle(), event);
     });
   }
-  driver_.check(context_.run_relaxed([&] { return driver_.ctx_synchronize(); }),
-                "cuCtxSynchronize");
+  driver_.check(context_.invoke(driver_.ctx_synchronize), "cuCtxSynchronize");
   // An event that was never recorded stands for no work, which is what is left.
   std::unique_ptr<Event> finished = events_.create();
   destroy_event(spare);
@@ -213,8 +205,7 @@ bool Streams::is_finished(EventHandle event) {
   if (to_event(event)->is_lost()) {
     return true;
   }
-  const CUresult result =
-      context_.run_relaxed([&] { return driver_.event_query(to_event(event)->native); });
+  const CUresult result = context_.invoke(driver_.event_query, to_event(event)->native);
   if (result == CUDA_ERROR_NOT_READY) {
     return false;
   }
@@ -227,8 +218,7 @@ void Streams::await(EventHandle event) {
     return;
   }
   driver_.check_unless_shut_down(
-      context_.run_relaxed([&] { return driver_.event_synchronize(to_event(event)->native); }),
-      "cuEventSynchronize");
+      context_.invoke(driver_.event_synchronize, to_event(event)->native), "cuEventSynchronize");
 }
 
 void* Streams::native_event(EventHandle event) { return to_event(event)->native; }

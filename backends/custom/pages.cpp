@@ -5,17 +5,10 @@
 #include <bit>
 #include <string_view>
 
-#include "pool/base/failure.hpp"
-#include "pool/base/scope_guard.hpp"
+#include "backends/extent_map.hpp"
 
 namespace streampool::custom {
 namespace {
-
-using engine::Access;
-using engine::Address;
-using engine::Extent;
-using engine::Failure;
-using engine::PageHandle;
 
 static_assert(static_cast<int>(Access::kRead) == 1 && static_cast<int>(Access::kReadWrite) == 2);
 
@@ -26,25 +19,31 @@ void* start_of(Extent extent) { return std::bit_cast<void*>(extent.address); }
                 fmt::format("the range at {:#x} is {}", address, cause));
 }
 
+auto whole_mappings(auto& mappings, Extent span) {
+  const auto run = extent_map::find_run(mappings, span);
+  if (!run) reject(span.address, "not whole mappings of this device");
+  return *run;
+}
+
 }  // namespace
 
 std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, Address /*hint*/) {
   void* address = nullptr;
   STREAMPOOL_CALL_BACK(callbacks_, reserve, size, alignment, &address);
   if (address == nullptr) return std::nullopt;
-  engine::ScopeGuard reserving([&] { STREAMPOOL_CALL_BACK(callbacks_, unreserve, address, size); });
+  ScopeGuard reserving([&] { STREAMPOOL_CALL_BACK(callbacks_, unreserve, address, size); });
   const Extent given{std::bit_cast<Address>(address), size};
   callbacks_.check_addresses("reserve", given, alignment);
-  const std::lock_guard lock(mutex_);
-  reservations_[given.end()] = {given.address};
+  const LockGuard lock(mutex_);
+  reservation_sizes_[given.address] = size;
   reserving.dismiss();
   return given.address;
 }
 
 void Pages::unreserve(Extent reservation) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   STREAMPOOL_CALL_BACK(callbacks_, unreserve, start_of(reservation), reservation.size);
-  reservations_.erase(reservation.end());
+  reservation_sizes_.erase(reservation.address);
 }
 
 std::optional<PageHandle> Pages::create(std::size_t size) {
@@ -59,62 +58,43 @@ void Pages::destroy(PageHandle page) {
 
 bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   if (offset != 0) throw Failure(Failure::Cause::kUnsupported, "pages are mapped only whole");
-  const std::lock_guard lock(mutex_);
-  const auto reservation = reservations_.lower_bound(where.end());
-  if (reservation == reservations_.end() || reservation->second.start > where.address) {
+  const LockGuard lock(mutex_);
+  const auto reserved = extent_map::find(reservation_sizes_, where.address);
+  if (reserved == reservation_sizes_.end() || where.end() > reserved->first + reserved->second) {
     reject(where.address, "not reserved on this device");
   }
-  const auto next = mappings_.upper_bound(where.address);
-  if (next != mappings_.end() && next->second.start < where.end()) {
-    reject(where.address, "mapped already");
-  }
+  if (extent_map::overlaps(mappings_, where)) reject(where.address, "mapped already");
   // Made first, so that nothing can throw once the mapping exists.
-  Ranges entry{{where.end(), {where.address}}};
+  Mappings entry{{where.address, {where.size}}};
   STREAMPOOL_CALL_BACK(callbacks_, map, start_of(where), where.size, std::bit_cast<void*>(page));
   mappings_.merge(entry);
   return true;
 }
 
-Pages::Ranges::iterator Pages::first_mapping_of(Extent mappings) {
-  const auto first = mappings_.upper_bound(mappings.address);
-  Address covered = mappings.address;
-  for (auto next = first; covered != mappings.end(); covered = (next++)->first) {
-    if (next == mappings_.end() || next->second.start != covered) {
-      reject(mappings.address, "not whole mappings of this device");
-    }
-  }
-  return first;
-}
-
 void Pages::unmap(Extent mappings) {
-  const std::lock_guard lock(mutex_);
-  const auto first = first_mapping_of(mappings);
-  const auto last = mappings_.upper_bound(mappings.end());
-  for (auto next = first; next != last; ++next) {
-    if (next->second.is_unmapped) continue;
-    const Extent one{next->second.start, next->first - next->second.start};
-    STREAMPOOL_CALL_BACK(callbacks_, unmap, start_of(one), one.size);
-    next->second.is_unmapped = true;
+  const LockGuard lock(mutex_);
+  const auto run = whole_mappings(mappings_, mappings);
+  for (auto& [address, mapping] : run) {
+    if (mapping.is_unmapped) continue;
+    STREAMPOOL_CALL_BACK(callbacks_, unmap, std::bit_cast<void*>(address), mapping.size);
+    mapping.is_unmapped = true;
   }
-  mappings_.erase(first, last);
+  mappings_.erase(run.begin(), run.end());
 }
 
 bool Pages::set_access(Extent mappings, Access access) {
-  const std::lock_guard lock(mutex_);
-  auto next = first_mapping_of(mappings);
+  const LockGuard lock(mutex_);
+  const auto run = whole_mappings(mappings_, mappings);
   STREAMPOOL_CALL_BACK(callbacks_, set_access, start_of(mappings), mappings.size,
                        static_cast<int>(access));
-  for (; next != mappings_.end() && next->first <= mappings.end(); ++next) {
-    next->second.access = access;
-  }
+  for (auto& [address, mapping] : run) mapping.access = access;
   return true;
 }
 
 Access Pages::access(Address address) {
-  const std::lock_guard lock(mutex_);
-  const auto found = mappings_.upper_bound(address);
-  return found != mappings_.end() && found->second.start <= address ? found->second.access
-                                                                    : Access::kNone;
+  const LockGuard lock(mutex_);
+  const auto found = extent_map::find(mappings_, address);
+  return found != mappings_.end() ? found->second.access : Access::kNone;
 }
 
 }  // namespace streampool::custom

@@ -7,15 +7,9 @@
 #include <tuple>
 #include <utility>
 
-#include "pool/base/failure.hpp"
-#include "pool/base/scope_guard.hpp"
-
 namespace streampool::custom {
 namespace {
 
-using engine::EventHandle;
-using engine::Failure;
-using engine::QueueHandle;
 using Task = std::function<void()>;
 
 constinit std::atomic<std::uint64_t> queue_count{0};
@@ -29,9 +23,9 @@ void run_and_delete(void* task) noexcept { (*std::unique_ptr<Task>(static_cast<T
 QueueHandle Queues::create_queue() {
   void* native = nullptr;
   STREAMPOOL_CALL_BACK(callbacks_, create_queue, &native);
-  engine::ScopeGuard creating([&] { STREAMPOOL_CALL_BACK(callbacks_, destroy_queue, native); });
+  ScopeGuard creating([&] { STREAMPOOL_CALL_BACK(callbacks_, destroy_queue, native); });
   const auto queue = std::bit_cast<QueueHandle>(native);
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const bool is_new = live_.try_emplace(queue, Use{++queue_count, 1}).second;
   creating.dismiss();
   if (!is_new) callbacks_.fail("create_queue", "it gave a queue that is in use already");
@@ -44,7 +38,7 @@ void Queues::destroy_queue(QueueHandle queue) {
 }
 
 void Queues::synchronize(QueueHandle queue) {
-  STREAMPOOL_CALL_BACK(callbacks_, await_event, mark_end_of(queue).get());
+  STREAMPOOL_CALL_BACK(callbacks_, await_event, record_native(queue).get());
 }
 
 void Queues::submit(QueueHandle queue, Task task) {
@@ -58,17 +52,20 @@ void Queues::submit(QueueHandle queue, Task task) {
 }
 
 void Queues::borrow_queue(QueueHandle queue) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   // A handle's value may come back, for another queue.
   if (Use& use = live_[queue]; use.count++ == 0) use.id = ++queue_count;
 }
 
 void Queues::return_queue(QueueHandle queue) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (--live_.at(queue).count != 0) return;
   live_.erase(queue);
-  engine::ScopeGuard leaving([&] { has_lost_work_ = true; });
-  draining_.push_back(mark_end_of(queue));
+  ScopeGuard leaving([&] {
+    engine::assume_held(mutex_);
+    has_lost_work_ = true;
+  });
+  draining_.push_back(record_native(queue));
   leaving.dismiss();
   for (auto next = draining_.begin(); next != draining_.end();) {
     next = has_finished(*next) ? draining_.erase(next) : next + 1;
@@ -76,7 +73,7 @@ void Queues::return_queue(QueueHandle queue) {
 }
 
 std::optional<std::uint64_t> Queues::identify(QueueHandle queue) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = live_.find(queue);
   if (found == live_.end()) {
     throw Failure(Failure::Cause::kInvalidArgument,
@@ -85,15 +82,15 @@ std::optional<std::uint64_t> Queues::identify(QueueHandle queue) {
   return found->second.id;
 }
 
-Queues::Marks& Queues::marks_of(EventHandle event) { return *std::bit_cast<Marks*>(event); }
+Queues::Parts& Queues::parts_of(EventHandle event) { return *std::bit_cast<Parts*>(event); }
 
-EventHandle Queues::to_event(Marks marks, EventHandle spare) {
-  if (spare == EventHandle::kNone) return std::bit_cast<EventHandle>(new Marks(std::move(marks)));
-  marks_of(spare) = std::move(marks);
+EventHandle Queues::to_event(Parts parts, EventHandle spare) {
+  if (spare == EventHandle::kNone) return std::bit_cast<EventHandle>(new Parts(std::move(parts)));
+  parts_of(spare) = std::move(parts);
   return spare;
 }
 
-Queues::Mark Queues::mark_end_of(QueueHandle queue) {
+Queues::NativeEvent Queues::record_native(QueueHandle queue) {
   void* native = nullptr;
   STREAMPOOL_CALL_BACK(callbacks_, record_event, to_native(queue), &native);
   return {native, [&callbacks = callbacks_](void* event) {
@@ -102,55 +99,56 @@ Queues::Mark Queues::mark_end_of(QueueHandle queue) {
           }};
 }
 
-bool Queues::has_finished(const Mark& mark) {
-  if (mark.use_count() == 0) return false;
+bool Queues::has_finished(const NativeEvent& part) {
+  if (part.use_count() == 0) return false;
   int is_finished = 0;
-  STREAMPOOL_CALL_BACK(callbacks_, query_event, mark.get(), &is_finished);
+  STREAMPOOL_CALL_BACK(callbacks_, query_event, part.get(), &is_finished);
   return is_finished != 0;
 }
 
-void* Queues::to_await(const Mark& mark) const {
-  if (mark.use_count() == 0) {
+void* Queues::to_await(const NativeEvent& part) const {
+  if (part.use_count() == 0) {
     callbacks_.fail("record_event", "nothing tells when a dropped queue's work is done");
   }
-  return mark.get();
+  return part.get();
 }
 
 EventHandle Queues::record(QueueHandle queue, EventHandle spare) {
-  return to_event({mark_end_of(queue)}, spare);
+  return to_event({record_native(queue)}, spare);
 }
 
 EventHandle Queues::record_all(EventHandle spare) {
-  const std::lock_guard lock(mutex_);
-  Marks marks = draining_;
+  const LockGuard lock(mutex_);
+  Parts parts = draining_;
   // To throw here would keep the pools from serving the other queues.
-  if (has_lost_work_) marks.emplace_back();
-  for (const auto& [queue, use] : live_) marks.push_back(mark_end_of(queue));
-  return to_event(std::move(marks), spare);
+  if (has_lost_work_) parts.emplace_back();
+  for (const auto& [queue, use] : live_) parts.push_back(record_native(queue));
+  return to_event(std::move(parts), spare);
 }
 
-void Queues::destroy_event(EventHandle event) noexcept { delete std::bit_cast<Marks*>(event); }
+void Queues::destroy_event(EventHandle event) noexcept { delete std::bit_cast<Parts*>(event); }
 
 bool Queues::is_finished(EventHandle event) {
-  return std::ranges::all_of(marks_of(event), [&](const Mark& mark) { return has_finished(mark); });
+  return std::ranges::all_of(parts_of(event),
+                             [&](const NativeEvent& part) { return has_finished(part); });
 }
 
 void Queues::await(EventHandle event) {
   // A copy, in case one of the tasks that we wait for destroys the event.
-  for (const Mark& mark : Marks(marks_of(event))) {
-    STREAMPOOL_CALL_BACK(callbacks_, await_event, to_await(mark));
+  for (const NativeEvent& part : Parts(parts_of(event))) {
+    STREAMPOOL_CALL_BACK(callbacks_, await_event, to_await(part));
   }
 }
 
-void* Queues::native_event(EventHandle event) { return marks_of(event).front().get(); }
+void* Queues::native_event(EventHandle event) { return parts_of(event).front().get(); }
 
 EventHandle Queues::borrow_event(void* native) {
-  return to_event({Mark(native, [](void*) {})}, EventHandle::kNone);
+  return to_event({NativeEvent(native, [](void*) {})}, EventHandle::kNone);
 }
 
 void Queues::wait(QueueHandle queue, EventHandle event) {
-  for (const Mark& mark : marks_of(event)) {
-    STREAMPOOL_CALL_BACK(callbacks_, wait_event, to_native(queue), to_await(mark));
+  for (const NativeEvent& part : parts_of(event)) {
+    STREAMPOOL_CALL_BACK(callbacks_, wait_event, to_native(queue), to_await(part));
   }
 }
 

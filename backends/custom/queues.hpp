@@ -5,13 +5,12 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "backends/custom/callbacks.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/custom/types.hpp"
 
 namespace streampool::custom {
 
@@ -21,51 +20,51 @@ class Queues final : public engine::QueueProvider {
  public:
   explicit Queues(const Callbacks& callbacks) : callbacks_(callbacks) {}
 
-  engine::QueueHandle create_queue() override;
-  void destroy_queue(engine::QueueHandle queue) override;
-  void synchronize(engine::QueueHandle queue) override;
-  void submit(engine::QueueHandle queue, std::function<void()> task) override;
+  QueueHandle create_queue() override;
+  void destroy_queue(QueueHandle queue) override;
+  void synchronize(QueueHandle queue) override;
+  void submit(QueueHandle queue, std::function<void()> task) override;
 
-  void borrow_queue(engine::QueueHandle queue) override;
-  void return_queue(engine::QueueHandle queue) override;
+  void borrow_queue(QueueHandle queue) override;
+  void return_queue(QueueHandle queue) override;
   /// Only the program knows its queues.
-  void check_queue(engine::QueueHandle /*queue*/) override {}
-  std::optional<std::uint64_t> identify(engine::QueueHandle queue) override;
+  void check_queue(QueueHandle /*queue*/) override {}
+  std::optional<std::uint64_t> identify(QueueHandle queue) override;
 
-  engine::EventHandle record(engine::QueueHandle queue, engine::EventHandle spare) override;
-  engine::EventHandle record_all(engine::EventHandle spare) override;
-  void destroy_event(engine::EventHandle event) noexcept override;
-  bool is_finished(engine::EventHandle event) override;
-  void await(engine::EventHandle event) override;
-  void* native_event(engine::EventHandle event) override;
-  engine::EventHandle borrow_event(void* native) override;
-  void return_event(engine::EventHandle event) noexcept override { destroy_event(event); }
-  void wait(engine::QueueHandle queue, engine::EventHandle event) override;
+  EventHandle record(QueueHandle queue, EventHandle spare) override;
+  EventHandle record_all(EventHandle spare) override;
+  void destroy_event(EventHandle event) noexcept override;
+  bool is_finished(EventHandle event) override;
+  void await(EventHandle event) override;
+  void* native_event(EventHandle event) override;
+  EventHandle borrow_event(void* native) override;
+  void return_event(EventHandle event) noexcept override { destroy_event(event); }
+  void wait(QueueHandle queue, EventHandle event) override;
   void pause(std::chrono::nanoseconds duration) override;
 
  private:
-  /// One of the program's events. An empty one stands for work whose end nothing tells.
-  using Mark = std::shared_ptr<void>;
-  using Marks = std::vector<Mark>;
+  /// One of the program's events. An empty one stands for work whose event could not be recorded.
+  using NativeEvent = std::shared_ptr<void>;
+  using Parts = std::vector<NativeEvent>;
 
   struct Use {
     std::uint64_t id = 0;
     std::size_t count = 0;
   };
 
-  static Marks& marks_of(engine::EventHandle event);
-  static engine::EventHandle to_event(Marks marks, engine::EventHandle spare);
-  Mark mark_end_of(engine::QueueHandle queue);
-  bool has_finished(const Mark& mark);
-  [[nodiscard]] void* to_await(const Mark& mark) const;
+  static Parts& parts_of(EventHandle event);
+  static EventHandle to_event(Parts parts, EventHandle spare);
+  NativeEvent record_native(QueueHandle queue);
+  bool has_finished(const NativeEvent& part);
+  [[nodiscard]] void* to_await(const NativeEvent& part) const;
 
   const Callbacks& callbacks_;
-  std::mutex mutex_;
-  std::unordered_map<engine::QueueHandle, Use> live_;
-  /// The ends of queues that have been destroyed or returned.
-  Marks draining_;
-  /// Such an end could not be marked, so no event can cover the whole device.
-  bool has_lost_work_ = false;
+  Mutex mutex_;
+  std::unordered_map<QueueHandle, Use> live_ SP_GUARDED_BY(mutex_);
+  /// The last events of queues that have been destroyed or returned.
+  Parts draining_ SP_GUARDED_BY(mutex_);
+  /// Such an event could not be recorded, so no event can cover the whole device.
+  bool has_lost_work_ SP_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace streampool::custom

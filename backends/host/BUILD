@@ -12,7 +12,6 @@ streampool_library(
         "pages.cpp",
         "queues.cpp",
         "segments.cpp",
-        "worker.cpp",
     ],
     hdrs = [
         "commands.hpp",
@@ -24,12 +23,13 @@ streampool_library(
         "pages.hpp",
         "queues.hpp",
         "segments.hpp",
-        "sharing.hpp",
-        "worker.hpp",
+        "types.hpp",
     ],
     visibility = ["//test/backends:__pkg__"],
     deps = [
+        "//backends:extent_map",
         "//backends:system_memory",
+        "//backends:worker_thread",
         "//pool/base",
         "//pool/provider",
         "//toolchain:dl",

@@ -8,8 +8,7 @@
 #include "backends/host/pages.hpp"
 #include "backends/host/queues.hpp"
 #include "backends/host/segments.hpp"
-#include "backends/host/sharing.hpp"
-#include "pool/base/failure.hpp"
+#include "backends/host/types.hpp"
 
 namespace streampool::host {
 namespace {
@@ -29,8 +28,8 @@ Segments& shared_segments() {
 class Imports final : public engine::ImportProvider {
  public:
   std::size_t granularity() override { return 1; }
-  bool import_range(engine::Extent /*range*/) override { return true; }
-  void release_range(engine::Extent /*range*/) override {}
+  bool import_range(Extent /*range*/) override { return true; }
+  void release_range(Extent /*range*/) override {}
 };
 
 class HostBackend final : public engine::Backend {
@@ -54,7 +53,7 @@ class HostBackend final : public engine::Backend {
   engine::QueueProvider& queues() override { return queues_; }
   engine::CommandProvider* commands() override { return &commands_; }
   engine::ImportProvider* imports() override { return &imports_; }
-  engine::SharingProvider* sharing() override { return &sharing_; }
+  engine::SharingProvider* sharing() override { return &pages_; }
 
  private:
   Segments& segments_ = shared_segments();
@@ -62,7 +61,6 @@ class HostBackend final : public engine::Backend {
   Queues queues_;
   Commands commands_{queues_};
   Imports imports_;
-  Sharing sharing_{pages_};
 };
 
 }  // namespace
@@ -71,8 +69,8 @@ engine::Probe probe() { return {.device_count = 1, .detail = shared_segments().d
 
 std::unique_ptr<engine::Backend> open(int ordinal) {
   if (ordinal != 0) {
-    throw engine::Failure(engine::Failure::Cause::kInvalidArgument,
-                          "no host device " + std::to_string(ordinal) + ": the only ordinal is 0");
+    throw Failure(Failure::Cause::kInvalidArgument,
+                  "no host device " + std::to_string(ordinal) + ": the only ordinal is 0");
   }
   return std::make_unique<HostBackend>();
 }

@@ -3,12 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <optional>
 
 #include "backends/host/fork_watch.hpp"
 #include "backends/host/page_file.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/host/types.hpp"
 #include "pool/provider/sharing.hpp"
 
 namespace streampool::host {
@@ -16,70 +15,66 @@ namespace streampool::host {
 /// Pages are parts of a file in memory, mapped with mmap. Every range is checked first, since the
 /// kernel would replace whatever a wrong one covers.
 ///
-/// Shared mappings have no copy-on-write, so a forked child gets a copy of what is mapped. Borrowed
-/// pages stay shared with their lender.
-class Pages final : public engine::PageProvider, private ForkWatch::Watcher {
+/// Shared mappings have no copy-on-write, so a forked child gets a copy of what is mapped. Imported
+/// pages stay shared with their exporter.
+class Pages final : public engine::PageProvider,
+                    public engine::SharingProvider,
+                    private ForkWatch::Watcher {
  public:
   std::size_t granularity() override;
   std::size_t recommended_granularity() override { return 2 * engine::kMiB; }
 
-  std::optional<engine::Address> reserve(std::size_t size, std::size_t alignment,
-                                         engine::Address hint) override;
-  void unreserve(engine::Extent reservation) override;
+  std::optional<Address> reserve(std::size_t size, std::size_t alignment, Address hint) override;
+  void unreserve(Extent reservation) override;
 
-  std::optional<engine::PageHandle> create(std::size_t size) override;
-  void destroy(engine::PageHandle page) override;
+  std::optional<PageHandle> create(std::size_t size) override;
+  void destroy(PageHandle page) override;
 
   bool maps_parts() override { return true; }
-  bool map(engine::Extent where, engine::PageHandle page, std::size_t offset) override;
-  void unmap(engine::Extent mappings) override;
-  bool set_access(engine::Extent mappings, engine::Access access) override;
-  engine::Access access(engine::Address address) override;
+  bool map(Extent where, PageHandle page, std::size_t offset) override;
+  void unmap(Extent mappings) override;
+  bool set_access(Extent mappings, Access access) override;
+  Access access(Address address) override;
 
-  // As SharingProvider's `export_page` and `import_page`.
-  engine::SharedPage lend(engine::PageHandle page);
-  engine::PageHandle borrow(engine::SharedPage page, std::size_t size);
+  // Segments are private to the process, so only pages can be shared.
+  engine::DeviceUuid uuid() override { return {}; }
+  engine::SharedPage export_page(PageHandle page) override;
+  std::optional<PageHandle> import_page(engine::SharedPage page, std::size_t size) override;
+  std::size_t registrable_granularity() override { return recommended_granularity(); }
+  std::optional<PageHandle> create_registrable(std::size_t size) override { return create(size); }
 
  private:
   struct Page {
     std::size_t size = 0;
     off_t position = 0;
-    /// For a borrowed page, the lender's file. It is closed once the page is mapped.
+    /// For an imported page, the exporter's file. It is closed once the page is mapped.
     std::optional<engine::UniqueFd> file;
   };
   struct Mapping {
     std::size_t size = 0;
-    engine::Access access = engine::Access::kNone;
+    Access access = Access::kNone;
     /// In `file_`. Empty unless a forked child would share the mapping with that file.
     std::optional<off_t> position;
   };
-  using Mappings = std::map<engine::Address, Mapping>;
-  struct MappingRun {
-    Mappings::iterator first;
-    Mappings::iterator last;
-  };
+  using Mappings = std::map<Address, Mapping>;
 
-  // These hold mutex_ across the fork.
-  void before_fork() noexcept override;
-  void after_fork_in_parent() noexcept override;
-  void after_fork_in_child() noexcept override;
+  void before_fork() noexcept override SP_ACQUIRE(mutex_);
+  void after_fork_in_parent() noexcept override SP_RELEASE(mutex_);
+  void after_fork_in_child() noexcept override SP_RELEASE(mutex_);
 
-  // These need mutex_.
-  [[nodiscard]] bool is_reserved(engine::Extent extent) const;
-  [[nodiscard]] bool overlaps_mapping(engine::Extent extent) const;
-  engine::PageHandle add(Page page);
-  Page& find(engine::PageHandle page);
-  MappingRun whole_mappings(engine::Extent span);
+  [[nodiscard]] bool is_reserved(Extent extent) const SP_REQUIRES(mutex_);
+  PageHandle add(Page page) SP_REQUIRES(mutex_);
+  Page& find(PageHandle page) SP_REQUIRES(mutex_);
 
-  std::mutex mutex_;
-  PageFile file_;
-  std::uint64_t page_count_ = 0;
-  std::map<engine::PageHandle, Page> pages_;
-  std::map<engine::Address, std::size_t> reservation_sizes_;
-  Mappings mappings_;
+  Mutex mutex_;
+  PageFile file_ SP_GUARDED_BY(mutex_);
+  std::uint64_t page_count_ SP_GUARDED_BY(mutex_) = 0;
+  std::map<PageHandle, Page> pages_ SP_GUARDED_BY(mutex_);
+  std::map<Address, std::size_t> reservation_sizes_ SP_GUARDED_BY(mutex_);
+  Mappings mappings_ SP_GUARDED_BY(mutex_);
   /// Open only during a fork.
-  engine::UniqueFd childs_copy_;
-  bool has_warned_of_no_copy_ = false;
+  engine::UniqueFd childs_copy_ SP_GUARDED_BY(mutex_);
+  bool has_warned_of_no_copy_ SP_GUARDED_BY(mutex_) = false;
   // Last, so that a fork calls in only while all the rest exists.
   ForkWatch fork_watch_{*this};
 };

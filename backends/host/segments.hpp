@@ -5,11 +5,11 @@
 #include <string>
 
 #include "backends/host/jemalloc_arena.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/host/types.hpp"
 
 namespace streampool::host {
 
-/// Plain memory of every kind: from a jemalloc arena, or where jemalloc cannot be had from mmap,
+/// Segments of every kind: from a jemalloc arena, or where jemalloc cannot be had from mmap,
 /// and below 2 MiB from malloc. A segment takes physical memory only as it is touched.
 class Segments final : public engine::MemoryProvider {
  public:
@@ -18,8 +18,8 @@ class Segments final : public engine::MemoryProvider {
   /// Says which source is in use, and why.
   [[nodiscard]] const std::string& description() const { return description_; }
 
-  std::optional<engine::Address> allocate(std::size_t size) override;
-  void deallocate(engine::Extent memory) override;
+  std::optional<Address> allocate(std::size_t size) override;
+  void deallocate(Extent memory) override;
   engine::MemoryInfo info() override;
 
  private:

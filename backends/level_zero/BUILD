@@ -3,7 +3,10 @@ load("//toolchain:rules.bzl", "streampool_library")
 streampool_library(
     name = "loader",
     srcs = ["loader.cpp"],
-    hdrs = ["loader.hpp"],
+    hdrs = [
+        "loader.hpp",
+        "types.hpp",
+    ],
     visibility = ["//test:__subpackages__"],
     deps = [
         "//pool/base",
@@ -31,8 +34,8 @@ _PARTS = [
     "page_probe",
     "pages",
     "queues",
-    "relay",
     "residency",
+    "staged_copy",
     "task_thread",
 ]
 
@@ -52,7 +55,10 @@ streampool_library(
     ],
     deps = [
         ":loader",
+        "//backends:extent_map",
+        "//backends:recursive_mutex",
         "//backends:system_memory",
+        "//backends:worker_thread",
         "//pool/base",
         "//pool/provider",
         "//toolchain:fmt",

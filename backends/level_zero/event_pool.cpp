@@ -14,7 +14,7 @@ constexpr std::uint64_t kLaterWaitSlice = 600'000'000;
 }  // namespace
 
 EventPool::~EventPool() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   std::size_t left = created_;
   for (ze_event_handle_t event : unused_) left -= ze().destroy_event.release(event) ? 1 : 0;
   // A pool must outlast its events, and an abandoned list keeps some.
@@ -25,13 +25,13 @@ EventPool::~EventPool() {
 Event EventPool::take() {
   if (has_exited()) return nullptr;
   return {reuse_or_create(), [this](ze_event_handle_t event) {
-            const std::lock_guard lock(mutex_);
+            const LockGuard lock(mutex_);
             unused_.push_back(event);
           }};
 }
 
 ze_event_handle_t EventPool::reuse_or_create() {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   if (unused_.empty()) return create();
   ze_event_handle_t event = unused_.back();
   ze().reset_event(event);
@@ -67,8 +67,8 @@ ze_event_handle_t EventPool::create() {
 void EventPool::signal(ze_event_handle_t event) noexcept {
   const ExitDelay delay;
   if (has_exited()) return;
-  const std::lock_guard lock(mutex_);
-  health_.insist("ending a queue's task", [&] { ze().signal_event.unless_exited(event); });
+  const LockGuard lock(mutex_);
+  health_.retry("ending a queue's task", [&] { ze().signal_event.unless_exited(event); });
 }
 
 void EventPool::await(ze_event_handle_t event) {
@@ -77,13 +77,13 @@ void EventPool::await(ze_event_handle_t event) {
     const ze_result_t result = ze().await_event.attempt(event, slice);
     if (has_exited()) return;
     if (result != ZE_RESULT_NOT_READY) return health_.check(result, ze().await_event.name());
-    health_.examine();
+    health_.query_status();
   }
 }
 
 bool EventPool::poll(ze_event_handle_t event) {
   if (is_signalled(event)) return true;
-  health_.examine_if_due();
+  health_.query_status_if_due();
   return false;
 }
 

@@ -3,13 +3,12 @@
 #include <bit>
 #include <cstddef>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "backends/level_zero/mappings.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
 
@@ -20,27 +19,27 @@ struct Page {
   std::vector<Piece> pieces;
 };
 
-inline Page& to_page(engine::PageHandle page) { return *std::bit_cast<Page*>(page); }
+inline Page& to_page(PageHandle page) { return *std::bit_cast<Page*>(page); }
 
 /// Owns the records of a context's pages, of which a failure may leave some behind.
 class PageTable {
  public:
-  engine::PageHandle add(const Device& owner, std::size_t size) {
+  PageHandle add(const Device& owner, std::size_t size) {
     auto page = std::make_unique<Page>(Page{owner, size});
-    const auto handle = std::bit_cast<engine::PageHandle>(page.get());
-    const std::lock_guard lock(mutex_);
+    const auto handle = std::bit_cast<PageHandle>(page.get());
+    const LockGuard lock(mutex_);
     pages_.emplace(handle, std::move(page));
     return handle;
   }
 
-  void remove(engine::PageHandle page) noexcept {
-    const std::lock_guard lock(mutex_);
+  void remove(PageHandle page) noexcept {
+    const LockGuard lock(mutex_);
     pages_.erase(page);
   }
 
  private:
-  std::mutex mutex_;
-  std::unordered_map<engine::PageHandle, std::unique_ptr<Page>> pages_;
+  Mutex mutex_;
+  std::unordered_map<PageHandle, std::unique_ptr<Page>> pages_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::level_zero

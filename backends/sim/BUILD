@@ -10,6 +10,8 @@ streampool_library(
         "//test:__subpackages__",
     ],
     deps = [
+        "//backends:extent_map",
+        "//backends:recursive_mutex",
         "//pool/base",
         "//pool/provider",
         "//toolchain:fmt",

@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <iterator>
 
+#include "backends/extent_map.hpp"
 #include "backends/sim/require.hpp"
 
 namespace streampool::sim {
 namespace {
-
-using engine::Access;
-using engine::Address;
-using engine::PageHandle;
 
 constexpr Address kLowest = Address{1} << 60;
 constexpr Address kEnd = kLowest + (Address{1} << 48);
@@ -35,7 +32,7 @@ bool AddressSpace::is_outside(Extent addresses) {
 std::optional<Address> AddressSpace::reserve(Owner owner, std::size_t size, std::size_t alignment,
                                              Address hint) {
   if (size > kEnd - kLowest) return std::nullopt;
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   Address start = engine::round_up(hint >= kLowest && hint < kEnd ? hint : kLowest, alignment);
   for (const auto& [other_start, other] : reservations_) {
     if (other_start >= start + size) break;
@@ -47,7 +44,7 @@ std::optional<Address> AddressSpace::reserve(Owner owner, std::size_t size, std:
 }
 
 void AddressSpace::unreserve(Extent reservation) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   const auto found = reservations_.find(reservation.address);
   require(found != reservations_.end() && found->second.size == reservation.size,
           "only a whole reservation can be freed");
@@ -57,7 +54,7 @@ void AddressSpace::unreserve(Extent reservation) {
 }
 
 std::size_t AddressSpace::reserved_bytes(Owner owner) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   std::size_t bytes = 0;
   for (const auto& [start, reservation] : reservations_) {
     if (reservation.owner == owner) bytes += reservation.size;
@@ -67,44 +64,43 @@ std::size_t AddressSpace::reserved_bytes(Owner owner) {
 
 void AddressSpace::map(const Mapping& mapping) {
   const Extent where = mapping.where;
-  const std::lock_guard lock(mutex_);
-  const auto above = reservations_.upper_bound(where.address);
-  require(above != reservations_.begin() &&
-              where.end() <= std::prev(above)->first + std::prev(above)->second.size,
+  const LockGuard lock(mutex_);
+  const auto reservation = extent_map::find(reservations_, where.address);
+  require(reservation != reservations_.end() &&
+              where.end() <= reservation->first + reservation->second.size,
           "a mapping lies in one reservation");
-  require(find_mapping(where.address) == mappings_.end() && mappings_starting_in(where).empty(),
-          "the addresses are mapped already");
+  require(!extent_map::overlaps(mappings_, where), "the addresses are mapped already");
   mappings_.emplace(where.address, mapping);
   ++mapping_counts_[mapping.page];
 }
 
 void AddressSpace::unmap(Extent mappings) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   erase(whole_mappings(mappings));
 }
 
 bool AddressSpace::is_mapped(PageHandle page) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   return mapping_counts_.contains(page);
 }
 
 void AddressSpace::set_access(Owner device, Extent mappings, Access access) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (auto& [start, mapping] : whole_mappings(mappings)) mapping.granted[device] = access;
 }
 
 std::optional<AddressSpace::Mapping> AddressSpace::mapping_at(Address address) {
-  const std::lock_guard lock(mutex_);
-  const auto mapping = find_mapping(address);
+  const LockGuard lock(mutex_);
+  const auto mapping = extent_map::find(mappings_, address);
   return mapping != mappings_.end() ? std::optional(mapping->second) : std::nullopt;
 }
 
 std::vector<AddressSpace::Mapping> AddressSpace::mappings_under(Extent addresses) {
   require(addresses.end() >= addresses.address, "the addresses wrap around");
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   std::vector<Mapping> found;
   for (Address next = addresses.address; next < addresses.end(); next = found.back().where.end()) {
-    const auto mapping = find_mapping(next);
+    const auto mapping = extent_map::find(mappings_, next);
     require(mapping != mappings_.end(), "the address is not mapped");
     found.push_back(mapping->second);
   }
@@ -112,7 +108,7 @@ std::vector<AddressSpace::Mapping> AddressSpace::mappings_under(Extent addresses
 }
 
 void AddressSpace::forget(Owner owner) {
-  const std::lock_guard lock(mutex_);
+  const LockGuard lock(mutex_);
   for (const auto& [start, reservation] : reservations_) {
     if (reservation.owner == owner) erase(mappings_starting_in({start, reservation.size}));
   }
@@ -128,21 +124,9 @@ AddressSpace::MappingRange AddressSpace::mappings_starting_in(Extent extent) {
 }
 
 AddressSpace::MappingRange AddressSpace::whole_mappings(Extent extent) {
-  const auto first = mappings_.find(extent.address);
-  auto last = first;
-  Address end = extent.address;
-  for (; last != mappings_.end() && last->first == end && end < extent.end(); ++last) {
-    end += last->second.where.size;
-  }
-  require(extent.size != 0 && end == extent.end(), "the addresses are not whole mappings");
-  return {first, last};
-}
-
-AddressSpace::Mappings::iterator AddressSpace::find_mapping(Address address) {
-  const auto above = mappings_.upper_bound(address);
-  if (above == mappings_.begin()) return mappings_.end();
-  const auto mapping = std::prev(above);
-  return address - mapping->first < mapping->second.where.size ? mapping : mappings_.end();
+  const auto run = extent_map::find_run(mappings_, extent);
+  require(extent.size != 0 && run, "the addresses are not whole mappings");
+  return *run;
 }
 
 AddressSpace::Mappings::iterator AddressSpace::erase(Mappings::iterator mapping) {

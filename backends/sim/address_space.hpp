@@ -5,12 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <ranges>
 #include <vector>
 
-#include "pool/provider/backend.hpp"
+#include "backends/sim/types.hpp"
 
 namespace streampool::sim {
 
@@ -25,18 +24,16 @@ struct Owner {
 /// As on CUDA, reservations and mappings belong to the process, and each device has its own access.
 class AddressSpace {
  public:
-  using Address = engine::Address;
-  using Extent = engine::Extent;
-
   struct Mapping {
     Extent where;
-    engine::PageHandle page{};
+    PageHandle page{};
     Owner owner;
-    /// Set for what `allocate` gave, whose access goes by its kind and not by `granted`.
-    std::optional<engine::MemoryKind> plain_kind;
-    std::map<Owner, engine::Access> granted;
+    /// Set for a segment, whose access goes by its kind and not by `granted`.
+    std::optional<MemoryKind> segment_kind;
+    std::map<Owner, Access> granted;
 
-    [[nodiscard]] engine::Access granted_to(Owner device) const;
+    [[nodiscard]] Access granted_to(Owner device) const;
+    friend std::size_t size_of(const Mapping& mapping) { return mapping.where.size; }
   };
 
   static AddressSpace& instance();
@@ -51,8 +48,8 @@ class AddressSpace {
 
   void map(const Mapping& mapping);
   void unmap(Extent mappings);
-  bool is_mapped(engine::PageHandle page);
-  void set_access(Owner device, Extent mappings, engine::Access access);
+  bool is_mapped(PageHandle page);
+  void set_access(Owner device, Extent mappings, Access access);
   std::optional<Mapping> mapping_at(Address address);
   /// In order of address. Throws unless all the addresses are mapped.
   std::vector<Mapping> mappings_under(Extent addresses);
@@ -70,16 +67,15 @@ class AddressSpace {
 
   AddressSpace() = default;
 
-  MappingRange mappings_starting_in(Extent extent);
-  MappingRange whole_mappings(Extent extent);
-  Mappings::iterator find_mapping(Address address);
-  Mappings::iterator erase(Mappings::iterator mapping);
-  void erase(MappingRange mappings);
+  MappingRange mappings_starting_in(Extent extent) SP_REQUIRES(mutex_);
+  MappingRange whole_mappings(Extent extent) SP_REQUIRES(mutex_);
+  Mappings::iterator erase(Mappings::iterator mapping) SP_REQUIRES(mutex_);
+  void erase(MappingRange mappings) SP_REQUIRES(mutex_);
 
-  std::mutex mutex_;
-  std::map<Address, Reservation> reservations_;
-  Mappings mappings_;
-  std::map<engine::PageHandle, std::size_t> mapping_counts_;
+  Mutex mutex_;
+  std::map<Address, Reservation> reservations_ SP_GUARDED_BY(mutex_);
+  Mappings mappings_ SP_GUARDED_BY(mutex_);
+  std::map<PageHandle, std::size_t> mapping_counts_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::sim

@@ -1,16 +1,14 @@
 #pragma once
 
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
-#include "pool/provider/backend.hpp"
+#include "backends/sim/types.hpp"
 
 namespace streampool::sim {
 
@@ -35,21 +33,18 @@ class Graph {
   friend class Captures;
 
   std::uint64_t id_ = 0;
-  bool is_void_ = false;
+  bool is_invalidated_ = false;
   std::vector<std::unique_ptr<Node>> nodes_;
   std::vector<std::function<void()>> on_drop_;
 };
 
 /// One device's graph captures. As on CUDA, a queue joins one by waiting for an event that was
-/// recorded in it, and a call that a capture forbids fails and voids it.
+/// recorded in it, and a call that a capture forbids fails and invalidates it.
 class Captures final : public engine::CaptureProvider {
  public:
-  using QueueHandle = engine::QueueHandle;
-  using EventHandle = engine::EventHandle;
-
   void begin(QueueHandle queue);
   void invalidate(QueueHandle queue);
-  /// Null if the capture was voided.
+  /// Null if the capture was invalidated.
   std::shared_ptr<Graph> end(QueueHandle queue);
 
   std::optional<engine::CapturePoint> point_of(QueueHandle queue) override;
@@ -71,12 +66,12 @@ class Captures final : public engine::CaptureProvider {
     std::vector<const Graph::Node*> frontier;
   };
 
-  [[noreturn]] static void violate(Graph& graph, const char* rule);
+  [[noreturn]] static void invalidate_and_fail(Graph& graph, const char* rule);
 
   std::atomic<int> count_{0};
-  std::mutex mutex_;
-  std::map<QueueHandle, Point> queues_;
-  std::map<EventHandle, Point> events_;
+  Mutex mutex_;
+  std::map<QueueHandle, Point> queues_ SP_GUARDED_BY(mutex_);
+  std::map<EventHandle, Point> events_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::sim

@@ -4,15 +4,10 @@
 
 #include "backends/sim/address_space.hpp"
 #include "backends/sim/require.hpp"
-#include "pool/base/failure.hpp"
 
 namespace streampool::sim {
 namespace {
 
-using engine::Access;
-using engine::Address;
-using engine::Extent;
-using engine::MemoryKind;
 using Mapping = AddressSpace::Mapping;
 
 void require_bytes(Extent memory) {
@@ -35,8 +30,8 @@ void require_write_access(Memory& device, Extent memory) {
 
 void require_shared(Extent memory) {
   for (const Mapping& mapping : AddressSpace::instance().mappings_under(memory)) {
-    require(mapping.plain_kind == MemoryKind::kShared ||
-                mapping.plain_kind == MemoryKind::kReadOnlyShared,
+    require(mapping.segment_kind == MemoryKind::kShared ||
+                mapping.segment_kind == MemoryKind::kReadOnlyShared,
             "prefetch and advice take shared memory");
   }
 }
@@ -69,14 +64,13 @@ void Commands::prefetch(QueueHandle queue, Extent memory, engine::Place /*to*/) 
   submit_hint(queue, memory);
 }
 
-void Commands::advise(QueueHandle queue, Extent memory, engine::Advice /*advice*/, bool /*holds*/) {
+void Commands::advise(QueueHandle queue, Extent memory, Advice /*advice*/, bool /*holds*/) {
   submit_hint(queue, memory);
 }
 
 void Commands::submit_hint(QueueHandle queue, Extent memory) {
   if (memory_.of(MemoryKind::kShared) == nullptr) {
-    throw engine::Failure(engine::Failure::Cause::kUnsupported,
-                          "the simulated device has no shared memory");
+    throw Failure(Failure::Cause::kUnsupported, "the simulated device has no shared memory");
   }
   require_bytes(memory);
   require_shared(memory);

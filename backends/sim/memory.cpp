@@ -1,23 +1,18 @@
 #include "backends/sim/memory.hpp"
 
-#include <algorithm>
+#include <sys/eventfd.h>
 
-#include "backends/sim/family.hpp"
+#include <algorithm>
+#include <array>
+#include <bit>
+
 #include "backends/sim/require.hpp"
 
 namespace streampool::sim {
 
-using engine::Access;
-using engine::Address;
-using engine::Extent;
-using engine::PageHandle;
 using Mapping = AddressSpace::Mapping;
 
-Store& Memory::Plain::store() {
-  return engine::is_host(kind_) ? memory_.family_.host_store() : memory_.store_;
-}
-
-std::optional<Address> Memory::Plain::allocate(std::size_t size) {
+std::optional<Address> Memory::Segments::allocate(std::size_t size) {
   require(size != 0 && size % engine::kMinAlignment == 0,
           "an allocation is a multiple of 256 bytes");
   const std::optional<PageHandle> page = store().create(size);
@@ -32,23 +27,25 @@ std::optional<Address> Memory::Plain::allocate(std::size_t size) {
   return start;
 }
 
-void Memory::Plain::deallocate(Extent memory) {
+void Memory::Segments::deallocate(Extent memory) {
   const Mapping mapping = memory_.space_.mappings_under({memory.address, 1}).front();
-  require(mapping.plain_kind == kind_, "memory is freed as the kind that it was allocated as");
+  require(mapping.segment_kind == kind_, "memory is freed as the kind that it was allocated as");
   require(mapping.owner == store().owner(), "the memory is another device's");
   require(mapping.where.address == memory.address && mapping.where.size == memory.size,
           "only a whole allocation can be freed");
-  if (blocks_to_deallocate()) memory_.family_.scheduler().synchronize_all(memory_.holder_);
+  if (blocks_to_deallocate()) memory_.scheduler_.synchronize_all(memory_.holder_);
   memory_.observe_and_unmap(memory);
   store().destroy(mapping.page);
   memory_.space_.unreserve(memory);
 }
 
-Memory::Memory(Family& family, DeviceId holder, const Hardware& hardware)
-    : family_(family),
-      holder_(holder),
+Memory::Memory(DeviceId holder, const Hardware& hardware, BackingStore& host_store,
+               Scheduler& scheduler)
+    : holder_(holder),
       hardware_(hardware),
-      store_({family.id(), holder.memory_id()}, hardware.memory_bytes) {}
+      host_store_(host_store),
+      scheduler_(scheduler),
+      store_({host_store.owner().family, holder.memory_id()}, hardware.memory_bytes) {}
 
 engine::MemoryProvider* Memory::of(MemoryKind kind) {
   switch (kind) {
@@ -72,11 +69,9 @@ std::optional<Address> Memory::reserve(std::size_t size, std::size_t alignment, 
   return space_.reserve(store_.owner(), size, std::max(alignment, kGranule), hint);
 }
 
-void Memory::unreserve(Extent reservation) { space_.unreserve(reservation); }
-
 std::optional<PageHandle> Memory::create(std::size_t size) {
   require(size != 0 && size % kGranule == 0, "a page is a multiple of the granularity");
-  family_.scheduler().spend(hardware_.time_to_create);
+  scheduler_.advance_clock(hardware_.time_to_create);
   return store_.create(size);
 }
 
@@ -88,9 +83,9 @@ bool Memory::map(Extent where, PageHandle page, std::size_t offset) {
   return true;
 }
 
-void Memory::require_not_plain(Extent mappings) {
+void Memory::require_no_segment(Extent mappings) {
   for (const Mapping& mapping : space_.mappings_under(mappings)) {
-    require(!mapping.plain_kind, "plain memory is not a mapping");
+    require(!mapping.segment_kind, "a segment is not a mapping");
   }
 }
 
@@ -100,12 +95,12 @@ void Memory::observe_and_unmap(Extent mappings) {
 }
 
 void Memory::unmap(Extent mappings) {
-  require_not_plain(mappings);
+  require_no_segment(mappings);
   observe_and_unmap(mappings);
 }
 
 bool Memory::set_access(Extent mappings, Access access) {
-  require_not_plain(mappings);
+  require_no_segment(mappings);
   space_.set_access(store_.owner(), mappings, access);
   return true;
 }
@@ -114,21 +109,51 @@ Access Memory::access(Address address) {
   return access_to(space_.mappings_under({address, 1}).front());
 }
 
+engine::DeviceUuid Memory::uuid() {
+  return std::bit_cast<engine::DeviceUuid>(std::array<std::uint64_t, 2>{holder_.memory_id(), 0});
+}
+
+engine::SharedPage Memory::export_page(PageHandle page) {
+  engine::UniqueFd token(eventfd(0, EFD_CLOEXEC));
+  require(token.is_open(), "an exported page takes a file descriptor");
+  return {std::move(token), store_.size_of(page)};
+}
+
+std::optional<PageHandle> Memory::import_page(engine::SharedPage page, std::size_t size) {
+  require(page.file.is_open() && page.position == size, "only a whole page can be imported");
+  return store_.create_imported(size);
+}
+
+void Memory::set_peer_access(DeviceId device, DeviceId owner, bool is_enabled) {
+  const LockGuard lock(mutex_);
+  if (is_enabled) {
+    require(devices_and_peers_.emplace(device, owner).second, "peer access is enabled already");
+  } else {
+    require(devices_and_peers_.erase({device, owner}) != 0, "peer access is not enabled");
+  }
+}
+
+bool Memory::has_peer_access(Owner owner) {
+  const LockGuard lock(mutex_);
+  return std::ranges::any_of(devices_and_peers_, [&](const auto& pair) {
+    return pair.second.memory_id() == owner.memory_id;
+  });
+}
+
 Access Memory::access_to(const Mapping& mapping) {
-  if (!mapping.plain_kind) return mapping.granted_to(store_.owner());
-  if (mapping.owner.family != family_.id()) return Access::kNone;
-  if (mapping.owner == store_.owner() || engine::is_host(*mapping.plain_kind)) {
+  if (!mapping.segment_kind) return mapping.granted_to(store_.owner());
+  if (mapping.owner.family != store_.owner().family) return Access::kNone;
+  if (mapping.owner == store_.owner() || engine::is_host(*mapping.segment_kind)) {
     return Access::kReadWrite;
   }
-  const bool reaches = mapping.plain_kind == MemoryKind::kDevice
-                           ? family_.has_peer_access(holder_.memory_id(), mapping.owner.memory_id)
-                           : hardware_.has_shared_memory;
+  const bool reaches = mapping.segment_kind == MemoryKind::kDevice ? has_peer_access(mapping.owner)
+                                                                   : hardware_.has_shared_memory;
   return reaches ? Access::kReadWrite : Access::kNone;
 }
 
 Access Memory::copy_access_to(const Mapping& mapping) {
-  if (mapping.owner.family != family_.id()) return access_to(mapping);
-  if (mapping.plain_kind) return Access::kReadWrite;
+  if (mapping.owner.family != store_.owner().family) return access_to(mapping);
+  if (mapping.segment_kind) return Access::kReadWrite;
   return std::max(access_to(mapping), mapping.granted_to(mapping.owner));
 }
 
@@ -142,7 +167,5 @@ std::vector<Extent> Memory::physical(Extent addresses) {
   }
   return parts;
 }
-
-std::size_t Memory::address_bytes() { return space_.reserved_bytes(store_.owner()); }
 
 }  // namespace streampool::sim

@@ -2,27 +2,22 @@
 
 #include <fmt/core.h>
 
-#include <mutex>
 #include <utility>
 
 #include "backends/sim/require.hpp"
-#include "pool/base/failure.hpp"
 
 namespace streampool::sim {
 namespace {
-
-using engine::Failure;
-using engine::Reach;
 
 constexpr int kDeviceCount = 2;
 
 std::shared_ptr<Family> open_family() {
   struct Current {
-    std::mutex mutex;
-    std::weak_ptr<Family> family;
+    Mutex mutex;
+    std::weak_ptr<Family> family SP_GUARDED_BY(mutex);
   };
   static auto* const current = new Current;  // Never destroyed: static objects may open devices.
-  const std::lock_guard lock(current->mutex);
+  const LockGuard lock(current->mutex);
   std::shared_ptr<Family> family = current->family.lock();
   if (family == nullptr) current->family = family = std::make_shared<Family>();
   return family;
@@ -68,12 +63,12 @@ bool Device::can_access_peer(engine::Backend& owner) {
 
 void Device::set_peer_access(engine::Backend& owner, bool is_enabled) {
   require(can_access_peer(owner), "the device is not a peer that this one can access");
-  family_->set_peer_access(id_, dynamic_cast<Device&>(owner).id_, is_enabled);
+  memory_.set_peer_access(id_, dynamic_cast<Device&>(owner).id_, is_enabled);
 }
 
-bool Device::can_reach(engine::Address address) {
+bool Device::can_reach(Address address) {
   const std::optional mapping = AddressSpace::instance().mapping_at(address);
-  return mapping && memory_.access_to(*mapping) != engine::Access::kNone;
+  return mapping && memory_.access_to(*mapping) != Access::kNone;
 }
 
 engine::Probe probe() { return {kDeviceCount, "simulated: addresses without bytes"}; }

@@ -12,8 +12,7 @@
 #include "backends/sim/imports.hpp"
 #include "backends/sim/memory.hpp"
 #include "backends/sim/queues.hpp"
-#include "backends/sim/sharing.hpp"
-#include "pool/provider/backend.hpp"
+#include "backends/sim/types.hpp"
 
 namespace streampool::sim {
 
@@ -35,9 +34,9 @@ class Device final : public engine::Backend {
   std::unique_ptr<engine::Backend> open_sub_device(int index) override;
 
   Memory& memory() override { return memory_; }
-  engine::MemoryProvider* memory_of(engine::MemoryKind kind) override { return memory_.of(kind); }
-  engine::Capabilities capabilities(engine::Reach reach) override;
-  engine::Contents contents_of(engine::MemoryKind /*kind*/) override {
+  engine::MemoryProvider* memory_of(MemoryKind kind) override { return memory_.of(kind); }
+  engine::Capabilities capabilities(Reach reach) override;
+  engine::Contents contents_of(MemoryKind /*kind*/) override {
     return engine::Contents::kOutOfReach;
   }
 
@@ -47,13 +46,13 @@ class Device final : public engine::Backend {
   Commands* commands() override { return &commands_; }
   Imports* imports() override { return hardware_.can_import ? &family_->imports() : nullptr; }
   Captures* captures() override { return &queues_.captures(); }
-  Sharing* sharing() override { return &sharing_; }
+  engine::SharingProvider* sharing() override { return &memory_; }
 
   bool can_access_peer(engine::Backend& owner) override;
   void set_peer_access(engine::Backend& owner, bool is_enabled) override;
 
   /// Whether this device's work can read the address now.
-  bool can_reach(engine::Address address);
+  bool can_reach(Address address);
 
  private:
   const std::shared_ptr<Family> family_;
@@ -62,7 +61,6 @@ class Device final : public engine::Backend {
   Memory& memory_ = family_->memory_of(id_, hardware_);
   Queues queues_{family_->scheduler(), id_, hardware_};
   Commands commands_{memory_, queues_};
-  Sharing sharing_{memory_};
 };
 
 engine::Probe probe();

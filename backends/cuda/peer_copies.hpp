@@ -2,24 +2,23 @@
 
 #include <cstddef>
 #include <map>
-#include <mutex>
 
 #include "backends/cuda/context.hpp"
 #include "backends/cuda/pointers.hpp"
 #include "backends/cuda/streams.hpp"
+#include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
 /// Copies that touch another device's mapped memory, to which this device has no access. A plain
 /// copy finds memory through its context, and such memory has none.
-class FarCopies {
+class PeerCopies {
  public:
-  FarCopies(const Context& context, Streams& streams)
+  PeerCopies(const Context& context, Streams& streams)
       : context_(context), driver_(context.driver()), streams_(streams) {}
 
   /// False, with nothing done, if a plain copy will do.
-  bool try_copy(engine::QueueHandle queue, const Pointer& to, const Pointer& from,
-                std::size_t size);
+  bool try_copy(QueueHandle queue, const Pointer& to, const Pointer& from, std::size_t size);
 
  private:
   /// Another device's primary context.
@@ -33,15 +32,14 @@ class FarCopies {
   [[nodiscard]] bool is_out_of_reach(const Pointer& pointer, CUmemAccess_flags needed) const;
   Remote& remote(int ordinal);
   CUcontext context_of(const Pointer& pointer);
-  void copy_on(Remote& owner, engine::QueueHandle queue, engine::Address to, engine::Address from,
-               std::size_t size);
+  void copy_on(Remote& owner, QueueHandle queue, Address to, Address from, std::size_t size);
 
   const Context& context_;
   const Driver& driver_;
   Streams& streams_;
 
-  std::mutex mutex_;
-  std::map<int, Remote> remotes_;
+  Mutex mutex_;
+  std::map<int, Remote> remotes_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::cuda
