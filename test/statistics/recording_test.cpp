@@ -2,10 +2,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <chrono>
-#include <cmath>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <random>
 #include <sstream>
 #include <thread>
@@ -13,11 +12,67 @@
 #include "src/trace/player.hpp"
 #include "src/trace/reader.hpp"
 #include "test/statistics/fixture.hpp"
+#include "test/support/gate.hpp"
 
 namespace streampool::test {
 namespace {
 
 using testing::HasSubstr;
+
+/// What a program's queues do. These have no work.
+class Workload {
+ public:
+  virtual ~Workload() = default;
+
+  virtual void after_step(const std::vector<Queue>& /*queues*/) {}
+  virtual void wait(const std::vector<Queue>& /*queues*/, const std::function<void()>& call) {
+    call();
+  }
+  virtual void finish() {}
+};
+
+/// For simulated queues, whose work stays pending until something waits for it.
+class EmptyTasks : public Workload {
+ public:
+  void after_step(const std::vector<Queue>& queues) override {
+    for (const Queue& queue : queues) queue.submit([] {});
+  }
+};
+
+/// Keeps real queues behind the program, and lets their work end only between two of its calls.
+/// Work that ends in the middle of one can move a block in the replay.
+class GatedTasks : public Workload {
+ public:
+  void after_step(const std::vector<Queue>& queues) override {
+    if (++steps_ % kStepsBehind == 0) wait(queues, [] {});
+    stall(queues);
+  }
+
+  /// Lets all work end, unknown to the pool, and makes the call before the queues stall again.
+  void wait(const std::vector<Queue>& queues, const std::function<void()>& call) override {
+    std::vector<Event> ends;
+    ends.reserve(queues.size());
+    for (const Queue& queue : queues) ends.push_back(queue.record());
+    gate_.open();
+    // Pools learn nothing from a wrapped event.
+    for (const Event& end : ends) Event::wrap(end.device(), end.native()).synchronize();
+    call();
+    gate_ = Gate();
+    stall(queues);
+  }
+
+  void finish() override { gate_.open(); }
+
+ private:
+  static constexpr int kStepsBehind = 70;
+
+  void stall(const std::vector<Queue>& queues) const {
+    for (const Queue& queue : queues) queue.submit(gate_.task());
+  }
+
+  Gate gate_;
+  int steps_ = 0;
+};
 
 class Recording : public OnSim {
  protected:
@@ -48,9 +103,8 @@ class Recording : public OnSim {
     return pool.stats();
   }
 
-  /// Several queues that fall behind, wait for each other and catch up. `work` keeps one busy.
-  static PoolStats run_program(const Pool& pool, unsigned seed,
-                               const std::function<void(const Queue&)>& work) {
+  /// Several queues that fall behind, wait for each other and catch up.
+  static PoolStats run_program(const Pool& pool, unsigned seed, Workload&& work) {
     const std::vector queues{Queue(pool.device()), Queue(pool.device()), Queue(pool.device())};
     std::minstd_rand random(seed);
     const auto any_queue = [&]() -> const Queue& { return queues[random() % queues.size()]; };
@@ -64,13 +118,16 @@ class Recording : public OnSim {
       if (random() % 10 == 0) block.record_use(any_queue());
       if (random() % 10 == 0) events.push_back(any_queue().record());
       if (random() % 15 == 0) any_queue().wait(events.back());
-      if (random() % 60 == 0)
-        events[events.size() - 1 - (random() % 2 % events.size())].synchronize();
-      if (random() % 200 == 0) any_queue().synchronize();
+      if (random() % 60 == 0) {
+        const Event& recent = events[events.size() - 1 - (random() % 2 % events.size())];
+        work.wait(queues, [&] { recent.synchronize(); });
+      }
+      if (random() % 200 == 0) work.wait(queues, [&] { any_queue().synchronize(); });
       if (random() % 500 == 0) pool.trim_to(pool.stats().reserved_bytes / 2);
-      for (const Queue& queue : queues) work(queue);
+      work.after_step(queues);
     }
     blocks = {};
+    work.finish();
     for (const Queue& queue : queues) queue.synchronize();
     return pool.stats();
   }
@@ -120,8 +177,7 @@ TEST_F(Recording, OfSimulatedQueuesReplaysToTheSamePeak) {
   for (const char* knobs : {"", "", "", "mapping=off", "release_threshold=32M", "max_pending=16M",
                             "max_poolable_size=2M", "limit=100M"}) {
     const std::string name = std::to_string(++seed) + ".csv";
-    const PoolStats recorded = run_program(Pool(device, knob(name) + knobs), seed,
-                                           [](const Queue& queue) { queue.submit([] {}); });
+    const PoolStats recorded = run_program(Pool(device, knob(name) + knobs), seed, EmptyTasks());
     rename(folder / name, folder / "Run.csv");
     const PoolStats replayed = replay();
     EXPECT_EQ(replayed.allocations, recorded.allocations);
@@ -135,20 +191,14 @@ TEST_F(Recording, OfSimulatedQueuesReplaysToTheSamePeak) {
 TEST_F(Recording, OfRealQueuesReplaysToTheSamePeak) {
   for (const Backend backend : {Backend::host, Backend::cuda}) {
     if (backend_info(backend).device_count == 0) continue;
-    // Work that ends in the middle of a call can move a block in the replay, so a run may differ.
-    double least_error = 1;
-    for (int run = 0; run < 4 && least_error > 0.1; ++run) {
-      const std::string name = std::string(to_string(backend)) + std::to_string(run) + ".csv";
-      const PoolStats recorded =
-          run_program(Pool(Device(backend), knob(name) + "mapping=on"), 1, [](const Queue& queue) {
-            queue.submit([] { std::this_thread::sleep_for(std::chrono::microseconds(100)); });
-          });
-      rename(folder / name, folder / "Run.csv");
-      const double ratio = static_cast<double>(replay().peak_reserved_bytes) /
-                           static_cast<double>(recorded.peak_reserved_bytes);
-      least_error = std::min(least_error, std::abs(ratio - 1));
-    }
-    EXPECT_LE(least_error, 0.1) << to_string(backend);
+    const std::string name = std::string(to_string(backend)) + ".csv";
+    const PoolStats recorded =
+        run_program(Pool(Device(backend), knob(name) + "mapping=on"), 1, GatedTasks());
+    rename(folder / name, folder / "Run.csv");
+    EXPECT_THAT(text(), HasSubstr(",polled\n")) << name;
+    const PoolStats replayed = replay();
+    EXPECT_EQ(replayed.allocations, recorded.allocations) << name;
+    EXPECT_EQ(replayed.peak_reserved_bytes, recorded.peak_reserved_bytes) << name;
   }
 }
 
@@ -158,7 +208,7 @@ TEST_F(Recording, OfManyThreadsIsAValidTrace) {
     const Pool pool(host, knob());
     std::vector<std::jthread> threads;
     for (unsigned seed = 1; seed <= 3; ++seed) {
-      threads.emplace_back([&, seed] { run_program(pool, seed, [](const Queue& /*queue*/) {}); });
+      threads.emplace_back([&, seed] { run_program(pool, seed, Workload()); });
     }
   }
   Queue(Device(Backend::host)).synchronize();
