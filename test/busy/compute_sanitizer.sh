@@ -16,10 +16,12 @@ log=$(mktemp)
 trap 'rm "$log"' EXIT
 passed=0 failed=0
 
+# Usage: judge EXIT_STATUS
 # The tool waits for a stream where the driver would not. A case that stalls that stream runs to its
-# end and is checked by the tool, but its own expectations no longer hold.
+# end and is checked by the tool, but its own expectations no longer hold. GoogleTest then exits
+# with 1, which is the only status but 0 that is ever excused.
 judge() {
-  awk '
+  awk -v status="$1" '
     /^\[ RUN / { was_blocked = 0 }
     /^A gate gave up/ { was_blocked = 1 }
     /^(\[ +OK \]|ok )/ { ++passed }
@@ -28,18 +30,22 @@ judge() {
     /^(\[=+\].* ran\.|.* the driver has its memory again)/ { has_ended = 1 }
     /^=+ ERROR SUMMARY: 0 errors/ { is_clean = 1 }
     END {
-      is_good = is_clean && has_ended && passed && !failed
-      printf "%s (%d passed, %d failed, %d blocked by the tool)\n", is_good ? "clean" : "FAILED", passed, failed, blocked
+      is_good = status == (blocked ? 1 : 0) && is_clean && has_ended && passed && !failed
+      printf "%s (%d passed, %d failed, %d blocked by the tool, exit status %d)\n",
+        is_good ? "clean" : "FAILED", passed, failed, blocked, status
       exit !is_good
     }' "$log"
 }
 
 # Usage: run PROGRAM [ARG...]
 run() {
-  local verdict
+  local status verdict
   # Tests make the driver refuse calls on purpose, and the pool polls events that are not ready.
-  compute-sanitizer --report-api-errors no --require-cuda-init no "${flags[@]}" "$@" >"$log" 2>&1
-  if verdict=$(judge); then
+  # The tool's own status must differ from that of a program with a blocked case.
+  compute-sanitizer --error-exitcode 99 --report-api-errors no --require-cuda-init no \
+    "${flags[@]}" "$@" >"$log" 2>&1
+  status=$?
+  if verdict=$(judge "$status"); then
     ((++passed))
   else
     ((++failed))
