@@ -47,12 +47,30 @@ need_formatters() {
   has buildifier || bazel_files=()
 }
 
-lint_files() {
-  select_files "$@"
+set_up_lint() {
   need_formatters
+  ((${#shell_files[@]} == 0)) || has shellcheck || need_packages shellcheck
+  ((${#cpp_files[@]} > 0)) || return 0
+  set_up_tests
+  # The newest, which takes half the time since it no longer searches the system's headers.
+  need_llvm_tool clang_tidy clang-tidy {22..16}
+}
+
+print_rules() { ask_bazel query --output=xml //...; }
+
+# Usage: ask_bazel_for_lint FOLDER
+# It leaves a failure for run_linters to report, after the other linters have had their say.
+ask_bazel_for_lint() {
+  ((${#cpp_files[@]} > 0)) || return 0
+  print_compile_commands >"$1/commands.json" || touch "$1/bazel_failed"
+  print_rules >"$1/rules.xml" || touch "$1/bazel_failed"
+}
+
+# Usage: run_linters FOLDER COUNT_OF_NAMED_FILES [FLAG_FOR_TIDY...]
+run_linters() {
   local failed=()
+  [[ ! -e $1/bazel_failed ]] || failed+=(bazel)
   if ((${#shell_files[@]} > 0)); then
-    has shellcheck || need_packages shellcheck
     shellcheck --external-sources "${shell_files[@]}" || failed+=(shellcheck)
   fi
   if ((${#bazel_files[@]} > 0)); then
@@ -67,12 +85,28 @@ lint_files() {
     mypy --strict src/python || failed+=(mypy)
   fi
   if ((${#cpp_files[@]} > 0)); then
-    set_up_tests
     "${clang_format:?}" --dry-run --Werror "${cpp_files[@]}" || failed+=(clang-format)
-    run_clang_tidy $# "${cpp_files[@]}" || failed+=(clang-tidy)
+    run_clang_tidy "$@" || failed+=(clang-tidy)
   fi
+  (($2 > 0)) || toolchain/check_layers.py <"$1/rules.xml" || failed+=(layers)
   ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
   say "lint is clean"
+}
+
+lint_files() {
+  select_files "$@"
+  set_up_lint
+  scratch=$(mktemp -d)
+  trap 'rm -r "$scratch"' EXIT
+  ask_bazel_for_lint "$scratch"
+  run_linters "$scratch" $#
+}
+
+check_layers() {
+  set_up_build
+  cd "$root" || exit
+  print_rules | toolchain/check_layers.py || die "the includes do not keep to the layers"
+  say "the includes keep to the layers"
 }
 
 format_files() {

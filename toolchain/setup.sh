@@ -22,6 +22,9 @@ has() { command -v "$1" >/dev/null; }
 
 run_bazel() { (cd "$root" && "${BAZEL:-bazel}" "$@"); }
 
+# Usage: ask_bazel query|aquery ARG...
+ask_bazel() { run_bazel "$1" --noshow_progress --ui_event_filters=-info "${@:2}"; }
+
 apt_get() {
   local sudo=()
   if ((EUID != 0)); then

@@ -3,14 +3,18 @@
 
 : "${root:?this file is sourced by ./dev}"
 
-# The tests that run again under each sanitizer. All of them would take CI past half an hour.
+# The tests that run again under each sanitizer. All of them would take a cold CI run too long.
 # `./dev test --config=asan` runs them all.
 # shellcheck disable=SC2034  # test_under finds them by name.
 readonly asan_tests=(
+  //test/api:api_test
   //test/c_api:c_api_on_stand_in_13_0
   //test/fuzz:seeds_test
   //test/oracle:oracle_test
+  //test/pool:all
 ) tsan_tests=(
+  //test/api:api_on_stand_in_13_0
+  //test/c_api:c_api_on_stand_in_13_0
   //test/oracle:oracle_test
   //test/pool:biased_lock_test
   //test/statistics:statistics_test
@@ -75,14 +79,15 @@ summarize() {
 }
 
 # Usage: test_with RUNNER ARG...
-# Runs `RUNNER ARG...`, which is a `bazel test`, and prints only the lines of list_outcomes.
+# Runs `RUNNER ARG...`, which is a `bazel test`, and prints only the lines of list_outcomes. Cached
+# results bring their reports, so they count too.
 test_with() {
-  local events status=0
+  local events cache_flags status=0
   events=$(mktemp)
-  # Not cached, since Bazel cannot see whether a GPU has come or gone. Bazel checks a compiler's inputs
-  # without the sandbox too.
-  "$@" --keep_going --nocache_test_results --build_event_json_file="$events" \
-    --strategy=CppCompile=local ${BAZEL_DISK_CACHE:+"--disk_cache=$BAZEL_DISK_CACHE"} >&2 || status=$?
+  mapfile -t cache_flags < <(print_test_cache_flags)
+  # Bazel checks a compiler's inputs without the sandbox too.
+  "$@" --keep_going --build_event_json_file="$events" --strategy=CppCompile=local \
+    "${cache_flags[@]}" >&2 || status=$?
   list_outcomes "$events"
   rm -f "$events"
   return "$status"
@@ -99,18 +104,29 @@ run_sanitizers() {
   (($# > 0)) || set -- asan tsan
   for name; do [[ $name == [at]san ]] || die "sanitize takes asan, tsan, or both"; done
   set_up_tests
+  need_sanitizers
   for name; do outcomes+=$'\n'$(test_under "$name") || status=$?; done
   summarize "$status" <<<"$outcomes"
 }
 
+# Prints the lines of list_outcomes for Bazel's tests, the packages and the sanitizers.
+list_all_outcomes() {
+  local name status=0
+  test_with run_bazel test //... || status=$?
+  "$root/test/install/routes.sh" || status=$?
+  for name in asan tsan; do test_under "$name" || status=$?; done
+  return "$status"
+}
+
 run_tests() {
   set_up_tests
-  local name outcomes status=0
-  outcomes=$(test_with run_bazel test "$@" //...) || status=$?
+  local outcomes status=0
   if (($# == 0)); then
-    outcomes+=$'\n'$("$root/test/install/routes.sh") || status=$?
-    for name in asan tsan; do outcomes+=$'\n'$(test_under "$name") || status=$?; done
+    # First, since what is installed is part of the cache's keys.
+    need_sanitizers
+    outcomes=$(list_all_outcomes) || status=$?
   else
+    outcomes=$(test_with run_bazel test "$@" //...) || status=$?
     outcomes+=$'\n./dev test\tskipped\tall\tthe packages and the sanitizers are tested only without flags'
   fi
   summarize "$status" <<<"$outcomes"

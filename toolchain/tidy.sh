@@ -14,8 +14,7 @@ readonly tidy_flags=(
 # Prints a compilation database with one command for each source file. It keeps assert(), and has
 # the public headers checked, which Bazel passes as the system's.
 print_compile_commands() {
-  run_bazel aquery --keep_going --output=jsonproto --noshow_progress --ui_event_filters=-info \
-    'mnemonic(CppCompile, //...)' |
+  ask_bazel aquery --keep_going --output=jsonproto 'mnemonic(CppCompile, //...)' |
     jq --arg root "$root" --arg flags "${tidy_flags[*]}" '[.actions[].arguments
       | (index(["-include", "precompiled.hpp"]) as $at | if $at then del(.[$at, $at + 1]) else . end)
       | map(select(test("^-(f|O|D__(DATE|TIME)|[DU]_FORTIFY_SOURCE|DNDEBUG)") | not))
@@ -54,33 +53,13 @@ add_precompiled_headers() {
     else .arguments += ["-include-pch", $folder + "/product.pch"] end)'
 }
 
-# Usage: run_clang_tidy COUNT_OF_NAMED_FILES FILE...
-# Headers are checked through the sources that include them, and alone only when they are named.
+# Usage: run_clang_tidy FOLDER COUNT_OF_NAMED_FILES [FLAG...]
+# Checks cpp_files, by the commands that ask_bazel_for_lint left in the folder. Headers are checked
+# through the sources that include them, and alone only when they are named.
 run_clang_tidy() {
-  local named=$1 database file built status=0
-  shift
-  # The newest, which takes half the time since it no longer searches the system's headers.
-  need_llvm_tool clang_tidy clang-tidy {22..16}
-  # One for each run, since it depends on the files named.
-  database=$(mktemp -d)
-  print_compile_commands |
-    if ((named > 0)); then add_header_commands "$@"; else add_precompiled_headers "$database"; fi \
-      >"$database/compile_commands.json" || status=1
-  built=$(jq --raw-output '.[].file' "$database/compile_commands.json")
-  # On jemalloc it takes a fifth less time.
-  for file; do
-    if grep -qFx "$file" <<<"$built"; then
-      # The path analyzer takes minutes to follow the branches in GoogleTest's macros.
-      [[ $file != test/* ]] || printf -- '--checks=-clang-analyzer-* '
-      printf '%q\n' "$file"
-    elif [[ $file == *.c || $file == *.cpp ]]; then
-      say "clang-tidy skips $file, which Bazel does not build"
-    fi
-  done |
-    xargs --no-run-if-empty --max-lines=1 --max-procs="$(nproc)" \
-      env LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=thp:always,dirty_decay_ms:-1 \
-      "${clang_tidy:?}" --quiet -p "$database" 2>&1 |
-    sed -E '/^[0-9]+ warnings? generated\.$/d' || status=1
-  rm -r "$database"
-  return "$status"
+  local folder=$1 named=$2
+  if ((named > 0)); then add_header_commands "${cpp_files[@]:?}"; else add_precompiled_headers "$folder"; fi \
+    <"$folder/commands.json" >"$folder/compile_commands.json" || return
+  toolchain/run_tidy.py --tidy="${clang_tidy:?}" --database="$folder" \
+    --cache="${cache:+$cache/clang-tidy}" "${@:3}" -- "${cpp_files[@]}"
 }

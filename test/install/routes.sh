@@ -14,6 +14,8 @@ readonly root work sources=$work/consumer moved=$work/moved/elsewhere unpacked=$
 source "$root/packaging/install.sh"
 # shellcheck source=toolchain/setup.sh
 source "$root/toolchain/setup.sh"
+# shellcheck source=toolchain/cache.sh
+source "$root/toolchain/cache.sh"
 # shellcheck source=toolchain/clang.sh
 source "$root/toolchain/clang.sh"
 version=$(print_version)
@@ -100,7 +102,7 @@ commands_replay_a_trace() {
 ctypes_leaves_malloc_alone() { python3 "$sources/load.py" "$moved/lib/libstreampool.so"; }
 
 bazel_with_git_url() {
-  local clang linked source
+  local clang header linked source tree=external/streampool
   # The files as they are now, committed or not, and none that git ignores.
   git init --quiet origin
   git -C "$root" ls-files -z --cached --others --exclude-standard |
@@ -125,16 +127,16 @@ END
   need_clang
   cat >>.bazelrc <<END
 startup --batch --output_base=$work/output_base
-build --spawn_strategy=local --repo_env=CC=$clang --repo_env=CPLUS_INCLUDE_PATH=$work
+build --spawn_strategy=local --repo_env=CC=$clang --repo_env=CPLUS_INCLUDE_PATH=$any_checkout
 END
   grep ^startup "$root/.bazelrc" >>.bazelrc
   export PIP_NO_INDEX=1 PIP_FIND_LINKS=$root/toolchain/cuda/13.0/wheel
   "${BAZEL:-bazel}" query @streampool//:streampool
   # This only saves time: the checkout's own build shows that the sources need no such help.
-  (cd "$work/output_base/external/streampool" && precompile_library "$work/library.pch" "$clang" \
-    -std=c++20 -iquote . -isystem src/include -fPIC -fstack-protector -fvisibility=hidden \
-    -fvisibility-inlines-hidden -w)
-  "${BAZEL:-bazel}" build --per_file_copt="external/.*@-include-pch,$work/library.pch" //:all
+  header=$(cd "$work/output_base" && precompile_library "$tree/precompiled" "$tree" "$clang" \
+    -std=c++20 -iquote "$tree" -isystem "$tree/src/include" -fPIC -fstack-protector \
+    -fvisibility=hidden -fvisibility-inlines-hidden -w)
+  "${BAZEL:-bazel}" build "$(print_disk_cache_flag)" --per_file_copt="external/.*@-include-pch,$header" //:all
   for linked in shared static; do
     for source in c cpp; do expect_to_run "$linked" "bazel-bin/${linked}_main_$source"; done
   done
