@@ -66,7 +66,7 @@ class Pool : public Owner {
         block->fence.timeline != &cache.queue()) [[unlikely]] {
       return false;
     }
-    return cache.try_deallocate_biased(*block, core().event_interval());
+    return cache.try_deallocate_biased(*block);
   }
 
   void set_tag(Address address, std::string_view tag);

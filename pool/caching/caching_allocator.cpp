@@ -30,7 +30,7 @@ QueueCache& CachingAllocator::add_queue(Timeline& queue) {
   central_.add_queue(queue);
   central_.add_queue(queue.whole_device());
   QueueCache& cache = caches_.add(queue, central_, settings_.capacity);
-  monitor_.review_events();
+  monitor_.review_events(&cache);
   return cache;
 }
 
@@ -62,12 +62,12 @@ void CachingAllocator::deallocate_shared(Block& block, Timeline& queue) {
   // event.
   if (!queue.has_event_per_free()) {
     metadata_.forget(block);
-    return cache.deallocate(block, event_interval());
+    return cache.deallocate(block);
   }
   // The event may fail, and the block then keeps its metadata.
   const Fence fence = queue.close();
   metadata_.forget(block);
-  cache.put(block, fence, event_interval());
+  cache.put(block, fence);
 }
 
 Block* CachingAllocator::find(Address address) {

@@ -32,11 +32,10 @@ class CachingAllocator final : public Allocator {
     if (block.has_metadata || !block.fence.precedes(queue)) [[unlikely]] {
       return deallocate_shared(block, queue);
     }
-    cache_of(queue).deallocate(block, event_interval());
+    cache_of(queue).deallocate(block);
   }
   /// That of the timeline with this slot. Null until the pool has met it.
   [[nodiscard]] QueueCache* find_cache(std::size_t slot) const { return caches_.find(slot); }
-  [[nodiscard]] const EventInterval& event_interval() const { return monitor_.event_interval(); }
 
   Allocation allocate(Layout layout, std::size_t requested, Timeline& queue) override;
   void deallocate(Allocation allocation, Timeline& queue) override {
@@ -104,13 +103,13 @@ class CachingAllocator final : public Allocator {
   Address allocate_uncached(const Request& request, std::size_t requested, QueueCache& cache);
   void deallocate_shared(Block& block, Timeline& queue);
 
-  // Warm calls read these, so they stay off the cache lines that misses write.
+  // Warm calls read the first, so it stays off the cache lines that misses write.
   CacheTable caches_;
   const Settings settings_;
   Device& device_;
   Owner& owner_;
   Quota quota_;
-  alignas(128) LoadMonitor monitor_{quota_, caches_, device_.timelines()};
+  LoadMonitor monitor_{quota_, caches_, device_.timelines()};
 
   alignas(128) CentralHeap central_;
   alignas(128) Reclaimer reclaimer_{central_, caches_};

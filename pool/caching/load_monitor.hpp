@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "pool/caching/cache_table.hpp"
 #include "pool/order/timeline_table.hpp"
@@ -11,8 +13,7 @@
 
 namespace streampool::engine {
 
-/// Gives the policy a pool's load, and keeps the decisions that warm calls have no time to make.
-/// It takes no lock.
+/// Gives the policy a pool's load, and makes the decisions that warm calls have no time for.
 class LoadMonitor {
  public:
   LoadMonitor(const Quota& quota, const CacheTable& caches, const TimelineTable& timelines)
@@ -25,7 +26,6 @@ class LoadMonitor {
             .max_pending = has_max_pending_ ? std::optional(max_pending_.load()) : std::nullopt,
             .is_near_limit = is_near_limit_};
   }
-  [[nodiscard]] const EventInterval& event_interval() const { return event_interval_; }
 
   void set_max_pending(std::optional<std::size_t> bytes) {
     if (bytes) max_pending_ = *bytes;
@@ -37,10 +37,18 @@ class LoadMonitor {
     is_near_limit_ = policy::is_near_limit(quota_.reserved(), quota_.headroom(), next_growth);
     review_events();
   }
-  void review_events() { event_interval_ = policy::event_interval(load()); }
+  /// `added` is a cache that is new, if there is one.
+  void review_events(QueueCache* added = nullptr) {
+    const LockGuard lock(mutex_);
+    const std::int64_t interval = policy::event_interval(load());
+    if (added != nullptr) added->set_event_interval(interval);
+    if (std::exchange(event_interval_, interval) == interval) return;
+    caches_.for_each([&](QueueCache& cache) { cache.set_event_interval(interval); });
+  }
 
  private:
-  EventInterval event_interval_{policy::kNoEvents};
+  Mutex mutex_;
+  std::int64_t event_interval_ SP_GUARDED_BY(mutex_) = policy::kNoEvents;
   std::atomic<std::size_t> max_pending_{0};
   std::atomic<bool> has_max_pending_{false};
   std::atomic<bool> is_near_limit_{false};

@@ -5,23 +5,22 @@
 
 namespace streampool::engine {
 
-void QueueCache::put(Block& block, Fence fence, const EventInterval& interval) noexcept {
+void QueueCache::put(Block& block, Fence fence) noexcept {
   lock_.lock();
-  put_and_unlock(block, fence, interval);
+  put_and_unlock(block, fence);
 }
 
-void QueueCache::put_with_event(Block& block, const EventInterval& interval) noexcept {
-  put(block, queue_.try_close(), interval);
-}
+void QueueCache::put_with_event(Block& block) noexcept { put(block, queue_.try_close()); }
 
-void QueueCache::spill_and_unlock(const Block& surplus, const EventInterval& interval) noexcept {
+void QueueCache::spill_and_unlock(const Block& surplus) noexcept {
   if (!surplus.is_small()) {
     lists_.prefetch_large();
     central_.drain(lists_, CentralHeap::Drain::kLargeBlocks);
     return lock_.unlock();
   }
   // Small blocks count toward an event only here, where they come within other queues' reach.
-  const bool is_event_due = lists_.is_event_due(central_.halve(lists_, surplus.bucket), interval);
+  const bool is_event_due =
+      lists_.is_event_due(central_.halve(lists_, surplus.bucket), event_interval_);
   lock_.unlock();
   if (is_event_due && !queue_.has_event_per_free()) queue_.try_close();
 }

@@ -13,9 +13,6 @@
 
 namespace streampool::engine {
 
-/// The latest `policy::event_interval`.
-using EventInterval = std::atomic<std::int64_t>;
-
 /// One queue's free lists in one pool, behind their lock. The queue may use all their blocks at
 /// once. Two cache lines' alignment keeps the processor's prefetch off other queues' caches.
 class alignas(128) QueueCache {
@@ -25,6 +22,8 @@ class alignas(128) QueueCache {
       : central_(central), queue_(queue), lists_(capacity) {}
 
   [[nodiscard]] Timeline& queue() const { return queue_; }
+  /// As `policy::event_interval` says.
+  void set_event_interval(std::int64_t bytes) { event_interval_ = bytes; }
 
   /// 0 unless a block of the request's size is cached.
   Address allocate(const Request& request, std::size_t requested) noexcept {
@@ -32,12 +31,12 @@ class alignas(128) QueueCache {
     return lists_.allocate(request, requested);
   }
   /// For a block with no metadata, whose earlier work the queue follows.
-  void deallocate(Block& block, const EventInterval& interval) {
+  void deallocate(Block& block) {
     if (queue_.has_event_per_free()) [[unlikely]] {
-      return put(block, queue_.close(), interval);
+      return put(block, queue_.close());
     }
     lock_.lock();
-    deallocate_and_unlock(block, interval);
+    deallocate_and_unlock(block);
   }
 
   // The two calls above, in code that needs no stack, for a queue with no event per free. They take
@@ -50,16 +49,16 @@ class alignas(128) QueueCache {
     lock_.unlock();
     return address;
   }
-  bool try_deallocate_biased(Block& block, const EventInterval& interval) noexcept {
+  bool try_deallocate_biased(Block& block) noexcept {
     if (!lock_.try_lock_biased()) [[unlikely]] {
       return false;
     }
-    deallocate_and_unlock(block, interval);
+    deallocate_and_unlock(block);
     return true;
   }
 
   /// Frees a block under a fence of this queue's.
-  void put(Block& block, Fence fence, const EventInterval& interval) noexcept;
+  void put(Block& block, Fence fence) noexcept;
 
   // These are as CentralHeap's.
   Address refill(const Request& request, std::size_t requested, bool is_prepared);
@@ -83,31 +82,29 @@ class alignas(128) QueueCache {
 
  private:
   // With no event, unless enough has been freed since the last.
-  void deallocate_and_unlock(Block& block, const EventInterval& interval) noexcept
-      SP_RELEASE(lock_) {
+  void deallocate_and_unlock(Block& block) noexcept SP_RELEASE(lock_) {
     if (!block.is_small() &&
-        lists_.is_event_due(block.size, interval.load(std::memory_order_relaxed))) [[unlikely]] {
+        lists_.is_event_due(block.size, event_interval_.load(std::memory_order_relaxed)))
+        [[unlikely]] {
       lock_.unlock();
-      return put_with_event(block, interval);
+      return put_with_event(block);
     }
-    put_and_unlock(block, queue_.now(), interval);
+    put_and_unlock(block, queue_.now());
   }
 
-  void put_and_unlock(Block& block, Fence fence, const EventInterval& interval) noexcept
-      SP_RELEASE(lock_) {
+  void put_and_unlock(Block& block, Fence fence) noexcept SP_RELEASE(lock_) {
     block.fence = fence;
     lists_.count_free(block);
     const Block* const surplus =
         block.is_small() ? lists_.push_small(&block) : lists_.push_large(&block);
     if (surplus != nullptr) [[unlikely]] {
-      return spill_and_unlock(*surplus, interval);
+      return spill_and_unlock(*surplus);
     }
     lock_.unlock();
   }
 
-  void put_with_event(Block& block, const EventInterval& interval) noexcept;
-  void spill_and_unlock(const Block& surplus, const EventInterval& interval) noexcept
-      SP_RELEASE(lock_);
+  void put_with_event(Block& block) noexcept;
+  void spill_and_unlock(const Block& surplus) noexcept SP_RELEASE(lock_);
   Address finish_miss(const Block& live, Block* spare, const Misses& cost) noexcept
       SP_REQUIRES(lock_);
 
@@ -118,6 +115,7 @@ class alignas(128) QueueCache {
 
   alignas(128) BiasedLock lock_;
   Timeline& queue_;
+  std::atomic<std::int64_t> event_interval_{policy::kNoEvents};
   FreeLists lists_ SP_GUARDED_BY(lock_);
 };
 

@@ -55,7 +55,7 @@ Block* SlowPath::reclaim_and_search(Miss& miss) {
   return central_.take(miss, {});
 }
 
-// Frees the ready memory that has merged into other queues' pending holes.
+// Makes ready the memory that is pending only because it merged with other queues' frees.
 Block* SlowPath::narrow_fences(Miss& miss) {
   const bool has_helped = monitor_.load().queue_count > 1 && central_.narrow_fences(miss.queue);
   return has_helped ? central_.take(miss, {}) : nullptr;

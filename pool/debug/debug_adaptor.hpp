@@ -110,7 +110,7 @@ class DebugAdaptor final : public Adaptor, public CheckedAtExit {
   FenceSet awaited_ SP_GUARDED_BY(mutex_);
   /// A check that the side queue has not finished. It may be of any block.
   Fence held_up_ SP_GUARDED_BY(mutex_);
-  /// Empty if a pending block may have finished without progress.
+  /// The family's, at the last check. Empty if a block was already idle at its free.
   std::optional<std::uint64_t> progress_seen_ SP_GUARDED_BY(mutex_);
   bool has_released_unchecked_ SP_GUARDED_BY(mutex_) = false;
   FreeHistory history_ SP_GUARDED_BY(mutex_);

@@ -25,7 +25,7 @@ class Family {
   /// How many timelines the devices have.
   [[nodiscard]] std::size_t slot_count() const { return slot_count_; }
 
-  /// Changes after any timeline has finished more, or has come to follow more.
+  /// Changes whenever a timeline finishes an epoch, or is made to wait for another.
   [[nodiscard]] std::uint64_t progress() const { return progress_.load(std::memory_order_acquire); }
   void note_progress() { ++progress_; }
 

@@ -134,7 +134,8 @@ void Timeline::close_late(Epoch epoch, DeviceEvent device_event) {
   const LockGuard lock(mutex_);
   const Epoch covered = event_count_ == 0 ? finished() : events_[event_count_ - 1].epoch;
   if (epoch <= covered) return;
-  // An eager queue is out of reach here. It has an open epoch only where an event failed.
+  // A queue with an event per free has an open epoch only where one failed, and no valid handle
+  // here.
   if (!(has_event_per_free() ? family_.is_capture_known() : may_be_capturing()))
     close_late_locked();
 }
@@ -234,8 +235,8 @@ void Timeline::wait_for(Fence other) {
 
 Fence Timeline::advance() {
   if (is_device_wide()) return {};
-  // An eager queue's frees have closed their epochs. Another's advances before the event, as in
-  // record_event.
+  // With an event per free, the frees have closed their epochs. Otherwise the epoch advances before
+  // the event, as in record_event.
   return {this, has_event_per_free() ? epochs_.open - 1 : epochs_.open.fetch_add(1)};
 }
 

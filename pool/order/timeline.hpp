@@ -80,7 +80,7 @@ class alignas(64) Timeline {
   void detach(QueueKind kind);
   /// Ends a framework's use. The timeline may pass on once the result has finished.
   Fence detach_framework();
-  /// Comes before it is attached to another queue.
+  /// Starts a new generation, before it is attached to another queue.
   void pass_on();
   /// Counts the queues that have had it, from 1.
   [[nodiscard]] std::uint64_t generation() const { return generation_; }
@@ -89,7 +89,7 @@ class alignas(64) Timeline {
     return last_surviving_generation_;
   }
 
-  /// Covers the work that a queue that is not eager holds now, with no driver call.
+  /// Covers the work that the queue holds now, with no driver call. Not where `has_event_per_free`.
   Fence now() { return {this, epochs_.open.load()}; }
   /// Covers the same with an event, on which other queues may wait. For a call that passed this
   /// queue, promised or not. On a device-wide timeline it is `now`.
@@ -99,7 +99,7 @@ class alignas(64) Timeline {
   Fence try_close() noexcept;
   /// The cheaper of the two that will do.
   Fence cover() { return has_event_per_free() ? close() : now(); }
-  /// Like `cover`, after a wait. It is no free, so no queue may wait for it.
+  /// Like `cover`, after a wait. No free made that fence, so no other queue may wait for it.
   Fence cover_wait();
   /// Like `close`, from a call that did not pass this queue. For a raw queue it is the whole
   /// device's fence. Where an event could void a capture, the fence is left open.
@@ -130,7 +130,7 @@ class alignas(64) Timeline {
   void synchronize();
   /// Asks the driver how far the queue has come.
   void poll();
-  /// Whether the queue has done all its work, or if it is eager, all up to its last event.
+  /// Whether the queue has done all its work, or with an event per free, all up to its last event.
   bool is_idle();
   [[nodiscard]] Epoch finished() const { return epochs_.finished.load(std::memory_order_acquire); }
   [[nodiscard]] bool is_drained() const { return finished() + 1 == epochs_.open.load(); }
@@ -162,7 +162,7 @@ class alignas(64) Timeline {
   struct EpochEvent {
     Epoch epoch = 0;
     EventHandle handle = EventHandle::kNone;
-    /// Its event is for the whole device.
+    /// It was recorded for the whole device.
     bool is_for_all = false;
   };
   static constexpr std::size_t kMaxEvents = 32;
@@ -200,7 +200,7 @@ class alignas(64) Timeline {
   DeviceClock& clock_;
   Timeline& whole_device_;
   QueueHandle queue_{};
-  /// Unfinished events come first, oldest first; the rest keep their events as spares.
+  /// Unfinished ones come first, oldest first. The handles of the rest are spares.
   std::array<EpochEvent, kMaxEvents> events_ SP_GUARDED_BY(mutex_);
   std::size_t event_count_ SP_GUARDED_BY(mutex_) = 0;
   /// The promise ended during a capture on the queue.

@@ -136,7 +136,8 @@ class QueueProvider : public Interface {
 
   /// Marks the end of the work that `queue` holds now. On success `spare`, unless it is kNone, is
   /// used up: it may come back as the result. Waits already made on it keep their meaning. It must
-  /// see all that any thread has finished enqueuing, as under a shared lock: a free has no fence.
+  /// see all that any thread has finished enqueuing, as under a shared lock: a free has no memory
+  /// barrier.
   virtual EventHandle record(QueueHandle queue, EventHandle spare) = 0;
   /// Like `record`, for the work of every queue of the device, destroyed ones included.
   virtual EventHandle record_all(EventHandle spare) = 0;
