@@ -24,6 +24,6 @@ fi
 [[ -f $cuda/include/cuda_runtime.h || -f /usr/include/cuda_runtime.h ]] ||
   fail "PyTorch's headers need a CUDA toolkit: put nvcc on PATH, or set CUDA_HOME"
 
-g++ -std=c++20 -O2 -fPIC -shared -I"$torch/include" -I"$cuda/include" \
+g++ -std=c++20 -O2 -fPIC -shared -I"$(dirname "$0")/.." -I"$torch/include" -I"$cuda/include" \
   "$(dirname "$0")/pytorch_shim.cpp" -o "$1" \
   -L"$torch/lib" -Wl,-rpath,"$torch/lib" -Wl,--no-undefined -lc10_cuda -lc10

@@ -56,7 +56,7 @@ else
   rows=("streampool|streampool|" "jemalloc|jemalloc|" "glibc|glibc|")
   notes="Footprint: peak reserved over peak live bytes; the others have no like figure.
 Host pools stitch, and so come near 1.02, only with STREAMPOOL_CONF=mapping=on.
-The others order nothing between queues: they are a floor, not rivals."
+The others order nothing between queues: they are a floor, not competitors."
   export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$here/../toolchain/umf/fetched/lib
   if "$cli" bench "${flags[@]}" --benchmark_list_tests --benchmark_filter=/umf/ &>"$scratch/log"; then
     rows+=("UMF, disjoint|umf|")

@@ -4,7 +4,7 @@
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
 
-#include "shim.hpp"
+#include "src/bench/shim.hpp"
 
 // libtorch_cuda calls this as it loads, and the shim does without that library. Left unset, the
 // allocator aborts on a thread that has not used CUDA yet.

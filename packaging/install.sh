@@ -39,7 +39,7 @@ copy_products() {
   install -m 644 "$root/bazel-bin/src/libstreampool.so" "$prefix/lib/libstreampool.so.$version"
   ln -sfn "libstreampool.so.$version" "$prefix/lib/libstreampool.so.${version%%.*}"
   ln -sfn "libstreampool.so.${version%%.*}" "$prefix/lib/libstreampool.so"
-  find "$root/src/include" -type f -printf '%P\n' | while read -r header; do
+  find "$root/src/include" -type f ! -name BUILD -printf '%P\n' | while read -r header; do
     install -D -m 644 "$root/src/include/$header" "$prefix/include/$header"
   done
 

@@ -6,43 +6,35 @@ _SONAME = "libstreampool.so.1"
 
 filegroup(
     name = "public_headers",
-    srcs = glob(["include/streampool/**"]),
+    srcs = ["//src/include:files"],
     visibility = ["//visibility:public"],
 )
 
-streampool_library(
+alias(
     name = "backend_header",
-    hdrs = ["include/streampool/backend.h"],
-    includes = ["include"],
+    actual = "//src/include:backend_header",
     visibility = ["//backends/custom:__pkg__"],
 )
 
+# The whole library. Each layer uses only those that come before it here.
 streampool_library(
     name = "internal",
-    # Folders with a BUILD file of their own are left out.
-    srcs = glob(["**/*.cpp"]),
-    hdrs = glob(
-        ["**/*.hpp"],
-        exclude = ["include/**"],
-    ) + [":public_headers"],
-    includes = ["include"],
-    visibility = [
-        "//src:__subpackages__",
-        "//test:__subpackages__",
-    ],
+    visibility = ["//test:__subpackages__"],
     deps = [
-        "//backends/cuda",
-        "//backends/custom",
-        "//backends/host",
-        "//backends/level_zero",
-        "//backends/sim",
-        "//pool",
-        "//pool/base",
-        "//pool/provider",
-        "//toolchain:fmt",
-        "//toolchain:json",
+        # Do not sort.
+        "//src/include",
+        "//src/base",
+        "//src/backend",
+        "//src/config",
+        "//src/output",
+        "//src/recording",
+        "//src/runtime",
+        "//src/api",
+        "//src/vm",
+        "//src/sharing",
+        "//src/c_api",
+        "//src/cuda",
     ],
-    alwayslink = True,
 )
 
 streampool_library(

@@ -24,7 +24,7 @@ precompile_as_bazel_would() (
   cd "$root" || exit
   mapfile -t command < <(
     run_bazel aquery "${@:2}" --output=jsonproto --noshow_progress --ui_event_filters=-info \
-      'inputs("src/pool.cpp", mnemonic(CppCompile, //src:internal))' |
+      'inputs("src/api/pool.cpp", mnemonic(CppCompile, //src/api))' |
       jq --raw-output '.actions[0].arguments | .[:index("-c")]
         | (index("-MD") as $at | del(.[$at:$at + 3])) | .[]'
   )

@@ -2,7 +2,8 @@
 // headers' templates. The g++ build goes without, and shows that each source includes what it uses.
 #include "pool/graph/table.hpp"
 #include "pool/pool.hpp"
-#include "src/pool_manager.hpp"
-#include "src/queue_state.hpp"
+#include "src/runtime/pool_manager.hpp"
+#include "src/runtime/pool_state.hpp"
+#include "src/runtime/queue_state.hpp"
 #include "streampool/streampool.hpp"
 #include "toolchain/precompiled.hpp"

@@ -6,7 +6,7 @@ cc_binary(
     linkshared = True,
     tags = ["manual"],
     deps = [
-        "//bench:shim",
+        "//src/bench:shim",
         "//toolchain/cccl:current",
     ],
 )

@@ -1,5 +1,5 @@
 // RMM's pool, or with RMM_RESOURCE=arena its arena, each with the defaults and over cudaMalloc.
-#include "bench/shim.hpp"
+#include "src/bench/shim.hpp"
 
 #include <cstdlib>
 #include <optional>

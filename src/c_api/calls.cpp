@@ -1,13 +1,11 @@
 #include "src/c_api/calls.hpp"
 
-#include <fmt/core.h>
-
 #include <array>
 #include <cstdio>
 #include <exception>
 #include <string>
 
-#include "src/errors.hpp"
+#include "src/base/errors.hpp"
 #include "streampool/log.hpp"
 
 namespace streampool::c_api {
@@ -42,18 +40,18 @@ streampool_status_t report_exception(const char* function) noexcept {
   }
 }
 
-void reject_null(const char* what) { detail::reject_argument(fmt::format("{} is null", what)); }
+void reject_null(const char* what) { detail::reject_argument("{} is null", what); }
 
 void check_struct_size(std::size_t given, std::size_t known) {
   if (given > known) {
     detail::reject_argument(
-        fmt::format("struct_size is {}, but this library's struct has {} bytes: it is from a newer "
-                    "version, or was not set",
-                    given, known));
+        "struct_size is {}, but this library's struct has {} bytes: it is from a newer "
+        "version, or was not set",
+        given, known);
   }
   if (given <= sizeof(std::size_t) || given % alignof(std::size_t) != 0) {
-    detail::reject_argument(fmt::format(
-        "struct_size is {}, which no version has: set it to the struct's sizeof", given));
+    detail::reject_argument(
+        "struct_size is {}, which no version has: set it to the struct's sizeof", given);
   }
 }
 

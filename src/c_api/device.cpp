@@ -1,16 +1,6 @@
 #include "src/c_api/handles.hpp"
 
 using streampool::Device;
-using streampool::c_api::creating;
-using streampool::c_api::filling;
-using streampool::c_api::guarded;
-using streampool::c_api::listing;
-using streampool::c_api::new_text;
-using streampool::c_api::required;
-using streampool::c_api::returning;
-using streampool::c_api::to_c;
-using streampool::c_api::to_cpp;
-using streampool::c_api::use;
 
 // The names are literals, and so end in a null character.
 streampool_status_t streampool_backend_to_string(streampool_backend_t backend, const char** name) {
@@ -48,38 +38,25 @@ streampool_status_t streampool_device_custom(const streampool_backend_ops_t* ops
   return creating(device, [&] { return Device::custom(*required(ops, "the backend"), state); });
 }
 
-STREAMPOOL_SHARED_CALLS(device, device)
+STREAMPOOL_SHARED_CALLS(device)
+STREAMPOOL_GETTER(device, ordinal, int)
+STREAMPOOL_GETTER(device, native, void*)
+STREAMPOOL_GETTER(device, native_device, void*)
+STREAMPOOL_ACTION(device, synchronize)
 
 streampool_status_t streampool_device_backend(streampool_device_t* device,
                                               streampool_backend_t* backend) {
   return returning(backend, [&] { return to_c(use(device).backend()); });
 }
 
-streampool_status_t streampool_device_ordinal(streampool_device_t* device, int* ordinal) {
-  return returning(ordinal, [&] { return use(device).ordinal(); });
-}
-
 streampool_status_t streampool_device_name(streampool_device_t* device, char** name) {
   return returning(name, [&] { return new_text(use(device).name()); });
-}
-
-streampool_status_t streampool_device_native(streampool_device_t* device, void** native_context) {
-  return returning(native_context, [&] { return use(device).native(); });
-}
-
-streampool_status_t streampool_device_native_device(streampool_device_t* device,
-                                                    void** native_device) {
-  return returning(native_device, [&] { return use(device).native_device(); });
 }
 
 streampool_status_t streampool_device_sub_devices(streampool_device_t* device,
                                                   streampool_device_t** devices, size_t capacity,
                                                   size_t* count) {
   return listing(devices, capacity, count, [&] { return use(device).sub_devices(); });
-}
-
-streampool_status_t streampool_device_synchronize(streampool_device_t* device) {
-  return guarded([&] { use(device).synchronize(); });
 }
 
 streampool_status_t streampool_device_memory_info(streampool_device_t* device,

@@ -7,10 +7,6 @@
 
 using streampool::Capture;
 using streampool::GraphMemory;
-using streampool::c_api::creating;
-using streampool::c_api::guarded;
-using streampool::c_api::returning;
-using streampool::c_api::use;
 
 STREAMPOOL_HANDLE(graph_memory, GraphMemory, "the graph memory");
 STREAMPOOL_HANDLE(capture, Capture, "the capture");
@@ -23,7 +19,7 @@ using Blocks = std::vector<GraphMemory::Block>;
 /// The caller's structs may be older, and so smaller, than the library's.
 std::size_t stride_of(const CBlock* array, std::size_t length) {
   if (length == 0) return 0;
-  const std::size_t stride = streampool::c_api::required(array, "the array of blocks")->struct_size;
+  const std::size_t stride = required(array, "the array of blocks")->struct_size;
   streampool::c_api::check_struct_size(stride, sizeof(CBlock));
   return stride;
 }
@@ -56,22 +52,14 @@ streampool_status_t streampool_graph_memory_create(streampool_pool_t* pool,
   return creating(memory, [&] { return GraphMemory(use(pool)); });
 }
 
-STREAMPOOL_SHARED_CALLS(graph_memory, memory)
-
-streampool_status_t streampool_graph_memory_pool(streampool_graph_memory_t* memory,
-                                                 streampool_pool_t** pool) {
-  return creating(pool, [&] { return use(memory).pool(); });
-}
+STREAMPOOL_SHARED_CALLS(graph_memory)
+STREAMPOOL_HANDLE_GETTER(graph_memory, pool)
+STREAMPOOL_GETTER(graph_memory, reserved_bytes, size_t)
 
 streampool_status_t streampool_graph_memory_parts(streampool_graph_memory_t* memory,
                                                   streampool_graph_memory_block_t* parts,
                                                   size_t capacity, size_t* count) {
   return returning(count, [&] { return write_array(use(memory).parts(), parts, capacity); });
-}
-
-streampool_status_t streampool_graph_memory_reserved_bytes(streampool_graph_memory_t* memory,
-                                                           size_t* bytes) {
-  return returning(bytes, [&] { return use(memory).reserved_bytes(); });
 }
 
 streampool_status_t streampool_graph_memory_allocate(streampool_graph_memory_t* memory, size_t size,
@@ -103,4 +91,4 @@ streampool_status_t streampool_capture_create_with_memory(streampool_queue_t* or
   return creating(capture, [&] { return Capture(use(origin), use(memory)); });
 }
 
-STREAMPOOL_RELEASE(capture, capture)
+STREAMPOOL_RELEASE(capture)

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <memory>
+#include <type_traits>
 #include <vector>
 
 #include "src/c_api/calls.hpp"
@@ -79,24 +80,41 @@ auto use_all(CHandle* const* handles, std::size_t count) {
     static constexpr const char* kName = what;                                   \
   }
 
+// These three define streampool_NAME_MEMBER, for a member function that takes no arguments.
+
+#define STREAMPOOL_ACTION(name, member)                                             \
+  streampool_status_t streampool_##name##_##member(streampool_##name##_t* handle) { \
+    return guarded([&] { use(handle).member(); });                                  \
+  }
+
+#define STREAMPOOL_GETTER(name, member, Value)                                        \
+  streampool_status_t streampool_##name##_##member(streampool_##name##_t* handle,     \
+                                                   std::add_pointer_t<Value> value) { \
+    return returning(value, [&] { return use(handle).member(); });                    \
+  }
+
+/// For a member that gives the handle of its own name, as `device` does.
+#define STREAMPOOL_HANDLE_GETTER(name, member)                                        \
+  streampool_status_t streampool_##name##_##member(streampool_##name##_t* handle,     \
+                                                   streampool_##member##_t** other) { \
+    return creating(other, [&] { return use(handle).member(); });                     \
+  }
+
 /// Defines streampool_NAME_release.
-#define STREAMPOOL_RELEASE(name, parameter)                                            \
-  streampool_status_t streampool_##name##_release(streampool_##name##_t*(parameter)) { \
-    return streampool::c_api::guarded([&] { streampool::c_api::drop(parameter); });    \
+#define STREAMPOOL_RELEASE(name)                                                   \
+  streampool_status_t streampool_##name##_release(streampool_##name##_t* handle) { \
+    return guarded([&] { streampool::c_api::drop(handle); });                      \
   }
 
 /// Defines streampool_NAME_retain, _release and _equal.
-#define STREAMPOOL_SHARED_CALLS(name, parameter)                                                  \
-  STREAMPOOL_RELEASE(name, parameter)                                                             \
-  streampool_status_t streampool_##name##_retain(streampool_##name##_t*(parameter)) {             \
-    using streampool::c_api::required;                                                            \
-    return streampool::c_api::guarded(                                                            \
-        [&] { ++required(parameter, streampool_##name##_t::kName)->references; });                \
-  }                                                                                               \
-  streampool_status_t streampool_##name##_equal(streampool_##name##_t*(parameter),                \
-                                                streampool_##name##_t* other, bool* are_equal) {  \
-    using streampool::c_api::use;                                                                 \
-    return streampool::c_api::returning(are_equal, [&] { return use(parameter) == use(other); }); \
+#define STREAMPOOL_SHARED_CALLS(name)                                                            \
+  STREAMPOOL_RELEASE(name)                                                                       \
+  streampool_status_t streampool_##name##_retain(streampool_##name##_t* handle) {                \
+    return guarded([&] { ++required(handle, streampool_##name##_t::kName)->references; });       \
+  }                                                                                              \
+  streampool_status_t streampool_##name##_equal(streampool_##name##_t* handle,                   \
+                                                streampool_##name##_t* other, bool* are_equal) { \
+    return returning(are_equal, [&] { return use(handle) == use(other); });                      \
   }
 
 /// Defines `to_cpp` and `to_c` for two enums with the same numbers, up to the last of each. The C++
@@ -126,3 +144,18 @@ STREAMPOOL_SAME_ENUM(streampool_access_mode_t, STREAMPOOL_ACCESS_MODE_READ_WRITE
                      read_write)
 
 }  // namespace streampool::c_api
+
+// The C functions are global, and all are made of these.
+using streampool::c_api::creating;
+using streampool::c_api::filling;
+using streampool::c_api::guarded;
+using streampool::c_api::listing;
+using streampool::c_api::new_text;
+using streampool::c_api::or_empty;
+using streampool::c_api::required;
+using streampool::c_api::result;
+using streampool::c_api::returning;
+using streampool::c_api::to_c;
+using streampool::c_api::to_cpp;
+using streampool::c_api::use;
+using streampool::c_api::use_all;

@@ -3,12 +3,6 @@
 #include "src/c_api/handles.hpp"
 
 using streampool::OutOfOrderQueue;
-using streampool::c_api::creating;
-using streampool::c_api::guarded;
-using streampool::c_api::required;
-using streampool::c_api::result;
-using streampool::c_api::use;
-using streampool::c_api::use_all;
 
 STREAMPOOL_HANDLE(out_of_order_queue, OutOfOrderQueue, "the queue");
 
@@ -17,12 +11,9 @@ streampool_status_t streampool_out_of_order_queue_create(streampool_device_t* de
   return creating(queue, [&] { return OutOfOrderQueue(use(device)); });
 }
 
-STREAMPOOL_SHARED_CALLS(out_of_order_queue, queue)
-
-streampool_status_t streampool_out_of_order_queue_device(streampool_out_of_order_queue_t* queue,
-                                                         streampool_device_t** device) {
-  return creating(device, [&] { return use(queue).device(); });
-}
+STREAMPOOL_SHARED_CALLS(out_of_order_queue)
+STREAMPOOL_HANDLE_GETTER(out_of_order_queue, device)
+STREAMPOOL_ACTION(out_of_order_queue, synchronize)
 
 streampool_status_t streampool_out_of_order_queue_allocate(streampool_out_of_order_queue_t* queue,
                                                            streampool_pool_t* pool, size_t size,
@@ -53,15 +44,10 @@ streampool_status_t streampool_out_of_order_queue_enqueue(
   return creating(done, [&] {
     required(commands, "the function");
     return use(queue).enqueue(use_all(after, after_count), [&](const streampool::Queue& lane) {
-      const std::shared_ptr<streampool_queue_t> lent(new streampool_queue_t{{lane}},
-                                                     streampool_queue_release);
-      const streampool_status_t status = commands(lent.get(), context);
+      const std::shared_ptr<streampool_queue_t> handle(new streampool_queue_t{{lane}},
+                                                       streampool_queue_release);
+      const streampool_status_t status = commands(handle.get(), context);
       if (status != STREAMPOOL_SUCCESS) throw streampool::c_api::CallbackFailure{status};
     });
   });
-}
-
-streampool_status_t streampool_out_of_order_queue_synchronize(
-    streampool_out_of_order_queue_t* queue) {
-  return guarded([&] { use(queue).synchronize(); });
 }

@@ -2,20 +2,11 @@
 #include <optional>
 #include <type_traits>
 
+#include "src/api/warm_calls.hpp"
 #include "src/c_api/handles.hpp"
-#include "src/warm_calls.hpp"
 
 using streampool::Budget;
 using streampool::Pool;
-using streampool::c_api::creating;
-using streampool::c_api::filling;
-using streampool::c_api::guarded;
-using streampool::c_api::listing;
-using streampool::c_api::or_empty;
-using streampool::c_api::returning;
-using streampool::c_api::to_c;
-using streampool::c_api::to_cpp;
-using streampool::c_api::use;
 using streampool::detail::WarmCall;
 
 STREAMPOOL_HANDLE(budget, Budget, "the budget");
@@ -53,19 +44,12 @@ streampool_status_t streampool_budget_create(size_t limit, streampool_budget_t**
   return creating(budget, [&] { return Budget(limit); });
 }
 
-STREAMPOOL_SHARED_CALLS(budget, budget)
-
-streampool_status_t streampool_budget_limit(streampool_budget_t* budget, size_t* limit) {
-  return returning(limit, [&] { return use(budget).limit(); });
-}
+STREAMPOOL_SHARED_CALLS(budget)
+STREAMPOOL_GETTER(budget, limit, size_t)
+STREAMPOOL_GETTER(budget, reserved_bytes, size_t)
 
 streampool_status_t streampool_budget_set_limit(streampool_budget_t* budget, size_t limit) {
   return guarded([&] { use(budget).set_limit(limit); });
-}
-
-streampool_status_t streampool_budget_reserved_bytes(streampool_budget_t* budget,
-                                                     size_t* reserved_bytes) {
-  return returning(reserved_bytes, [&] { return use(budget).reserved_bytes(); });
 }
 
 streampool_status_t streampool_device_default_pool(streampool_device_t* device,
@@ -101,18 +85,14 @@ streampool_status_t streampool_all_pools(streampool_pool_t** pools, size_t capac
   return listing(pools, capacity, count, streampool::all_pools);
 }
 
-STREAMPOOL_SHARED_CALLS(pool, pool)
-
-streampool_status_t streampool_pool_device(streampool_pool_t* pool, streampool_device_t** device) {
-  return creating(device, [&] { return use(pool).device(); });
-}
+STREAMPOOL_SHARED_CALLS(pool)
+STREAMPOOL_HANDLE_GETTER(pool, device)
+STREAMPOOL_GETTER(pool, is_read_only, bool)
+STREAMPOOL_GETTER(pool, limit, size_t)
+STREAMPOOL_GETTER(pool, release_threshold, size_t)
 
 streampool_status_t streampool_pool_kind(streampool_pool_t* pool, streampool_memory_kind_t* kind) {
   return returning(kind, [&] { return to_c(use(pool).kind()); });
-}
-
-streampool_status_t streampool_pool_is_read_only(streampool_pool_t* pool, bool* is_read_only) {
-  return returning(is_read_only, [&] { return use(pool).is_read_only(); });
 }
 
 [[gnu::flatten]] streampool_status_t streampool_pool_allocate(streampool_pool_t* pool, size_t size,
@@ -164,16 +144,8 @@ streampool_status_t streampool_pool_trim_to(streampool_pool_t* pool, size_t rese
   return guarded([&] { give_if_wanted(released_bytes, use(pool).trim_to(reserved_bytes)); });
 }
 
-streampool_status_t streampool_pool_limit(streampool_pool_t* pool, size_t* limit) {
-  return returning(limit, [&] { return use(pool).limit(); });
-}
-
 streampool_status_t streampool_pool_set_limit(streampool_pool_t* pool, size_t limit) {
   return guarded([&] { use(pool).set_limit(limit); });
-}
-
-streampool_status_t streampool_pool_release_threshold(streampool_pool_t* pool, size_t* threshold) {
-  return returning(threshold, [&] { return use(pool).release_threshold(); });
 }
 
 streampool_status_t streampool_pool_set_release_threshold(streampool_pool_t* pool,
@@ -185,7 +157,7 @@ streampool_status_t streampool_pool_max_pending(streampool_pool_t* pool, size_t*
                                                 bool* is_set) {
   return returning(bytes, [&] {
     const std::optional<std::size_t> max_pending = use(pool).max_pending();
-    streampool::c_api::result(is_set) = max_pending.has_value();
+    result(is_set) = max_pending.has_value();
     return max_pending.value_or(0);
   });
 }

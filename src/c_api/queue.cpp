@@ -2,12 +2,6 @@
 
 using streampool::Event;
 using streampool::Queue;
-using streampool::c_api::creating;
-using streampool::c_api::guarded;
-using streampool::c_api::required;
-using streampool::c_api::returning;
-using streampool::c_api::to_cpp;
-using streampool::c_api::use;
 
 streampool_status_t streampool_queue_create(streampool_device_t* device,
                                             streampool_queue_t** queue) {
@@ -28,16 +22,10 @@ streampool_status_t streampool_queue_wrap_for_framework(streampool_device_t* dev
   });
 }
 
-STREAMPOOL_SHARED_CALLS(queue, queue)
-
-streampool_status_t streampool_queue_device(streampool_queue_t* queue,
-                                            streampool_device_t** device) {
-  return creating(device, [&] { return use(queue).device(); });
-}
-
-streampool_status_t streampool_queue_native(streampool_queue_t* queue, void** native_queue) {
-  return returning(native_queue, [&] { return use(queue).native(); });
-}
+STREAMPOOL_SHARED_CALLS(queue)
+STREAMPOOL_HANDLE_GETTER(queue, device)
+STREAMPOOL_GETTER(queue, native, void*)
+STREAMPOOL_ACTION(queue, synchronize)
 
 streampool_status_t streampool_queue_submit(streampool_queue_t* queue, streampool_task_t task,
                                             void* context) {
@@ -89,30 +77,13 @@ streampool_status_t streampool_queue_wait(streampool_queue_t* queue, streampool_
   return guarded([&] { use(queue).wait(use(event)); });
 }
 
-streampool_status_t streampool_queue_synchronize(streampool_queue_t* queue) {
-  return guarded([&] { use(queue).synchronize(); });
-}
-
 streampool_status_t streampool_event_wrap(streampool_device_t* device, void* native_event,
                                           streampool_event_t** event) {
   return creating(event, [&] { return Event::wrap(use(device), native_event); });
 }
 
-STREAMPOOL_SHARED_CALLS(event, event)
-
-streampool_status_t streampool_event_device(streampool_event_t* event,
-                                            streampool_device_t** device) {
-  return creating(device, [&] { return use(event).device(); });
-}
-
-streampool_status_t streampool_event_native(streampool_event_t* event, void** native_event) {
-  return returning(native_event, [&] { return use(event).native(); });
-}
-
-streampool_status_t streampool_event_is_finished(streampool_event_t* event, bool* is_finished) {
-  return returning(is_finished, [&] { return use(event).is_finished(); });
-}
-
-streampool_status_t streampool_event_synchronize(streampool_event_t* event) {
-  return guarded([&] { use(event).synchronize(); });
-}
+STREAMPOOL_SHARED_CALLS(event)
+STREAMPOOL_HANDLE_GETTER(event, device)
+STREAMPOOL_GETTER(event, native, void*)
+STREAMPOOL_GETTER(event, is_finished, bool)
+STREAMPOOL_ACTION(event, synchronize)

@@ -2,16 +2,10 @@
 #include <string>
 #include <string_view>
 
+#include "src/base/errors.hpp"
 #include "src/c_api/handles.hpp"
-#include "src/errors.hpp"
 
 using streampool::ImportedBlock;
-using streampool::c_api::creating;
-using streampool::c_api::filling;
-using streampool::c_api::guarded;
-using streampool::c_api::required;
-using streampool::c_api::returning;
-using streampool::c_api::use;
 
 STREAMPOOL_HANDLE(imported_block, ImportedBlock, "the imported block");
 
@@ -21,9 +15,8 @@ streampool_status_t streampool_export_block(const void* pointer, void* exported,
     required(exported, "the place for the export");
     const std::string bytes = streampool::export_block(pointer);
     if (bytes.size() > capacity) {
-      streampool::detail::reject_argument("the export has " + std::to_string(bytes.size()) +
-                                          " bytes, and there is room for " +
-                                          std::to_string(capacity));
+      streampool::detail::reject_argument("the export has {} bytes, and there is room for {}",
+                                          bytes.size(), capacity);
     }
     return bytes.copy(static_cast<char*>(exported), capacity);
   });
@@ -38,22 +31,10 @@ streampool_status_t streampool_imported_block_create(streampool_device_t* device
   });
 }
 
-STREAMPOOL_RELEASE(imported_block, block)
-
-streampool_status_t streampool_imported_block_data(streampool_imported_block_t* block,
-                                                   void** data) {
-  return returning(data, [&] { return use(block).data(); });
-}
-
-streampool_status_t streampool_imported_block_size(streampool_imported_block_t* block,
-                                                   size_t* size) {
-  return returning(size, [&] { return use(block).size(); });
-}
-
-streampool_status_t streampool_imported_block_device(streampool_imported_block_t* block,
-                                                     streampool_device_t** device) {
-  return creating(device, [&] { return use(block).device(); });
-}
+STREAMPOOL_RELEASE(imported_block)
+STREAMPOOL_HANDLE_GETTER(imported_block, device)
+STREAMPOOL_GETTER(imported_block, data, void*)
+STREAMPOOL_GETTER(imported_block, size, size_t)
 
 streampool_status_t streampool_imported_block_record_use(streampool_imported_block_t* block,
                                                          streampool_queue_t* queue) {

@@ -1,20 +1,7 @@
-#include <fmt/core.h>
-
 #include <vector>
 
+#include "src/base/errors.hpp"
 #include "src/c_api/handles.hpp"
-#include "src/errors.hpp"
-
-using streampool::c_api::creating;
-using streampool::c_api::filling;
-using streampool::c_api::guarded;
-using streampool::c_api::new_text;
-using streampool::c_api::result;
-using streampool::c_api::returning;
-using streampool::c_api::to_c;
-using streampool::c_api::to_cpp;
-using streampool::c_api::use;
-using streampool::c_api::use_all;
 
 STREAMPOOL_HANDLE(snapshot, Snapshot, "the snapshot");
 
@@ -44,8 +31,7 @@ streampool_pool_stats_t to_struct(const streampool::PoolStats& stats) {
 template <typename Item>
 const Item& at(const std::vector<Item>& items, size_t index, const char* what) {
   if (index >= items.size()) {
-    streampool::detail::reject_argument(
-        fmt::format("there is no {} {} among {}", what, index, items.size()));
+    streampool::detail::reject_argument("there is no {} {} among {}", what, index, items.size());
   }
   return items[index];
 }
@@ -66,7 +52,7 @@ streampool_status_t streampool_pool_snapshot(streampool_pool_t* pool,
   return creating(snapshot, [&] { return use(pool).snapshot(to_cpp(detail)); });
 }
 
-STREAMPOOL_RELEASE(snapshot, snapshot)
+STREAMPOOL_RELEASE(snapshot)
 
 streampool_status_t streampool_snapshot_info(streampool_snapshot_t* snapshot,
                                              streampool_snapshot_info_t* info) {

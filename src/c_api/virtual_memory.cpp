@@ -1,13 +1,5 @@
 #include "src/c_api/handles.hpp"
 
-using streampool::c_api::creating;
-using streampool::c_api::filling;
-using streampool::c_api::guarded;
-using streampool::c_api::returning;
-using streampool::c_api::to_c;
-using streampool::c_api::to_cpp;
-using streampool::c_api::use;
-
 STREAMPOOL_HANDLE(address_range, AddressRange, "the address range");
 STREAMPOOL_HANDLE(physical_memory, PhysicalMemory, "the physical memory");
 STREAMPOOL_HANDLE(mapping, Mapping, "the mapping");
@@ -31,37 +23,19 @@ streampool_status_t streampool_address_range_create(streampool_device_t* device,
   return creating(range, [&] { return streampool::AddressRange(use(device), size, hint); });
 }
 
-STREAMPOOL_SHARED_CALLS(address_range, range)
-
-streampool_status_t streampool_address_range_device(streampool_address_range_t* range,
-                                                    streampool_device_t** device) {
-  return creating(device, [&] { return use(range).device(); });
-}
-
-streampool_status_t streampool_address_range_data(streampool_address_range_t* range, void** data) {
-  return returning(data, [&] { return use(range).data(); });
-}
-
-streampool_status_t streampool_address_range_size(streampool_address_range_t* range, size_t* size) {
-  return returning(size, [&] { return use(range).size(); });
-}
+STREAMPOOL_SHARED_CALLS(address_range)
+STREAMPOOL_HANDLE_GETTER(address_range, device)
+STREAMPOOL_GETTER(address_range, data, void*)
+STREAMPOOL_GETTER(address_range, size, size_t)
 
 streampool_status_t streampool_physical_memory_create(streampool_device_t* device, size_t size,
                                                       streampool_physical_memory_t** memory) {
   return creating(memory, [&] { return streampool::PhysicalMemory(use(device), size); });
 }
 
-STREAMPOOL_SHARED_CALLS(physical_memory, memory)
-
-streampool_status_t streampool_physical_memory_device(streampool_physical_memory_t* memory,
-                                                      streampool_device_t** device) {
-  return creating(device, [&] { return use(memory).device(); });
-}
-
-streampool_status_t streampool_physical_memory_size(streampool_physical_memory_t* memory,
-                                                    size_t* size) {
-  return returning(size, [&] { return use(memory).size(); });
-}
+STREAMPOOL_SHARED_CALLS(physical_memory)
+STREAMPOOL_HANDLE_GETTER(physical_memory, device)
+STREAMPOOL_GETTER(physical_memory, size, size_t)
 
 streampool_status_t streampool_mapping_create(streampool_address_range_t* range, size_t position,
                                               streampool_physical_memory_t* memory, size_t offset,
@@ -72,19 +46,10 @@ streampool_status_t streampool_mapping_create(streampool_address_range_t* range,
   });
 }
 
-streampool_status_t streampool_mapping_unmap(streampool_mapping_t* mapping) {
-  return guarded([&] { use(mapping).unmap(); });
-}
-
-STREAMPOOL_RELEASE(mapping, mapping)
-
-streampool_status_t streampool_mapping_data(streampool_mapping_t* mapping, void** data) {
-  return returning(data, [&] { return use(mapping).data(); });
-}
-
-streampool_status_t streampool_mapping_size(streampool_mapping_t* mapping, size_t* size) {
-  return returning(size, [&] { return use(mapping).size(); });
-}
+STREAMPOOL_RELEASE(mapping)
+STREAMPOOL_GETTER(mapping, data, void*)
+STREAMPOOL_GETTER(mapping, size, size_t)
+STREAMPOOL_ACTION(mapping, unmap)
 
 streampool_status_t streampool_mapping_access(streampool_mapping_t* mapping,
                                               streampool_device_t* device,
@@ -108,35 +73,16 @@ streampool_status_t streampool_growable_buffer_create(size_t max_size, streampoo
   return creating(buffer, [&] { return streampool::GrowableBuffer(max_size, use(queue)); });
 }
 
-STREAMPOOL_RELEASE(growable_buffer, buffer)
-
-streampool_status_t streampool_growable_buffer_data(streampool_growable_buffer_t* buffer,
-                                                    void** data) {
-  return returning(data, [&] { return use(buffer).data(); });
-}
-
-streampool_status_t streampool_growable_buffer_size(streampool_growable_buffer_t* buffer,
-                                                    size_t* size) {
-  return returning(size, [&] { return use(buffer).size(); });
-}
-
-streampool_status_t streampool_growable_buffer_capacity(streampool_growable_buffer_t* buffer,
-                                                        size_t* capacity) {
-  return returning(capacity, [&] { return use(buffer).capacity(); });
-}
-
-streampool_status_t streampool_growable_buffer_max_size(streampool_growable_buffer_t* buffer,
-                                                        size_t* max_size) {
-  return returning(max_size, [&] { return use(buffer).max_size(); });
-}
+STREAMPOOL_RELEASE(growable_buffer)
+STREAMPOOL_GETTER(growable_buffer, data, void*)
+STREAMPOOL_GETTER(growable_buffer, size, size_t)
+STREAMPOOL_GETTER(growable_buffer, capacity, size_t)
+STREAMPOOL_GETTER(growable_buffer, max_size, size_t)
+STREAMPOOL_ACTION(growable_buffer, shrink_to_fit)
 
 streampool_status_t streampool_growable_buffer_resize(streampool_growable_buffer_t* buffer,
                                                       size_t size) {
   return guarded([&] { use(buffer).resize(size); });
-}
-
-streampool_status_t streampool_growable_buffer_shrink_to_fit(streampool_growable_buffer_t* buffer) {
-  return guarded([&] { use(buffer).shrink_to_fit(); });
 }
 
 streampool_status_t streampool_growable_buffer_record_use(streampool_growable_buffer_t* buffer,

@@ -1,12 +1,8 @@
-#include "src/cli/bench.hpp"
-
 #include <benchmark/benchmark.h>
-#include <fmt/format.h>
-
-#include "bench/suite.hpp"
-#include "src/cli/backends.hpp"
+#include "src/base/errors.hpp"
+#include "src/bench/suite.hpp"
+#include "src/cli/commands.hpp"
 #include "src/cli/trace_input.hpp"
-#include "src/errors.hpp"
 #include "src/trace/replay.hpp"
 
 namespace streampool::cli {
@@ -30,7 +26,7 @@ void apply_benchmark_flags(std::vector<std::string> flags) {
   arguments.push_back(nullptr);
   benchmark::Initialize(&count, arguments.data(), refuse_flag_value);
   if (count > 1) {
-    reject_argument(fmt::format("unknown or malformed argument: {}", arguments[1]));
+    reject_argument("unknown or malformed argument: {}", arguments[1]);
   }
 }
 
@@ -38,7 +34,8 @@ void apply_benchmark_flags(std::vector<std::string> flags) {
 
 void run_bench(const BenchOptions& options) {
   apply_benchmark_flags(options.benchmark_flags);
-  bench::Suite suite = {.device = open_device(options.backend), .peer_shim = options.peer_shim};
+  bench::Suite suite = {.device = Device(chosen_or_usual(options.backend)),
+                        .peer_shim = options.peer_shim};
   if (options.peer_shim && suite.device.backend() != Backend::cuda) {
     reject_argument("--peer needs the cuda backend");
   }

@@ -1,21 +1,19 @@
-#include "src/cli/config.hpp"
-
 #include <fmt/core.h>
 
 #include <cstddef>
-#include <nlohmann/json.hpp>
 #include <string_view>
-#include <type_traits>
 #include <variant>
 
-#include "src/cli/format_bytes.hpp"
-#include "src/config.hpp"
+#include "src/backend/traits.hpp"
+#include "src/base/errors.hpp"
+#include "src/base/format_bytes.hpp"
+#include "src/base/memory_kind.hpp"
+#include "src/cli/commands.hpp"
+#include "src/cli/json.hpp"
 #include "src/config/effective.hpp"
 #include "src/config/text.hpp"
 #include "src/config/ur_string.hpp"
-#include "src/device_registry.hpp"
-#include "src/errors.hpp"
-#include "src/memory_kind.hpp"
+#include "src/runtime/device_registry.hpp"
 
 namespace streampool::cli {
 namespace {
@@ -25,7 +23,6 @@ using config::format_size;
 using config::Knob;
 using config::Origin;
 using config::Target;
-using Json = nlohmann::ordered_json;
 
 /// What percentages are taken of.
 struct Whole {
@@ -40,12 +37,12 @@ std::string device_name(const Target& target) {
 Whole measure(const Target& target) {
   const auto size_on = [&](Backend backend, int ordinal) {
     return detail::translate_errors(
-        [&] { return detail::memory_size(*detail::open_device(backend, ordinal), target.kind); });
+        [&] { return detail::open_device(backend, ordinal)->memory_size(target.kind); });
   };
   const bool is_pinned = detail::is_host(target.kind);
   if (target.ordinal < backend_info(target.backend).device_count) {
-    const bool is_machines =
-        target.backend == Backend::host || (is_pinned && target.backend != Backend::sim);
+    const detail::BackendTraits& traits = detail::traits_of(target.backend);
+    const bool is_machines = traits.is_host_memory || (is_pinned && !traits.is_simulated);
     return {size_on(target.backend, target.ordinal),
             is_machines
                 ? "this machine's memory"
@@ -54,11 +51,6 @@ Whole measure(const Target& target) {
   if (is_pinned) return {size_on(Backend::host, 0), "this machine's memory"};
   return {size_on(Backend::sim, 0),
           fmt::format("the simulated device's memory, as there is no {}", device_name(target))};
-}
-
-void print_json(const Json& json) {
-  // A path need not be UTF-8.
-  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
 const Origin* origin_of(const Knob& knob, const Effective& effective) {
@@ -71,13 +63,7 @@ std::string place_of(const Origin& origin) {
 }
 
 Json knob_json(const Knob& knob, const Effective& effective) {
-  const auto to_json = []<typename Datum>(const Datum& datum) {
-    if constexpr (std::is_same_v<Datum, std::monostate>) {
-      return Json();
-    } else {
-      return Json(datum);
-    }
-  };
+  const auto to_json = [](const auto& datum) { return Json(datum); };
   const Origin* const origin = origin_of(knob, effective);
   return {{"value", std::visit(to_json, knob.get(effective.config).datum)},
           {"source", origin != nullptr ? place_of(*origin) : "default"},
@@ -179,10 +165,7 @@ void run_config(const ConfigOptions& options) {
     (options.json ? print_ur_json : print_ur)(config::parse_ur_string(*options.ur_string));
     return;
   }
-  const auto usual_backend = [] {
-    return backend_info(Backend::cuda).device_count > 0 ? Backend::cuda : Backend::host;
-  };
-  const Target target{.backend = options.backend ? *options.backend : usual_backend(),
+  const Target target{.backend = chosen_or_usual(options.backend),
                       .ordinal = options.ordinal,
                       .kind = config::parse_kind(config::lower_case(options.kind))};
   // A device is opened only for a percentage.

@@ -1,12 +1,11 @@
-#include "src/cli/info.hpp"
-
 #include <fmt/core.h>
 
 #include <exception>
 #include <string>
 
-#include "src/cli/backends.hpp"
-#include "src/cli/format_bytes.hpp"
+#include "src/backend/traits.hpp"
+#include "src/base/format_bytes.hpp"
+#include "src/cli/commands.hpp"
 #include "streampool/device.hpp"
 
 namespace streampool::cli {
@@ -19,7 +18,7 @@ std::string describe_device(Backend backend, int ordinal) {
     const MemoryInfo memory = device.memory_info();
     return fmt::format("{}, {} free of {}{}", device.name(), format_bytes(memory.free_bytes),
                        format_bytes(memory.total_bytes),
-                       backend == Backend::sim ? " (simulated)" : "");
+                       detail::traits_of(backend).is_simulated ? " (simulated)" : "");
   } catch (const std::exception& error) {
     return fmt::format("unavailable: {}", error.what());
   }
@@ -28,7 +27,8 @@ std::string describe_device(Backend backend, int ordinal) {
 }  // namespace
 
 void run_info() {
-  for (const Backend backend : kBackends) {
+  for (const Backend backend : detail::kBackends) {
+    if (detail::traits_of(backend).is_program_defined) continue;
     const BackendInfo info = backend_info(backend);
     fmt::print("{:<12}{}{}\n", to_string(backend), info.device_count == 0 ? "unavailable: " : "",
                info.detail);

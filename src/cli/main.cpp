@@ -1,6 +1,7 @@
 // The command line and the exit codes.
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdio>
 #include <exception>
 #include <iostream>
@@ -10,13 +11,8 @@
 #include <string>
 #include <vector>
 
-#include "src/cli/backends.hpp"
-#include "src/cli/bench.hpp"
-#include "src/cli/config.hpp"
-#include "src/cli/info.hpp"
-#include "src/cli/replay.hpp"
-#include "src/cli/report.hpp"
-#include "src/cli/tune.hpp"
+#include "src/backend/traits.hpp"
+#include "src/cli/commands.hpp"
 #include "src/trace/error.hpp"
 #include "streampool/error.hpp"
 #include "streampool/version.h"
@@ -29,18 +25,13 @@ enum ExitCode { kSuccess = 0, kOutOfMemory = 1, kBadInput = 2, kOtherFailure = 3
 void add_backend_option(CLI::App& command, std::optional<Backend>& choice,
                         bool takes_custom = false) {
   std::vector<std::string> names;
-  names.reserve(kBackends.size());
-  for (const Backend backend : kBackends) {
-    names.emplace_back(to_string(backend));
+  for (const Backend backend : detail::kBackends) {
+    if (takes_custom || !detail::traits_of(backend).is_program_defined)
+      names.emplace_back(to_string(backend));
   }
-  if (takes_custom) names.emplace_back(to_string(Backend::custom));
   const auto choose = [&choice](const std::string& name) {
-    if (to_string(Backend::custom) == name) choice = Backend::custom;
-    for (const Backend backend : kBackends) {
-      if (to_string(backend) == name) {
-        choice = backend;
-      }
-    }
+    choice =
+        *std::ranges::find(detail::kBackends, name, [](Backend one) { return to_string(one); });
   };
   command
       .add_option_function<std::string>("--backend", choose,
@@ -48,7 +39,7 @@ void add_backend_option(CLI::App& command, std::optional<Backend>& choice,
       ->transform(CLI::IsMember(names, CLI::ignore_case));
 }
 
-CLI::App* add_config(CLI::App& app, ConfigOptions& options) {
+void add_config(CLI::App& app, ConfigOptions& options) {
   CLI::App* command = app.add_subcommand("config", "Show a pool's knobs and where each came from");
   command->add_option("STRING", options.knobs, "Knobs as a program gives them, such as limit=8G");
   // Its knobs can be shown, though only a program can make such a device.
@@ -64,48 +55,51 @@ CLI::App* add_config(CLI::App& app, ConfigOptions& options) {
       ->excludes("STRING");
   command->add_flag("--json", options.json, "Print JSON, with sizes in bytes");
   command->footer(knob_help());
-  return command;
+  command->callback([&options] { run_config(options); });
 }
 
-CLI::App* add_replay(CLI::App& app, ReplayOptions& options) {
+void add_replay(CLI::App& app, ReplayOptions& options) {
   CLI::App* command = app.add_subcommand("replay", "Replay a trace and report memory and speed");
   command->add_option("TRACE", options.trace_path, "A trace, a recording or an RMM log")
       ->required();
   add_backend_option(*command, options.backend);
   command->add_option("--conf", options.conf, "Pool knobs, such as limit=8G");
   command->add_flag("--json", options.json, "Print the report as JSON");
-  return command;
+  command->callback([&options] { run_replay(options); });
 }
 
-CLI::App* add_tune(CLI::App& app, TuneOptions& options) {
+void add_tune(CLI::App& app, TuneOptions& options) {
   CLI::App* command = app.add_subcommand("tune", "Search the knobs for a trace, on sim");
   command->add_option("TRACE", options.trace_path, "A trace, a recording or an RMM log")
       ->required();
   command->add_option("--conf", options.conf, "Knobs to hold fixed, such as mapping=off");
   command->add_flag("--json", options.json, "Print the result as JSON");
-  return command;
+  command->callback([&options] { run_tune(options); });
 }
 
-CLI::App* add_report(CLI::App& app, ReportOptions& options) {
+void add_report(CLI::App& app, ReportOptions& options) {
   CLI::App* command = app.add_subcommand("report", "Draw a trace's memory on one HTML page");
   command->add_option("TRACE", options.trace_path, "The trace, which is played on sim")->required();
   command->add_option("-o,--output", options.output_path, "The HTML file to write")->required();
   command->add_option("--conf", options.conf, "Pool knobs, such as limit=8G");
-  return command;
+  command->callback([&options] { run_report(options); });
 }
 
-CLI::App* add_bench(CLI::App& app, BenchOptions& options) {
+void add_bench(CLI::App& app, BenchOptions& options) {
   CLI::App* command = app.add_subcommand("bench", "Benchmark beside the backend's own allocators");
   add_backend_option(*command, options.backend);
   command->add_option("--trace", options.trace_path, "Also replay this trace on each allocator");
   command->add_option(
       "--peer", options.peer_shim,
-      "Also measure PyTorch or RMM, through a library with the functions of bench/shim.hpp");
+      "Also measure PyTorch or RMM, through a library with the functions of src/bench/shim.hpp");
   command->allow_extras();
   command->footer(
       "Other flags go to Google Benchmark, such as --benchmark_list_tests,\n"
       "--benchmark_filter=REGEX, --benchmark_repetitions=N and --benchmark_format=json.");
-  return command;
+  command->callback([&options, command] {
+    options.benchmark_flags = command->remaining();
+    run_bench(options);
+  });
 }
 
 std::string explain_failure(const CLI::App* app, const CLI::Error& error) {
@@ -132,32 +126,19 @@ ExitCode run(int argc, char** argv) {
   TuneOptions tune_options;
   ReportOptions report_options;
   BenchOptions bench_options;
-  const CLI::App* info = app.add_subcommand("info", "List the backends and their devices");
-  const CLI::App* config = add_config(app, config_options);
-  const CLI::App* replay = add_replay(app, replay_options);
-  const CLI::App* tune = add_tune(app, tune_options);
-  const CLI::App* report = add_report(app, report_options);
-  const CLI::App* bench = add_bench(app, bench_options);
+  app.add_subcommand("info", "List the backends and their devices")->callback(run_info);
+  add_config(app, config_options);
+  add_replay(app, replay_options);
+  add_tune(app, tune_options);
+  add_report(app, report_options);
+  add_bench(app, bench_options);
   try {
-    app.parse(argc, argv);
+    app.parse(argc, argv);  // It runs the command too.
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kSuccess : kBadInput;
   }
 
-  if (info->parsed()) {
-    run_info();
-  } else if (config->parsed()) {
-    run_config(config_options);
-  } else if (replay->parsed()) {
-    run_replay(replay_options);
-  } else if (tune->parsed()) {
-    run_tune(tune_options);
-  } else if (report->parsed()) {
-    run_report(report_options);
-  } else if (bench->parsed()) {
-    bench_options.benchmark_flags = bench->remaining();
-    run_bench(bench_options);
-  } else {
+  if (app.get_subcommands().empty()) {
     std::cerr << app.help();
     return kBadInput;
   }

@@ -1,14 +1,13 @@
-#include "src/cli/replay.hpp"
-
 #include <fmt/core.h>
 
 #include <cstddef>
 #include <cstdint>
-#include <nlohmann/json.hpp>
 #include <string_view>
 
-#include "src/cli/backends.hpp"
-#include "src/cli/format_bytes.hpp"
+#include "src/backend/traits.hpp"
+#include "src/base/format_bytes.hpp"
+#include "src/cli/commands.hpp"
+#include "src/cli/json.hpp"
 #include "src/cli/trace_input.hpp"
 #include "src/trace/measure.hpp"
 #include "src/trace/replay_pool.hpp"
@@ -24,12 +23,12 @@ struct Report {
   std::uint64_t peak_live_bytes = 0;
   trace::Measurement figures;
 
-  [[nodiscard]] bool simulated() const { return device.backend() == Backend::sim; }
+  [[nodiscard]] bool simulated() const { return detail::traits_of(device.backend()).is_simulated; }
 };
 
 Report measure(const ReplayOptions& options) {
   // Before the trace, which may be long: a bad backend or knob is refused at once.
-  const Device device = open_device(options.backend);
+  const Device device(chosen_or_usual(options.backend));
   trace::check_conf(options.conf);
   trace::Trace trace = load_trace(options.trace_path);
   const Pool pool = trace::make_replay_pool(trace, device, options.conf);
@@ -41,9 +40,8 @@ Report measure(const ReplayOptions& options) {
           .figures = trace::measure(trace, pool)};
 }
 
-void print_json(const Report& report) {
-  using Json = nlohmann::ordered_json;
-  const Json json = {
+Json to_json(const Report& report) {
+  return {
       {"trace", report.trace_path},
       {"backend", to_string(report.device.backend())},
       {"device_name", report.device.name()},
@@ -56,8 +54,6 @@ void print_json(const Report& report) {
       {"warm_ns_per_op", report.figures.times.warm_ns_per_op},
       {"warm_driver_calls", report.figures.warm_driver_calls},
   };
-  // A file's name need not be UTF-8, but JSON must.
-  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
 }
 
 void print_text(const Report& report) {
@@ -89,11 +85,7 @@ void print_text(const Report& report) {
 
 void run_replay(const ReplayOptions& options) {
   const Report report = measure(options);
-  if (options.json) {
-    print_json(report);
-  } else {
-    print_text(report);
-  }
+  options.json ? print_json(to_json(report)) : print_text(report);
 }
 
 }  // namespace streampool::cli

@@ -1,13 +1,12 @@
-#include "src/cli/report.hpp"
-
 #include <fmt/core.h>
 
 #include <cstdlib>
 #include <filesystem>
 #include <system_error>
 
+#include "src/base/errors.hpp"
+#include "src/cli/commands.hpp"
 #include "src/cli/trace_input.hpp"
-#include "src/errors.hpp"
 #include "src/report/output_file.hpp"
 #include "src/report/page.hpp"
 #include "src/report/run.hpp"
@@ -19,7 +18,7 @@ namespace {
 
 void check_output_path(const ReportOptions& options) {
   const auto refuse = [&](std::string_view cause) {
-    detail::reject_argument(fmt::format("-o '{}' {}", options.output_path, cause));
+    detail::reject_argument("-o '{}' {}", options.output_path, cause);
   };
   const std::filesystem::path path = options.output_path;
   std::error_code missing;

@@ -1,5 +1,3 @@
-#include "src/cli/tune.hpp"
-
 #include <fmt/core.h>
 
 #include <chrono>
@@ -7,23 +5,23 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
 
-#include "src/cli/format_bytes.hpp"
+#include "src/base/errors.hpp"
+#include "src/base/format_bytes.hpp"
+#include "src/cli/commands.hpp"
+#include "src/cli/json.hpp"
 #include "src/cli/trace_input.hpp"
 #include "src/config/values.hpp"
-#include "src/errors.hpp"
 #include "src/trace/tuner.hpp"
 #include "streampool/error.hpp"
 
 namespace streampool::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using trace::Trial;
 using trace::Trials;
 using trace::Tuning;
@@ -76,10 +74,10 @@ Json to_json(const Trial& trial) {
           {"waits", trial.figures.waits}};
 }
 
-void print_json(const std::string& path, const Trials& trials, const Tuning& tuning) {
+void print_as_json(const std::string& path, const Trials& trials, const Tuning& tuning) {
   Json trade = Json::array();
   for (const Trial& trial : tuning.trade) trade.push_back(to_json(trial));
-  const Json json = {
+  print_json({
       {"trace", path},
       {"simulated", true},
       {"replays", trials.count()},
@@ -88,9 +86,7 @@ void print_json(const std::string& path, const Trials& trials, const Tuning& tun
       {"smallest", to_json(tuning.smallest)},
       {"untuned", tuning.untuned ? to_json(*tuning.untuned) : Json()},
       {"trade", std::move(trade)},
-  };
-  // A file's name need not be UTF-8, but JSON must.
-  fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+  });
 }
 
 void print_text(const std::string& path, const Trials& trials, const Tuning& tuning) {
@@ -137,7 +133,7 @@ void run_tune(const TuneOptions& options) {
         format_bytes(trials.trace().peak_live_bytes),
         format_bytes(trials.device().memory_info().total_bytes)));
   }
-  (options.json ? print_json : print_text)(options.trace_path, trials, *tuning);
+  (options.json ? print_as_json : print_text)(options.trace_path, trials, *tuning);
 }
 
 }  // namespace streampool::cli

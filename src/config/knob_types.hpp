@@ -7,14 +7,14 @@
 #include <string>
 #include <string_view>
 
-#include "src/config/knobs.hpp"
+#include "pool/policy/settings.hpp"
+#include "src/base/errors.hpp"
 #include "src/config/text.hpp"
 #include "src/config/values.hpp"
-#include "src/errors.hpp"
 
 namespace streampool::config::types {
 
-inline Value none() { return {"none", std::monostate()}; }
+inline Value none() { return {"none", nullptr}; }
 inline Value word(const std::string& text) { return {text, text}; }
 
 /// Or a percentage.

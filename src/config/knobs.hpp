@@ -1,12 +1,10 @@
 // The table of knobs, from which the parser, the command's help and docs/knobs.md all come.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
-#include <variant>
 
 #include "pool/policy/settings.hpp"
 #include "src/config/values.hpp"
@@ -24,13 +22,6 @@ struct Config {
   bool read_only = false;
   /// Every stream that the C functions see has a Queue's promises, for the rest of the process.
   bool streams_outlive_pool = false;
-};
-
-struct Value {
-  /// As one would type it.
-  std::string text;
-  /// Nothing for `none`, a flag, bytes or a count, seconds, or a word or path.
-  std::variant<std::monostate, bool, std::size_t, double, std::string> datum;
 };
 
 /// What a knob has to do with where blocks go. A trace or a replay may set only those that do.

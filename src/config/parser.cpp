@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "src/base/errors.hpp"
 #include "src/config/statements.hpp"
 #include "src/config/text.hpp"
-#include "src/errors.hpp"
 
 namespace streampool::config {
 namespace {
@@ -43,8 +43,8 @@ void check_version(std::string_view value) {
   const std::size_t version = parse_count(value);
   if (version == 0) reject_argument("the first version is 1");
   if (version > kFormatVersion) {
-    reject_argument(fmt::format("version {} needs a newer streampool; this one reads version {}",
-                                version, kFormatVersion));
+    reject_argument("version {} needs a newer streampool; this one reads version {}", version,
+                    kFormatVersion);
   }
 }
 
@@ -105,8 +105,8 @@ std::vector<Setting> parse_settings(std::string_view text, const Source& source)
         settings.push_back(parse_setting(origin, section));
       }
     } catch (const Error& error) {
-      reject_argument(fmt::format("bad setting {}{}{}: {}", quote(statement.text),
-                                  source.name.empty() ? "" : " in ", origin.place(), error.what()));
+      reject_argument("bad setting {}{}{}: {}", quote(statement.text),
+                      source.name.empty() ? "" : " in ", origin.place(), error.what());
     }
   }
   return settings;

@@ -6,21 +6,21 @@
 #include <limits>
 #include <vector>
 
+#include "src/backend/traits.hpp"
+#include "src/base/errors.hpp"
+#include "src/base/memory_kind.hpp"
 #include "src/config/text.hpp"
 #include "src/config/values.hpp"
-#include "src/errors.hpp"
-#include "src/memory_kind.hpp"
 
 namespace streampool::config {
 namespace {
 
+using detail::kBackends;
 using detail::reject_argument;
 
 constexpr std::array kKinds{MemoryKind::device, MemoryKind::host, MemoryKind::write_combined,
                             MemoryKind::shared, MemoryKind::read_only_shared};
 static_assert(kKinds.size() == detail::kKindCount);
-constexpr std::array kBackends{Backend::cuda, Backend::level_zero, Backend::host, Backend::sim,
-                               Backend::custom};
 
 template <typename Enum, std::size_t kCount>
 std::optional<Enum> find_named(const std::array<Enum, kCount>& values, std::string_view name) {

@@ -12,9 +12,10 @@
 #include <string_view>
 #include <system_error>
 
+#include "src/backend/traits.hpp"
+#include "src/base/errors.hpp"
 #include "src/config/text.hpp"
 #include "src/config/ur_string.hpp"
-#include "src/errors.hpp"
 
 namespace streampool::config {
 namespace {
@@ -45,14 +46,13 @@ Settings read_ur_switch() {
   if (trim(text).empty()) return {};
   const std::optional<bool> is_disabled = as_flag(lower_case(trim(text)));
   if (!is_disabled) {
-    detail::reject_argument(fmt::format("bad value {} in {}: expected 0 or 1", quote(text), kName));
+    detail::reject_argument("bad value {} in {}: expected 0 or 1", quote(text), kName);
   }
   return parse_variable(*is_disabled ? "pooling=false" : "", kName);
 }
 
 [[noreturn]] void reject_file(const std::string& path, std::string_view cause) {
-  detail::reject_argument(
-      fmt::format("cannot read \"{}\", which STREAMPOOL_CONF_FILE names: {}", path, cause));
+  detail::reject_argument("cannot read \"{}\", which STREAMPOOL_CONF_FILE names: {}", path, cause);
 }
 
 std::string content_of(const std::string& path) {
@@ -85,7 +85,7 @@ Settings read_file() {
 
 std::vector<Settings> read_environment(Backend backend) {
   std::vector<Settings> sources;
-  if (backend == Backend::level_zero) sources = {read_ur_string(), read_ur_switch()};
+  if (detail::traits_of(backend).reads_ur_variables) sources = {read_ur_string(), read_ur_switch()};
   sources.push_back(read_file());
   sources.push_back(parse_variable(variable("STREAMPOOL_CONF").value_or(""), "STREAMPOOL_CONF"));
   return sources;

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <utility>
 
-#include "src/errors.hpp"
+#include "src/base/errors.hpp"
 
 namespace streampool::config {
 namespace {
@@ -35,11 +35,11 @@ bool contains(std::string_view text, std::string_view part) {
 
 }  // namespace
 
-std::string_view trim(std::string_view text) {
-  constexpr auto kBlanks = std::to_array<std::string_view>({" ", "\t", "\r", "\n", "\xC2\xA0"});
+std::string_view trim(std::string_view text, bool line_ends_too) {
+  constexpr auto kBlanks = std::to_array<std::string_view>({" ", "\t", "\xC2\xA0", "\r", "\n"});
   for (std::size_t before = 0; before != text.size();) {
     before = text.size();
-    for (const std::string_view blank : kBlanks) {
+    for (const std::string_view blank : std::span(kBlanks).first(line_ends_too ? 5 : 3)) {
       if (text.starts_with(blank)) text.remove_prefix(blank.size());
       if (text.ends_with(blank)) text.remove_suffix(blank.size());
     }
@@ -83,8 +83,8 @@ void reject_unknown(std::string_view thing, std::string_view word,
     const bool is_related = word.size() > 2 && (contains(name, word) || contains(word, name));
     return std::pair(!is_related, edit_distance(word, name));
   };
-  detail::reject_argument(fmt::format("unknown {} {}; the nearest is {}", thing, quote(word),
-                                      *std::ranges::min_element(known, {}, distance)));
+  detail::reject_argument("unknown {} {}; the nearest is {}", thing, quote(word),
+                          *std::ranges::min_element(known, {}, distance));
 }
 
 }  // namespace streampool::config

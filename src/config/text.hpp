@@ -12,7 +12,7 @@ constexpr bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 constexpr bool is_quote(char letter) { return letter == '"' || letter == '\''; }
 
 /// No-break spaces go too: they come with text that is pasted from a web page.
-std::string_view trim(std::string_view text);
+std::string_view trim(std::string_view text, bool line_ends_too = true);
 std::string lower_case(std::string_view text);
 /// The pieces between separators, trimmed. There is always one.
 std::vector<std::string_view> split(std::string_view text, char separator);

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "pool/base/units.hpp"
+#include "src/base/errors.hpp"
 #include "src/config/text.hpp"
 #include "src/config/values.hpp"
-#include "src/errors.hpp"
 
 namespace streampool::config {
 namespace {
@@ -143,8 +143,8 @@ UrString parse_ur_string(std::string_view text, std::string_view variable) {
     try {
       if (!field.empty()) read(lower_case(field), string);
     } catch (const Error& error) {
-      reject_argument(fmt::format("bad field {} of {}{}{}: {}", quote(field), quote(text),
-                                  variable.empty() ? "" : " in ", variable, error.what()));
+      reject_argument("bad field {} of {}{}{}: {}", quote(field), quote(text),
+                      variable.empty() ? "" : " in ", variable, error.what());
     }
   }
   return string;

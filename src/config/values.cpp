@@ -9,8 +9,8 @@
 #include <cstdint>
 #include <span>
 
+#include "src/base/errors.hpp"
 #include "src/config/text.hpp"
-#include "src/errors.hpp"
 
 namespace streampool::config {
 namespace {

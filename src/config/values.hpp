@@ -8,11 +8,20 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 
 namespace streampool::config {
 
 /// The bytes that a percentage is taken of. It is called only for one.
 using MemorySize = std::function<std::size_t()>;
+
+/// A knob's value, for display.
+struct Value {
+  /// As one would type it.
+  std::string text;
+  /// Nothing for `none`, a flag, bytes or a count, seconds, or a word or path.
+  std::variant<std::nullptr_t, bool, std::size_t, double, std::string> datum;
+};
 
 std::size_t parse_size(std::string_view text);
 std::size_t parse_size_or_percentage(std::string_view text, const MemorySize& whole);

@@ -9,9 +9,9 @@ streampool_library(
         "//test/report:__pkg__",
     ],
     deps = [
-        "//src:internal",
         "//src:streampool",
-        "//src/cli:format_bytes",
+        "//src/base",
+        "//src/output",
         "//src/trace",
         "//src/trace:player",
         "//toolchain:fmt",

@@ -9,11 +9,9 @@
 #include <string_view>
 #include <utility>
 
-#include "src/cli/format_bytes.hpp"
+#include "src/base/format_bytes.hpp"
 
 namespace streampool::report {
-
-using cli::format_bytes;
 
 template <typename... Args>
 void append(std::string& html, fmt::format_string<Args...> format, Args&&... args) {

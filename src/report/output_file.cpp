@@ -4,27 +4,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <cstdlib>
 #include <string>
 #include <system_error>
 
-#include "src/held_write_signals.hpp"
-#include "src/output_path.hpp"
+#include "src/output/held_write_signals.hpp"
+#include "src/output/output_path.hpp"
 
 namespace streampool::report {
 namespace {
 
 namespace fs = std::filesystem;
+using detail::checked;
 using detail::follow_links;
 using detail::write_all;
 using engine::UniqueFd;
-
-template <typename Result>
-Result checked(Result result) {
-  if (result < 0) throw std::system_error(errno, std::generic_category());
-  return result;
-}
 
 mode_t mode_of_new_files() {
   const mode_t mask = umask(0);

@@ -9,8 +9,8 @@
 #include <thread>
 #include <utility>
 
+#include "src/base/errors.hpp"
 #include "src/sharing/socket.hpp"
-#include "streampool/error.hpp"
 
 namespace streampool::sharing {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Status = Reply::Status;
 
-constexpr std::chrono::seconds kPatience(10);
+constexpr std::chrono::seconds kTimeout(10);
 constexpr std::chrono::milliseconds kPauseBetweenCalls(1);
 
 /// Empty if the exporter is busy, has hung up, or stays silent.
@@ -30,7 +30,7 @@ std::optional<Answer> call(const Request& request, Clock::time_point deadline) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
     if (left.count() <= 0) break;
     if (poll(&reply, 1, static_cast<int>(left.count())) < 0 && errno != EINTR) {
-      fail_with_errno("poll");
+      detail::fail_with_errno("poll");
     }
   }
   return receive_answer(socket);
@@ -55,7 +55,7 @@ void check(const Reply& reply) {
 }  // namespace
 
 Answer ask_exporter(const Request& request) {
-  const Clock::time_point deadline = Clock::now() + kPatience;
+  const Clock::time_point deadline = Clock::now() + kTimeout;
   while (Clock::now() < deadline) {
     if (std::optional<Answer> answer = call(request, deadline)) {
       check(answer->reply);
@@ -66,7 +66,7 @@ Answer ask_exporter(const Request& request) {
   throw Error(ErrorCode::unavailable,
               fmt::format("the exporting process has not answered in {} s: it may be stopped, or "
                           "out of file descriptors",
-                          kPatience.count()));
+                          kTimeout.count()));
 }
 
 }  // namespace streampool::sharing

@@ -1,13 +1,14 @@
 #include "src/sharing/closing.hpp"
 
 #include <list>
-#include <mutex>
+#include <optional>
 #include <utility>
 
+#include "pool/base/mutex.hpp"
 #include "pool/base/scope_guard.hpp"
-#include "src/access.hpp"
-#include "src/errors.hpp"
-#include "src/queue_state.hpp"
+#include "src/base/access.hpp"
+#include "src/base/errors.hpp"
+#include "src/runtime/queue_state.hpp"
 
 namespace streampool::sharing {
 namespace {
@@ -57,11 +58,24 @@ class Use {
   std::shared_ptr<View> view_;
 };
 
-struct Leftovers {
-  std::mutex mutex;
-  std::list<Use> to_try_again;
+/// The uses that could not be waited for.
+class DeferredUses {
+ public:
+  void retry_with(std::list<Use>& uses) {
+    const engine::LockGuard lock(mutex_);
+    uses.splice(uses.end(), to_retry_);
+  }
+  void keep_first(std::list<Use>& uses, bool may_retry) {
+    const engine::LockGuard lock(mutex_);
+    std::list<Use>& kept = may_retry ? to_retry_ : failed_;
+    kept.splice(kept.end(), uses, uses.begin());
+  }
+
+ private:
+  engine::Mutex mutex_;
+  std::list<Use> to_retry_ SP_GUARDED_BY(mutex_);
   /// Work may still be using their memory: a leak is the lesser harm.
-  std::list<Use> failed;
+  std::list<Use> failed_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace
@@ -69,20 +83,12 @@ struct Leftovers {
 void close_after(const std::vector<Queue>& users, const std::shared_ptr<View>& view) {
   std::list<Use> uses;
   for (const Queue& queue : users) uses.emplace_back(detail::Access::state(queue), view);
-  auto& left = engine::one_per_process<Leftovers>();
-  std::unique_lock lock(left.mutex);
-  uses.splice(uses.end(), left.to_try_again);
-  lock.unlock();
+  auto& deferred = engine::one_per_process<DeferredUses>();
+  deferred.retry_with(uses);
   while (!uses.empty()) {
-    std::list<Use>* keeper = &left.failed;
-    detail::logging_failure("closing an import",
-                            [&] { keeper = uses.front().await() ? nullptr : &left.to_try_again; });
-    if (keeper == nullptr) {
-      uses.pop_front();
-      continue;
-    }
-    const std::lock_guard relock(left.mutex);
-    keeper->splice(keeper->end(), uses, uses.begin());
+    std::optional<bool> is_done;  // Empty after a failure.
+    detail::logging_failure("closing an import", [&] { is_done = uses.front().await(); });
+    is_done == true ? uses.pop_front() : deferred.keep_first(uses, is_done.has_value());
   }
 }
 

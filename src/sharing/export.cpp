@@ -5,8 +5,8 @@
 #include <optional>
 #include <utility>
 
-#include "src/errors.hpp"
-#include "src/pool_manager.hpp"
+#include "src/base/errors.hpp"
+#include "src/runtime/pool_manager.hpp"
 #include "src/sharing/server.hpp"
 #include "src/sharing/view.hpp"
 #include "streampool/sharing.hpp"
@@ -25,13 +25,13 @@ struct LiveBlock {
   Extent extent;
   /// The allocation, or the reserved addresses, in which it lies.
   Extent region;
-  /// Empty in a plain allocation.
+  /// Empty in a segment.
   std::optional<engine::PeerPages::Run> pages;
 };
 
 LiveBlock find_block(Address address) {
   LiveBlock block{
-      std::dynamic_pointer_cast<ManagedPool>(detail::PoolManager::instance().holder_of(address))};
+      std::dynamic_pointer_cast<ManagedPool>(detail::PoolManager::instance().owner_of(address))};
   if (block.pool != nullptr) {
     block.device = block.pool->home().share();
     block.extent = block.pool->find_block(address).value_or(Extent{});
@@ -42,14 +42,14 @@ LiveBlock find_block(Address address) {
   }
   if (block.pool->kind() != MemoryKind::device) {
     detail::reject_argument(
-        fmt::format("wrong kind: only device memory can be exported, and {:#x} is {} memory",
-                    address, to_string(block.pool->kind())));
+        "wrong kind: only device memory can be exported, and {:#x} is {} memory", address,
+        to_string(block.pool->kind()));
   }
   // For a pool over another's block, this is the other's.
   const std::optional<engine::RegionMap::Region> region = engine::RegionMap::find(address);
   if (!region || dynamic_cast<ManagedPool*>(region->kept.get()) == nullptr) {
-    throw Error(ErrorCode::unsupported,
-                "the block's pool is over the program's own memory, which cannot be exported");
+    detail::reject_unsupported(
+        "the block's pool is over the program's own memory, which cannot be exported");
   }
   block.region = region->extent;
   if (engine::PeerPages* const pages = block.device->engine().pages()) {
@@ -64,9 +64,8 @@ sharing::Layout layout_of(const LiveBlock& block) {
     return {block.extent, block.region, 0, provider.export_plain(block.region.address)};
   }
   if (!provider.exports_pages()) {
-    throw Error(ErrorCode::unsupported,
-                fmt::format("{} may not export mapped memory here: use a pool with mapping=off",
-                            block.device->label()));
+    detail::reject_unsupported("{} may not export mapped memory here: use a pool with mapping=off",
+                               block.device->label());
   }
   return {block.extent, block.pages->span, block.pages->generation};
 }
@@ -91,15 +90,15 @@ LegacyIpcHandle legacy_ipc_handle(const void* pointer) {
   return detail::translate_errors([&] {
     const auto address = reinterpret_cast<Address>(pointer);
     const LiveBlock block = find_block(address);
-    if (block.device->kind() != Backend::cuda) {
-      throw Error(ErrorCode::unsupported, fmt::format("legacy IPC is CUDA's, and {:#x} is on {}",
-                                                      address, block.device->label()));
+    if (!block.device->traits().has_legacy_ipc) {
+      detail::reject_unsupported("legacy IPC is CUDA's, and {:#x} is on {}", address,
+                                 block.device->label());
     }
     if (block.pages) {
-      throw Error(ErrorCode::unsupported,
-                  fmt::format("legacy IPC does not take mapped memory, as at {:#x}: use a pool "
-                              "with mapping=off, or export_block",
-                              address));
+      detail::reject_unsupported(
+          "legacy IPC does not take mapped memory, as at {:#x}: use a pool "
+          "with mapping=off, or export_block",
+          address);
     }
     return LegacyIpcHandle{layout_of(block).handle, address - block.region.address};
   });

@@ -5,8 +5,6 @@
 #include <string_view>
 #include <utility>
 
-#include "src/device_state.hpp"
-
 namespace streampool::sharing {
 namespace {
 
@@ -31,7 +29,7 @@ bool add_pages(engine::Device& device, engine::Extent span, std::size_t offset, 
 Ticket ExportTable::add(Export block) {
   block.ticket.exporter = exporter_;
   block.ticket.secret = make_secret();
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   if (exports_.size() >= next_sweep_) {
     std::erase_if(exports_, [](const auto& entry) { return entry.second.lifetime.expired(); });
     next_sweep_ = std::max(kMinSweep, 2 * exports_.size());
@@ -42,7 +40,7 @@ Ticket ExportTable::add(Export block) {
 }
 
 std::optional<Export> ExportTable::find(const Ticket& ticket) {
-  const std::lock_guard lock(mutex_);
+  const engine::LockGuard lock(mutex_);
   const auto found = exports_.find(ticket.block);
   if (found == exports_.end() || found->second.ticket != ticket) return std::nullopt;
   return found->second;

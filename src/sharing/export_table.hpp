@@ -3,14 +3,11 @@
 #include <cstddef>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 
+#include "pool/base/mutex.hpp"
+#include "src/runtime/device_state.hpp"
 #include "src/sharing/messages.hpp"
-
-namespace streampool::detail {
-class DeviceState;
-}
 
 namespace streampool::sharing {
 
@@ -38,10 +35,10 @@ class ExportTable {
 
   const Secret exporter_ = make_secret();
 
-  std::mutex mutex_;
-  std::map<BlockKey, Export> exports_;
+  engine::Mutex mutex_;
+  std::map<BlockKey, Export> exports_ SP_GUARDED_BY(mutex_);
   /// The size at which the entries of freed blocks are next swept out.
-  std::size_t next_sweep_ = kMinSweep;
+  std::size_t next_sweep_ SP_GUARDED_BY(mutex_) = kMinSweep;
 };
 
 }  // namespace streampool::sharing

@@ -1,21 +1,17 @@
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <bit>
 #include <optional>
 #include <tuple>
 #include <utility>
-#include <vector>
 
-#include "backends/cuda/cuda_backend.hpp"
-#include "src/access.hpp"
-#include "src/device_registry.hpp"
-#include "src/errors.hpp"
-#include "src/queue_state.hpp"
+#include "src/base/access.hpp"
+#include "src/base/errors.hpp"
+#include "src/runtime/device_registry.hpp"
 #include "src/sharing/client.hpp"
 #include "src/sharing/closing.hpp"
 #include "src/sharing/view.hpp"
-#include "src/virtual_memory_state.hpp"
+#include "src/vm/mapping_users.hpp"
 #include "streampool/sharing.hpp"
 
 namespace streampool {
@@ -30,23 +26,20 @@ class ImportedBlockState {
   ImportedBlockState& operator=(const ImportedBlockState&) = delete;
   ~ImportedBlockState() {
     view_->remove_block(extent_);
-    logging_failure("closing an import", [&] { sharing::close_after(users_, view_); });
+    logging_failure("closing an import", [&] { sharing::close_after(users_.queues(), view_); });
   }
 
   [[nodiscard]] const std::shared_ptr<DeviceState>& device() const { return view_->device(); }
   [[nodiscard]] engine::Extent extent() const { return extent_; }
 
   void add_user(const Queue& queue) {
-    if (device()->is_inherited()) return;
-    Access::state(queue)->device()->check_is_own();
-    check_backend("the queue", queue.device().backend(), device()->kind());
-    if (std::ranges::find(users_, queue) == users_.end()) users_.push_back(queue);
+    if (!device()->is_inherited()) users_.add(queue);
   }
 
  private:
   const std::shared_ptr<sharing::View> view_;
   const engine::Extent extent_;
-  std::vector<Queue> users_;
+  MappingUsers users_{device()->kind()};
 };
 
 }  // namespace detail
@@ -65,10 +58,9 @@ bool has_memory(DeviceState& device, const Ticket& ticket) {
 
 std::shared_ptr<DeviceState> open_device_of(const Ticket& ticket) {
   const auto backend = static_cast<Backend>(ticket.backend);
-  if (backend == Backend::cuda) {
+  if (const auto ordinal_of = detail::traits_of(backend).ordinal_of_uuid) {
     detail::Drivers::claim(backend);
-    // Trying each would give it a context, which takes its memory.
-    if (const std::optional<int> ordinal = cuda::ordinal_with(ticket.device)) {
+    if (const std::optional<int> ordinal = ordinal_of(ticket.device)) {
       return detail::open_device(backend, *ordinal);
     }
   } else {
@@ -108,8 +100,7 @@ ImportedBlock::ImportedBlock(const Device& device, std::string_view exported) {
   detail::translate_errors([&] {
     const std::shared_ptr<DeviceState>& state = Access::state(device);
     if (!has_memory(*state, ticket)) {
-      detail::reject_argument(
-          fmt::format("the block belongs to another device than {}", state->label()));
+      detail::reject_argument("the block belongs to another device than {}", state->label());
     }
     state_ = std::make_unique<ImportedBlockState>(state, ticket,
                                                   sharing::ask_exporter({ticket}).reply.layout);

@@ -17,13 +17,13 @@ inline constexpr std::size_t kBatchSize = 32;
 /// Where a block lies, by the exporter's addresses.
 struct Layout {
   engine::Extent block;
-  /// The whole pages under the block, or its plain allocation.
+  /// The whole pages under the block, or its segment.
   engine::Extent span;
-  /// That of the pages. 0 for a plain allocation, which has a handle instead.
+  /// That of the pages. 0 for a segment, which has a handle instead.
   std::uint64_t generation = 0;
   engine::LegacyHandle handle{};
 
-  [[nodiscard]] bool is_plain() const { return generation == 0; }
+  [[nodiscard]] bool is_segment() const { return generation == 0; }
 };
 
 struct Request {

@@ -16,8 +16,8 @@
 #include <utility>
 #include <vector>
 
-#include "pool/base/log.hpp"
 #include "pool/base/scope_guard.hpp"
+#include "src/base/errors.hpp"
 #include "src/sharing/socket.hpp"
 
 namespace streampool::sharing {
@@ -106,7 +106,7 @@ void start_thread(Server& server) {
     std::thread(serve, &server).detach();
   } catch (const std::system_error& failure) {
     errno = failure.code().value();
-    fail_with_errno("pthread_create");
+    detail::fail_with_errno("pthread_create");
   }
 }
 

@@ -9,15 +9,16 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstring>
-#include <system_error>
 #include <tuple>
 #include <utility>
 
 #include "pool/base/failure.hpp"
+#include "src/base/errors.hpp"
 
 namespace streampool::sharing {
 namespace {
 
+using detail::fail_with_errno;
 using engine::Failure;
 using engine::UniqueFd;
 
@@ -72,11 +73,6 @@ bool is_of_this_user(const UniqueFd& socket) {
 }
 
 }  // namespace
-
-void fail_with_errno(const char* call) {
-  const std::string reason = std::generic_category().message(errno);
-  throw Failure(Failure::Cause::kDriver, fmt::format("{} failed: {}", call, reason));
-}
 
 UniqueFd listen_as(const Secret& exporter) {
   UniqueFd listener = open_socket();

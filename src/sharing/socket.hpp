@@ -8,9 +8,6 @@
 
 namespace streampool::sharing {
 
-/// Throws kDriver, naming the call and errno's meaning.
-[[noreturn]] void fail_with_errno(const char* call);
-
 engine::UniqueFd listen_as(const Secret& exporter);
 /// Not open if nobody waits, or if the caller is another user.
 engine::UniqueFd accept_from(const engine::UniqueFd& listener);

@@ -1,14 +1,12 @@
 #include "src/sharing/ticket.hpp"
 
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <bit>
 #include <cstring>
 #include <type_traits>
 
-#include "src/errors.hpp"
-#include "src/sharing/socket.hpp"
+#include "src/base/errors.hpp"
 #include "streampool/sharing.h"
 
 namespace streampool::sharing {
@@ -41,7 +39,7 @@ std::string checksum(std::string_view bytes) {
 
 Secret make_secret() {
   Secret secret;
-  if (getentropy(secret.data(), secret.size()) != 0) fail_with_errno("getentropy");
+  if (getentropy(secret.data(), secret.size()) != 0) detail::fail_with_errno("getentropy");
   return secret;
 }
 
@@ -55,14 +53,13 @@ Ticket decode(std::string_view bytes) {
     reject_argument("the bytes are not an exported block: export_block did not make them");
   }
   if (bytes.size() >= kTicketStart && bytes[kMagic.size()] != kVersion) {
-    reject_argument(fmt::format(
+    reject_argument(
         "the export is of version {}, and this library reads {}: use one release in both processes",
-        static_cast<unsigned char>(bytes[kMagic.size()]), kVersion));
+        static_cast<unsigned char>(bytes[kMagic.size()]), kVersion);
   }
   if (bytes.size() != kSize) {
-    reject_argument(fmt::format("the export is {}: it has {} bytes, not {}",
-                                bytes.size() < kSize ? "truncated" : "too long", bytes.size(),
-                                kSize));
+    reject_argument("the export is {}: it has {} bytes, not {}",
+                    bytes.size() < kSize ? "truncated" : "too long", bytes.size(), kSize);
   }
   if (checksum(bytes.substr(0, kChecksumStart)) != bytes.substr(kChecksumStart)) {
     reject_argument("the export has been altered: its checksum does not match");

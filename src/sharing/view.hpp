@@ -3,13 +3,13 @@
 #include <cstddef>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <tuple>
 #include <vector>
 
+#include "pool/base/mutex.hpp"
 #include "pool/heap/region_map.hpp"
-#include "src/holder.hpp"
+#include "src/runtime/region_owner.hpp"
 #include "src/sharing/messages.hpp"
 
 namespace streampool::sharing {
@@ -19,7 +19,7 @@ engine::SharingProvider& sharing_of(detail::DeviceState& device);
 
 /// An exporter's span at addresses of this process. The imports that lie in one span share its
 /// view: a page is mapped only whole, and may be far larger than a block.
-class View final : public engine::Owner, public detail::Holder {
+class View final : public engine::Owner, public detail::RegionOwner {
  public:
   static std::shared_ptr<View> open(const std::shared_ptr<detail::DeviceState>& device,
                                     const Ticket& ticket, const Layout& layout);
@@ -43,9 +43,9 @@ class View final : public engine::Owner, public detail::Holder {
 
  private:
   /// What the destructor has to undo.
-  enum class Hold : std::uint8_t { kNothing, kPlain, kReservation };
+  enum class Hold : std::uint8_t { kNothing, kSegment, kReservation };
 
-  void open_plain(const Layout& layout);
+  void open_segment(const Layout& layout);
   void map_pages(const Ticket& ticket, std::size_t size);
   void map_page(engine::SharedPage page, std::size_t size);
   void close();
@@ -57,8 +57,8 @@ class View final : public engine::Owner, public detail::Holder {
   std::vector<engine::PageHandle> pages_;
   std::size_t mapped_bytes_ = 0;
 
-  std::mutex mutex_;
-  std::multimap<engine::Address, std::size_t> blocks_;
+  engine::Mutex mutex_;
+  std::multimap<engine::Address, std::size_t> blocks_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::sharing

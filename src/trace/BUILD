@@ -1,7 +1,6 @@
 load("//toolchain:rules.bzl", "streampool_library")
 
 package(default_visibility = [
-    "//bench:__pkg__",
     "//src:__subpackages__",
     "//test:__subpackages__",
 ])
@@ -41,7 +40,9 @@ streampool_library(
     ],
     deps = [
         ":trace",
-        "//src:internal",
+        "//src/base",
+        "//src/config",
+        "//src/include",
         "//toolchain:csv",
         "//toolchain:fmt",
     ],
@@ -66,6 +67,7 @@ streampool_library(
     deps = [
         ":trace",
         "//src:streampool",
+        "//src/backend",
     ],
 )
 
@@ -84,8 +86,8 @@ streampool_library(
         ":reader",
         ":replay",
         ":trace",
-        "//src:internal",
         "//src:streampool",
+        "//src/config",
         "//toolchain:fmt",
     ],
 )
@@ -104,7 +106,7 @@ streampool_library(
         ":measure",
         ":reader",
         ":trace",
-        "//src:internal",
         "//src:streampool",
+        "//src/config",
     ],
 )

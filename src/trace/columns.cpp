@@ -37,18 +37,18 @@ std::string Columns::needed() const {
 
 void Columns::check_unique(Column column) const {
   if (is_repeated_[column]) {
-    throw TraceError(fmt::format("the header has the column {} twice", names_[column]));
+    throw TraceError("the header has the column {} twice", names_[column]);
   }
 }
 
 void Columns::refuse_width(Fields row) const {
-  throw TraceError(fmt::format(
+  throw TraceError(
       "the row {} has {} fields, but the header has {}; a thousands separator can cause this",
-      quote_row(row), row.size(), width_));
+      quote_row(row), row.size(), width_);
 }
 
 void Columns::refuse_empty(Fields row, Column column) const {
-  throw TraceError(fmt::format("the row {} has no value for {}", quote_row(row), names_[column]));
+  throw TraceError("the row {} has no value for {}", quote_row(row), names_[column]);
 }
 
 }  // namespace streampool::trace

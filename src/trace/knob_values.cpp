@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "src/base/errors.hpp"
 #include "src/config/parser.hpp"
-#include "src/errors.hpp"
 #include "src/trace/error.hpp"
 
 namespace streampool::trace {
@@ -14,9 +14,9 @@ KnobValues parse_placement_knobs(std::string_view knobs) {
     if (setting.knob->placement == config::Placement::kUnaffected ||
         setting.scope != config::Scope()) {
       detail::reject_argument(
-          fmt::format("bad setting {}: only knobs that affect placement can be set here, "
-                      "and with no scope",
-                      quote(setting.origin.text)));
+          "bad setting {}: only knobs that affect placement can be set here, "
+          "and with no scope",
+          quote(setting.origin.text));
     }
     values[std::string(setting.knob->name)] = setting.value;
   }

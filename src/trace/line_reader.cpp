@@ -1,7 +1,5 @@
 #include "src/trace/line_reader.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -43,7 +41,7 @@ std::optional<std::string_view> LineReader::next() {
     return std::nullopt;
   }
   if (++line_number_ > limits_.lines) {
-    throw TraceError(fmt::format("the file has more than {} lines, the limit", limits_.lines));
+    throw TraceError("the file has more than {} lines, the limit", limits_.lines);
   }
 
   // It stops at a NUL too, such as the one that `refill` puts after the text.
@@ -55,8 +53,8 @@ std::optional<std::string_view> LineReader::next() {
         "a NUL byte, as in UTF-16, a workbook or a compressed file; save the trace as UTF-8 CSV");
   }
   if (line.size() > limits_.line_bytes) {
-    throw TraceError(fmt::format("the line is longer than {} bytes, the limit: {}",
-                                 limits_.line_bytes, quote(line)));
+    throw TraceError("the line is longer than {} bytes, the limit: {}", limits_.line_bytes,
+                     quote(line));
   }
   if (unread_.starts_with('\r')) {
     unread_.remove_prefix(1);

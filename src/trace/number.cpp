@@ -1,7 +1,5 @@
 #include "src/trace/number.hpp"
 
-#include <fmt/core.h>
-
 #include <charconv>
 #include <cstddef>
 #include <optional>
@@ -79,7 +77,7 @@ std::uint64_t parse_unusual_number(std::string_view column, std::string_view tex
     number = from_decimal(text);
   }
   if (!number) {
-    throw TraceError(fmt::format("{} {} {}", column, quote(text), why_refused(text)));
+    throw TraceError("{} {} {}", column, quote(text), why_refused(text));
   }
   return *number;
 }

@@ -1,7 +1,5 @@
 #include "src/trace/own_format.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -24,10 +22,15 @@ constexpr unsigned set_of(auto... columns) { return ((1U << columns) | ... | (1U
 std::uint8_t parse_alignment(std::string_view text) {
   const std::uint64_t alignment = parse_number("the alignment", text);
   if (!std::has_single_bit(alignment) || alignment > kMaxAlignment) {
-    throw TraceError(
-        fmt::format("the alignment {} is not a power of two up to {}", alignment, kMaxAlignment));
+    throw TraceError("the alignment {} is not a power of two up to {}", alignment, kMaxAlignment);
   }
   return static_cast<std::uint8_t>(std::countr_zero(alignment));
+}
+
+Action parse_done(std::string_view detail) {
+  if (detail.empty()) return Action::done;
+  if (same_word(detail, "polled")) return Action::polled;
+  throw TraceError("the detail of done is polled or empty, not " + quote(detail));
 }
 
 std::string_view parse_tag(std::string_view text) {
@@ -39,11 +42,10 @@ std::string_view parse_tag(std::string_view text) {
     }
   }
   if (text.size() > kMaxTagBytes) {
-    throw TraceError(
-        fmt::format("the tag {} is longer than {} bytes, the limit", quote(text), kMaxTagBytes));
+    throw TraceError("the tag {} is longer than {} bytes, the limit", quote(text), kMaxTagBytes);
   }
   if (std::ranges::any_of(text, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; })) {
-    throw TraceError(fmt::format("the tag {} has a control character", quote(text)));
+    throw TraceError("the tag {} has a control character", quote(text));
   }
   return text;
 }
@@ -51,26 +53,41 @@ std::string_view parse_tag(std::string_view text) {
 }  // namespace
 
 struct OwnFormat::Op {
+  enum Kind : std::uint8_t {
+    kAlloc,
+    kFree,
+    kUse,
+    kMark,
+    kWait,
+    kDone,
+    kTag,
+    kTrim,
+    kLimit,
+    kVersion,
+    kKnobs,
+    kEnd
+  };
+
   std::string_view name;
-  void (OwnFormat::*add)(Fields row);
+  Kind kind;
   unsigned used_columns;
   bool is_in_version_1 = false;
 };
 
 const OwnFormat::Op* OwnFormat::find_op(std::string_view name) {
   static constexpr auto kOps = std::to_array<Op>({
-      {"alloc", &OwnFormat::add_alloc, set_of(kId, kBytes, kQueue, kDetail), true},
-      {"free", &OwnFormat::add_free, set_of(kId, kBytes, kQueue), true},
-      {"use", &OwnFormat::add_use, set_of(kId, kQueue)},
-      {"mark", &OwnFormat::add_mark, set_of(kId, kQueue)},
-      {"wait", &OwnFormat::add_wait, set_of(kId, kQueue)},
-      {"done", &OwnFormat::add_done, set_of(kId, kDetail)},
-      {"tag", &OwnFormat::add_tag, set_of(kId, kDetail)},
-      {"trim", &OwnFormat::add_trim, set_of(kBytes)},
-      {"limit", &OwnFormat::add_limit, set_of(kBytes)},
-      {"version", &OwnFormat::add_version, set_of(kDetail), true},
-      {"knobs", &OwnFormat::add_knobs, set_of(kDetail)},
-      {"end", &OwnFormat::add_end, set_of()},
+      {"alloc", Op::kAlloc, set_of(kId, kBytes, kQueue, kDetail), true},
+      {"free", Op::kFree, set_of(kId, kBytes, kQueue), true},
+      {"use", Op::kUse, set_of(kId, kQueue)},
+      {"mark", Op::kMark, set_of(kId, kQueue)},
+      {"wait", Op::kWait, set_of(kId, kQueue)},
+      {"done", Op::kDone, set_of(kId, kDetail)},
+      {"tag", Op::kTag, set_of(kId, kDetail)},
+      {"trim", Op::kTrim, set_of(kBytes)},
+      {"limit", Op::kLimit, set_of(kBytes)},
+      {"version", Op::kVersion, set_of(kDetail), true},
+      {"knobs", Op::kKnobs, set_of(kDetail)},
+      {"end", Op::kEnd, set_of()},
   });
   for (const Op& op : kOps) {
     if (same_word(name, op.name)) return &op;
@@ -79,29 +96,28 @@ const OwnFormat::Op* OwnFormat::find_op(std::string_view name) {
 }
 
 void OwnFormat::add(Fields row) {
-  if (has_ended_) throw TraceError(fmt::format("the row {} comes after the end", quote_row(row)));
+  if (has_ended_) throw TraceError("the row {} comes after the end", quote_row(row));
   columns_.check_width(row);
   const std::string_view name = columns_.value(row, kOp);
   const Op* const op = find_op(name);
   if (op == nullptr) {
-    throw TraceError(fmt::format(
-        "unknown op {}; expected {}", quote(name),
-        is_recording_ ? "alloc, free, use, tag, mark, wait, done, trim, limit, knobs or end"
-                      : "alloc or free"));
+    throw TraceError("unknown op {}; expected {}", quote(name),
+                     is_recording_
+                         ? "alloc, free, use, tag, mark, wait, done, trim, limit, knobs or end"
+                         : "alloc or free");
   }
   if (is_recording_) {
     // A value in the wrong column would be lost: "limit,4096,,," would lift the limit.
     for (const Columns::Column column : Columns::kAll) {
       if ((op->used_columns & (1U << column)) == 0 && !columns_.text(row, column).empty()) {
-        throw TraceError(fmt::format("the row {} has a value for {}, which {} does not take",
-                                     quote_row(row), columns_.name(column), op->name));
+        throw TraceError("the row {} has a value for {}, which {} does not take", quote_row(row),
+                         columns_.name(column), op->name);
       }
     }
   } else if (!op->is_in_version_1) {
-    throw TraceError(
-        fmt::format("the op {} needs version 2, whose first row is version,,,,2", op->name));
+    throw TraceError("the op {} needs version 2, whose first row is version,,,,2", op->name);
   }
-  (this->*op->add)(row);
+  apply(*op, row);
   is_first_row_ = false;
 }
 
@@ -120,6 +136,39 @@ Trace OwnFormat::finish(bool /*is_cut*/) {
   return trace;
 }
 
+void OwnFormat::apply(const Op& op, Fields row) {
+  const std::uint64_t id = (op.used_columns & (1U << kId)) != 0 ? columns_.number(row, kId) : 0;
+  switch (op.kind) {
+    case Op::kAlloc:
+      return add_alloc(id, row);
+    case Op::kFree: {
+      const std::uint64_t bytes = columns_.number(row, kBytes);
+      return builder_.add_free(id, bytes, queue_or_host(row));
+    }
+    case Op::kUse:
+      return builder_.add_use(id, queue(row));
+    case Op::kMark:
+      return builder_.add_mark(id, queue(row));
+    case Op::kWait:
+      return builder_.add_wait(id, queue(row));
+    case Op::kDone:
+      return builder_.add_done(id, parse_done(columns_.text(row, kDetail)));
+    case Op::kTag:
+      return builder_.add_tag(id, parse_tag(columns_.text(row, kDetail)));
+    case Op::kTrim:
+      return builder_.add_trim(columns_.number(row, kBytes));
+    case Op::kLimit:
+      return builder_.add_limit(columns_.text(row, kBytes).empty() ? kNoLimit
+                                                                   : columns_.number(row, kBytes));
+    case Op::kVersion:
+      return add_version(row);
+    case Op::kKnobs:
+      return add_knobs(row);
+    case Op::kEnd:
+      has_ended_ = true;
+  }
+}
+
 void OwnFormat::add_version(Fields row) {
   if (!is_first_row_) throw TraceError("the version must be the first row under the header");
   if (!columns_.has(kDetail)) throw TraceError("the header lacks the column detail");
@@ -127,9 +176,8 @@ void OwnFormat::add_version(Fields row) {
   const std::uint64_t version = parse_number("the version", columns_.value(row, kDetail));
   if (version == 0) throw TraceError("there is no format version 0");
   if (version > kNewestVersion) {
-    throw TraceError(
-        fmt::format("format version {} needs a newer streampool; this one reads up to version {}",
-                    version, kNewestVersion));
+    throw TraceError("format version {} needs a newer streampool; this one reads up to version {}",
+                     version, kNewestVersion);
   }
   is_recording_ = version == 2;
 }
@@ -146,56 +194,13 @@ void OwnFormat::add_knobs(Fields row) {
   }
 }
 
-void OwnFormat::add_alloc(Fields row) {
-  const std::uint64_t id = columns_.number(row, kId);
+void OwnFormat::add_alloc(std::uint64_t id, Fields row) {
   Operation alloc{.bytes = columns_.number(row, kBytes), .queue = queue_or_host(row)};
   if (is_recording_ && !columns_.text(row, kDetail).empty()) {
     alloc.alignment_log2 = parse_alignment(columns_.text(row, kDetail));
   }
   builder_.add_alloc(id, alloc);
 }
-
-void OwnFormat::add_free(Fields row) {
-  const std::uint64_t id = columns_.number(row, kId);
-  const std::uint64_t bytes = columns_.number(row, kBytes);
-  builder_.add_free(id, bytes, queue_or_host(row));
-}
-
-void OwnFormat::add_use(Fields row) {
-  const std::uint64_t id = columns_.number(row, kId);
-  builder_.add_use(id, queue(row));
-}
-
-void OwnFormat::add_tag(Fields row) {
-  const std::uint64_t id = columns_.number(row, kId);
-  builder_.add_tag(id, parse_tag(columns_.text(row, kDetail)));
-}
-
-void OwnFormat::add_mark(Fields row) {
-  const std::uint64_t id = columns_.number(row, kId);
-  builder_.add_mark(id, queue(row));
-}
-
-void OwnFormat::add_wait(Fields row) {
-  const std::uint64_t id = columns_.number(row, kId);
-  builder_.add_wait(id, queue(row));
-}
-
-void OwnFormat::add_done(Fields row) {
-  const std::string_view detail = columns_.text(row, kDetail);
-  if (!detail.empty() && !same_word(detail, "polled")) {
-    throw TraceError("the detail of done is polled or empty, not " + quote(detail));
-  }
-  builder_.add_done(columns_.number(row, kId), detail.empty() ? Action::done : Action::polled);
-}
-
-void OwnFormat::add_trim(Fields row) { builder_.add_trim(columns_.number(row, kBytes)); }
-
-void OwnFormat::add_limit(Fields row) {
-  builder_.add_limit(columns_.text(row, kBytes).empty() ? kNoLimit : columns_.number(row, kBytes));
-}
-
-void OwnFormat::add_end(Fields /*row*/) { has_ended_ = true; }
 
 std::uint16_t OwnFormat::queue(Fields row) {
   const std::uint16_t index = queue_or_host(row);

@@ -27,18 +27,10 @@ class OwnFormat final : public Format {
   struct Op;
   static const Op* find_op(std::string_view name);
 
+  void apply(const Op& op, Fields row);
   void add_version(Fields row);
   void add_knobs(Fields row);
-  void add_alloc(Fields row);
-  void add_free(Fields row);
-  void add_use(Fields row);
-  void add_tag(Fields row);
-  void add_mark(Fields row);
-  void add_wait(Fields row);
-  void add_done(Fields row);
-  void add_trim(Fields row);
-  void add_limit(Fields row);
-  void add_end(Fields row);
+  void add_alloc(std::uint64_t id, Fields row);
 
   std::uint16_t queue(Fields row);
   std::uint16_t queue_or_host(Fields row);

@@ -4,6 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "src/backend/traits.hpp"
+
 namespace streampool::trace {
 
 static_assert(kNoLimit == no_limit);
@@ -15,7 +17,7 @@ Player::Player(const Trace& trace, const Pool& pool)
       blocks_(trace.slot_count),
       marks_(trace.mark_slot_count) {
   const Device device = pool.device();
-  if (trace.is_recording && device.backend() == Backend::sim) {
+  if (trace.is_recording && detail::traits_of(device.backend()).is_simulated) {
     is_busy_ = std::make_shared<std::vector<bool>>(trace.queue_count);
   }
   // In the labels' order, as a recording's were made: a pool visits queues in that order.

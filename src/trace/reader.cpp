@@ -35,15 +35,15 @@ std::unique_ptr<Format> to_format(Fields row, const Limits& limits) {
 
   const Columns& nearer = rmm.missing().size() < own.missing().size() ? rmm : own;
   if (nearer.missing().size() <= 2) {
-    throw TraceError(fmt::format("the header {} lacks the column {}; it needs {}", quote_row(row),
-                                 fmt::join(nearer.missing(), " and the column "), nearer.needed()));
+    throw TraceError("the header {} lacks the column {}; it needs {}", quote_row(row),
+                     fmt::join(nearer.missing(), " and the column "), nearer.needed());
   }
   const auto has = [row](std::string_view word) {
     return std::ranges::any_of(row, [word](auto field) { return same_word(field, word); });
   };
   if (row.size() >= 4 && (has("alloc") || has("free") || has("allocate"))) {
-    throw TraceError(fmt::format("the operation {} has no header {} above it", quote_row(row),
-                                 (has("allocate") ? rmm : own).needed()));
+    throw TraceError("the operation {} has no header {} above it", quote_row(row),
+                     (has("allocate") ? rmm : own).needed());
   }
   return nullptr;
 }
@@ -102,7 +102,7 @@ void split_row(std::optional<std::string_view> line, LineReader& lines, RowSplit
     }
     row_bytes += line->size() + 1;
   }
-  throw TraceError(fmt::format("the quote that opens in line {} is not closed", first_line));
+  throw TraceError("the quote that opens in line {} is not closed", first_line);
 }
 
 // True if the last row was left out, as cut short.

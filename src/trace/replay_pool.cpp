@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <vector>
 
 #include "src/config/parser.hpp"
 #include "src/trace/knob_values.hpp"

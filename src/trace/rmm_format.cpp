@@ -59,8 +59,8 @@ RmmFormat::Event RmmFormat::parse(Fields row) const {
   } else if (same_word(action, "allocate failure")) {
     event.kind = Event::Kind::failure;
   } else if (!same_word(action, "allocate")) {
-    throw TraceError(fmt::format("unknown action {}; expected allocate, free or allocate failure",
-                                 quote(action)));
+    throw TraceError("unknown action {}; expected allocate, free or allocate failure",
+                     quote(action));
   }
   event.pointer = address(row, kId);
   event.bytes = columns_.number(row, kBytes);

@@ -2,30 +2,16 @@
 
 #include <new>
 
+#include "src/config/text.hpp"
+
 namespace streampool::trace {
 namespace {
 
 // libcsv trims only outside quotes, and knows no no-break space, which pasted tables bring along.
 std::string_view trim(std::string_view text) {
-  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
   const auto is_visible = [](char byte) { return byte > ' ' && byte <= '~'; };
   if (text.empty() || (is_visible(text.front()) && is_visible(text.back()))) return text;
-  for (std::size_t before = 0; before != text.size();) {
-    before = text.size();
-    if (text.starts_with(' ') || text.starts_with('\t')) {
-      text.remove_prefix(1);
-    }
-    if (text.ends_with(' ') || text.ends_with('\t')) {
-      text.remove_suffix(1);
-    }
-    if (text.starts_with(kNoBreakSpace)) {
-      text.remove_prefix(kNoBreakSpace.size());
-    }
-    if (text.ends_with(kNoBreakSpace)) {
-      text.remove_suffix(kNoBreakSpace.size());
-    }
-  }
-  return text;
+  return config::trim(text, /*line_ends_too=*/false);
 }
 
 }  // namespace

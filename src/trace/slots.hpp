@@ -1,7 +1,5 @@
 #pragma once
 
-#include <fmt/core.h>
-
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -24,7 +22,7 @@ class Slots {
       return slot;
     }
     if (count_ == limit_) {
-      throw TraceError(fmt::format("more than {} {} are live, the limit", limit_, things_));
+      throw TraceError("more than {} {} are live, the limit", limit_, things_);
     }
     return count_++;
   }

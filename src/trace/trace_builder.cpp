@@ -1,7 +1,5 @@
 #include "src/trace/trace_builder.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -23,11 +21,11 @@ Operation free_of(const Operation& alloc, std::uint16_t queue) {
 void TraceBuilder::add_alloc(std::uint64_t id, Operation alloc) {
   const auto [entry, is_new] = blocks_.try_emplace(id);
   if (!is_new) {
-    throw TraceError(fmt::format("alloc of id {}, which is still live", id));
+    throw TraceError("alloc of id {}, which is still live", id);
   }
   if (alloc.bytes > limits_.live_bytes - live_bytes_) {
-    throw TraceError(fmt::format("alloc of {} bytes makes more than {} bytes live, the limit",
-                                 alloc.bytes, limits_.live_bytes));
+    throw TraceError("alloc of {} bytes makes more than {} bytes live, the limit", alloc.bytes,
+                     limits_.live_bytes);
   }
   alloc.slot = block_slots_.take();
   entry->second = alloc;
@@ -40,8 +38,7 @@ void TraceBuilder::add_free(std::uint64_t id, std::uint64_t bytes, std::uint16_t
   const auto entry = find_block("free", id);
   const Operation& alloc = entry->second;
   if (bytes != alloc.bytes) {
-    throw TraceError(
-        fmt::format("free of id {} gives {} bytes, but its alloc gave {}", id, bytes, alloc.bytes));
+    throw TraceError("free of id {} gives {} bytes, but its alloc gave {}", id, bytes, alloc.bytes);
   }
   trace_.operations.push_back(free_of(alloc, queue));
   block_slots_.give_back(alloc.slot);
@@ -58,14 +55,14 @@ void TraceBuilder::add_tag(std::uint64_t id, std::string_view tag) {
   const std::uint32_t slot = find_block("tag", id)->second.slot;
   const std::size_t index = tags_.try_emplace(std::string(tag), tags_.size()).first->second;
   if (index == limits_.tags) {
-    throw TraceError(fmt::format("more than {} different tags, the limit", limits_.tags));
+    throw TraceError("more than {} different tags, the limit", limits_.tags);
   }
   trace_.operations.push_back({.bytes = index, .slot = slot, .action = Action::tag});
 }
 
 void TraceBuilder::add_mark(std::uint64_t id, std::uint16_t queue) {
   const auto [entry, is_new] = marks_.try_emplace(id);
-  if (!is_new) throw TraceError(fmt::format("mark {} is made again before it is done", id));
+  if (!is_new) throw TraceError("mark {} is made again before it is done", id);
   entry->second = {.slot = mark_slots_.take(), .queue = queue, .action = Action::mark};
   trace_.operations.push_back(entry->second);
   marks_by_queue_[queue].push_back(id);
@@ -118,8 +115,7 @@ Trace TraceBuilder::finish() && {
 TraceBuilder::Live::iterator TraceBuilder::find_block(std::string_view op, std::uint64_t id) {
   const auto entry = blocks_.find(id);
   if (entry == blocks_.end()) {
-    throw TraceError(
-        fmt::format("{} of unknown id {}: it was never allocated, or is already freed", op, id));
+    throw TraceError("{} of unknown id {}: it was never allocated, or is already freed", op, id);
   }
   return entry;
 }
@@ -127,8 +123,7 @@ TraceBuilder::Live::iterator TraceBuilder::find_block(std::string_view op, std::
 Operation TraceBuilder::find_mark(std::string_view op, std::uint64_t id) const {
   const auto entry = marks_.find(id);
   if (entry == marks_.end()) {
-    throw TraceError(
-        fmt::format("{} of unknown mark {}: it was never made, or is already done", op, id));
+    throw TraceError("{} of unknown mark {}: it was never made, or is already done", op, id);
   }
   return entry->second;
 }
@@ -137,8 +132,7 @@ std::uint16_t TraceBuilder::find_or_add_queue(std::uint64_t label) {
   const auto [entry, is_new] =
       queues_.try_emplace(label, static_cast<std::uint16_t>(queues_.size()));
   if (entry->second == limits_.queues) {
-    throw TraceError(
-        fmt::format("queue {} makes more than {} queues, the limit", label, limits_.queues));
+    throw TraceError("queue {} makes more than {} queues, the limit", label, limits_.queues);
   }
   if (is_new) {
     trace_.queue_labels.push_back(label);

@@ -49,7 +49,8 @@ class Search {
     if (!limit) return std::nullopt;
     limit = lower_with_any(variants, *limit);
 
-    Tuning tuning{.smallest_limit = *limit * kLimitStep, .smallest = *calmest(variants, *limit)};
+    Tuning tuning{.smallest_limit = *limit * kLimitStep,
+                  .smallest = *fewest_calls(variants, *limit)};
     if (untuned != nullptr) {
       goal_ = "trying limits in between";
       tuning.untuned = *untuned;
@@ -126,7 +127,7 @@ class Search {
   }
 
   // Of those that fit, the first with the fewest driver calls.
-  const Trial* calmest(const std::vector<Variant>& variants, std::size_t limit) {
+  const Trial* fewest_calls(const std::vector<Variant>& variants, std::size_t limit) {
     const Trial* best = nullptr;
     for (const Variant& variant : variants) {
       const Trial* const trial = attempt(variant, limit);
@@ -167,12 +168,12 @@ std::vector<Trial> best_trades(std::vector<Trial> trials, std::size_t most) {
            static_cast<double>(best[row - 1].figures.driver_calls);
   };
   while (best.size() > 2) {
-    std::size_t dullest = 1;
+    std::size_t least_saving = 1;
     for (std::size_t row = 2; row + 1 < best.size(); ++row) {
-      if (share(row) > share(dullest)) dullest = row;
+      if (share(row) > share(least_saving)) least_saving = row;
     }
-    if (best.size() <= most && share(dullest) <= kNotableShare) break;
-    best.erase(best.begin() + static_cast<std::ptrdiff_t>(dullest));
+    if (best.size() <= most && share(least_saving) <= kNotableShare) break;
+    best.erase(best.begin() + static_cast<std::ptrdiff_t>(least_saving));
   }
   return best;
 }

@@ -4,8 +4,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
-#include "src/pool_state.hpp"
-#include "src/raw_streams.hpp"
+#include "src/api/native_streams.hpp"
 #include "streampool/streampool.h"
 #include "test/busy/native_queues.hpp"
 
@@ -64,18 +63,18 @@ class HostHandles final : public HandleAllocator {
  public:
   HostHandles(const Device& device, Handles handles)
       : HandleAllocator(Pool(device), handles),
-        streams_(Access::state(device)->engine(), Access::state(pool())->engine(),
-                 handles == Handles::kPromised) {}
+        streams_(pool(), *Access::state(device), handles == Handles::kPromised) {}
 
   void* allocate(std::size_t size, std::size_t /*alignment*/, const Stream& stream) override {
-    return streams_.allocate(size, std::bit_cast<engine::QueueHandle>(stream.native));
+    return streams_.allocate(size, {std::bit_cast<engine::QueueHandle>(stream.native)},
+                             default_alignment);
   }
   void deallocate(void* block, const Stream& stream) override {
-    streams_.deallocate(block, std::bit_cast<engine::QueueHandle>(stream.native));
+    streams_.deallocate(block, {std::bit_cast<engine::QueueHandle>(stream.native)});
   }
 
  private:
-  const detail::RawStreams streams_;
+  const detail::NativeStreams streams_;
 };
 
 }  // namespace

@@ -6,8 +6,8 @@
 #include <memory>
 #include <utility>
 
-#include "src/access.hpp"
-#include "src/device_state.hpp"
+#include "src/base/access.hpp"
+#include "src/runtime/device_state.hpp"
 #include "streampool/device.hpp"
 
 namespace streampool::test {

@@ -14,6 +14,7 @@ streampool_test(
     deps = [
         "//backends:system_memory",
         "//src:internal",
+        "//src/config",
         "//test/support:public_api",
         "//test/trace:scratch_file",
     ],

@@ -10,6 +10,8 @@ streampool_test(
     linkopts = ["-rdynamic"],
     deps = [
         "//src:internal",
+        "//src/base",
+        "//src/runtime",
         "//test/support",
         "//test/support:public_api",
     ],

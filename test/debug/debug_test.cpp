@@ -18,9 +18,9 @@
 #include <vector>
 
 #include "pool/device/side_queue.hpp"
-#include "src/access.hpp"
-#include "src/device_state.hpp"
-#include "src/pool_state.hpp"
+#include "src/base/access.hpp"
+#include "src/runtime/device_state.hpp"
+#include "src/runtime/pool_state.hpp"
 #include "streampool/log.hpp"
 #include "streampool/streampool.hpp"
 #include "test/support/on_backend.hpp"

@@ -17,6 +17,7 @@ streampool_library(
         "//backends/sim",
         "//src:internal",
         "//src:streampool",
+        "//src/config",
         "//src/trace:player",
         "//src/trace:reader",
         "//toolchain:fmt",

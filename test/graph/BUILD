@@ -12,6 +12,8 @@ streampool_test(
         "//backends/cuda:driver",
         "//backends/sim",
         "//src:internal",
+        "//src/base",
+        "//src/runtime",
         "//test/support",
         "//test/support:current_context",
         "//test/support:public_api",

@@ -8,8 +8,8 @@
 
 #include "backends/cuda/driver.hpp"
 #include "backends/sim/sim_backend.hpp"
-#include "src/access.hpp"
-#include "src/device_state.hpp"
+#include "src/base/access.hpp"
+#include "src/runtime/device_state.hpp"
 #include "streampool/streampool.hpp"
 #include "test/support/current_context.hpp"
 

@@ -42,7 +42,7 @@ packages_are_made() {
   dpkg-deb --field packages/*.deb Depends >depends
   for package in libc6 libstdc++6 libbenchmark libjemalloc2; do grep -F "$package" depends; done
   grep -F '==== fmtlib' "$moved/share/doc/streampool/copyright"
-  diff -r "$root/src/include" "$unpacked/include"
+  diff -r --exclude=BUILD "$root/src/include" "$unpacked/include"
 }
 
 install_gives_what_the_tarball_holds() {

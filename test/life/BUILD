@@ -14,6 +14,8 @@ streampool_test(
     deps = [
         "//backends/cuda:driver",
         "//src:internal",
+        "//src/base",
+        "//src/runtime",
         "//test/support",
         "//test/support:current_context",
         "//test/support:public_api",

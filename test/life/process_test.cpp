@@ -15,8 +15,8 @@
 #include <vector>
 
 #include "backends/cuda/driver.hpp"
-#include "src/access.hpp"
-#include "src/device_state.hpp"
+#include "src/base/access.hpp"
+#include "src/runtime/device_state.hpp"
 #include "streampool/streampool.h"
 #include "test/life/belongings.hpp"
 #include "test/life/fixture.hpp"

@@ -15,6 +15,8 @@ streampool_library(
     deps = [
         "//backends/sim",
         "//src:internal",
+        "//src/base",
+        "//src/runtime",
         "//toolchain:fmt",
     ],
     # For its operator new.
@@ -40,6 +42,8 @@ streampool_test(
         ":oracle",
         "//backends/sim",
         "//src:internal",
+        "//src/base",
+        "//src/runtime",
     ],
 )
 

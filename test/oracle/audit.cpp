@@ -39,9 +39,9 @@ std::size_t rounded_size(const PoolRecord& pool, std::size_t size, std::size_t a
   size = round_up(std::max(size, knob_value(pool, "min_bucket_size=")), step);
   if (size > kLargestSmallBlock) return size;
   size = round_up(size, alignment);
-  // A loan may have no room for a slab.
-  return size > kLargestSmallBlock || pool.way == Way::kOnLoan ? kLargestSmallBlock + step
-                                                               : size + (size / 8);
+  // External memory may have no room for a slab.
+  return size > kLargestSmallBlock || pool.way == Way::kExternal ? kLargestSmallBlock + step
+                                                                 : size + (size / 8);
 }
 
 void check_blocks(const Snapshot& snapshot, const PoolRecord& pool,
@@ -126,7 +126,7 @@ void Machine::audit(PoolRecord& pool) {
     }
     if (!has_graph_memory(pool, live)) check_blocks(*snapshot, pool, live);
     if (!pool.has_met_capture) require_equal("allocations", stats.allocations, pool.allocations);
-    if (pool.way == Way::kOnLoan) return;
+    if (pool.way == Way::kExternal) return;
     require_equal("reserved bytes", stats.reserved_bytes, oracle_.bytes.bytes_of(pool.number));
     if (stats.peak_reserved_bytes < pool.largest_reserved) throw Finding("the peak is too low");
   });
@@ -152,7 +152,7 @@ std::size_t Machine::room_for(const PoolRecord& pool, const std::vector<BlockRec
   std::size_t on_device = memory.info().total_bytes;
   std::size_t in_budget = pool.way == Way::kInBudget ? budget_.limit() : no_limit;
   for (const PoolRecord& other : all_pools_) {
-    const std::size_t bytes = std::max(held[other.number], other.loan.size);
+    const std::size_t bytes = std::max(held[other.number], other.external.size);
     if (is_pinned(other.kind) ? is_pinned(pool.kind)
                               : !is_pinned(pool.kind) && other.device == pool.device) {
       on_device = less_or_zero(on_device, bytes);
@@ -164,7 +164,7 @@ std::size_t Machine::room_for(const PoolRecord& pool, const std::vector<BlockRec
 
 void Machine::audit_out_of_memory(PoolRecord& pool, std::size_t size, std::size_t alignment) {
   // Only if the pool could wait for all work, and nothing else has a claim on its memory.
-  if (is_spread_ || gate_ != nullptr || oracle_.has_seen_fault || pool.way == Way::kOnLoan ||
+  if (is_spread_ || gate_ != nullptr || oracle_.has_seen_fault || pool.way == Way::kExternal ||
       has_knob(pool, "max_wait=0") || capturing_.share()->announcement) {
     return;
   }

@@ -3,8 +3,8 @@
 #include <string>
 #include <utility>
 
-#include "src/device_state.hpp"
-#include "src/memory_kind.hpp"
+#include "src/base/memory_kind.hpp"
+#include "src/runtime/device_state.hpp"
 #include "test/oracle/machine.hpp"
 
 namespace streampool::oracle {

@@ -114,11 +114,11 @@ class Generator {
                                       : MemoryKind::device;
     is_for_any_device_.at(pool) = kind == MemoryKind::host || kind == MemoryKind::write_combined;
     Step step{.verb = Verb::kOpenPool,
-              .way = one_in(16) ? Way::kOnLoan : pick({Way::kUsual, Way::kUsual, Way::kInBudget}),
+              .way = one_in(16) ? Way::kExternal : pick({Way::kUsual, Way::kUsual, Way::kInBudget}),
               .device = pool % device_count_,
               .pool = pool,
               .other = static_cast<std::size_t>(kind)};
-    if (step.way == Way::kOnLoan) step.size = tight_bytes();
+    if (step.way == Way::kExternal) step.size = tight_bytes();
     const auto maybe = [&](std::size_t odds, std::string_view knob, const auto& value) {
       if (one_in(odds)) step.knobs += fmt::format("{}={},", knob, value);
     };

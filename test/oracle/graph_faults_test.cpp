@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "backends/sim/sim_backend.hpp"
-#include "src/access.hpp"
-#include "src/device_state.hpp"
+#include "src/base/access.hpp"
+#include "src/runtime/device_state.hpp"
 #include "streampool/streampool.hpp"
 #include "test/oracle/faults.hpp"
 

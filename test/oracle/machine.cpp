@@ -10,9 +10,9 @@
 #include <thread>
 #include <utility>
 
-#include "src/access.hpp"
-#include "src/device_state.hpp"
-#include "src/memory_kind.hpp"
+#include "src/base/access.hpp"
+#include "src/base/memory_kind.hpp"
+#include "src/runtime/device_registry.hpp"
 #include "test/oracle/spy.hpp"
 
 namespace streampool::oracle {
@@ -62,7 +62,7 @@ std::optional<Pool> PoolRecord::handle() {
 
 Machine::Machine()
     : simulated_(std::make_shared<sim::Family>(kHostBytes)),
-      family_(detail::FamilyState::open(Backend::sim)) {}
+      family_(detail::DeviceFamily::open(Backend::sim)) {}
 
 Machine::~Machine() = default;
 
@@ -118,7 +118,7 @@ void Machine::open_device(const Step& step) {
       std::make_unique<sim::Device>(hardware, static_cast<int>(step.device), simulated_);
   std::unique_ptr<engine::Backend> spy = spy_on(*device.simulated, oracle_);
   call([&] {
-    detail::DeviceState& state = family_->add(std::move(spy), nullptr);
+    detail::DeviceState& state = family_->add(std::move(spy));
     device.handle = detail::Access::handle<Device>(state.share());
     device.driver = &state.backend();
   });
@@ -137,16 +137,16 @@ void Machine::open_pool(const Step& step) {
   pool->way = step.way;
   pool->knobs = step.knobs;
   const Intent intent{.pool = pool->number, .limit = no_limit};
-  if (step.way == Way::kOnLoan) {
+  if (step.way == Way::kExternal) {
     Intent::of_this_thread() = intent;
     const auto start = device.driver->memory_of(detail::to_engine(pool->kind))->allocate(step.size);
     if (!start) return;
-    pool->loan = {*start, step.size};
+    pool->external = {*start, step.size};
   }
   const auto open = [&] {
     if (step.way == Way::kInBudget) return Pool(*device.handle, pool->kind, budget_, step.knobs);
-    if (step.way != Way::kOnLoan) return Pool(*device.handle, pool->kind, step.knobs);
-    return Pool::over(*device.handle, pool->kind, reinterpret_cast<void*>(pool->loan.address),
+    if (step.way != Way::kExternal) return Pool(*device.handle, pool->kind, step.knobs);
+    return Pool::over(*device.handle, pool->kind, reinterpret_cast<void*>(pool->external.address),
                       step.size, step.knobs);
   };
   if (call([&] { pool->unless_dropped = open(); }, intent) != Outcome::kDone) return;
@@ -172,7 +172,7 @@ void Machine::change_pool(const Step& step) {
   if (pool == nullptr) return;
   if (step.verb == Verb::kAudit) return audit(*pool);
   // An allocation on another thread could go by either limit.
-  if (step.verb == Verb::kLimit && (is_spread_ || pool->way == Way::kOnLoan)) return;
+  if (step.verb == Verb::kLimit && (is_spread_ || pool->way == Way::kExternal)) return;
   call([&] {
     const std::optional<Pool> handle = pool->handle();
     if (!handle) return;
@@ -283,7 +283,7 @@ void Machine::finish() {
     call([&] { handle->trim(); });
     const PoolStats stats = handle->stats();
     oracle_.consult([&] {
-      if (oracle_.bytes.bytes_of(pool.number) > pool.loan.size && !oracle_.is_device_lost) {
+      if (oracle_.bytes.bytes_of(pool.number) > pool.external.size && !oracle_.is_device_lost) {
         throw Finding(fmt::format(
             "a trim left memory in an idle pool: it counts {} allocated, {} pending, {} reserved",
             stats.allocated_bytes, stats.pending_bytes, stats.reserved_bytes));
@@ -299,11 +299,12 @@ void Machine::close_all() {
   for (DeviceRecord& device : devices_) call([&] { device.handle.reset(); });
   call([&] { family_.reset(); });
   if (oracle_.is_device_lost) return;
-  const auto loans = static_cast<std::size_t>(std::ranges::count_if(
-      all_pools_, [](const PoolRecord& pool) { return pool.loan.size != 0; }));
-  const std::string left = fmt::format(
-      "{} pages, {} reservations, {} queues and {} events", oracle_.bytes.pages().size() - loans,
-      oracle_.reservation_count, oracle_.order.queue_count(), oracle_.order.event_count());
+  const auto externals = static_cast<std::size_t>(std::ranges::count_if(
+      all_pools_, [](const PoolRecord& pool) { return pool.external.size != 0; }));
+  const std::string left =
+      fmt::format("{} pages, {} reservations, {} queues and {} events",
+                  oracle_.bytes.pages().size() - externals, oracle_.reservation_count,
+                  oracle_.order.queue_count(), oracle_.order.event_count());
   if (left.find_first_of("123456789") != std::string::npos) oracle_.report("leaked " + left);
 }
 

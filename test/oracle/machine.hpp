@@ -20,7 +20,7 @@
 #include "test/oracle/run.hpp"
 
 namespace streampool::detail {
-class FamilyState;
+class DeviceFamily;
 }
 
 namespace streampool::oracle {
@@ -68,7 +68,7 @@ struct PoolRecord {
   MemoryKind kind = MemoryKind::device;
   Way way = Way::kUsual;
   std::string knobs;
-  Extent loan;
+  Extent external;
   std::size_t limit = no_limit;
   std::atomic<std::uint64_t> allocations{0};
   std::atomic<bool> has_met_capture{false};
@@ -201,7 +201,7 @@ class Machine {
   std::shared_ptr<bool> gate_;
 
   const std::shared_ptr<sim::Family> simulated_;
-  std::shared_ptr<detail::FamilyState> family_;
+  std::shared_ptr<detail::DeviceFamily> family_;
   std::array<DeviceRecord, kDeviceCount> devices_;
   Budget budget_{no_limit};
   /// Only within `Oracle::consult`.

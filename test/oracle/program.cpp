@@ -21,7 +21,7 @@ static_assert(kVerbs.size() == static_cast<std::size_t>(Verb::kLoseDevice) + 1);
 constexpr auto kWays =
     std::to_array<std::string_view>({"usual",         "no_mapping",     "maps_once",
                                      "few_addresses", "blocking_frees", "no_device_events",
-                                     "in_budget",     "on_loan",        "wrapped",
+                                     "in_budget",     "external",       "wrapped",
                                      "raw",           "per_thread",     "framework",
                                      "sync",          "hidden_wait",    "declared",
                                      "undeclared",    "whole_device",   "abandoned",

@@ -14,7 +14,7 @@ namespace streampool::oracle {
 /// Each is followed by the fields of Step that it reads.
 enum class Verb : std::uint8_t {
   kOpenDevice,    ///< device, size, way
-  kOpenPool,      ///< pool, device, other (the MemoryKind), knobs, way, size (on loan)
+  kOpenPool,      ///< pool, device, other (the MemoryKind), knobs, way, size (if external)
   kOpenQueue,     ///< queue, device, way. The last one in that place is destroyed.
   kRewrap,        ///< queue, way
   kEnablePeers,   ///<
@@ -52,7 +52,7 @@ enum class Way : std::uint8_t {
   kNoDeviceEvents,
   // Pools.
   kInBudget,
-  kOnLoan,
+  kExternal,
   // Queues, which are usually owned.
   kWrapped,
   kRaw,

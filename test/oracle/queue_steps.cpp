@@ -4,9 +4,9 @@
 #include <thread>
 #include <utility>
 
-#include "src/access.hpp"
-#include "src/errors.hpp"
-#include "src/queue_state.hpp"
+#include "src/base/access.hpp"
+#include "src/base/errors.hpp"
+#include "src/runtime/queue_state.hpp"
 #include "test/oracle/machine.hpp"
 
 namespace streampool::oracle {

@@ -11,6 +11,7 @@ streampool_test(
     deps = [
         "//backends/cuda:driver",
         "//src:internal",
+        "//src/sharing",
         "//test/support",
         "//test/support:public_api",
     ],

@@ -13,6 +13,8 @@ streampool_test(
         "//backends/level_zero:loader",
         "//backends/sim",
         "//src:internal",
+        "//src/base",
+        "//src/runtime",
         "//test/support",
         "//test/support:public_api",
     ],

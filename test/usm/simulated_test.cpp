@@ -3,16 +3,16 @@
 #include <random>
 
 #include "backends/sim/sim_backend.hpp"
-#include "src/access.hpp"
-#include "src/device_state.hpp"
+#include "src/base/access.hpp"
+#include "src/runtime/device_registry.hpp"
 #include "test/usm/fixture.hpp"
 
 namespace streampool::test {
 namespace {
 
 Device simulate(const sim::Hardware& hardware = {}) {
-  return detail::Access::handle<Device>(detail::FamilyState::open(Backend::sim)
-                                            ->add(std::make_unique<sim::Device>(hardware), nullptr)
+  return detail::Access::handle<Device>(detail::DeviceFamily::open(Backend::sim)
+                                            ->add(std::make_unique<sim::Device>(hardware))
                                             .share());
 }
 

@@ -13,6 +13,8 @@ streampool_test(
     deps = [
         "//backends/sim",
         "//src:internal",
+        "//src/base",
+        "//src/runtime",
         "//test/busy:kernels",
         "//test/support",
         "//test/support:public_api",

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "backends/sim/sim_backend.hpp"
-#include "src/access.hpp"
-#include "src/device_state.hpp"
+#include "src/base/access.hpp"
+#include "src/runtime/device_registry.hpp"
 #include "test/virtual_memory/fixture.hpp"
 
 namespace streampool::test {
@@ -23,7 +23,7 @@ constexpr std::size_t kGranule = 2 * kMebibyte;
 
 Device to_device(std::unique_ptr<engine::Backend> backend) {
   return detail::Access::handle<Device>(
-      detail::FamilyState::open(Backend::sim)->add(std::move(backend), nullptr).share());
+      detail::DeviceFamily::open(Backend::sim)->add(std::move(backend)).share());
 }
 
 Device simulate(const sim::Hardware& hardware) {

@@ -5,20 +5,23 @@ The modules torch, cupy and numba each have an `install()`, and only they import
 
 from streampool import _c
 from streampool._buffer import Buffer
-from streampool._device import (
-    Backend,
+from streampool._enums import Backend, MemoryKind
+from streampool._errors import Error, ErrorCode, OutOfMemory
+from streampool._files import include_dir, library_path
+from streampool._objects import (
     BackendInfo,
+    Budget,
     Capture,
     Device,
     Event,
     MemoryInfo,
-    MemoryKind,
+    Pool,
     Queue,
+    all_pools,
     backend_info,
+    default_alignment,
+    no_limit,
 )
-from streampool._errors import Error, ErrorCode, OutOfMemory
-from streampool._files import include_dir, library_path
-from streampool._pool import Budget, Pool, all_pools, default_alignment, no_limit
 from streampool._statistics import (
     BlockInfo,
     BlockState,

@@ -8,10 +8,10 @@ from ctypes import POINTER, c_bool, c_int32, c_int64, c_uint8, c_void_p
 from typing import Any
 
 from streampool._cuda import LEGACY_STREAM, PER_THREAD_STREAM, whole_device
-from streampool._device import Backend, MemoryKind, Queue
+from streampool._enums import Backend, MemoryKind
 from streampool._errors import Error, ErrorCode
 from streampool._files import library_path
-from streampool._pool import Pool, default_alignment
+from streampool._objects import Pool, Queue, default_alignment
 
 # DLPack's device types.
 _CPU, _CUDA, _CUDA_MANAGED = 1, 2, 13

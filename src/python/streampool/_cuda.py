@@ -1,9 +1,9 @@
 """Frees on CUDA for which no stream is known, and which therefore await the whole device."""
 
 from streampool import _c
-from streampool._device import Backend, Device, MemoryKind, Queue
+from streampool._enums import Backend, MemoryKind
 from streampool._errors import Error, ErrorCode
-from streampool._pool import Pool
+from streampool._objects import Device, Pool, Queue
 
 LEGACY_STREAM = 1
 PER_THREAD_STREAM = 2

@@ -8,9 +8,9 @@ import contextlib
 import functools
 
 from streampool import _c
-from streampool._device import Backend, Device, MemoryKind, backend_info
+from streampool._enums import Backend, MemoryKind
 from streampool._errors import Error, OutOfMemory
-from streampool._pool import all_pools
+from streampool._objects import Device, all_pools, backend_info
 
 ALREADY_ENABLED = 704
 

@@ -6,9 +6,8 @@ import os
 import sys
 import warnings
 
-from streampool._device import Queue
 from streampool._errors import Error
-from streampool._pool import all_pools
+from streampool._objects import Queue, all_pools
 from streampool._statistics import SnapshotDetail
 
 _FAILURE = 3

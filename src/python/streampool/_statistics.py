@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streampool import _c
-from streampool._device import Backend, MemoryKind
+from streampool._enums import Backend, MemoryKind
 
 
 class SnapshotDetail(enum.Enum):

@@ -15,8 +15,9 @@ import cupy
 from cupy.cuda import driver, runtime
 
 from streampool import _c, _cuda, _peers
-from streampool._device import Capture, MemoryKind, Queue
+from streampool._enums import MemoryKind
 from streampool._errors import OutOfMemory
+from streampool._objects import Capture, Queue
 
 __all__ = ["install"]
 

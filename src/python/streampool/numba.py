@@ -11,9 +11,9 @@ from typing import Any
 from numba.cuda.cudadrv import driver
 
 from streampool import _c, _cuda, _peers
-from streampool._device import Capture, MemoryKind
+from streampool._enums import MemoryKind
 from streampool._errors import Error, ErrorCode, OutOfMemory
-from streampool._pool import Pool
+from streampool._objects import Capture, Pool
 
 __all__ = ["install"]
 

@@ -1,0 +1,102 @@
+#include "streampool/memory.hpp"
+
+#include <fmt/core.h>
+
+#include "src/api/queue_calls.hpp"
+#include "src/base/access.hpp"
+#include "src/base/errors.hpp"
+#include "src/runtime/pool_manager.hpp"
+#include "src/runtime/pool_state.hpp"
+
+namespace streampool {
+namespace {
+
+using detail::Access;
+using detail::ManagedPool;
+using detail::PoolManager;
+using detail::translate_errors;
+using engine::Address;
+
+/// The default pool that has a live block at `address`, if a quick look can tell.
+ManagedPool* builtin_pool_of(Address address) {
+  const engine::Block* const block = engine::BlockMap::find(address);
+  if (block == nullptr || block->address != address || !block->is_live ||
+      PoolManager::instance().has_external_pools()) {
+    return nullptr;
+  }
+  auto* const pool = static_cast<ManagedPool*>(block->owner);
+  // A custom device's pool may be destroyed by the free of this very block.
+  return pool->is_builtin() && !pool->home().traits().is_program_defined ? pool : nullptr;
+}
+
+template <typename Call>
+void with_pool_of(void* block, Call call) {
+  if (block == nullptr) return;
+  const auto address = reinterpret_cast<Address>(block);
+  translate_errors([&] {
+    if (ManagedPool* const pool = builtin_pool_of(address)) {
+      if (!pool->is_inherited()) call(*pool, address);
+      return;
+    }
+    // Held for the whole call: with its last block, a dropped pool may go on another thread.
+    const auto pool =
+        std::dynamic_pointer_cast<ManagedPool>(PoolManager::instance().owner_of(address));
+    if (pool == nullptr || pool->is_inherited()) {
+      // A forked child does not know its parent's addresses, and takes any but its own for one.
+      if (engine::Family::are_any_inherited()) return;
+      throw Error(ErrorCode::invalid_pointer,
+                  fmt::format("pointer {:#x} is foreign: it comes from no pool, or has long been "
+                              "freed",
+                              address));
+    }
+    call(*pool, address);
+    if (!pool->is_dropped()) return;
+    detail::logging_failure("giving back a dropped pool's memory",
+                            [&] { PoolManager::instance().drain(*pool); });
+  });
+}
+
+}  // namespace
+
+void* allocate(std::size_t size, MemoryKind kind, const Queue& queue, std::size_t alignment) {
+  const detail::QueueState& state = *Access::state(queue);
+  ManagedPool* const pool =
+      translate_errors([&] { return &PoolManager::default_pool(*state.device(), kind); });
+  return detail::allocate_on(*pool, size, state, alignment);
+}
+
+void deallocate(void* block, const Queue& queue) {
+  with_pool_of(block, [&](ManagedPool& pool, Address address) {
+    detail::deallocate_on(pool, address, *Access::state(queue));
+  });
+}
+
+void deallocate_sync(void* block) {
+  with_pool_of(block, [](ManagedPool& pool, Address address) { pool.deallocate_on_host(address); });
+}
+
+void record_use(void* block, const Queue& queue) {
+  with_pool_of(block, [&](ManagedPool& pool, Address address) {
+    detail::record_use_on(pool, address, *Access::state(queue));
+  });
+}
+
+std::optional<PointerInfo> pointer_info(const void* pointer) {
+  const auto address = reinterpret_cast<Address>(pointer);
+  const std::shared_ptr<detail::RegionOwner> region = PoolManager::instance().owner_of(address);
+  if (region == nullptr) return std::nullopt;
+  const detail::RegionOwner::Home home = region->home_of(address);
+  const std::optional<engine::Extent> block = region->block_at(address);
+  // A block's padding is no part of it.
+  if (home.device == nullptr || !block || !block->contains(address)) return std::nullopt;
+
+  PointerInfo info{
+      .kind = home.kind, .base = reinterpret_cast<void*>(block->address), .size = block->size};
+  if (!detail::is_host(home.kind)) info.device = Access::handle<Device>(home.device);
+  if (auto* const pool = dynamic_cast<ManagedPool*>(region.get())) {
+    info.pool = Access::handle<Pool>(detail::make_state<detail::PoolState>(*pool));
+  }
+  return info;
+}
+
+}  // namespace streampool

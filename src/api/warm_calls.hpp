@@ -1,0 +1,69 @@
+// The warm path: a hit in the queue's own cache. The C++ and the C entry points each inline it,
+// and leave every other case, bad input included, to queue_calls.hpp.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+
+#include "src/base/access.hpp"
+#include "src/runtime/pool_state.hpp"
+#include "src/runtime/queue_state.hpp"
+#include "streampool/pool.hpp"
+
+namespace streampool::detail {
+
+/// One call's pool and queue.
+class WarmCall {
+ public:
+  WarmCall(const Pool& pool, const Queue& queue)
+      : pool_(Access::state(pool)->unchecked_engine()),
+        queue_(*Access::state(queue)),
+        plain_device_(Access::state(pool)->plain_device()) {}
+
+  [[nodiscard]] ManagedPool& pool() const { return pool_; }
+  [[nodiscard]] const QueueState& queue() const { return queue_; }
+
+  [[nodiscard]] void* try_allocate(std::size_t size, std::size_t alignment) const {
+    if (alignment != engine::kMinAlignment) [[unlikely]] {
+      if (alignment == engine::kTextureAlignment) {
+        return try_allocate_aligned<engine::kTextureAlignment>(size);
+      }
+      if (alignment - 1 >= engine::kMinAlignment || (alignment & (alignment - 1)) != 0)
+        return nullptr;
+    }
+    return try_allocate_aligned<engine::kMinAlignment>(size);
+  }
+
+  [[nodiscard]] bool try_deallocate(void* block) const {
+    engine::QueueCache* const cache = find_cache();
+    if (cache == nullptr) [[unlikely]] {
+      return false;
+    }
+    return pool_.try_deallocate_warm(std::bit_cast<engine::Address>(block), *cache);
+  }
+
+ private:
+  // A copy for each alignment, in which the rounding is by constants.
+  template <std::size_t Alignment>
+  [[nodiscard]] void* try_allocate_aligned(std::size_t size) const {
+    engine::QueueCache* const cache = find_cache();
+    if (cache == nullptr) [[unlikely]] {
+      return nullptr;
+    }
+    return std::bit_cast<void*>(engine::Pool::try_allocate_warm(size, Alignment, *cache));
+  }
+
+  [[nodiscard]] engine::QueueCache* find_cache() const {
+    if (queue_.device().get() != plain_device_ || engine::Family::is_warm_path_disabled())
+        [[unlikely]] {
+      return nullptr;
+    }
+    return pool_.find_cache(queue_.warm_slot());
+  }
+
+  ManagedPool& pool_;
+  const QueueState& queue_;
+  const DeviceState* const plain_device_;
+};
+
+}  // namespace streampool::detail

@@ -1,0 +1,39 @@
+load("//toolchain:rules.bzl", "streampool_library")
+
+exports_files(
+    ["shim.hpp"],
+    visibility = ["//bench:__pkg__"],
+)
+
+streampool_library(
+    name = "shim",
+    hdrs = ["shim.hpp"],
+    visibility = ["//bench:__subpackages__"],
+)
+
+# The benchmarks of `streampool bench`.
+streampool_library(
+    name = "bench",
+    srcs = glob(
+        ["*pp"],
+        exclude = [
+            "shim.hpp",
+            "suite.hpp",
+        ],
+    ),
+    hdrs = ["suite.hpp"],
+    visibility = ["//src/cli:__pkg__"],
+    deps = [
+        ":shim",
+        "//backends/cuda",
+        "//pool/base",
+        "//src:streampool",
+        "//src/backend",
+        "//src/trace",
+        "//src/trace:replay",
+        "//toolchain:benchmark",
+        "//toolchain:cuda_headers",
+        "//toolchain:dl",
+        "//toolchain:fmt",
+    ],
+)

@@ -1,0 +1,22 @@
+load("//toolchain:rules.bzl", "streampool_library")
+
+# The entry points that take a CUstream.
+streampool_library(
+    name = "cuda",
+    srcs = glob(["*.cpp"]),
+    hdrs = glob(["*.hpp"]),
+    visibility = ["//src:__pkg__"],
+    deps = [
+        "//backends/cuda",
+        "//pool",
+        "//pool/base",
+        "//src/api",
+        "//src/backend",
+        "//src/base",
+        "//src/c_api",
+        "//src/include",
+        "//src/runtime",
+        "//toolchain:fmt",
+    ],
+    alwayslink = True,
+)

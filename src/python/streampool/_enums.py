@@ -1,0 +1,19 @@
+"""The C API's backends and kinds of memory."""
+
+import enum
+
+
+class Backend(enum.Enum):
+    cuda = 0
+    level_zero = 1
+    host = 2
+    sim = 3
+    custom = 4
+
+
+class MemoryKind(enum.Enum):
+    device = 0
+    host = 1
+    write_combined = 2
+    shared = 3
+    read_only_shared = 4

@@ -1,0 +1,36 @@
+load("//toolchain:rules.bzl", "streampool_library")
+
+# The states behind the handles, and the tables of all devices and pools.
+streampool_library(
+    name = "runtime",
+    srcs = glob(["*.cpp"]),
+    hdrs = glob(["*.hpp"]),
+    visibility = [
+        "//src:__pkg__",
+        "//src/api:__pkg__",
+        "//src/cli:__pkg__",
+        "//src/cuda:__pkg__",
+        "//src/sharing:__pkg__",
+        "//src/vm:__pkg__",
+        "//test/busy:__pkg__",
+        "//test/debug:__pkg__",
+        "//test/graph:__pkg__",
+        "//test/life:__pkg__",
+        "//test/oracle:__pkg__",
+        "//test/usm:__pkg__",
+        "//test/virtual_memory:__pkg__",
+    ],
+    deps = [
+        "//backends/custom",
+        "//pool",
+        "//pool/base",
+        "//pool/provider",
+        "//src/backend",
+        "//src/base",
+        "//src/config",
+        "//src/include",
+        "//src/recording",
+        "//toolchain:fmt",
+    ],
+    alwayslink = True,
+)

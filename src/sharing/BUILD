@@ -1,0 +1,23 @@
+load("//toolchain:rules.bzl", "streampool_library")
+
+# Blocks that are shared between processes.
+streampool_library(
+    name = "sharing",
+    srcs = glob(["*.cpp"]),
+    hdrs = glob(["*.hpp"]),
+    visibility = [
+        "//src:__pkg__",
+        "//test/sharing:__pkg__",
+    ],
+    deps = [
+        "//pool",
+        "//pool/base",
+        "//pool/provider",
+        "//src/base",
+        "//src/include",
+        "//src/runtime",
+        "//src/vm",
+        "//toolchain:fmt",
+    ],
+    alwayslink = True,
+)
