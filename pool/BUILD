@@ -4,7 +4,8 @@ engine_layer(
     name = "pool",
     visibility = [
         "//bench:__pkg__",
-        "//src:__subpackages__",
+        "//src/api:__pkg__",
+        "//src/runtime:__pkg__",
         "//test:__subpackages__",
     ],
     deps = [

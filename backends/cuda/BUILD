@@ -13,6 +13,8 @@ streampool_library(
     ],
     visibility = [
         "//bench:__subpackages__",
+        "//src/bench:__pkg__",
+        "//src/cuda:__pkg__",
         "//test:__subpackages__",
     ],
     deps = [
@@ -58,7 +60,10 @@ streampool_library(
         "streams.hpp",
         "throttle.hpp",
     ],
-    visibility = ["//test/backends:__pkg__"],
+    visibility = [
+        "//src/cuda:__pkg__",
+        "//test/backends:__pkg__",
+    ],
     deps = [
         ":driver",
         "//backends:extent_map",

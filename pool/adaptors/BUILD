@@ -6,7 +6,7 @@ engine_layer(
         "//pool:__pkg__",
         "//pool/debug:__pkg__",
         "//pool/stack:__pkg__",
-        "//src:__subpackages__",
+        "//src/recording:__pkg__",
     ],
     deps = [
         "//pool/base",

@@ -4,7 +4,6 @@ engine_layer(
     name = "base",
     visibility = [
         "//backends:__subpackages__",
-        "//bench:__pkg__",
         "//pool:__subpackages__",
         "//src:__subpackages__",
         "//test:__subpackages__",

@@ -6,8 +6,7 @@ engine_layer(
         "//pool/adaptors:__pkg__",
         "//pool/debug:__pkg__",
         "//pool/pages:__pkg__",
-        "//src:__subpackages__",
-        "//test:__subpackages__",
+        "//src/runtime:__pkg__",
     ],
     deps = [
         "//pool/base",

@@ -4,7 +4,8 @@ engine_layer(
     name = "graph",
     visibility = [
         "//pool:__pkg__",
-        "//src:__subpackages__",
+        "//src/api:__pkg__",
+        "//src/cuda:__pkg__",
     ],
     deps = [
         "//pool/base",

@@ -7,7 +7,9 @@ engine_layer(
         "//pool/adaptors:__pkg__",
         "//pool/caching:__pkg__",
         "//pool/pages:__pkg__",
-        "//src:__subpackages__",
+        "//src/runtime:__pkg__",
+        "//src/sharing:__pkg__",
+        "//src/vm:__pkg__",
         "//test:__subpackages__",
     ],
     deps = [

@@ -11,8 +11,8 @@ engine_layer(
         "//pool/graph:__pkg__",
         "//pool/heap:__pkg__",
         "//pool/pages:__pkg__",
-        "//src:__subpackages__",
-        "//test:__subpackages__",
+        "//src/recording:__pkg__",
+        "//src/runtime:__pkg__",
     ],
     deps = [
         "//pool/base",

@@ -8,8 +8,11 @@ engine_layer(
         "//pool/heap:__pkg__",
         "//pool/order:__pkg__",
         "//pool/pages:__pkg__",
-        "//src:__subpackages__",
+        "//src/config:__pkg__",
+        "//src/recording:__pkg__",
         "//test:__subpackages__",
     ],
-    deps = ["//pool/base"],
+    deps = [
+        "//pool/base",
+    ],
 )

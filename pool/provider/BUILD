@@ -8,5 +8,7 @@ engine_layer(
         "//src:__subpackages__",
         "//test:__subpackages__",
     ],
-    deps = ["//pool/base"],
+    deps = [
+        "//pool/base",
+    ],
 )
