@@ -46,7 +46,7 @@ TEST_F(Knobs, EachSetTheirOwnField) {
   EXPECT_EQ(config.pool.max_wait, milliseconds(3));
   EXPECT_EQ(config.pool.max_poolable_size, kMebibyte);
   EXPECT_EQ(config.pool.capacity, 3U);
-  EXPECT_EQ(config.pool.slab_size, 16 * kMebibyte);
+  EXPECT_EQ(config.pool.min_growth, 16 * kMebibyte);
   EXPECT_EQ(config.pool.min_bucket_size, kKibibyte);
   EXPECT_EQ(config.record, "A.csv");
   EXPECT_TRUE(config.pool.debug);
