@@ -7,6 +7,7 @@ streampool_library(
     hdrs = glob(["*.hpp"]),
     visibility = ["//src:__pkg__"],
     deps = [
+        "//backends/cuda",
         "//backends/cuda:driver",
         "//backends/cuda:providers",
         "//pool/base",
