@@ -9,8 +9,8 @@ engine_layer(
         "//test:__subpackages__",
     ],
     deps = [
-        "//pool/adaptors",
         "//pool/base",
+        "//pool/caching",
         "//pool/graph",
         "//pool/heap",
         "//pool/order",

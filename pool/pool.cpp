@@ -27,7 +27,7 @@ Address Pool::allocate(std::size_t size, std::size_t alignment, Timeline& queue,
                        const std::shared_ptr<GraphHeap>& heap) {
   for (Retries retries = first_try();;) {
     const Address address = graphs_->allocate(heap, size, alignment, queue);
-    if (address != 0 || !make_room(size, retries)) return address;
+    if (address != 0 || !recover_from_oom(size, retries)) return address;
   }
 }
 
@@ -36,12 +36,12 @@ Address Pool::allocate(std::size_t size, std::size_t alignment, CapturingQueue q
   const auto capturing = device_.family().note_capturing_call();
   for (Retries retries = first_try();;) {
     const Address address = graphs_->allocate(heap, size, alignment, queue);
-    if (address != 0 || !make_room(size, retries)) return address;
+    if (address != 0 || !recover_from_oom(size, retries)) return address;
   }
 }
 
 // After an allocation has failed. True if it is worth trying again.
-bool Pool::make_room(std::size_t size, Retries& retries) {
+bool Pool::recover_from_oom(std::size_t size, Retries& retries) {
   bool has_helped =
       graphs_->retry() ||
       (size <= core().quota().capacity() && await_dropped_graph(retries.dropped_graphs)) ||

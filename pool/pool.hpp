@@ -7,9 +7,9 @@
 #include <optional>
 #include <string_view>
 
-#include "pool/adaptors/idle_release.hpp"
 #include "pool/base/mutex.hpp"
 #include "pool/base/ticker.hpp"
+#include "pool/caching/idle_release.hpp"
 #include "pool/heap/block_map.hpp"
 #include "pool/stack/allocator_stack.hpp"
 
@@ -35,7 +35,7 @@ class Pool : public Owner {
   Address allocate(std::size_t size, std::size_t alignment, Timeline& queue) {
     for (Retries retries = first_try();;) {
       const Address address = stack_.allocate(size, alignment, queue);
-      if (address != 0 || !make_room(size, retries)) return address;
+      if (address != 0 || !recover_from_oom(size, retries)) return address;
     }
   }
   void deallocate(Address address, Timeline& queue) {
@@ -104,7 +104,7 @@ class Pool : public Owner {
   };
 
   [[nodiscard]] Retries first_try() const { return {device_.family().dropped_graph_count()}; }
-  bool make_room(std::size_t size, Retries& retries);
+  bool recover_from_oom(std::size_t size, Retries& retries);
   bool await_dropped_graph(std::uint64_t& dropped_graphs);
   bool ask_program_for_memory(std::size_t size);
   void deallocate_any(Address address, Timeline& queue);

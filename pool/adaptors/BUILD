@@ -3,7 +3,6 @@ load("//pool:layer.bzl", "engine_layer")
 engine_layer(
     name = "adaptors",
     visibility = [
-        "//pool:__pkg__",
         "//pool/debug:__pkg__",
         "//pool/stack:__pkg__",
         "//src/recording:__pkg__",

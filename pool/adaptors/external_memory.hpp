@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "pool/adaptors/adaptor.hpp"
 #include "pool/heap/region_map.hpp"
 
@@ -53,7 +55,8 @@ class ExternalMemoryAdaptor final : public Adaptor {
   Allocation allocate(Layout layout, std::size_t requested, Timeline& queue) override {
     Block* block = below().allocate(layout, requested, queue).block;
     // There may be no room for a slab, and yet for the least large block.
-    if (block == nullptr && Request(layout.size, layout.alignment).is_small()) {
+    const std::size_t size = std::max(layout.size, core().settings().min_bucket_size);
+    if (block == nullptr && Request(size, layout.alignment).is_small()) {
       block = below().allocate({kMaxSmallSize + 1, layout.alignment}, requested, queue).block;
     }
     return {block != nullptr ? memory_.from_shadow(block->address) : 0, block};

@@ -9,13 +9,17 @@ namespace streampool::engine {
 /// After each free, heeds `max_idle` and a `capacity` of 0.
 class IdleLimitAdaptor final : public Adaptor {
  public:
-  IdleLimitAdaptor(Layers layers, const TrimPool& pool) : Adaptor(layers), trim_pool_(pool) {}
+  IdleLimitAdaptor(Layers layers, const TrimPool& trim_pool)
+      : Adaptor(layers), trim_pool_(trim_pool) {}
 
   void deallocate(Allocation allocation, Timeline& queue) override {
     const std::size_t size = allocation.block->size;
-    const bool is_pooled = allocation.block->requested <= core().settings().max_poolable_size;
+    const Settings& settings = core().settings();
+    // An unpooled block goes back by itself, unless it is quarantined.
+    const bool is_kept =
+        allocation.block->requested <= settings.max_poolable_size || settings.debug;
     below().deallocate(allocation, queue);
-    if (is_pooled) logging_failure("giving back idle memory", [&] { give_back(size, queue); });
+    if (is_kept) logging_failure("giving back idle memory", [&] { give_back(size, queue); });
   }
 
  private:

@@ -16,7 +16,10 @@ Allocation UnpooledAdaptor::allocate(Layout layout, std::size_t requested, Timel
   auto entry = std::map<Address, Entry>{{0, {}}}.extract(0);
   Misses cost{.count = 1};
   const std::optional<Extent> segment = obtain(layout, cost);
-  if (!segment) return {};
+  if (!segment) {
+    cache.count_failure(layout.size, cost);
+    return {};
+  }
 
   entry.key() = round_up(segment->address, layout.alignment);
   entry.mapped().segment.front().segment = *segment;

@@ -12,7 +12,8 @@ namespace streampool::engine {
 /// once the work before its free is done. These may lie too close together for BlockMap.
 class UnpooledAdaptor final : public Adaptor {
  public:
-  UnpooledAdaptor(Layers layers, const TrimPool& pool) : Adaptor(layers), trim_pool_(pool) {}
+  UnpooledAdaptor(Layers layers, const TrimPool& trim_pool)
+      : Adaptor(layers), trim_pool_(trim_pool) {}
 
   Allocation allocate(Layout layout, std::size_t requested, Timeline& queue) override;
   void deallocate(Allocation allocation, Timeline& queue) override;

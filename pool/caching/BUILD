@@ -3,6 +3,7 @@ load("//pool:layer.bzl", "engine_layer")
 engine_layer(
     name = "caching",
     visibility = [
+        "//pool:__pkg__",
         "//pool/adaptors:__pkg__",
         "//pool/stack:__pkg__",
     ],

@@ -6,7 +6,7 @@
 namespace streampool::engine {
 
 QueueCache& CacheTable::add(Timeline& queue, CentralHeap& central,
-                            std::optional<std::size_t> capacity) {
+                            std::optional<std::size_t> capacity, std::int64_t event_interval) {
   const LockGuard lock(mutex_);
   if (QueueCache* const cache = find(queue)) return *cache;
   if (queue.slot() >= capacity_) {
@@ -15,7 +15,8 @@ QueueCache& CacheTable::add(Timeline& queue, CentralHeap& central,
     entries_ = wider.data();
     capacity_ = wider.size();
   }
-  QueueCache& cache = *caches_.emplace_back(std::make_unique<QueueCache>(queue, central, capacity));
+  QueueCache& cache =
+      *caches_.emplace_back(std::make_unique<QueueCache>(queue, central, capacity, event_interval));
   count_ = caches_.size();
   generations_.back()[queue.slot()] = &cache;
   if (queue.slot() < first_.size()) first_[queue.slot()] = &cache;

@@ -29,7 +29,8 @@ class CacheTable {
   }
 
   /// Another thread may have added it first.
-  QueueCache& add(Timeline& queue, CentralHeap& central, std::optional<std::size_t> capacity);
+  QueueCache& add(Timeline& queue, CentralHeap& central, std::optional<std::size_t> capacity,
+                  std::int64_t event_interval);
 
   /// Adds the caches, and then calls `inspect_rest`. For items, no cache changes until that
   /// returns.

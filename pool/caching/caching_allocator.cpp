@@ -8,15 +8,15 @@
 namespace streampool::engine {
 
 CachingAllocator::CachingAllocator(const PoolContext& context, const Settings& settings,
-                                   Owner& owner, const TrimPool& pool)
+                                   Owner& owner, const TrimPool& trim_pool)
     : settings_(settings),
       device_(context.device),
       owner_(owner),
       quota_(context.memory(), settings.limit, context.budget, device_.siblings(context.kind)),
-      central_(device_.family(), owner,
+      central_(device_.family(), quota_, owner,
                std::max<std::size_t>(settings.capacity.value_or(kUnlimited), 1)),
       mapper_(context, settings, owner, quota_, central_, reclaimer_, monitor_),
-      slow_path_(context, settings_, pool, quota_, central_, reclaimer_, monitor_, mapper_) {
+      slow_path_(context, settings_, trim_pool, quota_, central_, reclaimer_, monitor_, mapper_) {
   monitor_.set_max_pending(settings.max_pending);
   central_.add_queue(device_.timelines().whole_device());
 }
@@ -29,7 +29,8 @@ CachingAllocator::~CachingAllocator() {
 QueueCache& CachingAllocator::add_queue(Timeline& queue) {
   central_.add_queue(queue);
   central_.add_queue(queue.whole_device());
-  QueueCache& cache = caches_.add(queue, central_, settings_.capacity);
+  QueueCache& cache =
+      caches_.add(queue, central_, settings_.capacity, policy::event_interval(monitor_.load()));
   monitor_.review_events(&cache);
   return cache;
 }
@@ -50,13 +51,15 @@ Address CachingAllocator::allocate_uncached(const Request& request, std::size_t 
   if (const Address address = cache.refill(request, requested, reclaims)) return address;
   Miss miss{request, cache.queue()};
   Block* const blocks = slow_path_.obtain(miss);
-  return blocks != nullptr ? cache.hand_out(*blocks, requested, miss.cost) : 0;
+  if (blocks != nullptr) return cache.hand_out(*blocks, requested, miss.cost);
+  cache.count_failure(request.layout().size, miss.cost);
+  return 0;
 }
 
-void CachingAllocator::deallocate_shared(Block& block, Timeline& queue) {
+void CachingAllocator::deallocate_with_other_users(Block& block, Timeline& queue) {
   QueueCache& cache = cache_of(queue);
   if (!metadata_.is_last_user(block, queue)) {
-    return cache.deallocate_shared(block, metadata_.fence_all_work(block, queue), metadata_);
+    return cache.deallocate_multi_fence(block, metadata_.fence_all_work(block, queue), metadata_);
   }
   // A tag, a use on this very queue, or a wait that the program has made, is no reason for an
   // event.
@@ -125,7 +128,7 @@ bool CachingAllocator::blocks_to_trim() {
 void CachingAllocator::inspect(HeapSnapshot& snapshot) {
   std::unordered_map<Address, std::string> tags;
   caches_.inspect(snapshot, [&] {
-    central_.inspect(snapshot, quota_);
+    central_.inspect(snapshot);
     if (!snapshot.has_items) return;
     metadata_.for_each_tag(
         [&](const Block& block, const std::string& tag) { tags[block.address] = tag; });

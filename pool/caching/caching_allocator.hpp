@@ -16,9 +16,8 @@ namespace streampool::engine {
 /// back is left to the driver.
 class CachingAllocator final : public Allocator {
  public:
-  /// `owner` and `pool` both stand for the whole pool.
   CachingAllocator(const PoolContext& context, const Settings& settings, Owner& owner,
-                   const TrimPool& pool);
+                   const TrimPool& trim_pool);
   ~CachingAllocator() override;
 
   // What a pool with no adaptor calls in place of the interface.
@@ -30,7 +29,7 @@ class CachingAllocator final : public Allocator {
   }
   void deallocate(Block& block, Timeline& queue) {
     if (block.has_metadata || !block.fence.precedes(queue)) [[unlikely]] {
-      return deallocate_shared(block, queue);
+      return deallocate_with_other_users(block, queue);
     }
     cache_of(queue).deallocate(block);
   }
@@ -101,7 +100,7 @@ class CachingAllocator final : public Allocator {
   [[gnu::cold]] QueueCache& add_queue(Timeline& queue);
   void expect_fences_of(Timeline& timeline);
   Address allocate_uncached(const Request& request, std::size_t requested, QueueCache& cache);
-  void deallocate_shared(Block& block, Timeline& queue);
+  void deallocate_with_other_users(Block& block, Timeline& queue);
 
   // Warm calls read the first, so it stays off the cache lines that misses write.
   CacheTable caches_;

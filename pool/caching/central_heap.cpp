@@ -59,14 +59,14 @@ std::size_t CentralHeap::halve(FreeLists& lists, BucketIndex bucket) noexcept {
   return lists.halve_small(bucket, arena_);
 }
 
-void CentralHeap::deallocate_shared(FreeLists& lists, Block& block, FenceSet fences,
-                                    BlockMetadata& metadata) {
+void CentralHeap::deallocate_multi_fence(FreeLists& lists, Block& block, FenceSet fences,
+                                         BlockMetadata& metadata) {
   const LockGuard lock(lock_);
-  arena_.reserve_shared();
+  arena_.reserve_multi_fence();
   lists.count_free(block);
   lists.report(usage_);
   metadata.forget(block);
-  arena_.put_shared(&block, std::move(fences));
+  arena_.put_multi_fence(&block, std::move(fences));
 }
 
 void CentralHeap::report(FreeLists& lists) noexcept {
@@ -87,7 +87,7 @@ Block* CentralHeap::take(Miss& miss, SearchOptions options) {
     const bool fits = blocks != nullptr;
     // Once the queue has waited for them, blocks of several queues can merge under its own fence.
     if (!fits && filter.reaches_others()) {
-      blocks = arena_.take_shared(miss.request.heap_layout().size, filter);
+      blocks = arena_.take_multi_fence(miss.request.heap_layout().size, filter);
     }
     lock.unlock();
     if (blocks == nullptr) return nullptr;
@@ -107,7 +107,7 @@ std::pair<Block*, GrowthPlan> CentralHeap::take_or_plan(Miss& miss, SearchOption
   // A search in any zone comes after growth has been refused, and then any window is better than
   // none.
   if (options.effort != Arena::Effort::kAnyZone && miss.goal == policy::GrowthGoal::kLeastMemory &&
-      policy::has_too_many_windows(arena_.windows().usage(), pages.quota().reserved())) {
+      policy::has_too_many_windows(arena_.windows().usage(), quota_.reserved())) {
     miss.goal = policy::GrowthGoal::kNoWindow;
   }
   Block* block = arena_.take(miss.request, filter, options.effort);
@@ -126,7 +126,7 @@ void CentralHeap::await(Block* blocks, const ReuseFilter& filter, Misses& cost) 
     FenceSet fences = filter.awaited();
     fences.add(filter.own());
     const LockGuard lock(lock_);
-    while (blocks != nullptr) arena_.put_shared(std::exchange(blocks, blocks->next), fences);
+    while (blocks != nullptr) arena_.put_multi_fence(std::exchange(blocks, blocks->next), fences);
   });
   Fence ordered = filter.own();
   if (!filter.awaited().empty()) {
@@ -147,7 +147,7 @@ void CentralHeap::put(Block* block) noexcept {
 void CentralHeap::put(Block* block, FenceSet fences) {
   const LockGuard lock(lock_);
   for (const Fence fence : fences) arena_.add_queue(*fence.timeline);
-  arena_.put_shared(block, std::move(fences));
+  arena_.put_multi_fence(block, std::move(fences));
 }
 
 std::vector<Fence> CentralHeap::unfinished_work() {
@@ -177,9 +177,9 @@ std::size_t CentralHeap::turnover() {
   return arena_.turnover();
 }
 
-policy::Backlog CentralHeap::backlog(const Miss& miss, std::size_t reserved) {
+policy::Backlog CentralHeap::backlog(const Miss& miss) {
   const LockGuard lock(lock_);
-  peak_in_use_ = std::max(peak_in_use_, less_or_zero(reserved, arena_.free_bytes()));
+  peak_in_use_ = std::max(peak_in_use_, less_or_zero(quota_.reserved(), arena_.free_bytes()));
   // The request has missed, so any free slot for it awaits another queue.
   const std::size_t slots =
       miss.request.is_small() ? arena_.slabs().free_bytes(miss.request.bucket()) : 0;
@@ -267,9 +267,9 @@ void CentralHeap::remove(const IdlePages& idle, bool is_whole_region) noexcept {
   is_whole_region ? heap.remove_region(idle.range) : heap.make_gap(idle.range);
 }
 
-void CentralHeap::note_shrinking(std::size_t reserved) noexcept {
+void CentralHeap::note_shrinking() noexcept {
   const LockGuard lock(lock_);
-  peak_in_use_ = std::min(peak_in_use_, reserved);
+  peak_in_use_ = std::min(peak_in_use_, quota_.reserved());
 }
 
 void CentralHeap::add_window(Extent addresses, std::vector<Extent> pieces, Block& block) {
@@ -326,14 +326,14 @@ void CentralHeap::reset_peak() {
   usage_.reset_peak();
 }
 
-void CentralHeap::inspect(HeapSnapshot& snapshot, const Quota& quota) {
+void CentralHeap::inspect(HeapSnapshot& snapshot) {
   const LockGuard lock(lock_);
   Stats& stats = snapshot.stats;
   stats.requested_bytes = usage_.requested();
   stats.allocated_bytes = usage_.bytes();
   stats.peak_allocated_bytes = usage_.peak();
-  stats.reserved_bytes = quota.reserved();
-  stats.peak_reserved_bytes = quota.peak();
+  stats.reserved_bytes = quota_.reserved();
+  stats.peak_reserved_bytes = quota_.peak();
   stats.waits = waits_;
   arena_.for_each_free(std::bind_front(&HeapSnapshot::add_free, &snapshot));
   if (!snapshot.has_items) return;

@@ -36,8 +36,8 @@ class CentralHeap {
   enum class Drain : std::uint8_t { kLargeBlocks, kAllBlocks };
 
   /// A queue takes no more than `max_batch` small blocks at a time.
-  CentralHeap(const Family& family, Owner& owner, std::size_t max_batch)
-      : family_(family), owner_(owner), arena_(owner, max_batch) {}
+  CentralHeap(const Family& family, const Quota& quota, Owner& owner, std::size_t max_batch)
+      : family_(family), quota_(quota), owner_(owner), arena_(owner, max_batch) {}
 
   /// Comes before any use of `queue` or its fences.
   void add_queue(Timeline& queue);
@@ -59,7 +59,8 @@ class CentralHeap {
   /// Returns how many bytes it took.
   std::size_t halve(FreeLists& lists, BucketIndex bucket) noexcept;
   /// Frees a block that several queues may still be using, or throws with nothing changed.
-  void deallocate_shared(FreeLists& lists, Block& block, FenceSet fences, BlockMetadata& metadata);
+  void deallocate_multi_fence(FreeLists& lists, Block& block, FenceSet fences,
+                              BlockMetadata& metadata);
   void report(FreeLists& lists) noexcept;
 
   // For misses. The blocks come as from `Arena::take`, and the queue may use them at once.
@@ -82,7 +83,7 @@ class CentralHeap {
   bool has_large_pending(const Timeline& except);
   std::size_t turnover();
 
-  policy::Backlog backlog(const Miss& miss, std::size_t reserved);
+  policy::Backlog backlog(const Miss& miss);
   struct DeviceBacklog {
     std::size_t returning_bytes = 0;
     std::size_t whole_device_bytes = 0;
@@ -120,7 +121,7 @@ class CentralHeap {
   std::vector<IdlePages> take_idle_pages(std::size_t bytes, const PageHeap& pages);
   void put_back(const IdlePages& idle) noexcept;
   void remove(const IdlePages& idle, bool is_whole_region) noexcept;
-  void note_shrinking(std::size_t reserved) noexcept;
+  void note_shrinking() noexcept;
 
   void add_window(Extent addresses, std::vector<Extent> pieces, Block& block);
   policy::WindowUsage window_usage();
@@ -135,7 +136,7 @@ class CentralHeap {
   std::size_t allocated_bytes();
   void reset_peak();
   /// For items, every cache has to be locked.
-  void inspect(HeapSnapshot& snapshot, const Quota& quota);
+  void inspect(HeapSnapshot& snapshot);
   /// Returns the bytes that the heaps hold.
   std::size_t check_invariants();
 
@@ -151,6 +152,7 @@ class CentralHeap {
   std::size_t peak_in_use_ SP_GUARDED_BY(lock_) = 0;
   std::atomic<std::uint64_t> waits_{0};
   const Family& family_;
+  const Quota& quota_;
   const Owner& owner_;
   Arena arena_ SP_GUARDED_BY(lock_);
 };

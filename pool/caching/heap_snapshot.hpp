@@ -72,7 +72,8 @@ struct HeapSnapshot {
 
   /// Whether every byte and queue is listed, or only `stats` is filled.
   bool has_items = false;
-  /// Blocks in no heap, which a layer wants listed if they are live. Only the lowest can tell.
+  /// Blocks in no heap, to be listed if they are live. That can be read only with every cache
+  /// locked.
   std::vector<const Block*> unpooled_blocks;
 
   Stats stats;

@@ -165,7 +165,7 @@ std::size_t PageMapper::shrink(std::size_t bytes) {
     released += one.pages.size;
   }
   review_headroom(0);
-  central_.note_shrinking(quota_.reserved());
+  central_.note_shrinking();
   return released;
 }
 

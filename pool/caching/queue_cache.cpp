@@ -46,6 +46,12 @@ Address QueueCache::hand_out(Block& blocks, std::size_t requested, const Misses&
   return finish_miss(blocks, spare, cost);
 }
 
+void QueueCache::count_failure(std::size_t size, Misses cost) noexcept {
+  cost.count = 0;
+  const LockGuard lock(lock_);
+  misses_[size_class(size)] += cost;
+}
+
 void QueueCache::prepare_for_cut() noexcept {
   const LockGuard lock(lock_);
   central_.prepare_for_cut(lists_);
@@ -56,9 +62,9 @@ void QueueCache::drain(CentralHeap::Drain drain) noexcept {
   central_.drain(lists_, drain);
 }
 
-void QueueCache::deallocate_shared(Block& block, FenceSet fences, BlockMetadata& metadata) {
+void QueueCache::deallocate_multi_fence(Block& block, FenceSet fences, BlockMetadata& metadata) {
   const LockGuard lock(lock_);
-  central_.deallocate_shared(lists_, block, std::move(fences), metadata);
+  central_.deallocate_multi_fence(lists_, block, std::move(fences), metadata);
 }
 
 void QueueCache::count_free(Block& block) noexcept {

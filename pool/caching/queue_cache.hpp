@@ -18,8 +18,9 @@ namespace streampool::engine {
 class alignas(128) QueueCache {
  public:
   /// `capacity` is as in Settings.
-  QueueCache(Timeline& queue, CentralHeap& central, std::optional<std::size_t> capacity)
-      : central_(central), queue_(queue), lists_(capacity) {}
+  QueueCache(Timeline& queue, CentralHeap& central, std::optional<std::size_t> capacity,
+             std::int64_t event_interval)
+      : central_(central), queue_(queue), event_interval_(event_interval), lists_(capacity) {}
 
   [[nodiscard]] Timeline& queue() const { return queue_; }
   /// As `policy::event_interval` says.
@@ -64,10 +65,12 @@ class alignas(128) QueueCache {
   Address refill(const Request& request, std::size_t requested, bool is_prepared);
   void prepare_for_cut() noexcept;
   void drain(CentralHeap::Drain drain) noexcept;
-  void deallocate_shared(Block& block, FenceSet fences, BlockMetadata& metadata);
+  void deallocate_multi_fence(Block& block, FenceSet fences, BlockMetadata& metadata);
 
   /// Makes the first of these blocks live, and keeps the others.
   Address hand_out(Block& blocks, std::size_t requested, const Misses& cost) noexcept;
+  /// What a try that failed has cost. It is no allocation.
+  void count_failure(std::size_t size, Misses cost) noexcept;
   /// The block stops being live, and goes to no free list.
   void count_free(Block& block) noexcept;
 
@@ -115,7 +118,7 @@ class alignas(128) QueueCache {
 
   alignas(128) BiasedLock lock_;
   Timeline& queue_;
-  std::atomic<std::int64_t> event_interval_{policy::kNoEvents};
+  std::atomic<std::int64_t> event_interval_;
   FreeLists lists_ SP_GUARDED_BY(lock_);
 };
 

@@ -20,7 +20,7 @@ Block* SlowPath::obtain(Miss& miss) {
   if (Block* const block = narrow_fences(miss)) return block;
   if (Block* const block = await_device(miss)) return block;
   if (Block* const block = await_backlog_or_grow(miss)) return block;
-  return make_room(miss);
+  return retry_until_deadline(miss);
 }
 
 // Only among many queues, where a search of them all takes time in proportion to the pool. If the
@@ -46,7 +46,7 @@ Block* SlowPath::reclaim_and_search(Miss& miss) {
     reclaimer_.reclaim(is_small ? Drain::kAllBlocks : Drain::kLargeBlocks, &miss.queue);
   if (policy::has_many_queues(load.queue_count)) {
     const std::size_t interval = policy::search_interval(load, settings_.min_growth);
-    if (interval != 0 && !is_excessive(miss, backlog(miss))) {
+    if (interval != 0 && !is_excessive(miss, central_.backlog(miss))) {
       (is_small ? next_small_search_ : next_large_search_) = central_.turnover() + interval;
     } else {
       next_small_search_ = next_large_search_ = 0;
@@ -70,7 +70,7 @@ Block* SlowPath::await_device(Miss& miss) {
   // A framework's own blocks will return once their other users are done. The event would let those
   // users take them first, and this queue would have to grow again.
   if (!awaited || awaited->returning_bytes >= size) return nullptr;
-  const policy::Backlog others = backlog(miss);
+  const policy::Backlog others = central_.backlog(miss);
   if (!policy::is_worth_device_event(others, size)) return nullptr;
   // Device memory is bounded by the device, but pinned memory would pile up without end.
   const bool is_needed =
@@ -84,7 +84,7 @@ Block* SlowPath::await_device(Miss& miss) {
 // A wait between queues can hang a correct program, so while the pool can grow only `max_pending`
 // allows one. A short pause on the host cannot.
 Block* SlowPath::await_backlog_or_grow(Miss& miss) {
-  const policy::Backlog others = backlog(miss);
+  const policy::Backlog others = central_.backlog(miss);
   if (!is_excessive(miss, others)) {
     miss.goal = policy::growth_goal(monitor_.load(), others);
     return mapper_.take_or_grow(miss, {});
@@ -102,7 +102,7 @@ Block* SlowPath::await_backlog(Miss& miss) {
   const bool polls = miss.queue.is_host() || miss.queue.is_framework();
   if (!polls || device_.family().is_capture_known()) return pause_before_growing(miss);
   PollDeadline deadline(queues(), settings_.max_wait);
-  while (is_excessive(miss, backlog(miss)) && deadline.pause()) {
+  while (is_excessive(miss, central_.backlog(miss)) && deadline.pause()) {
     reclaimer_.reclaim(Drain::kAllBlocks, &miss.queue, DeviceEvent::kNeeded);
     if (Block* const block = central_.take(miss, {})) return block;
   }
@@ -112,11 +112,11 @@ Block* SlowPath::await_backlog(Miss& miss) {
 Block* SlowPath::pause_before_growing(Miss& miss) {
   PollDeadline deadline(queues(), settings_.max_wait);
   policy::GrowthPause& pause = mapper_.growth_pause();
-  for (policy::Backlog last = backlog(miss); is_excessive(miss, last);) {
+  for (policy::Backlog last = central_.backlog(miss); is_excessive(miss, last);) {
     const std::chrono::nanoseconds start = queues().now();
     if (!deadline.pause(pause.limit(miss.request.heap_layout().size))) break;
     reclaimer_.reclaim(Drain::kAllBlocks, &miss.queue);
-    const policy::Backlog before = std::exchange(last, backlog(miss));
+    const policy::Backlog before = std::exchange(last, central_.backlog(miss));
     // A framework's memory returns only as the whole device runs dry, which does cost time.
     pause.note_poll(queues().now() - start,
                     last.bytes < before.bytes && !miss.queue.is_framework());
@@ -127,7 +127,7 @@ Block* SlowPath::pause_before_growing(Miss& miss) {
 
 // A limit or the driver has refused. A queue that waited on a late event could close a cycle with
 // the program's own waits, so the host polls for those instead, and gives up in the end.
-Block* SlowPath::make_room(Miss& miss) {
+Block* SlowPath::retry_until_deadline(Miss& miss) {
   PollDeadline deadline(queues(), settings_.max_wait);
   for (int round = 1;; ++round) {
     const auto [block, is_worth_waiting] = try_every_source(miss);
@@ -156,7 +156,7 @@ SlowPath::Outcome SlowPath::try_every_source(Miss& miss) {
   if (Block* const block = central_.take(miss, {.effort = Effort::kAnyZone})) return {block};
   if (Block* const block = central_.take(miss, anywhere)) return {block};
   if (Block* const block = grow(GrowthGoal::kLeastMemory)) return {block};
-  const Trimmed siblings = quota_.trim_siblings(size, pool_);
+  const Trimmed siblings = quota_.trim_siblings(size, trim_pool_);
   if (siblings.released_bytes != 0) {
     if (Block* const block = grow(GrowthGoal::kLeastMemory)) return {block};
   }

@@ -10,13 +10,13 @@ namespace streampool::engine {
 /// What happens when a queue's cache and the quick search both miss. Call it with no lock held.
 class SlowPath {
  public:
-  SlowPath(const PoolContext& context, const Settings& settings, const TrimPool& pool,
+  SlowPath(const PoolContext& context, const Settings& settings, const TrimPool& trim_pool,
            const Quota& quota, CentralHeap& central, Reclaimer& reclaimer,
            const LoadMonitor& monitor, PageMapper& mapper)
       : device_(context.device),
         kind_(context.kind),
         settings_(settings),
-        pool_(pool),
+        trim_pool_(trim_pool),
         quota_(quota),
         central_(central),
         reclaimer_(reclaimer),
@@ -33,7 +33,7 @@ class SlowPath {
   Block* narrow_fences(Miss& miss);
   Block* await_device(Miss& miss);
   Block* await_backlog_or_grow(Miss& miss);
-  Block* make_room(Miss& miss);
+  Block* retry_until_deadline(Miss& miss);
 
   Block* await_backlog(Miss& miss);
   Block* pause_before_growing(Miss& miss);
@@ -45,7 +45,6 @@ class SlowPath {
   };
   Outcome try_every_source(Miss& miss);
 
-  policy::Backlog backlog(const Miss& miss) { return central_.backlog(miss, quota_.reserved()); }
   [[nodiscard]] bool is_excessive(const Miss& miss, const policy::Backlog& backlog) const {
     return policy::is_excessive(monitor_.load(), backlog, miss.request.layout().size);
   }
@@ -54,7 +53,7 @@ class SlowPath {
   Device& device_;
   const MemoryKind kind_;
   const Settings& settings_;
-  const TrimPool& pool_;
+  const TrimPool& trim_pool_;
   const Quota& quota_;
   CentralHeap& central_;
   Reclaimer& reclaimer_;

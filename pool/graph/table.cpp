@@ -16,14 +16,14 @@ constexpr Extent kEverywhere{0, kUnlimited};
 
 }  // namespace
 
-GraphTable::Heap GraphTable::open() {
-  Heap heap = std::make_shared<GraphHeap>();
+GraphTable::HeapPtr GraphTable::open() {
+  HeapPtr heap = std::make_shared<GraphHeap>();
   heap->holders = 1;
   heap->is_private = true;
   return heap;
 }
 
-void GraphTable::let_go(const Heap& heap) {
+void GraphTable::let_go(const HeapPtr& heap) {
   LockGuard lock(mutex_);
   --heap->holders;
   shed_chunks(*heap, kEverywhere);
@@ -31,13 +31,13 @@ void GraphTable::let_go(const Heap& heap) {
   give_back_chunks();
 }
 
-void GraphTable::announce(const Heap& heap, CapturingQueue origin) {
+void GraphTable::announce(const HeapPtr& heap, CapturingQueue origin) {
   const LockGuard lock(mutex_);
   announcements_.push_back({heap, origin.handle, &origin.earlier});
   ++heap->announcements;
 }
 
-void GraphTable::withdraw(const Heap& heap, QueueHandle origin) {
+void GraphTable::withdraw(const HeapPtr& heap, QueueHandle origin) {
   const LockGuard lock(mutex_);
   const auto found = std::ranges::find_if(announcements_, [&](const Announcement& known) {
     return known.heap == heap && known.origin == origin;
@@ -84,7 +84,7 @@ GraphTable::Place GraphTable::require_place(CapturingQueue queue) {
 }
 
 // The latest announcement wins. Null if there is none.
-GraphTable::Heap GraphTable::announced_heap(CaptureId capture) {
+GraphTable::HeapPtr GraphTable::announced_heap(CaptureId capture) {
   for (const auto& [heap, origin, timeline] : std::views::reverse(announcements_)) {
     if (timeline->backend().captures()->capture_of(origin) == capture) {
       heap->add_witness(capture, *timeline);
@@ -94,14 +94,14 @@ GraphTable::Heap GraphTable::announced_heap(CaptureId capture) {
   return nullptr;
 }
 
-void GraphTable::hold(const Place& place, const Heap& heap) {
+void GraphTable::hold(const Place& place, const HeapPtr& heap) {
   heap->add_witness(place.position.capture(), place.queue);
   if (place.graph.heaps.insert(heap).second) ++heap->holders;
 }
 
 // The heap of a block, if the capture may allocate there. For another it keeps only the block.
-GraphTable::Heap GraphTable::heap_within(const Place& place, Address address) {
-  Heap heap = heap_of(address);
+GraphTable::HeapPtr GraphTable::heap_within(const Place& place, Address address) {
+  HeapPtr heap = heap_of(address);
   if (heap != nullptr &&
       (place.graph.heaps.contains(heap) || heap == announced_heap(place.position.capture()))) {
     hold(place, heap);
@@ -129,20 +129,20 @@ Timeline& GraphTable::chunk_source(const GraphHeap& heap, Timeline& queue, std::
   return takes_own ? queue : device_.timelines().host();
 }
 
-Address GraphTable::grow(const Heap& heap, std::size_t size, std::size_t alignment, Timeline& queue,
-                         const std::function<Address()>& allocate) {
+Address GraphTable::grow(const HeapPtr& heap, std::size_t size, std::size_t alignment,
+                         Timeline& queue, const std::function<Address()>& allocate) {
   const std::size_t chunk_size =
       policy::graph_chunk_size(round_up(size, size_step(alignment)), core_.quota().headroom());
   Timeline& source = chunk_source(*heap, queue, chunk_size);
-  const Extent chunk{pool_.allocate(chunk_size, alignment, source), chunk_size};
+  const Extent chunk{stack_.allocate(chunk_size, alignment, source), chunk_size};
   if (chunk.address == 0) return 0;
   // Freed where it was allocated, it needs no memory for fences.
   ScopeGuard allocating([&] {
-    source.is_host() ? pool_.deallocate_on_host(chunk.address)
-                     : pool_.deallocate(chunk.address, source);
+    source.is_host() ? stack_.deallocate_on_host(chunk.address)
+                     : stack_.deallocate(chunk.address, source);
   });
-  pool_.set_tag(chunk.address, "graph memory");
-  pool_.excuse_from_leaks(chunk.address);
+  stack_.set_tag(chunk.address, "graph memory");
+  stack_.excuse_from_leaks(chunk.address);
   const std::optional<RegionMap::Region> region = RegionMap::find(chunk.address);
   const LockGuard lock(mutex_);
   chunks_.emplace(chunk.address, Chunk{chunk, heap});
@@ -167,7 +167,7 @@ void GraphTable::give_back(Leaving GraphTable::*member) noexcept {
       Leaving& leaving = this->*member;
       if (leaving.empty()) break;
       // Under the lock, or `restore` could give its address to another block meanwhile.
-      if (const Heap heap = heap_of(leaving.begin()->first)) {
+      if (const HeapPtr heap = heap_of(leaving.begin()->first)) {
         const Position host(device_.timelines().host());
         shed_chunks(*heap, heap->deallocate(leaving.begin()->first, host));
         leaving.erase(leaving.begin());
@@ -180,8 +180,8 @@ void GraphTable::give_back(Leaving GraphTable::*member) noexcept {
         const LockGuard relock(mutex_);
         leaving.insert(std::move(entry));
       });
-      if (!work.empty()) core_.add_work(pool_.block_at(entry.key()), work);
-      pool_.deallocate_on_host(entry.key());
+      if (!work.empty()) core_.add_work(stack_.block_at(entry.key()), work);
+      stack_.deallocate_on_host(entry.key());
       taking.dismiss();
     }
     trying.dismiss();
@@ -208,7 +208,7 @@ void GraphTable::drop(CaptureId capture) noexcept {
     auto entry = kept_.extract(kept);
     if (entry.mapped().is_freed) leaving_blocks_.insert(std::move(entry));
   }
-  for (const Heap& heap : graph.mapped().heaps) {
+  for (const HeapPtr& heap : graph.mapped().heaps) {
     --heap->holders;
     heap->forget_capture(capture);
     shed_chunks(*heap, kEverywhere);
@@ -239,7 +239,7 @@ std::vector<Extent> GraphTable::live_blocks(const GraphHeap& heap) {
   return heap.live_blocks();
 }
 
-void GraphTable::restore(const Heap& heap, std::vector<Extent> blocks) {
+void GraphTable::restore(const HeapPtr& heap, std::vector<Extent> blocks) {
   const LockGuard lock(mutex_);
   if (heap->announcements != 0) {
     throw Failure(Failure::Cause::kInvalidArgument,
@@ -266,7 +266,7 @@ std::vector<Extent> GraphTable::chunks(const GraphHeap& heap) {
   return heap.chunks();
 }
 
-Address GraphTable::allocate(const Heap& heap, std::size_t size, std::size_t alignment,
+Address GraphTable::allocate(const HeapPtr& heap, std::size_t size, std::size_t alignment,
                              Timeline& queue) {
   const auto take = [&] { return heap->allocate(size, alignment, Position(queue)); };
   LockGuard lock(mutex_);
@@ -283,14 +283,14 @@ Address GraphTable::allocate(const Heap& heap, std::size_t size, std::size_t ali
   return address;
 }
 
-Address GraphTable::allocate(Heap heap, std::size_t size, std::size_t alignment,
+Address GraphTable::allocate(HeapPtr heap, std::size_t size, std::size_t alignment,
                              CapturingQueue queue) {
   const auto take = [&] {
     assume_held(mutex_);
     const Place place = require_place(queue);
     // Even with a heap named, since that makes the capture's origin a witness of its end.
     if (heap == nullptr || !place.graph.heaps.contains(heap)) {
-      Heap announced = announced_heap(place.position.capture());
+      HeapPtr announced = announced_heap(place.position.capture());
       if (heap == nullptr) heap = std::move(announced);
     }
     if (heap == nullptr) {
@@ -326,12 +326,12 @@ void GraphTable::deallocate(Address address, CapturingQueue queue) {
   LockGuard lock(mutex_);
   const std::optional<Place> place = find_place(queue);
   // Each launch may use a block from elsewhere again, whatever the free says.
-  const Heap heap = place ? heap_within(*place, address) : heap_of(address);
+  const HeapPtr heap = place ? heap_within(*place, address) : heap_of(address);
   if (defer_free(address, [&] { return queue.earlier.now(); })) return;
   if (heap == nullptr) {
     add_work(address, queue.earlier.now());
     lock.unlock();
-    return pool_.deallocate_on_host(address);
+    return stack_.deallocate_on_host(address);
   }
   const Position position = place ? place->position : Position(device_.timelines().host());
   heap->note_earlier_work(address, queue.earlier.now(), position.lineage());
@@ -343,7 +343,7 @@ void GraphTable::deallocate(Address address, CapturingQueue queue) {
 bool GraphTable::deallocate_locking(Address address, Timeline& queue) {
   LockGuard lock(mutex_);
   if (defer_free(address, [&] { return queue.cover(); })) return true;
-  const Heap heap = heap_of(address);
+  const HeapPtr heap = heap_of(address);
   if (heap == nullptr) return false;
   shed_chunks(*heap, heap->deallocate(address, Position(queue)));
   lock.unlock();
@@ -353,7 +353,7 @@ bool GraphTable::deallocate_locking(Address address, Timeline& queue) {
 
 bool GraphTable::deallocate_again(Address address, Timeline& queue) {
   const LockGuard lock(mutex_);
-  const Heap heap = heap_of(address);
+  const HeapPtr heap = heap_of(address);
   if (heap != nullptr) heap->note_work_on_free_memory(queue.cover());
   return heap != nullptr;
 }
@@ -369,27 +369,28 @@ bool GraphTable::defer_free(Address address, const std::function<Fence()>& cover
 }
 
 void GraphTable::add_work(Address address, Fence fence) {
-  if (const Heap heap = heap_of(address)) return heap->note_earlier_work(address, fence, nullptr);
+  if (const HeapPtr heap = heap_of(address))
+    return heap->note_earlier_work(address, fence, nullptr);
   FenceSet work;
   work.add(fence);
-  core_.add_work(pool_.block_at(address), work);
+  core_.add_work(stack_.block_at(address), work);
 }
 
 void GraphTable::record_use(Address address, CapturingQueue queue) {
   const LockGuard lock(mutex_);
   const std::optional<Place> place = find_place(queue);
   const bool is_within = place && heap_within(*place, address) != nullptr;
-  if (const Heap heap = heap_of(address)) {
+  if (const HeapPtr heap = heap_of(address)) {
     heap->record_use(address, queue.earlier, is_within ? place->position.capture() : kNoCapture);
   } else {
-    core_.add_user(pool_.block_at(address), queue.earlier);
+    core_.add_user(stack_.block_at(address), queue.earlier);
   }
 }
 
 bool GraphTable::record_use(Address address, Timeline& queue) {
   if (!is_in_use_) return false;
   const LockGuard lock(mutex_);
-  const Heap heap = heap_of(address);
+  const HeapPtr heap = heap_of(address);
   if (heap != nullptr) heap->record_use(address, queue, kNoCapture);
   return heap != nullptr;
 }
@@ -397,7 +398,7 @@ bool GraphTable::record_use(Address address, Timeline& queue) {
 std::shared_ptr<const void> GraphTable::lifetime_of(Address address) {
   if (!is_in_use_) return nullptr;
   const LockGuard lock(mutex_);
-  const Heap heap = heap_of(address);
+  const HeapPtr heap = heap_of(address);
   return heap != nullptr ? heap->lifetime_of(address) : nullptr;
 }
 
@@ -409,11 +410,11 @@ bool GraphTable::holds(Address address) {
 
 std::optional<Extent> GraphTable::find_block(Address address) {
   const LockGuard lock(mutex_);
-  const Heap heap = heap_of(address);
+  const HeapPtr heap = heap_of(address);
   return heap != nullptr ? heap->find_block(address) : std::nullopt;
 }
 
-GraphTable::Heap GraphTable::heap_of(Address address) const {
+GraphTable::HeapPtr GraphTable::heap_of(Address address) const {
   const auto chunk =
       find_containing(chunks_, address, [](const Chunk& one) { return one.extent.size; });
   return chunk != chunks_.end() ? chunk->second.heap : nullptr;

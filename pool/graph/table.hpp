@@ -20,22 +20,22 @@ namespace streampool::engine {
 /// it has gone. Every call is thread-safe.
 class GraphTable {
  public:
-  using Heap = std::shared_ptr<GraphHeap>;
+  using HeapPtr = std::shared_ptr<GraphHeap>;
 
-  explicit GraphTable(AllocatorStack& pool)
-      : pool_(pool), core_(pool.core()), device_(core_.device()) {}
+  explicit GraphTable(AllocatorStack& stack)
+      : stack_(stack), core_(stack.core()), device_(core_.device()) {}
 
   /// Memory for graphs to share. The caller holds it until `let_go`.
-  static Heap open();
-  void let_go(const Heap& heap);
+  static HeapPtr open();
+  void let_go(const HeapPtr& heap);
   /// Until `withdraw`, the capture that `origin` takes part in allocates from `heap`.
-  void announce(const Heap& heap, CapturingQueue origin);
-  void withdraw(const Heap& heap, QueueHandle origin);
+  void announce(const HeapPtr& heap, CapturingQueue origin);
+  void withdraw(const HeapPtr& heap, QueueHandle origin);
 
   // These two are as AllocatorStack::allocate, from which they take their chunks.
-  Address allocate(const Heap& heap, std::size_t size, std::size_t alignment, Timeline& queue);
+  Address allocate(const HeapPtr& heap, std::size_t size, std::size_t alignment, Timeline& queue);
   /// With a null `heap`, from the capture's own. The caller has noted the capturing call.
-  Address allocate(Heap heap, std::size_t size, std::size_t alignment, CapturingQueue queue);
+  Address allocate(HeapPtr heap, std::size_t size, std::size_t alignment, CapturingQueue queue);
   // These two take any block of the pool.
   void deallocate(Address address, CapturingQueue queue);
   void record_use(Address address, CapturingQueue queue);
@@ -58,27 +58,27 @@ class GraphTable {
   std::optional<Extent> find_block(Address address);
 
   std::vector<Extent> live_blocks(const GraphHeap& heap);
-  void restore(const Heap& heap, std::vector<Extent> blocks);
+  void restore(const HeapPtr& heap, std::vector<Extent> blocks);
   std::vector<Extent> chunks(const GraphHeap& heap);
 
  private:
   struct Graph {
     /// Null until it has allocated with no heap named.
-    Heap own;
-    std::set<Heap> heaps;
+    HeapPtr own;
+    std::set<HeapPtr> heaps;
     std::set<Address> kept_blocks;
     std::map<QueueHandle, Lineage> lineages;
   };
   struct Chunk {
     Extent extent;
-    Heap heap;
+    HeapPtr heap;
   };
   struct KeptBlock {
     std::size_t graph_count = 0;
     bool is_freed = false;
   };
   struct Announcement {
-    Heap heap;
+    HeapPtr heap;
     QueueHandle origin{};
     Timeline* timeline = nullptr;
   };
@@ -93,7 +93,7 @@ class GraphTable {
   void abandon(GraphHeap& heap, Address address);
   void give_back_chunks() noexcept;
   Timeline& chunk_source(const GraphHeap& heap, Timeline& queue, std::size_t size);
-  Address grow(const Heap& heap, std::size_t size, std::size_t alignment, Timeline& queue,
+  Address grow(const HeapPtr& heap, std::size_t size, std::size_t alignment, Timeline& queue,
                const std::function<Address()>& allocate);
   void drop(CaptureId capture) noexcept;
   template <typename Leaving>
@@ -101,17 +101,17 @@ class GraphTable {
 
   std::optional<Place> find_place(CapturingQueue queue) SP_REQUIRES(mutex_);
   Place require_place(CapturingQueue queue) SP_REQUIRES(mutex_);
-  Heap heap_of(Address address) const SP_REQUIRES(mutex_);
-  Heap announced_heap(CaptureId capture) SP_REQUIRES(mutex_);
-  static void hold(const Place& place, const Heap& heap);
-  Heap heap_within(const Place& place, Address address) SP_REQUIRES(mutex_);
+  HeapPtr heap_of(Address address) const SP_REQUIRES(mutex_);
+  HeapPtr announced_heap(CaptureId capture) SP_REQUIRES(mutex_);
+  static void hold(const Place& place, const HeapPtr& heap);
+  HeapPtr heap_within(const Place& place, Address address) SP_REQUIRES(mutex_);
   bool defer_free(Address address, const std::function<Fence()>& cover) SP_REQUIRES(mutex_);
   void add_work(Address address, Fence fence) SP_REQUIRES(mutex_);
   void shed_chunks(GraphHeap& heap, Extent within) noexcept SP_REQUIRES(mutex_);
   FenceSet work_on(const Chunk& chunk);
   static FenceSet work_on(const KeptBlock& /*block*/) { return {}; }
 
-  AllocatorStack& pool_;
+  AllocatorStack& stack_;
   CachingAllocator& core_;
   Device& device_;
   /// Whether there is a chunk or a kept block.

@@ -149,24 +149,24 @@ void Arena::put_under(Block* block, const FenceSet& at_most_one) noexcept {
   put(block);
 }
 
-void Arena::put_shared(Block* block, FenceSet fences) {
+void Arena::put_multi_fence(Block* block, FenceSet fences) {
   if (fences.size() <= 1) return put_under(block, fences);
-  shared_.push_back({block, std::move(fences)});
+  multi_fence_.push_back({block, std::move(fences)});
   held_back_bytes_ += block->size;
-  for (const Fence fence : shared_.back().fences) pending_.note(fence);
+  for (const Fence fence : multi_fence_.back().fences) pending_.note(fence);
 }
 
-Block* Arena::take_shared(std::size_t bytes, ReuseFilter& filter) noexcept {
+Block* Arena::take_multi_fence(std::size_t bytes, ReuseFilter& filter) noexcept {
   Block* taken = nullptr;
   std::size_t taken_bytes = 0;
-  std::erase_if(shared_, [&](const SharedBlock& shared) {
+  std::erase_if(multi_fence_, [&](const MultiFenceBlock& held) {
     if (taken_bytes >= bytes ||
-        !std::ranges::all_of(shared.fences, [&](Fence fence) { return filter.accepts(fence); })) {
+        !std::ranges::all_of(held.fences, [&](Fence fence) { return filter.accepts(fence); })) {
       return false;
     }
-    for (const Fence fence : shared.fences) filter.inherit(fence);
-    shared.block->next = std::exchange(taken, shared.block);
-    taken_bytes += shared.block->size;
+    for (const Fence fence : held.fences) filter.inherit(fence);
+    held.block->next = std::exchange(taken, held.block);
+    taken_bytes += held.block->size;
     return true;
   });
   held_back_bytes_ -= taken_bytes;
@@ -178,13 +178,13 @@ void Arena::settle(Heap::Merging merging) noexcept {
     held_back_bytes_ -= slot->size;
     put_slot(std::exchange(slot, slot->next));
   }
-  for (SharedBlock& shared : shared_) {
-    shared.fences.drop_finished();
-    if (shared.fences.size() > 1) continue;
-    held_back_bytes_ -= shared.block->size;
-    put_under(std::exchange(shared.block, nullptr), shared.fences);
+  for (MultiFenceBlock& held : multi_fence_) {
+    held.fences.drop_finished();
+    if (held.fences.size() > 1) continue;
+    held_back_bytes_ -= held.block->size;
+    put_under(std::exchange(held.block, nullptr), held.fences);
   }
-  std::erase_if(shared_, [](const SharedBlock& shared) { return shared.block == nullptr; });
+  std::erase_if(multi_fence_, [](const MultiFenceBlock& held) { return held.block == nullptr; });
   for (Heap& heap : heaps_) heap.settle(merging);
 }
 
@@ -203,8 +203,8 @@ std::size_t Arena::whole_device_bytes() const {
   std::size_t bytes = 0;
   for (const Heap& heap : heaps_) bytes += heap.whole_device_bytes();
   const auto is_of_whole_device = [](Fence fence) { return fence.timeline->is_whole_device(); };
-  for (const SharedBlock& shared : shared_) {
-    if (std::ranges::any_of(shared.fences, is_of_whole_device)) bytes += shared.block->size;
+  for (const MultiFenceBlock& held : multi_fence_) {
+    if (std::ranges::any_of(held.fences, is_of_whole_device)) bytes += held.block->size;
   }
   return bytes;
 }
@@ -212,7 +212,7 @@ std::size_t Arena::whole_device_bytes() const {
 std::size_t Arena::returning_bytes(const Timeline& framework) const {
   const auto is_device_wide = [](Fence fence) { return fence.timeline->is_device_wide(); };
   std::size_t bytes = 0;
-  for (const auto& [block, fences] : shared_) {
+  for (const auto& [block, fences] : multi_fence_) {
     if (std::ranges::find(fences, &framework, &Fence::timeline) != fences.end() &&
         std::ranges::count_if(fences, is_device_wide) == 1) {
       bytes += block->size;
@@ -222,7 +222,7 @@ std::size_t Arena::returning_bytes(const Timeline& framework) const {
 }
 
 bool Arena::has_large_pending(const Timeline* except) const {
-  return !shared_.empty() || heap(Zone::kMain).fenced_bytes(except) != 0 ||
+  return !multi_fence_.empty() || heap(Zone::kMain).fenced_bytes(except) != 0 ||
          heap(Zone::kMedium).fenced_bytes(except) != 0;
 }
 
@@ -241,8 +241,8 @@ void Arena::for_each_free(const FreeVisitor& visit) const {
   for (const Block* slot = waiting_slots_; slot != nullptr; slot = slot->next) {
     visit_block(*slot, slot->fence);
   }
-  for (const SharedBlock& shared : shared_)
-    visit_block(*shared.block, shared.fences.any_unfinished());
+  for (const MultiFenceBlock& held : multi_fence_)
+    visit_block(*held.block, held.fences.any_unfinished());
 }
 
 void Arena::for_each_live(const std::function<void(const Block&)>& visit,
@@ -263,8 +263,8 @@ std::size_t Arena::held_back_slab_bytes() const {
   for (const Block* slot = waiting_slots_; slot != nullptr; slot = slot->next) {
     bytes += slot->slab->extent.size;
   }
-  for (const SharedBlock& shared : shared_) {
-    if (shared.block->is_small()) bytes += shared.block->slab->extent.size;
+  for (const MultiFenceBlock& held : multi_fence_) {
+    if (held.block->is_small()) bytes += held.block->slab->extent.size;
   }
   return bytes;
 }
@@ -286,7 +286,7 @@ void Arena::check_invariants() const {
   slabs_.check_invariants();
   std::size_t bytes = 0;
   for (const Block* slot = waiting_slots_; slot != nullptr; slot = slot->next) bytes += slot->size;
-  for (const SharedBlock& shared : shared_) bytes += shared.block->size;
+  for (const MultiFenceBlock& held : multi_fence_) bytes += held.block->size;
   check_invariant(bytes == held_back_bytes_, "blocks that are held back are counted");
 }
 

@@ -45,15 +45,16 @@ class Arena {
 
   /// Takes back a block, whose own fence covers all work on it.
   void put(Block* block) noexcept;
-  /// After this, one `put_shared` cannot fail.
-  void reserve_shared() {
-    if (shared_.size() == shared_.capacity()) shared_.reserve((2 * shared_.size()) + 1);
+  /// After this, one `put_multi_fence` cannot fail.
+  void reserve_multi_fence() {
+    if (multi_fence_.size() == multi_fence_.capacity())
+      multi_fence_.reserve((2 * multi_fence_.size()) + 1);
   }
   /// Takes back a block that several queues may still be using.
-  void put_shared(Block* block, FenceSet fences);
+  void put_multi_fence(Block* block, FenceSet fences);
   /// Takes out, oldest first, about `bytes` of the blocks that await several queues, if `filter`
   /// accepts all their fences. Once the queue has waited, they can be put back under its fence.
-  Block* take_shared(std::size_t bytes, ReuseFilter& filter) noexcept;
+  Block* take_multi_fence(std::size_t bytes, ReuseFilter& filter) noexcept;
 
   std::vector<Fence> unfinished_work() { return pending_.unfinished(); }
   [[nodiscard]] bool awaits_device(const Timeline* except) const {
@@ -109,7 +110,7 @@ class Arena {
   void check_invariants() const;
 
  private:
-  struct SharedBlock {
+  struct MultiFenceBlock {
     Block* block = nullptr;
     FenceSet fences;
   };
@@ -141,7 +142,7 @@ class Arena {
 
   // A range or a slab has room for one fence. Blocks that need more wait here: those that
   // several queues use, and slots whose slab awaits another queue.
-  std::vector<SharedBlock> shared_;
+  std::vector<MultiFenceBlock> multi_fence_;
   Block* waiting_slots_ = nullptr;
   std::size_t held_back_bytes_ = 0;
 };

@@ -9,6 +9,7 @@
 #include "pool/base/mutex.hpp"
 #include "pool/order/epoch.hpp"
 #include "pool/order/family.hpp"
+#include "pool/policy/tuning.hpp"
 #include "pool/provider/backend.hpp"
 
 namespace streampool::engine {
@@ -74,7 +75,7 @@ class DeviceClock {
   Epoch open_ SP_GUARDED_BY(mutex_) = 1;
   Epoch finished_ SP_GUARDED_BY(mutex_) = 0;
   /// Unfinished, and oldest first.
-  std::array<EpochEvent, 32> events_ SP_GUARDED_BY(mutex_);
+  std::array<EpochEvent, policy::kMaxEvents> events_ SP_GUARDED_BY(mutex_);
   std::size_t event_count_ SP_GUARDED_BY(mutex_) = 0;
 };
 

@@ -124,7 +124,8 @@ Fence Timeline::cover_from_outside() {
 Fence Timeline::close_locked() {
   if (is_host()) return now();
   // With no room, the newest event moves forward: a later event covers all that an earlier one did.
-  const Epoch epoch = record_event(event_count_ < kMaxEvents ? event_count_ : event_count_ - 1);
+  const Epoch epoch =
+      record_event(event_count_ < policy::kMaxEvents ? event_count_ : event_count_ - 1);
   waitable_.store(epoch, std::memory_order_release);
   return {this, epoch};
 }
@@ -142,8 +143,9 @@ void Timeline::close_late(Epoch epoch, DeviceEvent device_event) {
 
 void Timeline::close_late_locked() {
   // A late event must not replace one that may be waited on. A queue with no room is busy anyway.
-  if (event_count_ == kMaxEvents) poll_locked();
-  if (event_count_ < kMaxEvents) record_event(event_count_, /*is_for_all=*/has_event_per_free());
+  if (event_count_ == policy::kMaxEvents) poll_locked();
+  if (event_count_ < policy::kMaxEvents)
+    record_event(event_count_, /*is_for_all=*/has_event_per_free());
 }
 
 Fence Timeline::cover_wait() {
@@ -155,7 +157,7 @@ Fence Timeline::cover_wait() {
 // The newest free's event must not move past work that came after it. So with no room, it is an
 // older event that gives way to that one.
 Epoch Timeline::close_for_polling(bool is_for_all) {
-  if (event_count_ == kMaxEvents) {
+  if (event_count_ == policy::kMaxEvents) {
     EpochEvent& newest = events_[--event_count_];
     if (can_wait_for(newest.epoch)) std::swap(events_[event_count_ - 1], newest);
   }

@@ -165,7 +165,6 @@ class alignas(64) Timeline {
     /// It was recorded for the whole device.
     bool is_for_all = false;
   };
-  static constexpr std::size_t kMaxEvents = 32;
 
   bool may_be_capturing();
   Fence close_locked() SP_REQUIRES(mutex_);
@@ -201,7 +200,7 @@ class alignas(64) Timeline {
   Timeline& whole_device_;
   QueueHandle queue_{};
   /// Unfinished ones come first, oldest first. The handles of the rest are spares.
-  std::array<EpochEvent, kMaxEvents> events_ SP_GUARDED_BY(mutex_);
+  std::array<EpochEvent, policy::kMaxEvents> events_ SP_GUARDED_BY(mutex_);
   std::size_t event_count_ SP_GUARDED_BY(mutex_) = 0;
   /// The promise ended during a capture on the queue.
   bool owes_last_event_ SP_GUARDED_BY(mutex_) = false;

@@ -17,10 +17,10 @@ constinit std::atomic<std::size_t> all_addresses{0};
 PageHeap::PageHeap(const PoolContext& context, Mapping mapping, Quota& quota, Owner& owner)
     : releases_(context.device.releases()),
       segments_(context, mapping, quota, owner),
-      mapper_(context.page_provider(mapping)),
-      granule_(
-          std::max(mapper_ != nullptr ? mapper_->granularity() : segments_.granule(), kMinPage)),
-      can_stitch_(mapper_ != nullptr && mapper_->maps_twice()),
+      provider_(context.page_provider(mapping)),
+      granule_(std::max(provider_ != nullptr ? provider_->granularity() : segments_.granule(),
+                        kMinPage)),
+      can_stitch_(provider_ != nullptr && provider_->maps_twice()),
       quota_(quota),
       owner_(owner) {}
 
@@ -35,7 +35,7 @@ PageHeap::~PageHeap() {
 std::size_t PageHeap::addresses_of_process() { return all_addresses; }
 
 std::optional<Extent> PageHeap::reserve(std::size_t size) {
-  const std::optional<Address> address = mapper().reserve(size, granule_, 0);
+  const std::optional<Address> address = provider().reserve(size, granule_, 0);
   if (!address) return std::nullopt;
   const Extent reservation{*address, size};
   all_addresses += size;
@@ -78,7 +78,7 @@ std::optional<Extent> PageHeap::map_pages(Extent gap, std::size_t bytes, std::si
       return std::nullopt;
     }
   }
-  if (!mapper().set_access(mapped, Access::kReadWrite)) {
+  if (!provider().set_access(mapped, Access::kReadWrite)) {
     quota_.note_driver_refusal();
     return std::nullopt;
   }
@@ -94,10 +94,10 @@ bool PageHeap::map_page(Extent where) {
     quota_.note_driver_refusal();
     quota_.refund(where.size);
   });
-  const std::optional<PageHandle> handle = mapper().create(where.size);
+  const std::optional<PageHandle> handle = provider().create(where.size);
   if (!handle) return false;
   ScopeGuard creating([&] { give_back(&PageProvider::destroy, *handle); });
-  if (!mapper().map(where, *handle, 0)) return false;
+  if (!provider().map(where, *handle, 0)) return false;
   ScopeGuard mapping([&] { give_back(&PageProvider::unmap, where); });
   pages_.emplace(where.address, Page{where.size, handle});
   mapping.dismiss();
@@ -172,11 +172,11 @@ std::optional<Extent> PageHeap::map_window(const std::vector<Extent>& pieces) {
     const auto end = pages_.lower_bound(piece.end());
     for (auto page = pages_.find(piece.address); page != end; ++page) {
       const auto& [page_size, handle] = page->second;
-      if (!mapper().map({mapped.end(), page_size}, handle.value(), 0)) return std::nullopt;
+      if (!provider().map({mapped.end(), page_size}, handle.value(), 0)) return std::nullopt;
       mapped.size += page_size;
     }
   }
-  if (!mapper().set_access(mapped, Access::kReadWrite)) return std::nullopt;
+  if (!provider().set_access(mapped, Access::kReadWrite)) return std::nullopt;
   mapping.dismiss();
   return window;
 }

@@ -53,7 +53,7 @@ class PageHeap {
 
   // Any thread may ask these.
   [[nodiscard]] const Quota& quota() const { return quota_; }
-  [[nodiscard]] bool can_map() const { return mapper_ != nullptr; }
+  [[nodiscard]] bool can_map() const { return provider_ != nullptr; }
   [[nodiscard]] bool can_stitch() const { return can_stitch_; }
   /// Whether giving back a segment waits for the device.
   [[nodiscard]] bool blocks_to_release() const { return segments_.blocks_to_deallocate(); }
@@ -72,15 +72,15 @@ class PageHeap {
   };
 
   /// For one call that takes, which it counts.
-  PageProvider& mapper() {
+  PageProvider& provider() {
     releases_.flush();
     ++driver_calls_;
-    return *mapper_;
+    return *provider_;
   }
   template <typename Held>
   void give_back(void (PageProvider::*call)(Held), Held held) noexcept {
     ++driver_calls_;
-    releases_.release(*mapper_, call, held);
+    releases_.release(*provider_, call, held);
   }
   std::optional<Extent> reserve(std::size_t size);
   void unreserve(Extent reservation) noexcept;
@@ -90,7 +90,7 @@ class PageHeap {
   DeferredReleases& releases_;
   SegmentSource segments_;
   /// Null if the heap is made of segments.
-  PageProvider* const mapper_;
+  PageProvider* const provider_;
   const std::size_t granule_;
   const bool can_stitch_;
   Quota& quota_;

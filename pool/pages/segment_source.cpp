@@ -14,7 +14,7 @@ SegmentSource::SegmentSource(const PoolContext& context, Mapping mapping, Quota&
     : releases_(context.device.releases()),
       plain_(context.memory()),
       sharing_(context.sharing_provider(mapping)),
-      mapper_(context.device.pages()),
+      provider_(context.device.pages()),
       granule_(sharing_ != nullptr ? std::max(sharing_->registrable_granularity(), kMinPage)
                                    : kMinAlignment),
       asan_(context.asan_view(mapping)),
@@ -56,14 +56,14 @@ std::optional<Address> SegmentSource::map_page(std::size_t size, PageHandle& pag
   const std::optional<PageHandle> created = sharing_->create_registrable(size);
   if (!created) return std::nullopt;
   page = *created;
-  ScopeGuard creating([&] { releases_.release(*mapper_, &PageProvider::destroy, page); });
-  const std::optional<Address> address = mapper_->reserve(size, granule_, 0);
+  ScopeGuard creating([&] { releases_.release(*provider_, &PageProvider::destroy, page); });
+  const std::optional<Address> address = provider_->reserve(size, granule_, 0);
   if (!address) return std::nullopt;
   const Extent segment{*address, size};
-  ScopeGuard reserving([&] { releases_.release(*mapper_, &PageProvider::unreserve, segment); });
-  if (!mapper_->map(segment, page, 0)) return std::nullopt;
-  ScopeGuard mapping([&] { releases_.release(*mapper_, &PageProvider::unmap, segment); });
-  if (!mapper_->set_access(segment, Access::kReadWrite)) return std::nullopt;
+  ScopeGuard reserving([&] { releases_.release(*provider_, &PageProvider::unreserve, segment); });
+  if (!provider_->map(segment, page, 0)) return std::nullopt;
+  ScopeGuard mapping([&] { releases_.release(*provider_, &PageProvider::unmap, segment); });
+  if (!provider_->set_access(segment, Access::kReadWrite)) return std::nullopt;
   mapping.dismiss();
   reserving.dismiss();
   creating.dismiss();
@@ -77,9 +77,9 @@ void SegmentSource::deallocate(Extent segment) noexcept {
   if (sharing_ == nullptr) {
     releases_.release(plain_, &MemoryProvider::deallocate, segment);
   } else {
-    releases_.release(*mapper_, &PageProvider::unmap, segment);
-    releases_.release(*mapper_, &PageProvider::destroy, page);
-    releases_.release(*mapper_, &PageProvider::unreserve, segment);
+    releases_.release(*provider_, &PageProvider::unmap, segment);
+    releases_.release(*provider_, &PageProvider::destroy, page);
+    releases_.release(*provider_, &PageProvider::unreserve, segment);
   }
   RegionMap::remove(segment.address, owner_);
   quota_.refund(segment.size);

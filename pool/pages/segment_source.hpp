@@ -45,7 +45,7 @@ class SegmentSource {
   MemoryProvider& plain_;
   /// Null unless each segment is a page.
   SharingProvider* const sharing_;
-  PageProvider* const mapper_;
+  PageProvider* const provider_;
   const std::size_t granule_;
   AsanView* const asan_;
   Quota& quota_;

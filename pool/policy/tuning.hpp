@@ -79,6 +79,8 @@ inline constexpr std::size_t kWindowBytesPerReservedByte = 16;
 
 /// An event costs as much as tens of frees, so a queue records one only after so many bytes.
 inline constexpr std::int64_t kBytesBetweenEvents = 32 * kMiB;
+/// A timeline keeps so many unfinished events. Past that, a later one stands in for an earlier.
+inline constexpr std::size_t kMaxEvents = 32;
 /// Busy queues need some backlog to overlap. A pool tolerates this, or so many eighths of its peak.
 inline constexpr std::size_t kMinToleratedBacklog = 512 * kMiB;
 inline constexpr std::size_t kToleratedBacklogEighths = 5;

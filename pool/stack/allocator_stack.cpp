@@ -22,29 +22,24 @@ Layer& AllocatorStack::push(Arguments&&... arguments) {
 }
 
 AllocatorStack::AllocatorStack(const PoolContext& context, const Settings& settings,
-                               Observer* observer, Owner& owner, const TrimPool& pool)
+                               Observer* observer, Owner& owner, const TrimPool& trim_pool)
     : external_(context.external ? std::make_unique<ExternalMemory>(*context.external, owner)
                                  : nullptr),
-      core_(context, settings, owner, pool) {
-  top_ = &core_;
+      core_(context, settings, owner, trim_pool) {
   AsanView* const asan = context.asan_view(settings.mapping);
-  if (settings.max_poolable_size != kUnlimited) push<UnpooledAdaptor>(pool);
+  if (settings.max_poolable_size != kUnlimited) push<UnpooledAdaptor>(trim_pool);
   if (external_ != nullptr) push<ExternalMemoryAdaptor>(*external_);
   if (settings.debug) {
-    // It does the next two's work itself, between its guards.
+    // It tells the sanitizer and clears blocks by itself, since guards need other treatment.
     debug_ = &push<DebugAdaptor>(context, asan);
   } else {
     if (asan != nullptr) push<AsanAdaptor>(*asan);
     // Whole words are filled faster, but the sanitizer allows no byte past the block.
     if (settings.zero_init) push<ZeroingAdaptor>(asan != nullptr ? 1 : kMinAlignment);
   }
-  if (settings.max_idle != kUnlimited || settings.capacity == 0) push<IdleLimitAdaptor>(pool);
+  if (settings.max_idle != kUnlimited || settings.capacity == 0) push<IdleLimitAdaptor>(trim_pool);
   if (observer != nullptr) push<RecordingAdaptor>(*observer);
   is_plain_ = adaptors_.empty() && settings.min_bucket_size <= kMinAlignment;
-}
-
-AllocatorStack::~AllocatorStack() {
-  while (!adaptors_.empty()) adaptors_.pop_back();
 }
 
 void AllocatorStack::deallocate_on_host(Address address) {

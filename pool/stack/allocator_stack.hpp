@@ -18,12 +18,9 @@ class DebugAdaptor;
 /// program's addresses, and throw kInvalidPointer for one that is no live block.
 class AllocatorStack {
  public:
-  /// `observer` may be null. `owner` and `pool` both stand for the whole pool.
+  /// `observer` may be null.
   AllocatorStack(const PoolContext& context, const Settings& settings, Observer* observer,
-                 Owner& owner, const TrimPool& pool);
-  AllocatorStack(const AllocatorStack&) = delete;
-  AllocatorStack& operator=(const AllocatorStack&) = delete;
-  ~AllocatorStack();
+                 Owner& owner, const TrimPool& trim_pool);
 
   /// Whether calls may go straight to the caching allocator.
   [[nodiscard]] bool is_plain() const { return is_plain_; }
@@ -60,12 +57,12 @@ class AllocatorStack {
 
   /// It outlives the core, whose entries in the process's maps are at its shadow addresses.
   const std::unique_ptr<ExternalMemory> external_;
-  Allocator* top_ = nullptr;
+  CachingAllocator core_;
+  Allocator* top_ = &core_;
   DebugAdaptor* debug_ = nullptr;
   bool is_plain_ = false;
-  /// The lowest first.
+  /// No adaptor calls another as it is destroyed, so their order does not matter.
   std::vector<std::unique_ptr<Allocator>> adaptors_;
-  CachingAllocator core_;
 };
 
 }  // namespace streampool::engine

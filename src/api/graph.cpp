@@ -27,11 +27,11 @@ class GraphMemoryState {
   [[nodiscard]] const Pool& pool() const { return pool_; }
   [[nodiscard]] ManagedPool& engine() const { return Access::state(pool_)->engine(); }
   [[nodiscard]] engine::GraphTable& table() const { return engine().graphs(); }
-  [[nodiscard]] const engine::GraphTable::Heap& heap() const { return heap_; }
+  [[nodiscard]] const engine::GraphTable::HeapPtr& heap() const { return heap_; }
 
  private:
   const Pool pool_;
-  const engine::GraphTable::Heap heap_ = engine::GraphTable::open();
+  const engine::GraphTable::HeapPtr heap_ = engine::GraphTable::open();
 };
 
 }  // namespace detail
@@ -71,7 +71,7 @@ void* GraphMemory::allocate(std::size_t size, const Queue& queue, std::size_t al
   if (!detail::needs_memory(size, alignment)) return nullptr;
   const detail::QueueState& user = *Access::state(queue);
   engine::Pool& pool = state_->engine();
-  const engine::GraphTable::Heap& heap = state_->heap();
+  const engine::GraphTable::HeapPtr& heap = state_->heap();
   const engine::Address address = translate_errors([&] {
     state_->engine().check_serves(*user.device());
     const detail::ResolvedQueue on = user.resolve();

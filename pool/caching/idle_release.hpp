@@ -11,7 +11,8 @@ namespace streampool::engine {
 /// For `release_after`: gives back the memory that a pool has not needed during the last few ticks.
 class IdleRelease {
  public:
-  IdleRelease(CachingAllocator& core, const TrimPool& pool) : core_(core), trim_pool_(pool) {
+  IdleRelease(CachingAllocator& core, const TrimPool& trim_pool)
+      : core_(core), trim_pool_(trim_pool) {
     needs_.fill(kUnlimited);
   }
 
