@@ -56,7 +56,8 @@ constexpr std::array kKnobs{
     knob<&Settings::mapping, types::Mapping, kImplied>(
         "mapping",
         "For device memory only. `on`: the heap is mapped pages, which can be stitched. `off`: "
-        "plain driver allocations. `single`: each segment is one mapped handle, which NCCL can "
+        "segments, which are plain driver allocations. `single`: each segment is one mapped "
+        "handle, which NCCL can "
         "register. `auto` is `on` for GPUs that can map, and `off` on the host backend"),
     knob<&Settings::max_pending, OrAuto<Cap>, kRecorded>(
         "max_pending",
