@@ -127,9 +127,8 @@ std::shared_ptr<DeviceState> wrap_device(Backend backend, void* context, void* d
 
 std::shared_ptr<DeviceState> make_custom_device(const streampool_backend_ops_t& ops, void* state) {
   auto backend = std::make_unique<custom::CustomBackend>(ops, state);
-  custom::Callbacks& callbacks = backend->callbacks();
   auto device = Registry::instance().wrap(Backend::custom, std::move(backend));
-  callbacks.take_state();
+  static_cast<custom::CustomBackend&>(device->backend()).callbacks().take_state();
   return device;
 }
 
