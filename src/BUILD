@@ -10,12 +10,6 @@ filegroup(
     visibility = ["//visibility:public"],
 )
 
-alias(
-    name = "backend_header",
-    actual = "//src/include:backend_header",
-    visibility = ["//backends/custom:__pkg__"],
-)
-
 # The whole library. Each layer uses only those that come before it here.
 streampool_library(
     name = "internal",

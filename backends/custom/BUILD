@@ -12,7 +12,7 @@ streampool_library(
         "//backends:extent_map",
         "//pool/base",
         "//pool/provider",
-        "//src:backend_header",
+        "//src/include:backend_header",
         "//toolchain:fmt",
     ],
 )
