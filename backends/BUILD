@@ -3,18 +3,16 @@ load("//toolchain:rules.bzl", "streampool_library")
 package(default_visibility = ["//backends:__subpackages__"])
 
 streampool_library(
-    name = "extent_map",
-    hdrs = ["extent_map.hpp"],
+    name = "common",
+    hdrs = [
+        "extent_map.hpp",
+        "failures.hpp",
+        "recursive_mutex.hpp",
+    ],
     deps = [
         "//pool/base",
         "//toolchain:fmt",
     ],
-)
-
-streampool_library(
-    name = "recursive_mutex",
-    hdrs = ["recursive_mutex.hpp"],
-    deps = ["//pool/base"],
 )
 
 streampool_library(
@@ -36,7 +34,7 @@ streampool_library(
     srcs = ["worker_thread.cpp"],
     hdrs = ["worker_thread.hpp"],
     deps = [
-        "//pool/base",
+        ":common",
         "//toolchain:threads",
     ],
 )

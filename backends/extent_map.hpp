@@ -2,14 +2,12 @@
 // A value is a size, has a `size`, or has a `size_of` of its own.
 #pragma once
 
-#include <fmt/core.h>
-
 #include <cstddef>
 #include <optional>
 #include <ranges>
 
+#include "backends/failures.hpp"
 #include "pool/base/address_map.hpp"
-#include "pool/base/failure.hpp"
 
 namespace streampool::extent_map {
 
@@ -40,9 +38,7 @@ auto find_run(auto& map, engine::Extent span) {
 /// Like `find_run`, but throws kInvalidArgument.
 auto whole_mappings(auto& mappings, engine::Extent span) {
   if (const auto run = find_run(mappings, span)) return *run;
-  throw engine::Failure(
-      engine::Failure::Cause::kInvalidArgument,
-      fmt::format("{} bytes at {:#x} are not whole, adjacent mappings", span.size, span.address));
+  throw_invalid("{} bytes at {:#x} are not whole, adjacent mappings", span.size, span.address);
 }
 
 }  // namespace streampool::extent_map

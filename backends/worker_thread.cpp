@@ -5,7 +5,7 @@
 #include <thread>
 #include <utility>
 
-#include "pool/base/failure.hpp"
+#include "backends/failures.hpp"
 
 namespace streampool {
 namespace {
@@ -24,8 +24,7 @@ void WorkerThread::start(const std::lock_guard<std::mutex>& /*held*/) {
   try {
     std::thread([self = shared_from_this()] { self->run_tasks(); }).detach();
   } catch (const std::system_error& error) {
-    throw engine::Failure(engine::Failure::Cause::kDriver,
-                          std::string("cannot start a queue's thread: ") + error.what());
+    throw_driver_failure("cannot start a queue's thread: {}", error.what());
   }
   started_ = true;
 }

@@ -18,6 +18,7 @@ streampool_library(
         "//test:__subpackages__",
     ],
     deps = [
+        "//backends:common",
         "//pool/base",
         "//pool/provider",
         "//toolchain:cuda_headers",
@@ -66,7 +67,7 @@ streampool_library(
     ],
     deps = [
         ":driver",
-        "//backends:extent_map",
+        "//backends:common",
         "//backends:system_memory",
         "//pool/base",
         "//pool/provider",
@@ -100,7 +101,7 @@ streampool_library(
     hdrs = glob(["*.hpp"]),
     visibility = ["//test/backends:__pkg__"],
     deps = [
-        "//backends:extent_map",
+        "//backends:common",
         "//backends:system_memory",
         "//pool/base",
         "//pool/provider",

@@ -114,7 +114,7 @@ void Captures::on_drop(QueueHandle queue, Task task) {
   const LockGuard lock(graphs_mutex_);
   const std::optional<Info> info = info_of(queue, /*with_frontier=*/false);
   if (!info) {
-    throw Failure(Failure::Cause::kInvalidArgument, "the capture has been voided");
+    throw_invalid("the capture has been voided");
   }
   const auto create = STREAMPOOL_CUDA_FUNCTION(driver_, cuUserObjectCreate, 11030);
   const auto retain = STREAMPOOL_CUDA_FUNCTION(driver_, cuGraphRetainUserObject, 11030);

@@ -1,7 +1,5 @@
 #include "backends/cuda/commands.hpp"
 
-#include <fmt/format.h>
-
 #include <bit>
 #include <cstring>
 
@@ -28,12 +26,12 @@ CUmem_advise to_native(Advice advice, bool holds) {
     case Advice::kAccessedByHost:
       return holds ? CU_MEM_ADVISE_SET_ACCESSED_BY : CU_MEM_ADVISE_UNSET_ACCESSED_BY;
     case Advice::kNonAtomicMostly:
-      throw Failure(Failure::Cause::kUnsupported, "CUDA has no advice on non-atomic access");
+      throw_unsupported("CUDA has no advice on non-atomic access");
     case Advice::kCached:
     case Advice::kUncached:
       break;
   }
-  throw Failure(Failure::Cause::kUnsupported, "CUDA has no advice on cached or uncached access");
+  throw_unsupported("CUDA has no advice on cached or uncached access");
 }
 
 }  // namespace
@@ -51,7 +49,7 @@ void Commands::run(QueueHandle queue, const char* name, Extent memory, const Cal
 
 void Commands::copy(QueueHandle queue, Address to, Address from, std::size_t size) {
   if (to == 0 || from == 0) {
-    throw Failure(Failure::Cause::kInvalidArgument, "a copy's source or destination is null");
+    throw_invalid("a copy's source or destination is null");
   }
   const Pointer target = look_up(context_, to);
   const Pointer source = look_up(context_, from);
@@ -85,8 +83,7 @@ void Commands::fill(QueueHandle queue, Extent memory, std::span<const std::byte>
       return fill_with("cuMemsetD32Async", driver_.memset_d32_async,
                        to_word<std::uint32_t>(pattern));
     default:
-      throw Failure(Failure::Cause::kInvalidArgument,
-                    fmt::format("CUDA fills with 1, 2 or 4 bytes, not {}", pattern.size()));
+      throw_invalid("CUDA fills with 1, 2 or 4 bytes, not {}", pattern.size());
   }
 }
 
@@ -96,7 +93,7 @@ void Commands::prefetch(QueueHandle queue, Extent memory, engine::Place to) {
   CUstream stream = to_stream(queue);
   // The driver would invalidate the capture.
   if (streams_.is_capturing(queue)) {
-    throw Failure(Failure::Cause::kUnsupported, "a prefetch cannot be captured in a graph");
+    throw_unsupported("a prefetch cannot be captured in a graph");
   }
   const CUdevice place = to == engine::Place::kHost ? CU_DEVICE_CPU : context_.device();
   run(queue, "cuMemPrefetchAsync", memory,
@@ -118,16 +115,14 @@ void Commands::advise(QueueHandle queue, Extent memory, Advice advice, bool hold
 // Some drivers take ordinary memory too, and others do not.
 void Commands::require_managed(Extent memory) const {
   if (type_of(context_, memory.address) != PointerType::kManaged) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  fmt::format("{:#x} is not in shared (managed) memory", memory.address));
+    throw_invalid("{:#x} is not in shared (managed) memory", memory.address);
   }
 }
 
 void Commands::require_concurrent_access(const char* purpose) const {
   if (!has_concurrent_access_) {
-    throw Failure(Failure::Cause::kUnsupported,
-                  fmt::format("CUDA device {} lacks CONCURRENT_MANAGED_ACCESS, which {} needs",
-                              context_.ordinal(), purpose));
+    throw_unsupported("CUDA device {} lacks CONCURRENT_MANAGED_ACCESS, which {} needs",
+                      context_.ordinal(), purpose);
   }
 }
 

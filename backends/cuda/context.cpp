@@ -1,7 +1,5 @@
 #include "backends/cuda/context.hpp"
 
-#include <fmt/format.h>
-
 #include <array>
 
 namespace streampool::cuda {
@@ -14,7 +12,7 @@ int ordinal_of(const Driver& driver, CUdevice device) {
       return ordinal;
     }
   }
-  throw Failure(Failure::Cause::kInvalidArgument, "the CUDA context is not of a visible device");
+  throw_invalid("the CUDA context is not of a visible device");
 }
 
 }  // namespace
@@ -45,25 +43,22 @@ Context::Context(const Driver& driver, int ordinal)
     : driver_(driver), ordinal_(ordinal), retained_(true) {
   const int count = count_devices(driver);
   if (count == 0) {
-    throw Failure(Failure::Cause::kUnavailable, "the CUDA driver finds no device");
+    throw_unavailable("the CUDA driver finds no device");
   }
   if (ordinal < 0 || ordinal >= count) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  fmt::format("no CUDA device {}: the ordinals are 0 to {}", ordinal, count - 1));
+    throw_invalid("no CUDA device {}: the ordinals are 0 to {}", ordinal, count - 1);
   }
   device_ = device_at(driver, ordinal);
   if (const CUresult result = driver.device_primary_ctx_retain(&handle_, device_);
       result != CUDA_SUCCESS) {
-    throw Failure(Failure::Cause::kUnavailable,
-                  driver.describe(result, "cuDevicePrimaryCtxRetain"));
+    throw_unavailable("{}", driver.describe(result, "cuDevicePrimaryCtxRetain"));
   }
 }
 
 Context::Context(const Driver& driver, CUcontext borrowed) : driver_(driver), handle_(borrowed) {
   if (const CUresult result = run([&] { return driver.ctx_get_device(&device_); });
       result != CUDA_SUCCESS) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  "the CUDA context is not usable: " + driver.describe(result, "cuCtxGetDevice"));
+    throw_invalid("the CUDA context is not usable: {}", driver.describe(result, "cuCtxGetDevice"));
   }
   ordinal_ = ordinal_of(driver, device_);
 }

@@ -27,7 +27,7 @@ constexpr char kPrimaryContexts = 0;
 
 CUcontext to_context(void* context) {
   if (context == nullptr) {
-    throw Failure(Failure::Cause::kInvalidArgument, "the CUDA context is null");
+    throw_invalid("the CUDA context is null");
   }
   return static_cast<CUcontext>(context);
 }

@@ -16,19 +16,16 @@ thread_local CUresult last_failure = CUDA_SUCCESS;
 Library::Library(const char* file) {
   void* handle = dlopen(file, RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
-    throw Failure(Failure::Cause::kUnavailable, fmt::format("no CUDA driver: {}", dlerror()));
+    throw_unavailable("no CUDA driver: {}", dlerror());
   }
   get_proc_address_ =
       reinterpret_cast<PFN_cuGetProcAddress_v12000>(dlsym(handle, "cuGetProcAddress_v2"));
   if (get_proc_address_ == nullptr) {
-    throw Failure(Failure::Cause::kUnavailable,
-                  fmt::format("{} is older than CUDA 12.0: it lacks cuGetProcAddress_v2", file));
+    throw_unavailable("{} is older than CUDA 12.0: it lacks cuGetProcAddress_v2", file);
   }
   if (const CUresult result = STREAMPOOL_CUDA_FUNCTION(*this, cuDriverGetVersion, 2020)(&version_);
       result != CUDA_SUCCESS) {
-    throw Failure(
-        Failure::Cause::kUnavailable,
-        fmt::format("cuDriverGetVersion failed: CUDA error {}", static_cast<int>(result)));
+    throw_unavailable("cuDriverGetVersion failed: CUDA error {}", static_cast<int>(result));
   }
 }
 
@@ -48,8 +45,7 @@ void* Library::find_address(const char* name, int version) const noexcept {
 void* Library::require_address(const char* name, int version) const {
   void* address = find_address(name, version);
   if (address == nullptr) {
-    throw Failure(Failure::Cause::kUnavailable,
-                  fmt::format("the CUDA driver lacks {} (version {})", name, version));
+    throw_unavailable("the CUDA driver lacks {} (version {})", name, version);
   }
   return address;
 }
@@ -59,7 +55,7 @@ const Driver& Driver::get() {
   static const Driver driver = [] {
     const Driver opened("libcuda.so.1");
     if (const CUresult result = opened.init(0); result != CUDA_SUCCESS) {
-      throw Failure(Failure::Cause::kUnavailable, opened.describe(result, "cuInit"));
+      throw_unavailable("{}", opened.describe(result, "cuInit"));
     }
     return opened;
   }();
@@ -81,9 +77,7 @@ CUresult Driver::take_last_failure() noexcept { return std::exchange(last_failur
 
 void Driver::check_range(CUresult result, const char* call, Extent memory) const {
   if (result == CUDA_ERROR_INVALID_VALUE) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  fmt::format("{} for {} bytes at {:#x}", describe(result, call), memory.size,
-                              memory.address));
+    throw_invalid("{} for {} bytes at {:#x}", describe(result, call), memory.size, memory.address);
   }
   check(result, call);
 }

@@ -1,7 +1,5 @@
 #include "backends/cuda/pages.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "backends/extent_map.hpp"
@@ -171,7 +169,7 @@ void Pages::destroy(PageHandle page) {
 
 bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   if (offset != 0) {
-    throw Failure(Failure::Cause::kUnsupported, "CUDA maps a page only whole, from offset 0");
+    throw_unsupported("CUDA maps a page only whole, from offset 0");
   }
   // Made first, so that nothing can throw once the mapping exists.
   Mappings entry{{where.address, {where.size}}};
@@ -217,9 +215,8 @@ bool Pages::set_access(Extent mappings, Access access) {
     return false;
   }
   if (result == CUDA_ERROR_INVALID_DEVICE) {
-    throw Failure(Failure::Cause::kUnsupported,
-                  fmt::format("CUDA device {} has no peer access to the memory at {:#x}",
-                              context_.ordinal(), mappings.address));
+    throw_unsupported("CUDA device {} has no peer access to the memory at {:#x}",
+                      context_.ordinal(), mappings.address);
   }
   driver_.check(result, "cuMemSetAccess");
   return true;

@@ -9,7 +9,7 @@ streampool_library(
         "//test:__subpackages__",
     ],
     deps = [
-        "//backends:extent_map",
+        "//backends:common",
         "//pool/base",
         "//pool/provider",
         "//src:backend_header",

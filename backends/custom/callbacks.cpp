@@ -23,9 +23,7 @@ struct Member {
   bool is_set;
 };
 
-[[noreturn]] void reject(const std::string& cause) {
-  throw Failure(Failure::Cause::kInvalidArgument, "the backend " + cause);
-}
+[[noreturn]] void reject(const std::string& cause) { throw_invalid("the backend {}", cause); }
 
 void require(std::initializer_list<Member> members, std::string_view reason) {
   for (const Member& member : members) {
@@ -118,8 +116,7 @@ Callbacks::~Callbacks() {
 }
 
 void Callbacks::fail(std::string_view callback_name, std::string_view cause) const {
-  throw Failure(Failure::Cause::kDriver,
-                fmt::format("`{}` of the backend {} failed: {}", callback_name, name_, cause));
+  throw_driver_failure("`{}` of the backend {} failed: {}", callback_name, name_, cause);
 }
 
 void Callbacks::check_addresses(std::string_view callback_name, Extent given,

@@ -1,7 +1,5 @@
 #include "backends/custom/pages.hpp"
 
-#include <fmt/core.h>
-
 #include <bit>
 #include <string_view>
 
@@ -15,8 +13,7 @@ static_assert(static_cast<int>(Access::kRead) == 1 && static_cast<int>(Access::k
 void* start_of(Extent extent) { return std::bit_cast<void*>(extent.address); }
 
 [[noreturn]] void reject(Address address, std::string_view cause) {
-  throw Failure(Failure::Cause::kInvalidArgument,
-                fmt::format("the range at {:#x} is {}", address, cause));
+  throw_invalid("the range at {:#x} is {}", address, cause);
 }
 
 auto whole_mappings(auto& mappings, Extent span) {
@@ -57,7 +54,7 @@ void Pages::destroy(PageHandle page) {
 }
 
 bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
-  if (offset != 0) throw Failure(Failure::Cause::kUnsupported, "pages are mapped only whole");
+  if (offset != 0) throw_unsupported("pages are mapped only whole");
   const LockGuard lock(mutex_);
   const auto reserved = extent_map::find(reservation_sizes_, where.address);
   if (reserved == reservation_sizes_.end() || where.end() > reserved->first + reserved->second) {

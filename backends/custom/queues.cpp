@@ -43,8 +43,7 @@ void Queues::synchronize(QueueHandle queue) {
 
 void Queues::submit(QueueHandle queue, Task task) {
   if (callbacks_.ops().submit == nullptr) {
-    throw Failure(Failure::Cause::kUnsupported,
-                  "the backend " + callbacks_.name() + " has no `submit`, so it runs no tasks");
+    throw_unsupported("the backend {} has no `submit`, so it runs no tasks", callbacks_.name());
   }
   auto owned = std::make_unique<Task>(std::move(task));
   STREAMPOOL_CALL_BACK(callbacks_, submit, to_native(queue), run_and_delete, owned.get());
@@ -76,8 +75,7 @@ std::optional<std::uint64_t> Queues::identify(QueueHandle queue) {
   const LockGuard lock(mutex_);
   const auto found = live_.find(queue);
   if (found == live_.end()) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  "the queue was neither made nor wrapped on this device");
+    throw_invalid("the queue was neither made nor wrapped on this device");
   }
   return found->second.id;
 }

@@ -1,7 +1,7 @@
 // The engine's types that this backend uses throughout.
 #pragma once
 
-#include "pool/base/failure.hpp"
+#include "backends/failures.hpp"
 #include "pool/base/mutex.hpp"
 #include "pool/base/scope_guard.hpp"
 #include "pool/provider/backend.hpp"

@@ -27,7 +27,7 @@ streampool_library(
     ],
     visibility = ["//test/backends:__pkg__"],
     deps = [
-        "//backends:extent_map",
+        "//backends:common",
         "//backends:system_memory",
         "//backends:worker_thread",
         "//pool/base",

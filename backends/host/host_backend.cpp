@@ -69,8 +69,7 @@ engine::Probe probe() { return {.device_count = 1, .detail = shared_segments().d
 
 std::unique_ptr<engine::Backend> open(int ordinal) {
   if (ordinal != 0) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  "no host device " + std::to_string(ordinal) + ": the only ordinal is 0");
+    throw_invalid("no host device {}: the only ordinal is 0", ordinal);
   }
   return std::make_unique<HostBackend>();
 }

@@ -18,15 +18,14 @@ template <typename Function>
 Function require(void* library, const char* name) {
   void* address = dlsym(library, name);
   if (address == nullptr) {
-    throw Failure(Failure::Cause::kUnavailable, std::string("the library lacks ") + name);
+    throw_unavailable("the library lacks {}", name);
   }
   return reinterpret_cast<Function>(address);
 }
 
 void check(int error, const std::string& control) {
   if (error != 0) {
-    throw Failure(Failure::Cause::kUnavailable,
-                  "mallctl(" + control + ") failed: " + std::generic_category().message(error));
+    throw_unavailable("mallctl({}) failed: {}", control, std::generic_category().message(error));
   }
 }
 
@@ -47,7 +46,7 @@ void write_control(Mallctl control, const std::string& name, ssize_t value) {
 JemallocArena::JemallocArena(const char* library_file) {
   void* library = dlopen(library_file, RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    throw Failure(Failure::Cause::kUnavailable, dlerror());
+    throw_unavailable("{}", dlerror());
   }
   const auto control = require<Mallctl>(library, "mallctl");
   mallocx_ = require<decltype(mallocx_)>(library, "mallocx");

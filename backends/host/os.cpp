@@ -62,7 +62,7 @@ bool is_within_file_size_limit(std::size_t size) {
 
 void fail_with_errno(const char* call) {
   const std::string reason = std::generic_category().message(errno);
-  throw Failure(Failure::Cause::kDriver, std::string(call) + " failed: " + reason);
+  throw_driver_failure("{} failed: {}", call, reason);
 }
 
 }  // namespace streampool::host

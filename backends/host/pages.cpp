@@ -1,6 +1,5 @@
 #include "backends/host/pages.hpp"
 
-#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <cerrno>
@@ -16,15 +15,13 @@ namespace streampool::host {
 namespace {
 
 [[noreturn]] void reject(Extent extent, const char* problem) {
-  throw Failure(Failure::Cause::kInvalidArgument,
-                fmt::format("{} bytes at {:#x} {}", extent.size, extent.address, problem));
+  throw_invalid("{} bytes at {:#x} {}", extent.size, extent.address, problem);
 }
 
 void check_whole_pages(std::size_t size) {
   if (size == 0 || size % system_page_size() != 0) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  fmt::format("size {} is not a positive multiple of the granularity, {}", size,
-                              system_page_size()));
+    throw_invalid("size {} is not a positive multiple of the granularity, {}", size,
+                  system_page_size());
   }
 }
 
@@ -169,8 +166,7 @@ Access Pages::access(Address address) {
   const LockGuard lock(mutex_);
   const auto found = extent_map::find(mappings_, address);
   if (found == mappings_.end()) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  fmt::format("nothing is mapped at {:#x}", address));
+    throw_invalid("nothing is mapped at {:#x}", address);
   }
   return found->second.access;
 }
@@ -241,7 +237,7 @@ PageHandle Pages::add(Page page) {
 Pages::Page& Pages::find(PageHandle page) {
   const auto found = pages_.find(page);
   if (found == pages_.end()) {
-    throw Failure(Failure::Cause::kInvalidArgument, "the handle is not that of a live page");
+    throw_invalid("the handle is not that of a live page");
   }
   return found->second;
 }

@@ -46,12 +46,11 @@ class Event {
 };
 
 [[noreturn]] void reject_handle() {
-  throw Failure(Failure::Cause::kInvalidArgument,
-                "the handle is not that of a live queue of this host device");
+  throw_invalid("the handle is not that of a live queue of this host device");
 }
 
 [[noreturn]] void reject_wait_for_own_queue() {
-  throw Failure(Failure::Cause::kInvalidArgument, "a task cannot wait for its own queue");
+  throw_invalid("a task cannot wait for its own queue");
 }
 
 WorkerThread& to_worker(QueueHandle queue) {

@@ -9,6 +9,7 @@ streampool_library(
     ],
     visibility = ["//test:__subpackages__"],
     deps = [
+        "//backends:common",
         "//pool/base",
         "//pool/provider",
         "//toolchain:dl",
@@ -55,8 +56,7 @@ streampool_library(
     ],
     deps = [
         ":loader",
-        "//backends:extent_map",
-        "//backends:recursive_mutex",
+        "//backends:common",
         "//backends:system_memory",
         "//backends:worker_thread",
         "//pool/base",

@@ -1,7 +1,5 @@
 #include "backends/level_zero/commands.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <bit>
 #include <memory>
@@ -18,9 +16,7 @@ constexpr auto kSetPreferHost = static_cast<ze_memory_advice_t>(8);
 constexpr auto kClearPreferHost = static_cast<ze_memory_advice_t>(9);
 constexpr const char* kPreferHostName = "advice to prefer the host, in this driver or loader";
 
-[[noreturn]] void lacks(const char* feature) {
-  throw Failure(Failure::Cause::kUnsupported, fmt::format("Level Zero has no {}", feature));
-}
+[[noreturn]] void lacks(const char* feature) { throw_unsupported("Level Zero has no {}", feature); }
 
 ze_memory_advice_t to_native(const Driver& driver, Advice advice, bool holds) {
   switch (advice) {
@@ -73,9 +69,8 @@ std::size_t Commands::largest_fill_pattern() {
 
 void Commands::fill(QueueHandle queue, Extent memory, std::span<const std::byte> pattern) {
   if (pattern.size() > largest_fill_pattern()) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  fmt::format("a pattern of {} bytes is over the device's largest, {}",
-                              pattern.size(), largest_fill_pattern()));
+    throw_invalid("a pattern of {} bytes is over the device's largest, {}", pattern.size(),
+                  largest_fill_pattern());
   }
   // The specification does not say when the driver reads the pattern.
   const auto kept = std::make_shared<const std::vector<std::byte>>(pattern.begin(), pattern.end());

@@ -49,8 +49,8 @@ std::shared_ptr<Context> Context::open(const Driver& driver) {
 std::shared_ptr<Context> Context::wrap(ze_context_handle_t handle) {
   const ze_result_t status = ze().get_context_status.attempt(handle);
   if (status == ZE_RESULT_ERROR_INVALID_ARGUMENT || status == ZE_RESULT_ERROR_INVALID_NULL_HANDLE) {
-    throw Failure(Failure::Cause::kInvalidArgument, "the Level Zero context is not usable: " +
-                                                        describe(status, "zeContextGetStatus"));
+    throw_invalid("the Level Zero context is not usable: {}",
+                  describe(status, "zeContextGetStatus"));
   }
   if (!means_missing(status)) ze().get_context_status.check(status);
   return find_or_make(nullptr, handle);

@@ -21,8 +21,7 @@ void Health::watch(ze_device_handle_t device) {
 
 void Health::check() const {
   if (has_failed_) [[unlikely]] {
-    throw Failure(Failure::Cause::kDriver,
-                  std::string("the Level Zero context can do no more work: ") + cause_.data());
+    throw_driver_failure("the Level Zero context can do no more work: {}", cause_.data());
   }
 }
 

@@ -15,14 +15,14 @@ std::size_t Imports::granularity() { return static_cast<std::size_t>(sysconf(_SC
 
 ze_driver_handle_t Imports::own_handle() const {
   if (!import_.exists() || !release_.exists()) {
-    throw Failure(Failure::Cause::kUnsupported,
-                  "the Level Zero driver cannot import host memory: it lacks the extension "
-                  "zexDriverImportExternalPointer");
+    throw_unsupported(
+        "the Level Zero driver cannot import host memory: it lacks the extension "
+        "zexDriverImportExternalPointer");
   }
   if (!ze().translate_handle.exists()) {
-    throw Failure(Failure::Cause::kUnsupported,
-                  "the Level Zero loader cannot import host memory: it lacks "
-                  "zelLoaderTranslateHandle");
+    throw_unsupported(
+        "the Level Zero loader cannot import host memory: it lacks "
+        "zelLoaderTranslateHandle");
   }
   return Driver::translate(ZEL_HANDLE_DRIVER, driver_.handle());
 }

@@ -40,8 +40,7 @@ ze_memory_access_cap_flags_t flags_of(const Device& device, Reach reach) {
 
 const Device& usable(const Device& device) {
   if (!device.compute) {
-    throw Failure(Failure::Cause::kUnavailable,
-                  fmt::format("{} has no command queue group for compute", device.name));
+    throw_unavailable("{} has no command queue group for compute", device.name);
   }
   return device;
 }
@@ -77,8 +76,7 @@ class LevelZeroBackend final : public engine::Backend {
 
   std::unique_ptr<Backend> open_sub_device(int index) override {
     if (index < 0 || index >= sub_device_count()) {
-      throw Failure(Failure::Cause::kInvalidArgument,
-                    fmt::format("no sub-device {}: {} has {}", index, name(), sub_device_count()));
+      throw_invalid("no sub-device {}: {} has {}", index, name(), sub_device_count());
     }
     if (device_.sub_devices.empty()) {
       return std::make_unique<LevelZeroBackend>(context_, device_, index);
@@ -122,8 +120,7 @@ class LevelZeroBackend final : public engine::Backend {
 
   void set_peer_access(Backend& owner, bool is_enabled) override {
     if (is_enabled && !can_access_peer(owner)) {
-      throw Failure(Failure::Cause::kUnsupported,
-                    fmt::format("{} cannot access the memory of {}", name(), owner.name()));
+      throw_unsupported("{} cannot access the memory of {}", name(), owner.name());
     }
     const Device& owning = device_of(owner);
     const LockGuard lock(mutex_);
@@ -186,12 +183,10 @@ engine::Probe probe() {
 std::unique_ptr<engine::Backend> open(int ordinal) {
   const std::list<Device>& roots = Hardware::get().roots;
   if (roots.empty()) {
-    throw Failure(Failure::Cause::kUnavailable, "no Level Zero driver finds a device");
+    throw_unavailable("no Level Zero driver finds a device");
   }
   if (ordinal < 0 || ordinal >= std::ssize(roots)) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  fmt::format("no Level Zero device {}: the ordinals are 0 to {}", ordinal,
-                              roots.size() - 1));
+    throw_invalid("no Level Zero device {}: the ordinals are 0 to {}", ordinal, roots.size() - 1);
   }
   const Device& device = *std::next(roots.begin(), ordinal);
   return std::make_unique<LevelZeroBackend>(Context::open(device.driver), device);
@@ -199,14 +194,11 @@ std::unique_ptr<engine::Backend> open(int ordinal) {
 
 std::unique_ptr<engine::Backend> wrap(void* context, void* device) {
   if (context == nullptr || device == nullptr) {
-    throw Failure(
-        Failure::Cause::kInvalidArgument,
-        fmt::format("the Level Zero {} is null", context != nullptr ? "device" : "context"));
+    throw_invalid("the Level Zero {} is null", context != nullptr ? "device" : "context");
   }
   const Device* const found = Hardware::get().find(static_cast<ze_device_handle_t>(device));
   if (found == nullptr) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  fmt::format("{} is not a device of any Level Zero driver", device));
+    throw_invalid("{} is not a device of any Level Zero driver", device);
   }
   return std::make_unique<LevelZeroBackend>(
       Context::wrap(static_cast<ze_context_handle_t>(context)), *found);

@@ -14,8 +14,7 @@ constexpr ze_command_queue_flags_t kInOrder = ZE_BIT(1);
 }  // namespace
 
 void refuse_capture() {
-  throw Failure(Failure::Cause::kUnsupported,
-                "the command list is capturing a graph for replay, which is not supported");
+  throw_unsupported("the command list is capturing a graph for replay, which is not supported");
 }
 
 std::uint64_t List::new_id() {

@@ -71,12 +71,12 @@ std::string describe(ze_result_t result, const char* call) {
 }
 
 void fail(ze_result_t result, const char* call) {
-  throw Failure(Failure::Cause::kDriver, describe(result, call));
+  throw_driver_failure("{}", describe(result, call));
 }
 
 Library::Library(const char* file) : handle_(dlopen(file, RTLD_NOW | RTLD_LOCAL)) {
   if (handle_ == nullptr) {
-    throw Failure(Failure::Cause::kUnavailable, fmt::format("no Level Zero loader: {}", dlerror()));
+    throw_unavailable("no Level Zero loader: {}", dlerror());
   }
 }
 
@@ -85,8 +85,7 @@ void* Library::find_address(const char* name) const noexcept { return dlsym(hand
 void* Library::require_address(const char* name) const {
   void* address = find_address(name);
   if (address == nullptr) {
-    throw Failure(Failure::Cause::kUnavailable,
-                  fmt::format("the Level Zero loader lacks {}", name));
+    throw_unavailable("the Level Zero loader lacks {}", name);
   }
   return address;
 }
@@ -103,8 +102,7 @@ const Loader& ze() {
     return result;
   }();
   if (initialized != ZE_RESULT_SUCCESS) [[unlikely]] {
-    throw Failure(Failure::Cause::kUnavailable,
-                  "no Level Zero driver: " + describe(initialized, "zeInit"));
+    throw_unavailable("no Level Zero driver: {}", describe(initialized, "zeInit"));
   }
   return loader;
 }

@@ -1,7 +1,5 @@
 #include "backends/level_zero/mappings.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <ranges>
 #include <utility>
@@ -67,8 +65,7 @@ ze_result_t try_map(ze_context_handle_t context, Address address, const Piece& p
 bool Mappings::map(const Device& owner, Extent where, const std::vector<Piece>& pieces) {
   const LockGuard lock(mutex_);
   if (extent_map::overlaps(mappings_, where)) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  fmt::format("{} bytes at {:#x} overlap a mapping", where.size, where.address));
+    throw_invalid("{} bytes at {:#x} overlap a mapping", where.size, where.address);
   }
   const auto entry = mappings_.emplace(where.address, Mapping{&owner, where.size}).first;
   Mapping& mapping = entry->second;

@@ -1,7 +1,5 @@
 #include "backends/level_zero/memory.hpp"
 
-#include <fmt/format.h>
-
 namespace streampool::level_zero {
 namespace {
 
@@ -21,10 +19,10 @@ Memory::Memory(Context& context, const Device& device, MemoryKind kind)
 void* Memory::ask_driver(std::size_t size) {
   const bool relaxes = device_.driver.relaxes_allocation_limits();
   if (size > device_.allocation_cap && !relaxes) {
-    throw Failure(Failure::Cause::kUnsupported,
-                  fmt::format("{} bytes are over the cap of {} on one allocation "
-                              "(maxMemAllocSize), and the driver lacks {}",
-                              size, device_.allocation_cap, ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME));
+    throw_unsupported(
+        "{} bytes are over the cap of {} on one allocation "
+        "(maxMemAllocSize), and the driver lacks {}",
+        size, device_.allocation_cap, ZE_RELAXED_ALLOCATION_LIMITS_EXP_NAME);
   }
   // Intel's driver holds host memory to the cap of its first device, which may be lower.
   const bool may_pass_cap = size >= device_.allocation_cap || engine::is_host(kind_);

@@ -1,7 +1,5 @@
 #include "backends/level_zero/pages.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <bit>
 #include <vector>
@@ -47,8 +45,7 @@ std::size_t Pages::page_size_for(std::size_t size) const {
   std::size_t page_size = 0;
   ze().query_page_size(context_.handle(), device_.handle, size, &page_size);
   if (!std::has_single_bit(page_size)) {
-    throw Failure(Failure::Cause::kDriver,
-                  fmt::format("the driver's page size, {}, is not a power of two", page_size));
+    throw_driver_failure("the driver's page size, {}, is not a power of two", page_size);
   }
   return page_size;
 }
@@ -92,8 +89,7 @@ void Pages::unreserve(Extent reservation) {
   const LockGuard lock(mutex_);
   const auto entry = reservations_.find(reservation.address);
   if (entry == reservations_.end()) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  fmt::format("no reservation starts at {:#x}", reservation.address));
+    throw_invalid("no reservation starts at {:#x}", reservation.address);
   }
   give_back(entry->second);
   reservations_.erase(entry);
@@ -132,9 +128,8 @@ void Pages::destroy(PageHandle page) {
 bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   const Page& source = to_page(page);
   if (offset > source.size || where.size > source.size - offset) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  fmt::format("{} bytes at offset {} pass the end of a page of {}", where.size,
-                              offset, source.size));
+    throw_invalid("{} bytes at offset {} pass the end of a page of {}", where.size, offset,
+                  source.size);
   }
   const std::vector<Piece> pieces = slice(source, offset, where.size);
   const bool is_part = where.size != source.size;
@@ -144,11 +139,10 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
     const std::optional<MappingAbilities> can = abilities();
     if (!can) return false;
     if (is_part && !can->maps_parts) {
-      throw Failure(Failure::Cause::kUnsupported, "the Level Zero driver maps a page only whole");
+      throw_unsupported("the Level Zero driver maps a page only whole");
     }
     if (is_second && !can->maps_twice) {
-      throw Failure(Failure::Cause::kUnsupported,
-                    "the Level Zero driver maps a page at only one address at a time");
+      throw_unsupported("the Level Zero driver maps a page at only one address at a time");
     }
   }
   return context_.mappings().map(source.owner, where, pieces);

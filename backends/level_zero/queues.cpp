@@ -28,8 +28,7 @@ EventHandle to_handle(Parts parts, EventHandle spare) {
 }
 
 [[noreturn]] void reject(QueueHandle queue, const char* reason) {
-  throw Failure(Failure::Cause::kInvalidArgument,
-                fmt::format("command list {} {}", fmt::ptr(to_list(queue)), reason));
+  throw_invalid("command list {} {}", fmt::ptr(to_list(queue)), reason);
 }
 
 }  // namespace
@@ -146,9 +145,9 @@ void Queues::check_queue(QueueHandle queue) {
   if (is_of_other(handle, context_->handle())) reject(queue, "belongs to another context");
   if (is_of_other(handle, device_.handle)) reject(queue, "belongs to another device");
   if (is_regular(handle)) {
-    throw Failure(Failure::Cause::kUnsupported,
-                  "the command list is not immediate: it records commands for replay, which is "
-                  "not supported");
+    throw_unsupported(
+        "the command list is not immediate: it records commands for replay, which is "
+        "not supported");
   }
   if (device_.driver.is_capturing(handle)) refuse_capture();
 }
@@ -195,7 +194,7 @@ void* Queues::native_event(EventHandle event) {
 
 EventHandle Queues::borrow_event(void* native) {
   if (native == nullptr) {
-    throw Failure(Failure::Cause::kInvalidArgument, "the Level Zero event is null");
+    throw_invalid("the Level Zero event is null");
   }
   const Event unowned(Event(), static_cast<ze_event_handle_t>(native));
   return to_handle({unowned}, EventHandle::kNone);

@@ -18,8 +18,8 @@ class PinnedBuffer {
       : pinned_(context, device, MemoryKind::kHost) {
     const std::optional<Address> address = pinned_.allocate(size);
     if (!address) {
-      throw Failure(Failure::Cause::kDriver,
-                    "zeMemAllocHost has no room for a copy between devices without peer access");
+      throw_driver_failure(
+          "zeMemAllocHost has no room for a copy between devices without peer access");
     }
     extent_ = {*address, size};
   }

@@ -10,8 +10,7 @@ streampool_library(
         "//test:__subpackages__",
     ],
     deps = [
-        "//backends:extent_map",
-        "//backends:recursive_mutex",
+        "//backends:common",
         "//pool/base",
         "//pool/provider",
         "//toolchain:fmt",

@@ -26,7 +26,7 @@ Graph::~Graph() {
 
 void Captures::invalidate_and_fail(Graph& graph, const char* rule) {
   graph.is_invalidated_ = true;
-  throw Failure(Failure::Cause::kDriver, rule);
+  throw_driver_failure("{}", rule);
 }
 
 void Captures::begin(QueueHandle queue) {

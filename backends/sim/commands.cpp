@@ -70,7 +70,7 @@ void Commands::advise(QueueHandle queue, Extent memory, Advice /*advice*/, bool 
 
 void Commands::submit_hint(QueueHandle queue, Extent memory) {
   if (memory_.of(MemoryKind::kShared) == nullptr) {
-    throw Failure(Failure::Cause::kUnsupported, "the simulated device has no shared memory");
+    throw_unsupported("the simulated device has no shared memory");
   }
   require_bytes(memory);
   require_shared(memory);

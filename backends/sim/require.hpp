@@ -9,7 +9,7 @@ namespace streampool::sim {
 /// A real driver would fail here, or worse.
 inline void require(bool holds, const char* rule) {
   if (!holds) {
-    throw Failure(Failure::Cause::kDriver, std::string("simulated driver: ") + rule);
+    throw_driver_failure("simulated driver: {}", rule);
   }
 }
 

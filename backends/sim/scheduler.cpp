@@ -30,8 +30,7 @@ std::shared_ptr<Scheduler::Queue>& Scheduler::find(QueueName queue) {
   const std::size_t index = static_cast<std::size_t>(queue.handle) - kFirstHandle;
   if (index >= by_handle_.size() || by_handle_[index] == nullptr ||
       by_handle_[index]->device != queue.device) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  "the handle is not that of a live queue of this simulated device");
+    throw_invalid("the handle is not that of a live queue of this simulated device");
   }
   return by_handle_[index];
 }

@@ -40,9 +40,7 @@ std::string Device::name() {
 
 std::unique_ptr<engine::Backend> Device::open_sub_device(int index) {
   if (index < 0 || index >= sub_device_count()) {
-    throw Failure(
-        Failure::Cause::kInvalidArgument,
-        fmt::format("there is no sub-device {}: there are {}", index, sub_device_count()));
+    throw_invalid("there is no sub-device {}: there are {}", index, sub_device_count());
   }
   const DeviceId part = id_.part(index);
   Hardware hardware = hardware_;
@@ -77,9 +75,7 @@ std::unique_ptr<engine::Backend> open(int ordinal) { return open_as({}, ordinal)
 
 std::unique_ptr<engine::Backend> open_as(const Hardware& hardware, int ordinal) {
   if (ordinal < 0 || ordinal >= kDeviceCount) {
-    throw Failure(
-        Failure::Cause::kInvalidArgument,
-        fmt::format("there is no simulated device {}: there are {}", ordinal, kDeviceCount));
+    throw_invalid("there is no simulated device {}: there are {}", ordinal, kDeviceCount);
   }
   return std::make_unique<Device>(hardware, ordinal, open_family());
 }
