@@ -74,7 +74,6 @@ class CudaBackend final : public engine::Backend {
   }
 
   engine::PageProvider* pages() override { return pages_ ? &*pages_ : nullptr; }
-  bool prefers_mapping() override { return pages_.has_value(); }
   engine::QueueProvider& queues() override { return streams_; }
   engine::CommandProvider* commands() override { return &commands_; }
   engine::ImportProvider* imports() override { return imports_ ? &*imports_ : nullptr; }

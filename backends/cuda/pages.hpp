@@ -25,7 +25,6 @@ class Pages final : public engine::PageProvider {
   std::optional<PageHandle> create(std::size_t size) override;
   void destroy(PageHandle page) override;
 
-  bool maps_parts() override { return false; }
   bool map(Extent where, PageHandle page, std::size_t offset) override;
   void unmap(Extent mappings) override;
   bool set_access(Extent mappings, Access access) override;

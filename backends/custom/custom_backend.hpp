@@ -28,8 +28,9 @@ class CustomBackend final : public engine::Backend {
   engine::MemoryProvider* memory_of(MemoryKind kind) override;
   engine::Capabilities capabilities(Reach reach) override;
 
-  engine::PageProvider* pages() override { return prefers_mapping() ? &pages_ : nullptr; }
-  bool prefers_mapping() override { return callbacks_.ops().map != nullptr; }
+  engine::PageProvider* pages() override {
+    return callbacks_.ops().map != nullptr ? &pages_ : nullptr;
+  }
   engine::QueueProvider& queues() override { return queues_; }
 
  private:

@@ -15,7 +15,6 @@ class Pages final : public engine::PageProvider {
   explicit Pages(const Callbacks& callbacks) : callbacks_(callbacks) {}
 
   std::size_t granularity() override { return callbacks_.ops().granularity; }
-  std::size_t recommended_granularity() override { return granularity(); }
 
   std::optional<Address> reserve(std::size_t size, std::size_t alignment, Address hint) override;
   void unreserve(Extent reservation) override;
@@ -23,7 +22,6 @@ class Pages final : public engine::PageProvider {
   std::optional<PageHandle> create(std::size_t size) override;
   void destroy(PageHandle page) override;
 
-  bool maps_parts() override { return false; }
   bool map(Extent where, PageHandle page, std::size_t offset) override;
   void unmap(Extent mappings) override;
   bool set_access(Extent mappings, Access access) override;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <thread>
 #include <tuple>
 #include <utility>
 
@@ -149,7 +148,5 @@ void Queues::wait(QueueHandle queue, EventHandle event) {
     STREAMPOOL_CALL_BACK(callbacks_, wait_event, to_native(queue), to_await(part));
   }
 }
-
-void Queues::pause(std::chrono::nanoseconds duration) { std::this_thread::sleep_for(duration); }
 
 }  // namespace streampool::custom

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -40,7 +39,6 @@ class Queues final : public engine::QueueProvider {
   EventHandle borrow_event(void* native) override;
   void return_event(EventHandle event) noexcept override { destroy_event(event); }
   void wait(QueueHandle queue, EventHandle event) override;
-  void pause(std::chrono::nanoseconds duration) override;
 
  private:
   /// One of the program's events. An empty one stands for work whose event could not be recorded.

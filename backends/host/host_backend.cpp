@@ -35,7 +35,6 @@ class Imports final : public engine::ImportProvider {
 class HostBackend final : public engine::Backend {
  public:
   std::string name() override { return "host"; }
-  void* native_context() override { return nullptr; }
   int ordinal() override { return 0; }
   const void* family() override { return &segments_; }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <thread>
 #include <utility>
 
 namespace streampool::host {
@@ -173,7 +172,5 @@ void Queues::wait(QueueHandle queue, EventHandle event) {
     worker.submit([awaited = *to_event(event)] { awaited.block_until_finished(); });
   }
 }
-
-void Queues::pause(std::chrono::nanoseconds duration) { std::this_thread::sleep_for(duration); }
 
 }  // namespace streampool::host

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -35,7 +34,6 @@ class Queues final : public engine::QueueProvider {
   void* native_event(EventHandle event) override;
   EventHandle borrow_event(void* native) override;
   void wait(QueueHandle queue, EventHandle event) override;
-  void pause(std::chrono::nanoseconds duration) override;
 
  private:
   Mutex mutex_;

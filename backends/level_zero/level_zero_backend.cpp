@@ -106,7 +106,6 @@ class LevelZeroBackend final : public engine::Backend {
   }
 
   engine::PageProvider* pages() override { return pages_.get(); }
-  bool prefers_mapping() override { return pages_ != nullptr; }
   engine::QueueProvider& queues() override { return queues_; }
   engine::CommandProvider* commands() override { return &commands_; }
   engine::ImportProvider* imports() override { return &imports_; }

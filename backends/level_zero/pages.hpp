@@ -19,7 +19,6 @@ class Pages final : public engine::PageProvider {
   static std::unique_ptr<Pages> open(Context& context, const Device& device);
 
   std::size_t granularity() override { return granularity_; }
-  std::size_t recommended_granularity() override { return granularity_; }
 
   std::optional<Address> reserve(std::size_t size, std::size_t alignment, Address hint) override;
   void unreserve(Extent reservation) override;

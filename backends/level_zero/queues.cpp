@@ -205,6 +205,4 @@ void Queues::wait(QueueHandle queue, EventHandle event) {
   for (const Event& part : *parts_of(event)) list->wait(part);
 }
 
-void Queues::pause(std::chrono::nanoseconds duration) { std::this_thread::sleep_for(duration); }
-
 }  // namespace streampool::level_zero

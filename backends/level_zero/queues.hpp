@@ -46,7 +46,6 @@ class Queues final : public engine::QueueProvider {
   EventHandle borrow_event(void* native) override;
   void return_event(EventHandle event) noexcept override { destroy_event(event); }
   void wait(QueueHandle queue, EventHandle event) override;
-  void pause(std::chrono::nanoseconds duration) override;
 
  private:
   /// A list that is no longer a queue, but may still be busy.

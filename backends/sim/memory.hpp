@@ -35,12 +35,10 @@ class Memory final : public engine::MemoryProvider,
   engine::MemoryInfo info() override { return store_.info(); }
 
   std::size_t granularity() override { return kGranule; }
-  std::size_t recommended_granularity() override { return kGranule; }
   std::optional<Address> reserve(std::size_t size, std::size_t alignment, Address hint) override;
   void unreserve(Extent reservation) override { space_.unreserve(reservation); }
   std::optional<PageHandle> create(std::size_t size) override;
   void destroy(PageHandle page) override { store_.destroy(page); }
-  bool maps_parts() override { return false; }
   bool maps_twice() override { return hardware_.maps_twice; }
   bool map(Extent where, PageHandle page, std::size_t offset) override;
   void unmap(Extent mappings) override;

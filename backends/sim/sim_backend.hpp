@@ -25,7 +25,6 @@ class Device final : public engine::Backend {
   Device(std::shared_ptr<Family> family, DeviceId id, const Hardware& hardware);
 
   std::string name() override;
-  void* native_context() override { return nullptr; }
   int ordinal() override { return id_.ordinal; }
 
   const void* family() override { return family_.get(); }

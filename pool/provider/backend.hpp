@@ -11,6 +11,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "pool/base/interface.hpp"
@@ -58,7 +59,7 @@ class PageProvider : public Interface {
  public:
   /// A power of two.
   virtual std::size_t granularity() = 0;
-  virtual std::size_t recommended_granularity() = 0;
+  virtual std::size_t recommended_granularity() { return granularity(); }
 
   /// Empty when refused. `hint` is a wish for the address, or 0.
   virtual std::optional<Address> reserve(std::size_t size, std::size_t alignment, Address hint) = 0;
@@ -71,7 +72,7 @@ class PageProvider : public Interface {
   virtual void destroy(PageHandle page) = 0;
 
   /// Whether `map` takes less than a whole page.
-  virtual bool maps_parts() = 0;
+  virtual bool maps_parts() { return false; }
   /// Whether a page may be mapped at several addresses at once.
   virtual bool maps_twice() { return true; }
   /// Into addresses that any device of the family has reserved. A new mapping has no access. False,
@@ -159,7 +160,7 @@ class QueueProvider : public Interface {
   /// Later work of `queue` waits for the event. The host does not.
   virtual void wait(QueueHandle queue, EventHandle event) = 0;
   /// Lets the device get on for about `duration`, while the host waits for events by polling.
-  virtual void pause(std::chrono::nanoseconds duration) = 0;
+  virtual void pause(std::chrono::nanoseconds duration) { std::this_thread::sleep_for(duration); }
   /// The clock by which such a wait ends.
   virtual std::chrono::nanoseconds now() {
     return std::chrono::steady_clock::now().time_since_epoch();
@@ -260,9 +261,8 @@ enum class Contents : std::uint8_t {
 class Backend : public Interface {
  public:
   virtual std::string name() = 0;
-  /// The driver's context, or null where there is no such thing.
-  virtual void* native_context() = 0;
-  /// The driver's handle for the device, or null where there is no such thing.
+  // The driver's own handles, or null where there is no such thing.
+  virtual void* native_context() { return nullptr; }
   virtual void* native_device() { return nullptr; }
   /// A sub-device has that of the whole device.
   virtual int ordinal() = 0;
@@ -291,7 +291,7 @@ class Backend : public Interface {
   /// For device memory. Null where the device cannot map.
   virtual PageProvider* pages() = 0;
   /// Whether a heap is better made of mapped pages than of segments.
-  virtual bool prefers_mapping() = 0;
+  virtual bool prefers_mapping() { return pages() != nullptr; }
   virtual QueueProvider& queues() = 0;
   /// Null where the backend has none.
   virtual CommandProvider* commands() { return nullptr; }

@@ -324,7 +324,6 @@ class Spy final : public engine::Backend {
   Spy(sim::Device& device, Oracle& oracle) : tap_(device, oracle) {}
 
   std::string name() override { return tap_.device.name(); }
-  void* native_context() override { return nullptr; }
   int ordinal() override { return tap_.ordinal; }
   const void* family() override { return tap_.device.family(); }
   std::uintptr_t memory_id() override { return tap_.device.memory_id(); }

@@ -36,7 +36,6 @@ class ShortOfTables final : public engine::Backend, engine::PageProvider {
   explicit ShortOfTables(int calls_left) : calls_left_(calls_left) {}
 
   std::string name() override { return device_.name(); }
-  void* native_context() override { return nullptr; }
   int ordinal() override { return 0; }
   engine::MemoryProvider& memory() override { return device_.memory(); }
   engine::PageProvider* pages() override { return this; }
