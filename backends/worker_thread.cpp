@@ -1,6 +1,5 @@
 #include "backends/worker_thread.hpp"
 
-#include <string>
 #include <system_error>
 #include <thread>
 #include <utility>

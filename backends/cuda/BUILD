@@ -27,40 +27,23 @@ streampool_library(
     ],
 )
 
+_NOT_PROVIDERS = [
+    "cuda_backend.*",
+    "driver.*",
+    "stream_handles.*",
+    "types.hpp",
+]
+
 streampool_library(
     name = "providers",
-    srcs = [
-        "capabilities.cpp",
-        "captures.cpp",
-        "commands.cpp",
-        "context.cpp",
-        "events.cpp",
-        "imports.cpp",
-        "memory.cpp",
-        "pages.cpp",
-        "peer_copies.cpp",
-        "peers.cpp",
-        "pointers.cpp",
-        "sharing.cpp",
-        "streams.cpp",
-        "throttle.cpp",
-    ],
-    hdrs = [
-        "capabilities.hpp",
-        "captures.hpp",
-        "commands.hpp",
-        "context.hpp",
-        "events.hpp",
-        "imports.hpp",
-        "memory.hpp",
-        "pages.hpp",
-        "peer_copies.hpp",
-        "peers.hpp",
-        "pointers.hpp",
-        "sharing.hpp",
-        "streams.hpp",
-        "throttle.hpp",
-    ],
+    srcs = glob(
+        ["*.cpp"],
+        exclude = _NOT_PROVIDERS,
+    ),
+    hdrs = glob(
+        ["*.hpp"],
+        exclude = _NOT_PROVIDERS,
+    ),
     visibility = [
         "//src/cuda:__pkg__",
         "//test/backends:__pkg__",

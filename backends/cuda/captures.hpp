@@ -15,7 +15,7 @@ namespace streampool::cuda {
 /// A node is a CUgraphNode.
 class Captures final : public engine::CaptureProvider {
  public:
-  explicit Captures(const Context& context) : context_(context), driver_(context.driver()) {}
+  explicit Captures(const Context& context) : context_(context) {}
 
   std::optional<engine::CapturePoint> point_of(QueueHandle queue) override;
   std::optional<std::uint64_t> capture_of(QueueHandle queue) override;
@@ -36,7 +36,7 @@ class Captures final : public engine::CaptureProvider {
   /// devices.
   static inline constinit Mutex graphs_mutex_;
   const Context& context_;
-  const Driver& driver_;
+  const Driver& driver_ = context_.driver();
 
   // From CUDA 12.3 edges may carry data, and the older calls then fail. The oldest headers lack
   // these typedefs, and that of the data.

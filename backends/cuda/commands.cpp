@@ -8,13 +8,6 @@
 namespace streampool::cuda {
 namespace {
 
-template <typename Word>
-Word to_word(std::span<const std::byte> pattern) {
-  Word word = 0;
-  std::memcpy(&word, pattern.data(), sizeof(word));
-  return word;
-}
-
 CUmem_advise to_native(Advice advice, bool holds) {
   switch (advice) {
     case Advice::kReadMostly:
@@ -35,12 +28,6 @@ CUmem_advise to_native(Advice advice, bool holds) {
 }
 
 }  // namespace
-
-Commands::Commands(const Context& context, Streams& streams)
-    : context_(context),
-      driver_(context.driver()),
-      streams_(streams),
-      has_concurrent_access_(context.supports(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)) {}
 
 template <typename Call>
 void Commands::run(QueueHandle queue, const char* name, Extent memory, const Call& call) const {
@@ -68,20 +55,20 @@ void Commands::copy(QueueHandle queue, Address to, Address from, std::size_t siz
 }
 
 void Commands::fill(QueueHandle queue, Extent memory, std::span<const std::byte> pattern) {
+  // `word` is there for its type, and takes the pattern.
   const auto fill_with = [&](const char* name, auto function, auto word) {
+    std::memcpy(&word, pattern.data(), sizeof(word));
     run(queue, name, memory, [&] {
       return function(memory.address, word, memory.size / sizeof(word), to_stream(queue));
     });
   };
   switch (pattern.size()) {
     case sizeof(std::uint8_t):
-      return fill_with("cuMemsetD8Async", driver_.memset_d8_async, to_word<std::uint8_t>(pattern));
+      return fill_with("cuMemsetD8Async", driver_.memset_d8_async, std::uint8_t{});
     case sizeof(std::uint16_t):
-      return fill_with("cuMemsetD16Async", driver_.memset_d16_async,
-                       to_word<std::uint16_t>(pattern));
+      return fill_with("cuMemsetD16Async", driver_.memset_d16_async, std::uint16_t{});
     case sizeof(std::uint32_t):
-      return fill_with("cuMemsetD32Async", driver_.memset_d32_async,
-                       to_word<std::uint32_t>(pattern));
+      return fill_with("cuMemsetD32Async", driver_.memset_d32_async, std::uint32_t{});
     default:
       throw_invalid("CUDA fills with 1, 2 or 4 bytes, not {}", pattern.size());
   }
@@ -114,7 +101,7 @@ void Commands::advise(QueueHandle queue, Extent memory, Advice advice, bool hold
 
 // Some drivers take ordinary memory too, and others do not.
 void Commands::require_managed(Extent memory) const {
-  if (type_of(context_, memory.address) != PointerType::kManaged) {
+  if (look_up(context_, memory.address).type != PointerType::kManaged) {
     throw_invalid("{:#x} is not in shared (managed) memory", memory.address);
   }
 }

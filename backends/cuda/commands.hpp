@@ -13,7 +13,7 @@ namespace streampool::cuda {
 
 class Commands final : public engine::CommandProvider {
  public:
-  Commands(const Context& context, Streams& streams);
+  Commands(const Context& context, Streams& streams) : context_(context), streams_(streams) {}
 
   /// A copy within the host's memory runs as a host task. Any other is refused if it starts in an
   /// imported range and runs past its end.
@@ -32,10 +32,11 @@ class Commands final : public engine::CommandProvider {
   void require_concurrent_access(const char* purpose) const;
 
   const Context& context_;
-  const Driver& driver_;
+  const Driver& driver_ = context_.driver();
   Streams& streams_;
   PeerCopies peer_copies_{context_, streams_};
-  const bool has_concurrent_access_;
+  const bool has_concurrent_access_ =
+      context_.supports(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS);
 };
 
 }  // namespace streampool::cuda

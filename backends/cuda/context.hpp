@@ -52,6 +52,7 @@ class Context {
   [[nodiscard]] std::size_t device_bytes() const;
   [[nodiscard]] int attribute(CUdevice_attribute which) const;
   [[nodiscard]] bool supports(CUdevice_attribute feature) const { return attribute(feature) != 0; }
+  [[nodiscard]] engine::Capabilities capabilities(Reach reach) const;
   /// Creates no context.
   [[nodiscard]] bool is_primary() const;
 

@@ -3,10 +3,8 @@
 #include <fmt/format.h>
 
 #include <map>
-#include <optional>
 #include <string>
 
-#include "backends/cuda/capabilities.hpp"
 #include "backends/cuda/captures.hpp"
 #include "backends/cuda/commands.hpp"
 #include "backends/cuda/context.hpp"
@@ -35,12 +33,7 @@ CUcontext to_context(void* context) {
 class CudaBackend final : public engine::Backend {
  public:
   template <typename OrdinalOrContext>
-  CudaBackend(const Driver& driver, OrdinalOrContext which)
-      : context_(driver, which),
-        is_primary_(context_.is_primary()),
-        streams_(context_),
-        commands_(context_, streams_),
-        peers_(context_) {
+  CudaBackend(const Driver& driver, OrdinalOrContext which) : context_(driver, which) {
     for (const MemoryKind kind :
          {MemoryKind::kDevice, MemoryKind::kHost, MemoryKind::kWriteCombined, MemoryKind::kShared,
           MemoryKind::kReadOnlyShared}) {
@@ -69,9 +62,7 @@ class CudaBackend final : public engine::Backend {
     const auto found = memories_.find(kind);
     return found != memories_.end() ? &found->second : nullptr;
   }
-  engine::Capabilities capabilities(Reach reach) override {
-    return capabilities_of(context_, reach);
-  }
+  engine::Capabilities capabilities(Reach reach) override { return context_.capabilities(reach); }
 
   engine::PageProvider* pages() override { return pages_ ? &*pages_ : nullptr; }
   engine::QueueProvider& queues() override { return streams_; }
@@ -93,11 +84,11 @@ class CudaBackend final : public engine::Backend {
 
  private:
   Context context_;
-  const bool is_primary_;
+  const bool is_primary_ = context_.is_primary();
   std::map<MemoryKind, Memory> memories_;
-  Streams streams_;
-  Commands commands_;
-  Peers peers_;
+  Streams streams_{context_};
+  Commands commands_{context_, streams_};
+  Peers peers_{context_};
   Captures captures_{context_};
   std::optional<Pages> pages_;
   std::optional<Imports> imports_;

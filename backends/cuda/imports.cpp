@@ -17,28 +17,21 @@ bool is_refusal(CUresult result) {
 
 }  // namespace
 
-Imports::Imports(const Context& context)
-    : context_(context),
-      driver_(context.driver()),
-      takes_read_only_(context.supports(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED)) {}
-
-bool Imports::is_known(Address address) const {
-  return type_of(context_, address) != PointerType::kOrdinary;
-}
-
-CUresult Imports::register_range(Extent range, unsigned flags) const {
-  return context_.invoke(driver_.mem_host_register, std::bit_cast<void*>(range.address), range.size,
-                         flags);
-}
-
 bool Imports::import_range(Extent range) {
-  CUresult result = register_range(range, CU_MEMHOSTREGISTER_PORTABLE);
+  const auto register_with = [&](unsigned flags) {
+    return context_.invoke(driver_.mem_host_register, std::bit_cast<void*>(range.address),
+                           range.size, flags);
+  };
+  const auto is_known = [&](Address address) {
+    return look_up(context_, address).type != PointerType::kOrdinary;
+  };
+  CUresult result = register_with(CU_MEMHOSTREGISTER_PORTABLE);
   // The driver refuses its own allocations as it does any bad address.
   if (is_refusal(result) && (is_known(range.address) || is_known(range.end() - 1))) {
     return false;
   }
   if (is_refusal(result) && takes_read_only_) {
-    result = register_range(range, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_READ_ONLY);
+    result = register_with(CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_READ_ONLY);
   }
   if (result == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED) {
     return false;

@@ -10,7 +10,7 @@ namespace streampool::cuda {
 /// Registers ranges with the driver, which also pins them. The device must support it.
 class Imports final : public engine::ImportProvider {
  public:
-  explicit Imports(const Context& context);
+  explicit Imports(const Context& context) : context_(context) {}
 
   std::size_t granularity() override { return 1; }
   /// A range with a read-only page in it is registered as read-only, where the device can.
@@ -19,12 +19,10 @@ class Imports final : public engine::ImportProvider {
   void release_range(Extent range) override;
 
  private:
-  [[nodiscard]] bool is_known(Address address) const;
-  [[nodiscard]] CUresult register_range(Extent range, unsigned flags) const;
-
   const Context& context_;
-  const Driver& driver_;
-  const bool takes_read_only_;
+  const Driver& driver_ = context_.driver();
+  const bool takes_read_only_ =
+      context_.supports(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED);
 };
 
 }  // namespace streampool::cuda

@@ -13,8 +13,7 @@ class Memory final : public engine::MemoryProvider {
  public:
   static bool is_offered(const Context& context, MemoryKind kind);
 
-  Memory(const Context& context, MemoryKind kind)
-      : context_(context), driver_(context.driver()), kind_(kind) {}
+  Memory(const Context& context, MemoryKind kind) : context_(context), kind_(kind) {}
 
   std::optional<Address> allocate(std::size_t size) override;
   void deallocate(Extent memory) override;
@@ -28,7 +27,7 @@ class Memory final : public engine::MemoryProvider {
   std::optional<Address> allocate_managed(std::size_t size);
 
   const Context& context_;
-  const Driver& driver_;
+  const Driver& driver_ = context_.driver();
   const MemoryKind kind_;
 };
 

@@ -8,15 +8,8 @@ namespace streampool::cuda {
 namespace {
 
 CUmemAccess_flags to_flags(Access access) {
-  switch (access) {
-    case Access::kRead:
-      return CU_MEM_ACCESS_FLAGS_PROT_READ;
-    case Access::kReadWrite:
-      return CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
-    case Access::kNone:
-      break;
-  }
-  return CU_MEM_ACCESS_FLAGS_PROT_NONE;
+  if (access == Access::kReadWrite) return CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+  return access == Access::kRead ? CU_MEM_ACCESS_FLAGS_PROT_READ : CU_MEM_ACCESS_FLAGS_PROT_NONE;
 }
 
 CUmemGenericAllocationHandle to_native(PageHandle page) {
@@ -27,7 +20,6 @@ CUmemGenericAllocationHandle to_native(PageHandle page) {
 
 Pages::Pages(const Context& context)
     : context_(context),
-      driver_(context.driver()),
       device_bytes_(context.device_bytes()),
       features_(Features{
           context.supports(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED),
@@ -62,7 +54,7 @@ std::vector<Pages::Features> Pages::candidates() const {
   return found;
 }
 
-// Suits whichever features turn out to be there.
+// The largest of all the candidates', so that it suits whichever turns out to work.
 std::size_t Pages::query_granularity(CUmemAllocationGranularity_flags which) {
   std::size_t largest = 0;
   CUresult result = CUDA_SUCCESS;
@@ -72,7 +64,7 @@ std::size_t Pages::query_granularity(CUmemAllocationGranularity_flags which) {
     result = context_.invoke(driver_.mem_get_allocation_granularity, &bytes, &wanted, which);
     largest = std::max(largest, result == CUDA_SUCCESS ? bytes : 0);
   }
-  // The last has no features.
+  // Only the last candidate, which has no features, must succeed.
   driver_.check(result, "cuMemGetAllocationGranularity");
   return largest;
 }
@@ -226,14 +218,8 @@ Access Pages::access(Address address) {
   const CUmemLocation here = location();
   unsigned long long flags = 0;
   driver_.check(context_.invoke(driver_.mem_get_access, &flags, &here, address), "cuMemGetAccess");
-  switch (flags) {
-    case CU_MEM_ACCESS_FLAGS_PROT_READWRITE:
-      return Access::kReadWrite;
-    case CU_MEM_ACCESS_FLAGS_PROT_READ:
-      return Access::kRead;
-    default:
-      return Access::kNone;
-  }
+  if (flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE) return Access::kReadWrite;
+  return flags == CU_MEM_ACCESS_FLAGS_PROT_READ ? Access::kRead : Access::kNone;
 }
 
 }  // namespace streampool::cuda

@@ -49,7 +49,7 @@ class Pages final : public engine::PageProvider {
   };
   struct Mapped {
     std::size_t size = 0;
-    /// By an `unmap` that then failed, and may be called again.
+    /// Set by an `unmap` that failed later on, so that a retry skips it.
     bool is_unmapped = false;
   };
   using Mappings = std::map<Address, Mapped>;
@@ -64,7 +64,7 @@ class Pages final : public engine::PageProvider {
   Mappings take_mappings(Extent span);
 
   const Context& context_;
-  const Driver& driver_;
+  const Driver& driver_ = context_.driver();
   const std::size_t device_bytes_;
   std::atomic<Features> features_;
   std::atomic<bool> are_features_verified_{false};

@@ -14,8 +14,7 @@ namespace streampool::cuda {
 /// copy finds memory through its context, and such memory has none.
 class PeerCopies {
  public:
-  PeerCopies(const Context& context, Streams& streams)
-      : context_(context), driver_(context.driver()), streams_(streams) {}
+  PeerCopies(const Context& context, Streams& streams) : context_(context), streams_(streams) {}
 
   /// False, with nothing done, if a plain copy will do.
   bool try_copy(QueueHandle queue, const Pointer& to, const Pointer& from, std::size_t size);
@@ -35,7 +34,7 @@ class PeerCopies {
   void copy_on(Remote& owner, QueueHandle queue, Address to, Address from, std::size_t size);
 
   const Context& context_;
-  const Driver& driver_;
+  const Driver& driver_ = context_.driver();
   Streams& streams_;
 
   Mutex mutex_;

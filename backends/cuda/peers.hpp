@@ -10,7 +10,7 @@ namespace streampool::cuda {
 /// One context's access to the segments of other devices.
 class Peers {
  public:
-  explicit Peers(const Context& context) : context_(context), driver_(context.driver()) {}
+  explicit Peers(const Context& context) : context_(context) {}
 
   [[nodiscard]] bool can_access(int owner_ordinal) const;
   void enable(CUcontext owner);
@@ -19,7 +19,7 @@ class Peers {
 
  private:
   const Context& context_;
-  const Driver& driver_;
+  const Driver& driver_ = context_.driver();
 
   Mutex mutex_;
   std::set<CUcontext> enabled_here_ SP_GUARDED_BY(mutex_);

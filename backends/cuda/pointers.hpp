@@ -24,8 +24,4 @@ struct Pointer {
 
 Pointer look_up(const Context& context, Address address);
 
-inline PointerType type_of(const Context& context, Address address) {
-  return look_up(context, address).type;
-}
-
 }  // namespace streampool::cuda

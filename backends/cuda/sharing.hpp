@@ -17,8 +17,7 @@ engine::DeviceUuid uuid_of(const Driver& driver, CUdevice device);
 class Sharing final : public engine::SharingProvider {
  public:
   /// `pages` is null where the device cannot map.
-  Sharing(const Context& context, Pages* pages)
-      : context_(context), driver_(context.driver()), pages_(pages) {}
+  Sharing(const Context& context, Pages* pages) : context_(context), pages_(pages) {}
 
   engine::DeviceUuid uuid() override { return uuid_of(driver_, context_.device()); }
 
@@ -38,7 +37,7 @@ class Sharing final : public engine::SharingProvider {
   [[nodiscard]] CUmemAllocationProp registrable_properties(bool with_fabric) const;
 
   const Context& context_;
-  const Driver& driver_;
+  const Driver& driver_ = context_.driver();
   Pages* const pages_;
 };
 

@@ -31,7 +31,7 @@ class Pages final : public engine::PageProvider {
   struct Mapping {
     std::size_t size = 0;
     Access access = Access::kNone;
-    /// By an `unmap` that then failed, and may be called again.
+    /// Set by an `unmap` that failed later on, so that a retry skips it.
     bool is_unmapped = false;
   };
   using Mappings = std::map<Address, Mapping>;

@@ -61,7 +61,7 @@ class Queues final : public engine::QueueProvider {
   std::unordered_map<QueueHandle, Use> live_ SP_GUARDED_BY(mutex_);
   /// The last events of queues that have been destroyed or returned.
   Parts draining_ SP_GUARDED_BY(mutex_);
-  /// Such an event could not be recorded, so no event can cover the whole device.
+  /// One of those could not be recorded, so no event can cover the whole device.
   bool has_lost_work_ SP_GUARDED_BY(mutex_) = false;
 };
 

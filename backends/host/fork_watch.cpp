@@ -35,8 +35,7 @@ void after_fork_in_child() SP_RELEASE(watching) {
   watching.unlock();
 }
 
-// Early, so that these run after a program's own handlers before the fork, and before them after
-// it.
+// Registered early, so that these run closest to the fork, inside the program's own handlers.
 [[gnu::constructor(101)]] void watch_forks() {
   pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }

@@ -1,7 +1,6 @@
 #include "backends/host/host_backend.hpp"
 
 #include <atomic>
-#include <memory>
 #include <string>
 
 #include "backends/host/commands.hpp"

@@ -4,7 +4,7 @@
 #include <jemalloc/jemalloc.h>
 #include <sys/types.h>
 
-#include <string_view>
+#include <string>
 #include <system_error>
 
 #include "backends/host/types.hpp"
@@ -65,10 +65,5 @@ void* JemallocArena::allocate(std::size_t size, std::size_t alignment) const {
 }
 
 void JemallocArena::deallocate(void* memory) const { dallocx_(memory, MALLOCX_TCACHE_NONE); }
-
-std::string JemallocArena::version() const {
-  const std::string_view with_commit = version_;
-  return std::string(with_commit.substr(0, with_commit.find('-')));
-}
 
 }  // namespace streampool::host

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
+#include <string_view>
 
 namespace streampool::host {
 
@@ -19,12 +19,13 @@ class JemallocArena {
   void deallocate(void* memory) const;
 
   /// For example "5.3.0".
-  [[nodiscard]] std::string version() const;
+  [[nodiscard]] std::string_view version() const { return version_.substr(0, version_.find('-')); }
 
  private:
   void* (*mallocx_)(std::size_t, int) = nullptr;
   void (*dallocx_)(void*, int) = nullptr;
-  const char* version_ = nullptr;
+  /// The library's own string, which ends with its commit.
+  std::string_view version_;
   unsigned index_ = 0;
 };
 

@@ -14,10 +14,7 @@ namespace {
 
 std::optional<Address> map_unaligned(std::size_t size, int protection, Address hint) {
   void* memory = mmap(to_pointer(hint), size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) {
-    return std::nullopt;
-  }
-  return reinterpret_cast<Address>(memory);
+  return memory != MAP_FAILED ? std::optional(reinterpret_cast<Address>(memory)) : std::nullopt;
 }
 
 }  // namespace

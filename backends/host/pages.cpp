@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "backends/extent_map.hpp"
-#include "backends/host/os.hpp"
 #include "backends/host/page_copy.hpp"
 
 namespace streampool::host {
@@ -26,15 +25,8 @@ void check_whole_pages(std::size_t size) {
 }
 
 int to_protection(Access access) {
-  switch (access) {
-    case Access::kRead:
-      return PROT_READ;
-    case Access::kReadWrite:
-      return PROT_READ | PROT_WRITE;
-    case Access::kNone:
-      break;
-  }
-  return PROT_NONE;
+  if (access == Access::kReadWrite) return PROT_READ | PROT_WRITE;
+  return access == Access::kRead ? PROT_READ : PROT_NONE;
 }
 
 bool protect(Extent extent, Access access) {
@@ -47,8 +39,6 @@ auto whole_mappings(auto& mappings, Extent span) {
 }
 
 }  // namespace
-
-std::size_t Pages::granularity() { return system_page_size(); }
 
 std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, Address hint) {
   check_whole_pages(size);

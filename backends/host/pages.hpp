@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "backends/host/fork_watch.hpp"
+#include "backends/host/os.hpp"
 #include "backends/host/page_file.hpp"
 #include "backends/host/types.hpp"
 #include "pool/provider/sharing.hpp"
@@ -21,7 +22,7 @@ class Pages final : public engine::PageProvider,
                     public engine::SharingProvider,
                     private ForkWatch::Watcher {
  public:
-  std::size_t granularity() override;
+  std::size_t granularity() override { return system_page_size(); }
   std::size_t recommended_granularity() override { return 2 * engine::kMiB; }
 
   std::optional<Address> reserve(std::size_t size, std::size_t alignment, Address hint) override;

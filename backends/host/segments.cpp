@@ -18,10 +18,7 @@ bool is_small(std::size_t size) { return size < kSegmentAlignment; }
 std::size_t in_whole_pages(std::size_t size) { return engine::round_up(size, system_page_size()); }
 
 std::optional<Address> to_address(void* memory) {
-  if (memory == nullptr) {
-    return std::nullopt;
-  }
-  return reinterpret_cast<Address>(memory);
+  return memory != nullptr ? std::optional(reinterpret_cast<Address>(memory)) : std::nullopt;
 }
 
 }  // namespace
@@ -29,7 +26,7 @@ std::optional<Address> to_address(void* memory) {
 Segments::Segments(const char* jemalloc_file) : machine_bytes_(system_memory().total_bytes) {
   try {
     const JemallocArena& arena = arena_.emplace(jemalloc_file);
-    description_ = "segments from a private arena of jemalloc " + arena.version();
+    description_ = "segments from a private arena of jemalloc " + std::string(arena.version());
   } catch (const Failure& failure) {
     description_ = std::string("segments from mmap, as jemalloc is unavailable: ") + failure.what();
   }

@@ -9,8 +9,8 @@
 
 namespace streampool::host {
 
-/// Segments of every kind: from a jemalloc arena, or where jemalloc cannot be had from mmap,
-/// and below 2 MiB from malloc. A segment takes physical memory only as it is touched.
+/// Segments of every kind, from a jemalloc arena. Without jemalloc they come from mmap, or below
+/// 2 MiB from malloc. A segment takes physical memory only as it is touched.
 class Segments final : public engine::MemoryProvider {
  public:
   explicit Segments(const char* jemalloc_file);

@@ -19,36 +19,16 @@ streampool_library(
     ],
 )
 
-_PARTS = [
-    "commands",
-    "context",
-    "driver",
-    "event_pool",
-    "hardware",
-    "health",
-    "imports",
-    "ledger",
-    "list",
-    "list_table",
-    "mappings",
-    "memory",
-    "page_probe",
-    "pages",
-    "queues",
-    "residency",
-    "staged_copy",
-    "task_thread",
-]
-
 streampool_library(
     name = "level_zero",
-    srcs = [
-        "level_zero_backend.cpp",
-        "page_table.hpp",
-    ] + [part + end for part in _PARTS for end in [
-        ".cpp",
-        ".hpp",
-    ]],
+    srcs = glob(
+        ["*pp"],
+        exclude = [
+            "level_zero_backend.hpp",
+            "loader.*",
+            "types.hpp",
+        ],
+    ),
     hdrs = ["level_zero_backend.hpp"],
     visibility = [
         "//src:__subpackages__",

@@ -16,7 +16,7 @@ namespace streampool::level_zero {
 /// A context, with all that its devices share. There is one at a time for each native context.
 class Context {
  public:
-  /// Ours for this driver.
+  /// The one that this library creates for all the driver's devices.
   static std::shared_ptr<Context> open(const Driver& driver);
   static std::shared_ptr<Context> wrap(ze_context_handle_t handle);
 

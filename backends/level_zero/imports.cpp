@@ -4,13 +4,6 @@
 
 namespace streampool::level_zero {
 
-Imports::Imports(const Driver& driver, ze_context_handle_t context)
-    : driver_(driver),
-      context_(context),
-      import_(driver.find_extension<Import>("zexDriverImportExternalPointer")),
-      release_(driver.find_extension<Release>("zexDriverReleaseImportedPointer")),
-      get_base_(driver.find_extension<GetBase>("zexDriverGetHostPointerBaseAddress")) {}
-
 std::size_t Imports::granularity() { return static_cast<std::size_t>(sysconf(_SC_PAGESIZE)); }
 
 ze_driver_handle_t Imports::own_handle() const {
@@ -21,8 +14,7 @@ ze_driver_handle_t Imports::own_handle() const {
   }
   if (!ze().translate_handle.exists()) {
     throw_unsupported(
-        "the Level Zero loader cannot import host memory: it lacks "
-        "zelLoaderTranslateHandle");
+        "the Level Zero loader cannot import host memory: it lacks zelLoaderTranslateHandle");
   }
   return Driver::translate(ZEL_HANDLE_DRIVER, driver_.handle());
 }

@@ -10,14 +10,14 @@ namespace streampool::level_zero {
 /// Intel's host pointer extension. Where a driver lacks it, importing throws kUnsupported.
 class Imports final : public engine::ImportProvider {
  public:
-  Imports(const Driver& driver, ze_context_handle_t context);
+  Imports(const Driver& driver, ze_context_handle_t context) : driver_(driver), context_(context) {}
 
   std::size_t granularity() override;
   bool import_range(Extent range) override;
   void release_range(Extent range) override;
 
  private:
-  /// What the extension's functions take. Throws where there are none.
+  /// The driver's handle, as the extension's functions take it. Throws if they are missing.
   [[nodiscard]] ze_driver_handle_t own_handle() const;
   [[nodiscard]] bool is_known(ze_driver_handle_t driver, void* address) const;
 
@@ -27,9 +27,10 @@ class Imports final : public engine::ImportProvider {
 
   const Driver& driver_;
   ze_context_handle_t context_;
-  Function<Import> import_;
-  Function<Release> release_;
-  Function<GetBase> get_base_;
+  Function<Import> import_ = driver_.find_extension<Import>("zexDriverImportExternalPointer");
+  Function<Release> release_ = driver_.find_extension<Release>("zexDriverReleaseImportedPointer");
+  Function<GetBase> get_base_ =
+      driver_.find_extension<GetBase>("zexDriverGetHostPointerBaseAddress");
 };
 
 }  // namespace streampool::level_zero

@@ -156,7 +156,7 @@ class LevelZeroBackend final : public engine::Backend {
   Imports imports_{device_.driver, context_->handle()};
 
   Mutex mutex_;
-  /// Those to whose memory this device has peer access.
+  /// The devices whose memory this one has peer access to.
   std::multiset<const Device*> owners_ SP_GUARDED_BY(mutex_);
 };
 

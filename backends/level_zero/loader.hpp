@@ -37,7 +37,7 @@ constexpr bool means_no_room(ze_result_t result) {
          result == ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY;
 }
 
-/// For a function that the driver leaves out, some loaders give the second.
+/// Some loaders give UNINITIALIZED for a function that the driver leaves out.
 constexpr bool means_missing(ze_result_t result) {
   return result == ZE_RESULT_ERROR_UNSUPPORTED_FEATURE || result == ZE_RESULT_ERROR_UNINITIALIZED;
 }

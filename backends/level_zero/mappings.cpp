@@ -11,14 +11,8 @@ namespace streampool::level_zero {
 namespace {
 
 ze_memory_access_attribute_t to_attribute(Access access) {
-  switch (access) {
-    case Access::kRead:
-      return ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY;
-    case Access::kReadWrite:
-      return ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE;
-    case Access::kNone:
-      break;
-  }
+  if (access == Access::kReadWrite) return ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE;
+  if (access == Access::kRead) return ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY;
   return ZE_MEMORY_ACCESS_ATTRIBUTE_NONE;
 }
 

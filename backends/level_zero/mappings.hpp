@@ -18,7 +18,7 @@ struct Piece {
   std::size_t size = 0;
 };
 
-/// Empty when refused. The size and `hint`, which may be 0, are multiples of the size's page size.
+/// Empty when refused. `size` and `hint` (or 0) are multiples of the page size for `size`.
 std::optional<Address> reserve_addresses(ze_context_handle_t context, std::size_t size,
                                          Address hint);
 
@@ -63,7 +63,7 @@ class Mappings {
   ze_context_handle_t context_;
   Mutex mutex_;
   std::map<Address, Mapping> mappings_ SP_GUARDED_BY(mutex_);
-  /// Each comes once for each of its parts.
+  /// The physical object of every mapped part.
   std::multiset<ze_physical_mem_handle_t> mapped_ SP_GUARDED_BY(mutex_);
 };
 

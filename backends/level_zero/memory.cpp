@@ -9,13 +9,6 @@ constexpr ze_relaxed_allocation_limits_exp_desc_t kAnySize{
 
 }  // namespace
 
-// Shared memory counts against the device: one without page faults holds all of it while it works.
-Memory::Memory(Context& context, const Device& device, MemoryKind kind)
-    : context_(context),
-      device_(device),
-      kind_(kind),
-      ledger_(engine::is_host(kind) ? Ledger::of_host() : device.ledger) {}
-
 void* Memory::ask_driver(std::size_t size) {
   const bool relaxes = device_.driver.relaxes_allocation_limits();
   if (size > device_.allocation_cap && !relaxes) {

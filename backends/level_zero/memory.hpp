@@ -12,7 +12,8 @@ namespace streampool::level_zero {
 /// Segments of one kind, from zeMemAllocDevice, zeMemAllocHost or zeMemAllocShared.
 class Memory final : public engine::MemoryProvider {
  public:
-  Memory(Context& context, const Device& device, MemoryKind kind);
+  Memory(Context& context, const Device& device, MemoryKind kind)
+      : context_(context), device_(device), kind_(kind) {}
 
   /// Throws kUnsupported for a size that would fit, but that the driver's cap forbids.
   std::optional<Address> allocate(std::size_t size) override;
@@ -28,7 +29,8 @@ class Memory final : public engine::MemoryProvider {
   Context& context_;
   const Device& device_;
   const MemoryKind kind_;
-  Ledger& ledger_;
+  /// Shared memory counts against the device, which without page faults must hold all of it.
+  Ledger& ledger_ = engine::is_host(kind_) ? Ledger::of_host() : device_.ledger;
 };
 
 }  // namespace streampool::level_zero

@@ -33,10 +33,6 @@ EventHandle to_handle(Parts parts, EventHandle spare) {
 
 }  // namespace
 
-Queues::Queues(std::shared_ptr<Context> context, const Device& device,
-               std::optional<std::uint32_t> engine)
-    : context_(std::move(context)), device_(device), engine_(engine) {}
-
 Queues::~Queues() {
   engine::logging_failure("closing a device", [&] { drain(); });
 }

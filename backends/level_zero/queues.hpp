@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "backends/level_zero/context.hpp"
@@ -16,7 +17,8 @@ namespace streampool::level_zero {
 class Queues final : public engine::QueueProvider {
  public:
   Queues(std::shared_ptr<Context> context, const Device& device,
-         std::optional<std::uint32_t> engine);
+         std::optional<std::uint32_t> engine)
+      : context_(std::move(context)), device_(device), engine_(engine) {}
   /// Waits for pending work only in a context that is not ours, which may be gone afterwards.
   ~Queues() override;
 

@@ -1,6 +1,5 @@
 #include "backends/level_zero/residency.hpp"
 
-#include <algorithm>
 #include <ranges>
 
 #include "backends/extent_map.hpp"

@@ -4,7 +4,6 @@
 #include <iterator>
 
 #include "backends/extent_map.hpp"
-#include "backends/sim/require.hpp"
 
 namespace streampool::sim {
 namespace {

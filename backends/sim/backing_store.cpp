@@ -3,8 +3,6 @@
 #include <atomic>
 #include <cstdint>
 
-#include "backends/sim/require.hpp"
-
 namespace streampool::sim {
 
 BackingStore::~BackingStore() { AddressSpace::instance().forget(owner_); }

@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "backends/sim/address_space.hpp"
-#include "backends/sim/require.hpp"
 
 namespace streampool::sim {
 namespace {
@@ -58,14 +57,6 @@ void Commands::fill(QueueHandle queue, Extent memory, std::span<const std::byte>
           "a fill's address and size are multiples of its pattern's size");
   queues_.submit_command(queue, {memory},
                          [&device = memory_, memory] { require_write_access(device, memory); });
-}
-
-void Commands::prefetch(QueueHandle queue, Extent memory, engine::Place /*to*/) {
-  submit_hint(queue, memory);
-}
-
-void Commands::advise(QueueHandle queue, Extent memory, Advice /*advice*/, bool /*holds*/) {
-  submit_hint(queue, memory);
 }
 
 void Commands::submit_hint(QueueHandle queue, Extent memory) {

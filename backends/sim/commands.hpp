@@ -18,8 +18,12 @@ class Commands final : public engine::CommandProvider {
   void copy(QueueHandle queue, Address to, Address from, std::size_t size) override;
   std::size_t largest_fill_pattern() override { return 4; }
   void fill(QueueHandle queue, Extent memory, std::span<const std::byte> pattern) override;
-  void prefetch(QueueHandle queue, Extent memory, engine::Place to) override;
-  void advise(QueueHandle queue, Extent memory, Advice advice, bool holds) override;
+  void prefetch(QueueHandle queue, Extent memory, engine::Place /*to*/) override {
+    submit_hint(queue, memory);
+  }
+  void advise(QueueHandle queue, Extent memory, Advice /*advice*/, bool /*holds*/) override {
+    submit_hint(queue, memory);
+  }
 
  private:
   void submit_hint(QueueHandle queue, Extent memory);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 
 #include "backends/sim/backing_store.hpp"
@@ -16,14 +17,21 @@ namespace streampool::sim {
 /// All the state of some simulated devices, which lasts until the last of them is closed.
 class Family {
  public:
-  explicit Family(std::size_t host_bytes = 256 * engine::kGiB);
+  explicit Family(std::size_t host_bytes = 256 * engine::kGiB)
+      : host_store_({reinterpret_cast<std::uintptr_t>(this), kHostMemoryId}, host_bytes) {}
 
   Scheduler& scheduler() { return scheduler_; }
   Imports& imports() { return imports_; }
   /// `hardware` counts only the first time.
-  Memory& memory_of(DeviceId device, const Hardware& hardware);
+  Memory& memory_of(DeviceId device, const Hardware& hardware) {
+    const DeviceId holder = device.memory_holder();
+    const LockGuard lock(mutex_);
+    return memories_.try_emplace(holder, holder, hardware, host_store_, scheduler_).first->second;
+  }
 
  private:
+  static constexpr std::uintptr_t kHostMemoryId = UINTPTR_MAX;
+
   BackingStore host_store_;
   Mutex mutex_;
   std::map<DeviceId, Memory> memories_ SP_GUARDED_BY(mutex_);

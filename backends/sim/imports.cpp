@@ -2,7 +2,6 @@
 
 #include "backends/extent_map.hpp"
 #include "backends/sim/address_space.hpp"
-#include "backends/sim/require.hpp"
 
 namespace streampool::sim {
 

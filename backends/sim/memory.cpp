@@ -6,8 +6,6 @@
 #include <array>
 #include <bit>
 
-#include "backends/sim/require.hpp"
-
 namespace streampool::sim {
 
 using Mapping = AddressSpace::Mapping;
@@ -48,19 +46,10 @@ Memory::Memory(DeviceId holder, const Hardware& hardware, BackingStore& host_sto
       store_({host_store.owner().family, holder.memory_id()}, hardware.memory_bytes) {}
 
 engine::MemoryProvider* Memory::of(MemoryKind kind) {
-  switch (kind) {
-    case MemoryKind::kDevice:
-      return this;
-    case MemoryKind::kHost:
-      return &host_;
-    case MemoryKind::kWriteCombined:
-      return &write_combined_;
-    case MemoryKind::kShared:
-      return hardware_.has_shared_memory ? &shared_ : nullptr;
-    case MemoryKind::kReadOnlyShared:
-      return hardware_.has_shared_memory ? &read_only_shared_ : nullptr;
-  }
-  return nullptr;
+  if (kind == MemoryKind::kDevice) return this;
+  if (engine::is_host(kind)) return kind == MemoryKind::kHost ? &host_ : &write_combined_;
+  if (!hardware_.has_shared_memory) return nullptr;
+  return kind == MemoryKind::kShared ? &shared_ : &read_only_shared_;
 }
 
 std::optional<Address> Memory::reserve(std::size_t size, std::size_t alignment, Address hint) {

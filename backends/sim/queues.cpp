@@ -3,8 +3,6 @@
 #include <bit>
 #include <utility>
 
-#include "backends/sim/require.hpp"
-
 namespace streampool::sim {
 namespace {
 

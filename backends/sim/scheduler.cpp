@@ -1,9 +1,7 @@
 #include "backends/sim/scheduler.hpp"
 
 #include <algorithm>
-#include <utility>
 
-#include "backends/sim/require.hpp"
 #include "pool/base/scope_guard.hpp"
 
 namespace streampool::sim {

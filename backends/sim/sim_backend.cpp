@@ -2,10 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <utility>
-
-#include "backends/sim/require.hpp"
-
 namespace streampool::sim {
 namespace {
 
@@ -24,12 +20,6 @@ std::shared_ptr<Family> open_family() {
 }
 
 }  // namespace
-
-Device::Device(const Hardware& hardware, int ordinal, std::shared_ptr<Family> family)
-    : Device(std::move(family), DeviceId{ordinal}, hardware) {}
-
-Device::Device(std::shared_ptr<Family> family, DeviceId id, const Hardware& hardware)
-    : family_(std::move(family)), id_(id), hardware_(hardware) {}
 
 std::string Device::name() {
   std::string name = "Simulated device";

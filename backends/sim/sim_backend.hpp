@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "backends/sim/commands.hpp"
 #include "backends/sim/device_id.hpp"
@@ -21,8 +22,10 @@ namespace streampool::sim {
 class Device final : public engine::Backend {
  public:
   explicit Device(const Hardware& hardware = {}, int ordinal = 0,
-                  std::shared_ptr<Family> family = std::make_shared<Family>());
-  Device(std::shared_ptr<Family> family, DeviceId id, const Hardware& hardware);
+                  std::shared_ptr<Family> family = std::make_shared<Family>())
+      : Device(std::move(family), DeviceId{ordinal}, hardware) {}
+  Device(std::shared_ptr<Family> family, DeviceId id, const Hardware& hardware)
+      : family_(std::move(family)), id_(id), hardware_(hardware) {}
 
   std::string name() override;
   int ordinal() override { return id_.ordinal; }

@@ -1,4 +1,4 @@
-// The engine's types that this backend uses throughout.
+// What this backend uses throughout: the engine's types, and the check of a driver's rule.
 #pragma once
 
 #include "backends/failures.hpp"
@@ -19,5 +19,10 @@ using engine::Mutex;
 using engine::PageHandle;
 using engine::QueueHandle;
 using engine::Reach;
+
+/// Where the rule is broken, a real driver would fail, or worse.
+inline void require(bool holds, const char* rule) {
+  if (!holds) throw_driver_failure("simulated driver: {}", rule);
+}
 
 }  // namespace streampool::sim

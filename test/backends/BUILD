@@ -66,7 +66,6 @@ streampool_test(
     deps = [
         "//backends:system_memory",
         "//backends/host",
-        "//backends/host:providers",
         "//test/support",
         "//toolchain:dl",
     ],

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/cuda/capabilities.hpp"
+#include "backends/cuda/context.hpp"
 #include "backends/cuda/memory.hpp"
 #include "backends/cuda/pointers.hpp"
 #include "test/backends/cuda_fixture.hpp"
@@ -29,12 +29,12 @@ class CudaMemory : public CudaKindsTest {
   }
 
   static PointerType type_of(engine::Address address) {
-    return cuda::type_of(cuda::Context(driver(), 0), address);
+    return cuda::look_up(cuda::Context(driver(), 0), address).type;
   }
 
   /// Access, atomic, concurrent and concurrent atomic, as the letters A, T, C and X.
   static std::string letters(const cuda::Driver& changed, Reach reach) {
-    const engine::Capabilities has = cuda::capabilities_of(cuda::Context(changed, 0), reach);
+    const engine::Capabilities has = cuda::Context(changed, 0).capabilities(reach);
     return std::string(has.access ? "A" : "") + (has.atomic ? "T" : "") +
            (has.concurrent ? "C" : "") + (has.concurrent_atomic ? "X" : "");
   }
@@ -151,7 +151,7 @@ TEST_F(CudaImports, ARangeIsPinnedForEveryContextUntilItIsReleased) {
   const OwnedContext other = create_context();
   const cuda::Context elsewhere(driver(), other.get());
   ASSERT_TRUE(imports().import_range(whole));
-  EXPECT_EQ(cuda::type_of(elsewhere, whole.address), PointerType::kPinned);
+  EXPECT_EQ(cuda::look_up(elsewhere, whole.address).type, PointerType::kPinned);
   imports().release_range(whole);
   EXPECT_EQ(type_of(whole.address), PointerType::kOrdinary);
 }
