@@ -1,7 +1,5 @@
 #include "backends/cuda/commands.hpp"
 
-#include <fmt/format.h>
-
 #include <bit>
 #include <cstring>
 
@@ -9,13 +7,6 @@
 
 namespace streampool::cuda {
 namespace {
-
-template <typename Word>
-Word to_word(std::span<const std::byte> pattern) {
-  Word word = 0;
-  std::memcpy(&word, pattern.data(), sizeof(word));
-  return word;
-}
 
 CUmem_advise to_native(Advice advice, bool holds) {
   switch (advice) {
@@ -28,21 +19,15 @@ CUmem_advise to_native(Advice advice, bool holds) {
     case Advice::kAccessedByHost:
       return holds ? CU_MEM_ADVISE_SET_ACCESSED_BY : CU_MEM_ADVISE_UNSET_ACCESSED_BY;
     case Advice::kNonAtomicMostly:
-      throw Failure(Failure::Cause::kUnsupported, "CUDA has no advice on non-atomic access");
+      throw_unsupported("CUDA has no advice on non-atomic access");
     case Advice::kCached:
     case Advice::kUncached:
       break;
   }
-  throw Failure(Failure::Cause::kUnsupported, "CUDA has no advice on cached or uncached access");
+  throw_unsupported("CUDA has no advice on cached or uncached access");
 }
 
 }  // namespace
-
-Commands::Commands(const Context& context, Streams& streams)
-    : context_(context),
-      driver_(context.driver()),
-      streams_(streams),
-      has_concurrent_access_(context.supports(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)) {}
 
 template <typename Call>
 void Commands::run(QueueHandle queue, const char* name, Extent memory, const Call& call) const {
@@ -51,7 +36,7 @@ void Commands::run(QueueHandle queue, const char* name, Extent memory, const Cal
 
 void Commands::copy(QueueHandle queue, Address to, Address from, std::size_t size) {
   if (to == 0 || from == 0) {
-    throw Failure(Failure::Cause::kInvalidArgument, "a copy's source or destination is null");
+    throw_invalid("a copy's source or destination is null");
   }
   const Pointer target = look_up(context_, to);
   const Pointer source = look_up(context_, from);
@@ -70,23 +55,22 @@ void Commands::copy(QueueHandle queue, Address to, Address from, std::size_t siz
 }
 
 void Commands::fill(QueueHandle queue, Extent memory, std::span<const std::byte> pattern) {
+  // `word` is there for its type, and takes the pattern.
   const auto fill_with = [&](const char* name, auto function, auto word) {
+    std::memcpy(&word, pattern.data(), sizeof(word));
     run(queue, name, memory, [&] {
       return function(memory.address, word, memory.size / sizeof(word), to_stream(queue));
     });
   };
   switch (pattern.size()) {
     case sizeof(std::uint8_t):
-      return fill_with("cuMemsetD8Async", driver_.memset_d8_async, to_word<std::uint8_t>(pattern));
+      return fill_with("cuMemsetD8Async", driver_.memset_d8_async, std::uint8_t{});
     case sizeof(std::uint16_t):
-      return fill_with("cuMemsetD16Async", driver_.memset_d16_async,
-                       to_word<std::uint16_t>(pattern));
+      return fill_with("cuMemsetD16Async", driver_.memset_d16_async, std::uint16_t{});
     case sizeof(std::uint32_t):
-      return fill_with("cuMemsetD32Async", driver_.memset_d32_async,
-                       to_word<std::uint32_t>(pattern));
+      return fill_with("cuMemsetD32Async", driver_.memset_d32_async, std::uint32_t{});
     default:
-      throw Failure(Failure::Cause::kInvalidArgument,
-                    fmt::format("CUDA fills with 1, 2 or 4 bytes, not {}", pattern.size()));
+      throw_invalid("CUDA fills with 1, 2 or 4 bytes, not {}", pattern.size());
   }
 }
 
@@ -96,7 +80,7 @@ void Commands::prefetch(QueueHandle queue, Extent memory, engine::Place to) {
   CUstream stream = to_stream(queue);
   // The driver would invalidate the capture.
   if (streams_.is_capturing(queue)) {
-    throw Failure(Failure::Cause::kUnsupported, "a prefetch cannot be captured in a graph");
+    throw_unsupported("a prefetch cannot be captured in a graph");
   }
   const CUdevice place = to == engine::Place::kHost ? CU_DEVICE_CPU : context_.device();
   run(queue, "cuMemPrefetchAsync", memory,
@@ -117,17 +101,15 @@ void Commands::advise(QueueHandle queue, Extent memory, Advice advice, bool hold
 
 // Some drivers take ordinary memory too, and others do not.
 void Commands::require_managed(Extent memory) const {
-  if (type_of(context_, memory.address) != PointerType::kManaged) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  fmt::format("{:#x} is not in shared (managed) memory", memory.address));
+  if (look_up(context_, memory.address).type != PointerType::kManaged) {
+    throw_invalid("{:#x} is not in shared (managed) memory", memory.address);
   }
 }
 
 void Commands::require_concurrent_access(const char* purpose) const {
   if (!has_concurrent_access_) {
-    throw Failure(Failure::Cause::kUnsupported,
-                  fmt::format("CUDA device {} lacks CONCURRENT_MANAGED_ACCESS, which {} needs",
-                              context_.ordinal(), purpose));
+    throw_unsupported("CUDA device {} lacks CONCURRENT_MANAGED_ACCESS, which {} needs",
+                      context_.ordinal(), purpose);
   }
 }
 

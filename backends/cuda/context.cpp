@@ -1,7 +1,5 @@
 #include "backends/cuda/context.hpp"
 
-#include <fmt/format.h>
-
 #include <array>
 
 namespace streampool::cuda {
@@ -14,7 +12,7 @@ int ordinal_of(const Driver& driver, CUdevice device) {
       return ordinal;
     }
   }
-  throw Failure(Failure::Cause::kInvalidArgument, "the CUDA context is not of a visible device");
+  throw_invalid("the CUDA context is not of a visible device");
 }
 
 }  // namespace
@@ -45,25 +43,22 @@ Context::Context(const Driver& driver, int ordinal)
     : driver_(driver), ordinal_(ordinal), retained_(true) {
   const int count = count_devices(driver);
   if (count == 0) {
-    throw Failure(Failure::Cause::kUnavailable, "the CUDA driver finds no device");
+    throw_unavailable("the CUDA driver finds no device");
   }
   if (ordinal < 0 || ordinal >= count) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  fmt::format("no CUDA device {}: the ordinals are 0 to {}", ordinal, count - 1));
+    throw_invalid("no CUDA device {}: the ordinals are 0 to {}", ordinal, count - 1);
   }
   device_ = device_at(driver, ordinal);
   if (const CUresult result = driver.device_primary_ctx_retain(&handle_, device_);
       result != CUDA_SUCCESS) {
-    throw Failure(Failure::Cause::kUnavailable,
-                  driver.describe(result, "cuDevicePrimaryCtxRetain"));
+    throw_unavailable("{}", driver.describe(result, "cuDevicePrimaryCtxRetain"));
   }
 }
 
 Context::Context(const Driver& driver, CUcontext borrowed) : driver_(driver), handle_(borrowed) {
   if (const CUresult result = run([&] { return driver.ctx_get_device(&device_); });
       result != CUDA_SUCCESS) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  "the CUDA context is not usable: " + driver.describe(result, "cuCtxGetDevice"));
+    throw_invalid("the CUDA context is not usable: {}", driver.describe(result, "cuCtxGetDevice"));
   }
   ordinal_ = ordinal_of(driver, device_);
 }
@@ -90,6 +85,37 @@ int Context::attribute(CUdevice_attribute which) const {
   int value = 0;
   driver_.check(driver_.device_get_attribute(&value, which, device_), "cuDeviceGetAttribute");
   return value;
+}
+
+engine::Capabilities Context::capabilities(Reach reach) const {
+  // Atomics that hold beyond one device came with compute capability 6.
+  const bool has_system_atomics = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) >= 6;
+  switch (reach) {
+    case Reach::kDevice:
+      return {.access = true, .atomic = true, .concurrent = true, .concurrent_atomic = true};
+    case Reach::kHost: {
+      const bool unified = supports(CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING);
+      return {.access = unified, .atomic = unified && has_system_atomics, .concurrent = unified};
+    }
+    case Reach::kOwnShared:
+    case Reach::kOthersShared: {
+      const bool managed = supports(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY);
+      const bool concurrent = managed && supports(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS);
+      return {.access = managed,
+              .atomic = managed && (reach == Reach::kOwnShared || has_system_atomics),
+              .concurrent = concurrent,
+              .concurrent_atomic = concurrent && has_system_atomics};
+    }
+    case Reach::kSystem: {
+      const bool pageable = supports(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS);
+      const bool atomic = pageable && supports(CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED);
+      return {.access = pageable,
+              .atomic = atomic,
+              .concurrent = pageable,
+              .concurrent_atomic = atomic};
+    }
+  }
+  return {};
 }
 
 std::uint64_t Context::generation() const noexcept {

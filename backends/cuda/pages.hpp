@@ -25,7 +25,6 @@ class Pages final : public engine::PageProvider {
   std::optional<PageHandle> create(std::size_t size) override;
   void destroy(PageHandle page) override;
 
-  bool maps_parts() override { return false; }
   bool map(Extent where, PageHandle page, std::size_t offset) override;
   void unmap(Extent mappings) override;
   bool set_access(Extent mappings, Access access) override;
@@ -50,7 +49,7 @@ class Pages final : public engine::PageProvider {
   };
   struct Mapped {
     std::size_t size = 0;
-    /// By an `unmap` that then failed, and may be called again.
+    /// Set by an `unmap` that failed later on, so that a retry skips it.
     bool is_unmapped = false;
   };
   using Mappings = std::map<Address, Mapped>;
@@ -65,7 +64,7 @@ class Pages final : public engine::PageProvider {
   Mappings take_mappings(Extent span);
 
   const Context& context_;
-  const Driver& driver_;
+  const Driver& driver_ = context_.driver();
   const std::size_t device_bytes_;
   std::atomic<Features> features_;
   std::atomic<bool> are_features_verified_{false};

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -40,7 +39,6 @@ class Queues final : public engine::QueueProvider {
   EventHandle borrow_event(void* native) override;
   void return_event(EventHandle event) noexcept override { destroy_event(event); }
   void wait(QueueHandle queue, EventHandle event) override;
-  void pause(std::chrono::nanoseconds duration) override;
 
  private:
   /// One of the program's events. An empty one stands for work whose event could not be recorded.
@@ -63,7 +61,7 @@ class Queues final : public engine::QueueProvider {
   std::unordered_map<QueueHandle, Use> live_ SP_GUARDED_BY(mutex_);
   /// The last events of queues that have been destroyed or returned.
   Parts draining_ SP_GUARDED_BY(mutex_);
-  /// Such an event could not be recorded, so no event can cover the whole device.
+  /// One of those could not be recorded, so no event can cover the whole device.
   bool has_lost_work_ SP_GUARDED_BY(mutex_) = false;
 };
 

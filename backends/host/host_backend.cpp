@@ -1,7 +1,6 @@
 #include "backends/host/host_backend.hpp"
 
 #include <atomic>
-#include <memory>
 #include <string>
 
 #include "backends/host/commands.hpp"
@@ -35,7 +34,6 @@ class Imports final : public engine::ImportProvider {
 class HostBackend final : public engine::Backend {
  public:
   std::string name() override { return "host"; }
-  void* native_context() override { return nullptr; }
   int ordinal() override { return 0; }
   const void* family() override { return &segments_; }
 
@@ -69,8 +67,7 @@ engine::Probe probe() { return {.device_count = 1, .detail = shared_segments().d
 
 std::unique_ptr<engine::Backend> open(int ordinal) {
   if (ordinal != 0) {
-    throw Failure(Failure::Cause::kInvalidArgument,
-                  "no host device " + std::to_string(ordinal) + ": the only ordinal is 0");
+    throw_invalid("no host device {}: the only ordinal is 0", ordinal);
   }
   return std::make_unique<HostBackend>();
 }

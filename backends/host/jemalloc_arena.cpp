@@ -4,7 +4,7 @@
 #include <jemalloc/jemalloc.h>
 #include <sys/types.h>
 
-#include <string_view>
+#include <string>
 #include <system_error>
 
 #include "backends/host/types.hpp"
@@ -18,15 +18,14 @@ template <typename Function>
 Function require(void* library, const char* name) {
   void* address = dlsym(library, name);
   if (address == nullptr) {
-    throw Failure(Failure::Cause::kUnavailable, std::string("the library lacks ") + name);
+    throw_unavailable("the library lacks {}", name);
   }
   return reinterpret_cast<Function>(address);
 }
 
 void check(int error, const std::string& control) {
   if (error != 0) {
-    throw Failure(Failure::Cause::kUnavailable,
-                  "mallctl(" + control + ") failed: " + std::generic_category().message(error));
+    throw_unavailable("mallctl({}) failed: {}", control, std::generic_category().message(error));
   }
 }
 
@@ -47,7 +46,7 @@ void write_control(Mallctl control, const std::string& name, ssize_t value) {
 JemallocArena::JemallocArena(const char* library_file) {
   void* library = dlopen(library_file, RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    throw Failure(Failure::Cause::kUnavailable, dlerror());
+    throw_unavailable("{}", dlerror());
   }
   const auto control = require<Mallctl>(library, "mallctl");
   mallocx_ = require<decltype(mallocx_)>(library, "mallocx");
@@ -66,10 +65,5 @@ void* JemallocArena::allocate(std::size_t size, std::size_t alignment) const {
 }
 
 void JemallocArena::deallocate(void* memory) const { dallocx_(memory, MALLOCX_TCACHE_NONE); }
-
-std::string JemallocArena::version() const {
-  const std::string_view with_commit = version_;
-  return std::string(with_commit.substr(0, with_commit.find('-')));
-}
 
 }  // namespace streampool::host

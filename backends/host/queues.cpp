@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <thread>
 #include <utility>
 
 namespace streampool::host {
@@ -46,12 +45,11 @@ class Event {
 };
 
 [[noreturn]] void reject_handle() {
-  throw Failure(Failure::Cause::kInvalidArgument,
-                "the handle is not that of a live queue of this host device");
+  throw_invalid("the handle is not that of a live queue of this host device");
 }
 
 [[noreturn]] void reject_wait_for_own_queue() {
-  throw Failure(Failure::Cause::kInvalidArgument, "a task cannot wait for its own queue");
+  throw_invalid("a task cannot wait for its own queue");
 }
 
 WorkerThread& to_worker(QueueHandle queue) {
@@ -174,7 +172,5 @@ void Queues::wait(QueueHandle queue, EventHandle event) {
     worker.submit([awaited = *to_event(event)] { awaited.block_until_finished(); });
   }
 }
-
-void Queues::pause(std::chrono::nanoseconds duration) { std::this_thread::sleep_for(duration); }
 
 }  // namespace streampool::host

@@ -4,8 +4,6 @@
 #include <bit>
 #include <utility>
 
-#include "backends/sim/require.hpp"
-
 namespace streampool::sim {
 namespace {
 
@@ -26,7 +24,7 @@ Graph::~Graph() {
 
 void Captures::invalidate_and_fail(Graph& graph, const char* rule) {
   graph.is_invalidated_ = true;
-  throw Failure(Failure::Cause::kDriver, rule);
+  throw_driver_failure("{}", rule);
 }
 
 void Captures::begin(QueueHandle queue) {

@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "backends/sim/address_space.hpp"
-#include "backends/sim/require.hpp"
 
 namespace streampool::sim {
 namespace {
@@ -60,17 +59,9 @@ void Commands::fill(QueueHandle queue, Extent memory, std::span<const std::byte>
                          [&device = memory_, memory] { require_write_access(device, memory); });
 }
 
-void Commands::prefetch(QueueHandle queue, Extent memory, engine::Place /*to*/) {
-  submit_hint(queue, memory);
-}
-
-void Commands::advise(QueueHandle queue, Extent memory, Advice /*advice*/, bool /*holds*/) {
-  submit_hint(queue, memory);
-}
-
 void Commands::submit_hint(QueueHandle queue, Extent memory) {
   if (memory_.of(MemoryKind::kShared) == nullptr) {
-    throw Failure(Failure::Cause::kUnsupported, "the simulated device has no shared memory");
+    throw_unsupported("the simulated device has no shared memory");
   }
   require_bytes(memory);
   require_shared(memory);

@@ -2,10 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <utility>
-
-#include "backends/sim/require.hpp"
-
 namespace streampool::sim {
 namespace {
 
@@ -25,12 +21,6 @@ std::shared_ptr<Family> open_family() {
 
 }  // namespace
 
-Device::Device(const Hardware& hardware, int ordinal, std::shared_ptr<Family> family)
-    : Device(std::move(family), DeviceId{ordinal}, hardware) {}
-
-Device::Device(std::shared_ptr<Family> family, DeviceId id, const Hardware& hardware)
-    : family_(std::move(family)), id_(id), hardware_(hardware) {}
-
 std::string Device::name() {
   std::string name = "Simulated device";
   if (id_.tile != DeviceId::kWhole) name += fmt::format(", tile {}", id_.tile);
@@ -40,9 +30,7 @@ std::string Device::name() {
 
 std::unique_ptr<engine::Backend> Device::open_sub_device(int index) {
   if (index < 0 || index >= sub_device_count()) {
-    throw Failure(
-        Failure::Cause::kInvalidArgument,
-        fmt::format("there is no sub-device {}: there are {}", index, sub_device_count()));
+    throw_invalid("there is no sub-device {}: there are {}", index, sub_device_count());
   }
   const DeviceId part = id_.part(index);
   Hardware hardware = hardware_;
@@ -77,9 +65,7 @@ std::unique_ptr<engine::Backend> open(int ordinal) { return open_as({}, ordinal)
 
 std::unique_ptr<engine::Backend> open_as(const Hardware& hardware, int ordinal) {
   if (ordinal < 0 || ordinal >= kDeviceCount) {
-    throw Failure(
-        Failure::Cause::kInvalidArgument,
-        fmt::format("there is no simulated device {}: there are {}", ordinal, kDeviceCount));
+    throw_invalid("there is no simulated device {}: there are {}", ordinal, kDeviceCount);
   }
   return std::make_unique<Device>(hardware, ordinal, open_family());
 }

@@ -1,7 +1,7 @@
-// The engine's types that this backend uses throughout.
+// What this backend uses throughout: the engine's types, and the check of a driver's rule.
 #pragma once
 
-#include "pool/base/failure.hpp"
+#include "backends/failures.hpp"
 #include "pool/base/mutex.hpp"
 #include "pool/provider/backend.hpp"
 
@@ -19,5 +19,10 @@ using engine::Mutex;
 using engine::PageHandle;
 using engine::QueueHandle;
 using engine::Reach;
+
+/// Where the rule is broken, a real driver would fail, or worse.
+inline void require(bool holds, const char* rule) {
+  if (!holds) throw_driver_failure("simulated driver: {}", rule);
+}
 
 }  // namespace streampool::sim
