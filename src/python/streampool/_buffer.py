@@ -82,7 +82,10 @@ class Buffer:
         pool: Pool | None = None,
         alignment: int = default_alignment,
     ) -> None:
-        self._allocate(shape, queue, dtype, pool, alignment, for_host=False)
+        self._describe(shape, queue, dtype, alignment)
+        pool = queue.device().default_pool() if pool is None else pool
+        Pool._handle_of(pool)
+        self._block: _Block | None = _Block(pool, self._size, queue, alignment)
 
     @classmethod
     def for_host(
@@ -100,19 +103,14 @@ class Buffer:
         """
         Pool._handle_of(pool)
         buffer = cls.__new__(cls)
-        buffer._allocate(shape, queue, dtype, pool, alignment, for_host=True)
+        buffer._describe(shape, queue, dtype, alignment)
+        buffer._block = _Block(pool, buffer._size, queue, alignment, for_host=True)
         return buffer
 
-    def _allocate(
-        self,
-        shape: int | Sequence[int],
-        queue: Queue,
-        dtype: object,
-        pool: Pool | None,
-        alignment: int,
-        *,
-        for_host: bool,
+    def _describe(
+        self, shape: int | Sequence[int], queue: Queue, dtype: object, alignment: int
     ) -> None:
+        """Checks the arguments, and sets all but the block."""
         self._dtype = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
         if self._dtype not in _DTYPES:
             raise _invalid(f"the dtype {dtype!r} is not one of {', '.join(_DTYPES)}")
@@ -124,12 +122,8 @@ class Buffer:
         self._size = math.prod(self._shape) * _DTYPES[self._dtype][1] // 8
         self._alignment = alignment
         Queue._handle_of(queue)
-        device = queue.device()
-        if device.backend() is Backend.cuda and queue.native() == PER_THREAD_STREAM:
+        if queue.device().backend() is Backend.cuda and queue.native() == PER_THREAD_STREAM:
             raise _invalid("any thread may free a Buffer, so it cannot use the per-thread stream")
-        pool = device.default_pool() if pool is None else pool
-        Pool._handle_of(pool)
-        self._block: _Block | None = _Block(pool, self._size, queue, alignment, for_host=for_host)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -44,16 +44,17 @@ OutOfMemoryHandler = ctypes.CFUNCTYPE(c_bool, c_size_t, c_void_p)
 
 _P = c_void_p
 _TEXT = POINTER(c_char_p)
+_SHARED_HANDLES = ("device", "queue", "event", "budget", "pool")
 
 # Names lack their "streampool_". All return a status, but for those in RESULTS.
 PARAMETERS: dict[str, list[Any]] = {
     "version": [],
     "last_error": [],
     "free_text": [c_char_p],
+    **{f"{prefix}_release": [_P] for prefix in (*_SHARED_HANDLES, "capture", "snapshot")},
+    **{f"{prefix}_equal": [_P, _P, POINTER(c_bool)] for prefix in _SHARED_HANDLES},
     "backend_info": [c_int, POINTER(c_int), _TEXT],
     "device_create": [c_int, c_int, POINTER(_P)],
-    "device_release": [_P],
-    "device_equal": [_P, _P, POINTER(c_bool)],
     "device_backend": [_P, POINTER(c_int)],
     "device_ordinal": [_P, POINTER(c_int)],
     "device_name": [_P, _TEXT],
@@ -66,8 +67,6 @@ PARAMETERS: dict[str, list[Any]] = {
     "queue_create": [_P, POINTER(_P)],
     "queue_wrap": [_P, _P, POINTER(_P)],
     "queue_wrap_for_framework": [_P, _P, c_char_p, POINTER(_P)],
-    "queue_release": [_P],
-    "queue_equal": [_P, _P, POINTER(c_bool)],
     "queue_device": [_P, POINTER(_P)],
     "queue_native": [_P, POINTER(_P)],
     "queue_copy": [_P, _P, _P, c_size_t],
@@ -76,24 +75,17 @@ PARAMETERS: dict[str, list[Any]] = {
     "queue_wait": [_P, _P],
     "queue_synchronize": [_P],
     "event_wrap": [_P, _P, POINTER(_P)],
-    "event_release": [_P],
-    "event_equal": [_P, _P, POINTER(c_bool)],
     "event_native": [_P, POINTER(_P)],
     "event_is_finished": [_P, POINTER(c_bool)],
     "event_synchronize": [_P],
     "capture_create": [_P, POINTER(_P)],
-    "capture_release": [_P],
     "budget_create": [c_size_t, POINTER(_P)],
-    "budget_release": [_P],
-    "budget_equal": [_P, _P, POINTER(c_bool)],
     "budget_limit": [_P, POINTER(c_size_t)],
     "budget_set_limit": [_P, c_size_t],
     "budget_reserved_bytes": [_P, POINTER(c_size_t)],
     "all_pools": [POINTER(_P), c_size_t, POINTER(c_size_t)],
     "pool_create": [_P, c_int, c_char_p, POINTER(_P)],
     "pool_create_with_budget": [_P, c_int, _P, c_char_p, POINTER(_P)],
-    "pool_release": [_P],
-    "pool_equal": [_P, _P, POINTER(c_bool)],
     "pool_device": [_P, POINTER(_P)],
     "pool_kind": [_P, POINTER(c_int)],
     "pool_allocate": [_P, c_size_t, _P, c_size_t, POINTER(_P)],
@@ -114,7 +106,6 @@ PARAMETERS: dict[str, list[Any]] = {
     "pool_stats": [_P, POINTER(PoolStats)],
     "pool_reset_peaks": [_P],
     "pool_snapshot": [_P, c_int, POINTER(_P)],
-    "snapshot_release": [_P],
     "snapshot_to_json": [_P, _TEXT],
     "snapshots_to_prometheus": [POINTER(_P), c_size_t, _TEXT],
     "snapshot_to_leak_list": [_P, _TEXT],
@@ -216,13 +207,18 @@ class Handle:
     _prefix: ClassVar[str]
     _handle = 0
 
-    def _own(self: _H, handle: int) -> _H:
-        self._handle = handle
-        return self
+    def _call(self, method: str, *arguments: Any) -> None:
+        """Calls streampool_PREFIX_METHOD on this handle."""
+        call(f"{self._prefix}_{method}", self._handle, *arguments)
+
+    def _number(self, method: str, *arguments: Any) -> int:
+        return number(f"{self._prefix}_{method}", self._handle, *arguments)
 
     @classmethod
     def _adopt(cls: type[_H], handle: int) -> _H:
-        return cls.__new__(cls)._own(handle)
+        owner = cls.__new__(cls)
+        owner._handle = handle
+        return owner
 
     @classmethod
     def _handle_of(cls, value: object) -> int:
@@ -246,7 +242,7 @@ class SharedHandle(Handle):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, SharedHandle) or other._prefix != self._prefix:
             return NotImplemented
-        return bool(number(self._prefix + "_equal", self._handle, other._handle))
+        return bool(self._number("equal", other._handle))
 
     def __hash__(self) -> int:
         return hash(self._prefix)

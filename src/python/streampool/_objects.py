@@ -1,4 +1,4 @@
-"""Devices, queues, events, captures, budgets and pools, whose methods give each other."""
+"""Devices, queues, events, captures, budgets and pools, which all refer to each other."""
 
 from __future__ import annotations
 
@@ -48,20 +48,20 @@ class Device(_c.SharedHandle):
     _prefix = "device"
 
     def __init__(self, backend: Backend | str, ordinal: int = 0) -> None:
-        self._own(_c.number("device_create", _c.value_of(Backend, backend), ordinal))
+        self._handle = _c.number("device_create", _c.value_of(Backend, backend), ordinal)
 
     def backend(self) -> Backend:
-        return Backend(_c.number("device_backend", self._handle))
+        return Backend(self._number("backend"))
 
     def ordinal(self) -> int:
-        return _c.number("device_ordinal", self._handle)
+        return self._number("ordinal")
 
     def name(self) -> str:
         return _c.text("device_name", self._handle)
 
     def native(self) -> int:
         """The CUcontext or ze_context_handle_t; 0 on host and sim."""
-        return _c.number("device_native", self._handle)
+        return self._number("native")
 
     def memory_info(self) -> MemoryInfo:
         """As the driver reports it."""
@@ -69,16 +69,15 @@ class Device(_c.SharedHandle):
 
     def synchronize(self) -> None:
         """Blocks until the work of every stream of the device is done, and tells its pools."""
-        _c.call("device_synchronize", self._handle)
+        self._call("synchronize")
 
     def supports(self, kind: MemoryKind | str) -> bool:
         """Whether a pool of this kind can be made."""
-        return bool(_c.number("device_supports", self._handle, _c.value_of(MemoryKind, kind)))
+        return bool(self._number("supports", _c.value_of(MemoryKind, kind)))
 
     def default_pool(self, kind: MemoryKind | str = MemoryKind.device) -> Pool:
         """The pool that the whole process shares, PyTorch, CuPy and Numba included."""
-        kind_value = _c.value_of(MemoryKind, kind)
-        return Pool._adopt(_c.number("device_default_pool", self._handle, kind_value))
+        return Pool._adopt(self._number("default_pool", _c.value_of(MemoryKind, kind)))
 
     def __repr__(self) -> str:
         return f"Device({self.backend().name!r}, {self.ordinal()})"
@@ -106,15 +105,15 @@ class Event(_c.SharedHandle):
 
         On Level Zero, keep the Event until the work that waits on it has run.
         """
-        return _c.number("event_native", self._handle)
+        return self._number("native")
 
     def is_finished(self) -> bool:
         """It does not block. Once it is true, pools may reuse what was freed before the event."""
-        return bool(_c.number("event_is_finished", self._handle))
+        return bool(self._number("is_finished"))
 
     def synchronize(self) -> None:
         """Blocks until it is finished."""
-        _c.call("event_synchronize", self._handle)
+        self._call("synchronize")
 
 
 class Queue(_c.SharedHandle):
@@ -126,7 +125,7 @@ class Queue(_c.SharedHandle):
     _prefix = "queue"
 
     def __init__(self, device: Device) -> None:
-        self._own(_c.number("queue_create", Device._handle_of(device)))
+        self._handle = _c.number("queue_create", Device._handle_of(device))
 
     @classmethod
     def wrap(cls, device: Device, native_queue: int) -> Queue:
@@ -147,35 +146,35 @@ class Queue(_c.SharedHandle):
         return cls._adopt(_c.number("queue_wrap_for_framework", handle, native_queue, framework))
 
     def device(self) -> Device:
-        return Device._adopt(_c.number("queue_device", self._handle))
+        return Device._adopt(self._number("device"))
 
     def native(self) -> int:
         """The CUstream or the command list, to launch work on."""
-        return _c.number("queue_native", self._handle)
+        return self._number("native")
 
     def copy(self, to: int, source: int, size: int) -> None:
         """In any direction. Both ranges must last until the queue has done it."""
-        _c.call("queue_copy", self._handle, to, source, size)
+        self._call("copy", to, source, size)
 
     def memset(self, to: int, value: int, size: int) -> None:
         """Sets `size` bytes to `value`, in queue order."""
-        _c.call("queue_memset", self._handle, to, value, size)
+        self._call("memset", to, value, size)
 
     def record(self) -> Event:
         """Marks the end of the work that the queue holds now."""
-        return Event._adopt(_c.number("queue_record", self._handle))
+        return Event._adopt(self._number("record"))
 
     def wait(self, other: Event | Queue) -> None:
         """Later work of this queue waits. The host does not."""
         event = other.record() if isinstance(other, Queue) else other
-        _c.call("queue_wait", self._handle, Event._handle_of(event))
+        self._call("wait", Event._handle_of(event))
 
     def synchronize(self) -> None:
         """Blocks until the queue's work is done.
 
         The device's pools then give back the idle memory that is above their release thresholds.
         """
-        _c.call("queue_synchronize", self._handle)
+        self._call("synchronize")
 
 
 class Capture(_c.Handle):
@@ -187,7 +186,7 @@ class Capture(_c.Handle):
     _prefix = "capture"
 
     def __init__(self, device: Device) -> None:
-        self._own(_c.number("capture_create", Device._handle_of(device)))
+        self._handle = _c.number("capture_create", Device._handle_of(device))
 
     def __enter__(self) -> Capture:
         if not self._handle:
@@ -205,18 +204,18 @@ class Budget(_c.SharedHandle):
     _prefix = "budget"
 
     def __init__(self, limit: int) -> None:
-        self._own(_c.number("budget_create", limit))
+        self._handle = _c.number("budget_create", limit)
 
     def limit(self) -> int:
-        return _c.number("budget_limit", self._handle)
+        return self._number("limit")
 
     def set_limit(self, limit: int) -> None:
         """As Pool.set_limit."""
-        _c.call("budget_set_limit", self._handle, limit)
+        self._call("set_limit", limit)
 
     def reserved_bytes(self) -> int:
         """The sum over its pools."""
-        return _c.number("budget_reserved_bytes", self._handle)
+        return self._number("reserved_bytes")
 
 
 class Pool(_c.SharedHandle):
@@ -240,17 +239,16 @@ class Pool(_c.SharedHandle):
         if not isinstance(knobs, str):
             raise TypeError(f"the knobs are a str, not {knobs!r}; give kind and budget by name")
         if budget is None:
-            self._own(_c.number("pool_create", *where, knobs))
+            self._handle = _c.number("pool_create", *where, knobs)
         else:
-            self._own(
-                _c.number("pool_create_with_budget", *where, Budget._handle_of(budget), knobs)
-            )
+            budget_handle = Budget._handle_of(budget)
+            self._handle = _c.number("pool_create_with_budget", *where, budget_handle, knobs)
 
     def device(self) -> Device:
-        return Device._adopt(_c.number("pool_device", self._handle))
+        return Device._adopt(self._number("device"))
 
     def kind(self) -> MemoryKind:
-        return MemoryKind(_c.number("pool_kind", self._handle))
+        return MemoryKind(self._number("kind"))
 
     def allocate(self, size: int, queue: Queue, alignment: int = default_alignment) -> int:
         """A block for work enqueued on `queue` from now on; 0 for size 0."""
@@ -263,7 +261,7 @@ class Pool(_c.SharedHandle):
 
     def deallocate(self, block: int, queue: Queue) -> None:
         """The block is dead once the work that `queue` holds now is done."""
-        _c.call("pool_deallocate", self._handle, block, Queue._handle_of(queue))
+        self._call("deallocate", block, Queue._handle_of(queue))
 
     def deallocate_sync(self, block: int) -> None:
         """Frees with no queue, and never waits for the device.
@@ -272,44 +270,44 @@ class Pool(_c.SharedHandle):
         `record_use`, holds now. All other work on the block must be done, as must that of a raw or
         per-thread stream that allocated it.
         """
-        _c.call("pool_deallocate_sync", self._handle, block)
+        self._call("deallocate_sync", block)
 
     def record_use(self, block: int, queue: Queue) -> None:
         """`queue` uses the block too: its free also waits for the work that it holds by then."""
-        _c.call("pool_record_use", self._handle, block, Queue._handle_of(queue))
+        self._call("record_use", block, Queue._handle_of(queue))
 
     def set_tag(self, block: int, tag: str) -> None:
         """Names a live block in snapshots, traces and out-of-memory messages."""
-        _c.call("pool_set_tag", self._handle, block, tag)
+        self._call("set_tag", block, tag)
 
     def trim(self) -> int:
         """Gives idle memory back to the driver, and returns how much. Pending memory stays.
 
         On CUDA, only mapped memory goes back without a wait for the device.
         """
-        return _c.number("pool_trim", self._handle)
+        return self._number("trim")
 
     def trim_to(self, reserved_bytes: int) -> int:
         """The same, but stops once no more than `reserved_bytes` are reserved."""
-        return _c.number("pool_trim_to", self._handle, reserved_bytes)
+        return self._number("trim_to", reserved_bytes)
 
     def limit(self) -> int:
         """The cap on reserved bytes, or `no_limit`."""
-        return _c.number("pool_limit", self._handle)
+        return self._number("limit")
 
     def set_limit(self, limit: int) -> None:
         """The pool never grows past `limit` from now on. It may wait for the device, as `trim` may.
 
         Memory above it goes back now if idle, or at the first Queue.synchronize that finds it so.
         """
-        _c.call("pool_set_limit", self._handle, limit)
+        self._call("set_limit", limit)
 
     def release_threshold(self) -> int:
         """Idle memory above so many reserved bytes goes back at each Queue.synchronize."""
-        return _c.number("pool_release_threshold", self._handle)
+        return self._number("release_threshold")
 
     def set_release_threshold(self, threshold: int) -> None:
-        _c.call("pool_set_release_threshold", self._handle, threshold)
+        self._call("set_release_threshold", threshold)
 
     def max_pending(self) -> int | None:
         """How much freed memory may await other queues before a queue waits for some of it.
@@ -317,11 +315,11 @@ class Pool(_c.SharedHandle):
         None is the knob's `auto`, and `no_limit` is its `none`.
         """
         size = ctypes.c_size_t()
-        return size.value if _c.number("pool_max_pending", self._handle, size) else None
+        return size.value if self._number("max_pending", size) else None
 
     def set_max_pending(self, size: int | None) -> None:
         is_set = size is not None
-        _c.call("pool_set_max_pending", self._handle, size if is_set else 0, is_set)
+        self._call("set_max_pending", size if is_set else 0, is_set)
 
     def set_out_of_memory_handler(self, handler: Callable[[int], bool] | None) -> None:
         """`handler` is called, with the size asked for, by an allocation that is about to fail.
@@ -331,9 +329,9 @@ class Pool(_c.SharedHandle):
         """
         if handler is not None and not callable(handler):
             raise TypeError(f"expected a function or None, not {type(handler).__name__}")
-        number = self._number()
+        number = self._pool_number()
         callback = _c.OutOfMemoryHandler() if handler is None else _handlers.callback
-        _c.call("pool_set_out_of_memory_handler", self._handle, callback, number)
+        self._call("set_out_of_memory_handler", callback, number)
         if handler is None:
             _handlers.by_pool.pop(number, None)
         else:
@@ -345,14 +343,14 @@ class Pool(_c.SharedHandle):
 
     def snapshot(self, detail: SnapshotDetail | str = SnapshotDetail.blocks) -> Snapshot:
         """Holds up the pool's other calls, for a time linear in all its blocks."""
-        handle = _c.number("pool_snapshot", self._handle, _c.value_of(SnapshotDetail, detail))
+        handle = self._number("snapshot", _c.value_of(SnapshotDetail, detail))
         return read_snapshot(SnapshotHandle._adopt(handle))
 
     def reset_peaks(self) -> None:
         """The peaks start again from the current values."""
-        _c.call("pool_reset_peaks", self._handle)
+        self._call("reset_peaks")
 
-    def _number(self) -> int:
+    def _pool_number(self) -> int:
         return self.snapshot(SnapshotDetail.counts).pool
 
     def __repr__(self) -> str:
@@ -375,5 +373,5 @@ def all_pools() -> list[Pool]:
 def _remove_handlers() -> None:
     """Native code may still allocate once the interpreter has gone."""
     for pool in all_pools() if _handlers.by_pool else []:
-        if pool._number() in _handlers.by_pool:
+        if pool._pool_number() in _handlers.by_pool:
             pool.set_out_of_memory_handler(None)

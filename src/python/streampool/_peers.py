@@ -14,7 +14,7 @@ from streampool._objects import Device, all_pools, backend_info
 
 ALREADY_ENABLED = 704
 
-# For each GPU in use, how many pools there were when it last met the others.
+# For each GPU in use, how many pools there were when its peer access was last set up.
 _pool_counts: dict[int, int] = {}
 
 
@@ -26,7 +26,7 @@ def _has_several_gpus() -> bool:
 def _enable(device: Device, owner: Device) -> None:
     # Two that cannot be peers are no reason to fail an allocation.
     with contextlib.suppress(Error, OutOfMemory):
-        _c.call("device_enable_peer_access", device._handle, owner._handle)
+        device._call("enable_peer_access", owner._handle)
 
 
 def use(ordinal: int) -> None:

@@ -125,7 +125,7 @@ def _take(size: int, device: int, stream: Any) -> _Memory:
 
 @functools.cache
 def _contexts_of(device: int) -> tuple[int, int]:
-    """Its primary one, and none, which stands for that."""
+    """The device's primary context, and 0: with no current context, CUDA uses the primary one."""
     return _cuda.default_pool(device).device().native(), 0
 
 
