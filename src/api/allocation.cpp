@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "src/base/errors.hpp"
-#include "streampool/error.hpp"
 
 namespace streampool::detail {
 namespace {
@@ -50,7 +49,7 @@ std::string describe_tags(engine::Pool& pool) {
 void advise_growth(engine::Pool& pool, engine::MemoryInfo device, std::size_t size,
                    std::vector<std::string>& advice) {
   const Quota& quota = pool.core().quota();
-  // So much growth is enough wherever the holes are.
+  // Growing by this much is enough, however fragmented the pool is.
   const std::size_t growth = engine::round_up(size, engine::kMinPage);
   if (pool.stack().external() != nullptr) {
     advice.emplace_back("lend the pool more memory");
@@ -104,8 +103,8 @@ std::string advise(engine::Pool& pool, const engine::Stats& stats, engine::Memor
 
 void reject_request(std::size_t size, std::size_t alignment) {
   if (size > engine::kMaxRequest) {
-    throw OutOfMemory(fmt::format(
-        "size overflow: {} bytes is more than the 64 TiB that one block may have", size));
+    throw_out_of_memory("size overflow: {} bytes is more than the 64 TiB that one block may have",
+                        size);
   }
   reject_argument("alignment {} is not a power of two up to 2 MiB", alignment);
 }
@@ -125,7 +124,7 @@ void report_out_of_memory(engine::Pool& pool, std::size_t size) {
   const engine::Stats stats = pool.stats();
   const Quota& quota = pool.core().quota();
   const engine::MemoryInfo device = translate_errors([&] { return quota.ask_device(); });
-  throw OutOfMemory(fmt::format(
+  throw_out_of_memory(
       "out of memory: asked for {} bytes ({})\n"
       "  the pool has {} allocated, {} pending and {} cached, in {} reserved\n"
       "  it has {}{}\n"
@@ -133,7 +132,7 @@ void report_out_of_memory(engine::Pool& pool, std::size_t size) {
       size, in_mib(size), in_mib(stats.allocated_bytes), in_mib(stats.pending_bytes),
       in_mib(less_or_zero(stats.reserved_bytes, stats.allocated_bytes + stats.pending_bytes)),
       in_mib(stats.reserved_bytes), describe_bounds(quota, device), describe_tags(pool),
-      advise(pool, stats, device, size)));
+      advise(pool, stats, device, size));
 }
 
 }  // namespace streampool::detail

@@ -109,9 +109,7 @@ void Device::enable_peer_access(const Device& owner) const {
   DeviceState& own = memory_home(*this);
   DeviceState& theirs = memory_home(owner);
   translate_errors([&] {
-    if (&own == &theirs) {
-      detail::reject_argument("{} is not its own peer", own.label());
-    }
+    if (&own == &theirs) detail::reject_argument("{} is not its own peer", own.label());
     if (!can_access_peer(owner)) {
       detail::reject_unsupported("{} cannot have peer access to {}", own.label(), theirs.label());
     }

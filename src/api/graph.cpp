@@ -70,15 +70,15 @@ std::size_t GraphMemory::reserved_bytes() const {
 void* GraphMemory::allocate(std::size_t size, const Queue& queue, std::size_t alignment) const {
   if (!detail::needs_memory(size, alignment)) return nullptr;
   const detail::QueueState& user = *Access::state(queue);
-  engine::Pool& pool = state_->engine();
+  detail::ManagedPool& pool = state_->engine();
   const engine::GraphTable::Heap& heap = state_->heap();
   const engine::Address address = translate_errors([&] {
-    state_->engine().check_serves(*user.device());
+    pool.check_serves(*user.device());
     const detail::ResolvedQueue on = user.resolve();
     return on.is_capturing ? pool.allocate(size, alignment, on.capturing(), heap)
                            : pool.allocate(size, alignment, on.timeline, heap);
   });
-  return detail::block_or_throw(address, state_->engine(), size);
+  return detail::block_or_throw(address, pool, size);
 }
 
 std::vector<GraphMemory::Block> GraphMemory::live_blocks() const {

@@ -1,7 +1,5 @@
 #include "streampool/host_import.hpp"
 
-#include <fmt/core.h>
-
 #include <utility>
 
 #include "src/api/allocation.hpp"
@@ -30,8 +28,8 @@ void release(const Device& device, const void* memory, std::optional<std::size_t
   const auto start = reinterpret_cast<engine::Address>(memory);
   if (!translate_errors(
           [&] { return Access::state(device)->family().imports().remove(start, size); })) {
-    throw Error(ErrorCode::invalid_pointer,
-                fmt::format("unmatched release: no import starts at {:#x}", start));
+    detail::throw_error(ErrorCode::invalid_pointer, "unmatched release: no import starts at {:#x}",
+                        start);
   }
 }
 

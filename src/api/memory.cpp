@@ -1,7 +1,5 @@
 #include "streampool/memory.hpp"
 
-#include <fmt/core.h>
-
 #include "src/api/queue_calls.hpp"
 #include "src/base/access.hpp"
 #include "src/base/errors.hpp"
@@ -42,12 +40,11 @@ void with_pool_of(void* block, Call call) {
     const auto pool =
         std::dynamic_pointer_cast<ManagedPool>(PoolManager::instance().owner_of(address));
     if (pool == nullptr || pool->is_inherited()) {
-      // A forked child does not know its parent's addresses, and takes any but its own for one.
+      // A forked child cannot tell its parent's blocks from foreign pointers, so it ignores both.
       if (engine::Family::are_any_inherited()) return;
-      throw Error(ErrorCode::invalid_pointer,
-                  fmt::format("pointer {:#x} is foreign: it comes from no pool, or has long been "
-                              "freed",
-                              address));
+      detail::throw_error(ErrorCode::invalid_pointer,
+                          "pointer {:#x} is foreign: it comes from no pool, or has long been freed",
+                          address);
     }
     call(*pool, address);
     if (!pool->is_dropped()) return;

@@ -27,7 +27,7 @@ class Lanes {
     for (const Event& event : after) {
       translate_errors([&] { check_can_wait(*Access::state(device_), *Access::state(event)); });
       if (Access::state(event)->is_captured()) {
-        detail::reject_unsupported("an out-of-order queue cannot join a graph capture");
+        reject_unsupported("an out-of-order queue cannot join a graph capture");
       }
     }
     const auto lane = take(after);
@@ -107,7 +107,7 @@ OutOfOrderQueue::Allocation OutOfOrderQueue::allocate(const Pool& pool, std::siz
                                                       const std::vector<Event>& after,
                                                       std::size_t alignment) const {
   void* block = nullptr;
-  // If the event fails. The lane allocated the block, so a synchronous free waits for it.
+  // In case recording the event fails. A synchronous free waits for the lane that allocated.
   engine::ScopeGuard allocating([&] { pool.deallocate_sync(block); });
   const Event ready =
       lanes_->run(after, [&](const Queue& lane) { block = pool.allocate(size, lane, alignment); });

@@ -165,7 +165,7 @@ bool Pool::operator==(const Pool& other) const noexcept {
 
 std::vector<Pool> all_pools() {
   std::vector<std::shared_ptr<PoolState>> handles;
-  // Room first: a handle that was dropped in there would wait for the manager's lock.
+  // The vector grows first: a handle dropped inside `for_each` would deadlock on the manager.
   PoolManager::instance().for_each([&](ManagedPool& pool) {
     std::shared_ptr<PoolState>& handle = handles.emplace_back();
     handle = detail::make_state<PoolState>(pool);

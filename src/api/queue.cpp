@@ -49,13 +49,13 @@ detail::QueueKey framework_key(engine::Backend& backend, engine::QueueHandle han
   return key;
 }
 
-/// A fill that the driver cannot do starts with about so much, and doubles it.
+/// A fill that the driver cannot do copies about this much from the host, then doubles it in place.
 constexpr std::size_t kFillSeed = 64 * engine::kKiB;
 
 enum class Use { kCopy, kFill, kHint };
 
-/// A driver would fault on these, and on CUDA that ends the process's use of the device. Memory
-/// that is not the library's is left to it.
+/// Refuses memory that the driver would fault on, which on CUDA ends the process's use of the
+/// device. Memory that is not the library's goes unchecked.
 void check_memory(DeviceState& device, Extent memory, Use use) {
   const auto region = detail::PoolManager::instance().owner_of(memory.address);
   if (region == nullptr) return;
@@ -183,9 +183,7 @@ void Queue::copy(void* to, const void* from, std::size_t size) const {
   if (size == 0) return;
   const Extent target = checked_extent("the destination", to, size);
   const Extent source = checked_extent("the source", from, size);
-  if (target.overlaps(source)) {
-    reject_argument("the source and the destination overlap");
-  }
+  if (target.overlaps(source)) reject_argument("the source and the destination overlap");
   DeviceState& device = *state_->device();
   translate_errors([&] {
     check_memory(device, target, Use::kCopy);

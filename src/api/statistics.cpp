@@ -5,8 +5,9 @@
 
 #include <algorithm>
 #include <array>
-#include <iterator>
+#include <functional>
 #include <nlohmann/json.hpp>
+#include <span>
 #include <string_view>
 
 #include "src/backend/traits.hpp"
@@ -17,33 +18,26 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 struct Field {
-  std::string_view name;
-  std::uint64_t (*read)(const Counts&);
+  const char* name;
+  std::uint64_t Counts::*count;
   std::string_view meaning;
-
-  [[nodiscard]] bool is_counter() const { return !name.ends_with("_bytes"); }
 };
 
-template <auto Member>
-std::uint64_t read(const Counts& counts) {
-  return counts.*Member;
-}
-
 constexpr std::array kFields = std::to_array<Field>({
-    {"requested_bytes", read<&Counts::requested_bytes>, "In live blocks, as asked for."},
-    {"allocated_bytes", read<&Counts::allocated_bytes>, "In live blocks, after rounding."},
-    {"pending_bytes", read<&Counts::pending_bytes>, "Free, behind work not yet seen to finish."},
-    {"cached_bytes", read<&Counts::cached_bytes>, "Free for any queue."},
-    {"reserved_bytes", read<&Counts::reserved_bytes>, "Taken from the driver."},
-    {"allocations", read<&Counts::allocations>, "Blocks handed out."},
-    {"hits", read<&Counts::hits>, "Allocations from the queue's own cache."},
-    {"waits", read<&Counts::waits>, "Times that one queue was made to wait for another."},
-    {"stitches", read<&Counts::stitches>, "Times that scattered pages were mapped side by side."},
-    {"driver_calls", read<&Counts::driver_calls>, "Calls that took, mapped or returned memory."},
+    {"requested_bytes", &Counts::requested_bytes, "In live blocks, as asked for."},
+    {"allocated_bytes", &Counts::allocated_bytes, "In live blocks, after rounding."},
+    {"pending_bytes", &Counts::pending_bytes, "Free, behind work not yet seen to finish."},
+    {"cached_bytes", &Counts::cached_bytes, "Free for any queue."},
+    {"reserved_bytes", &Counts::reserved_bytes, "Taken from the driver."},
+    {"allocations", &Counts::allocations, "Blocks handed out."},
+    {"hits", &Counts::hits, "Allocations from the queue's own cache."},
+    {"waits", &Counts::waits, "Times that one queue was made to wait for another."},
+    {"stitches", &Counts::stitches, "Times that scattered pages were mapped side by side."},
+    {"driver_calls", &Counts::driver_calls, "Calls that took, mapped or returned memory."},
 });
 
 Json with_counts(Json object, const Counts& counts) {
-  for (const Field& field : kFields) object[std::string(field.name)] = field.read(counts);
+  for (const Field& field : kFields) object[field.name] = counts.*field.count;
   return object;
 }
 
@@ -67,37 +61,12 @@ Json describe(const BlockInfo& block) {
   return json;
 }
 
-/// Writes one family of metrics after another: the format wants each in one piece.
-class Metrics {
- public:
-  explicit Metrics(std::span<const Snapshot> snapshots) : snapshots_(snapshots) {}
+// The label that tells a snapshot's rows apart.
+std::string label_of(const PoolStats& /*only_row*/) { return {}; }
+std::string label_of(const BucketStats& row) { return fmt::format(",size=\"{}\"", row.size); }
+std::string label_of(const QueueStats& row) { return fmt::format(",queue=\"{}\"", row.id); }
 
-  /// `list` is given a snapshot, and a function to call with further labels and a value.
-  template <typename List>
-  void add(std::string_view name, bool is_counter, std::string_view meaning, List list) {
-    const std::string metric = fmt::format("streampool_{}{}", name, is_counter ? "_total" : "");
-    fmt::format_to(std::back_inserter(text_), "# HELP {0} {1}\n# TYPE {0} {2}\n", metric, meaning,
-                   is_counter ? "counter" : "gauge");
-    for (const Snapshot& snapshot : snapshots_) {
-      list(snapshot, [&](std::string_view labels, std::uint64_t value) {
-        fmt::format_to(std::back_inserter(text_),
-                       "{}{{pool=\"{}\",backend=\"{}\",device=\"{}\",kind=\"{}\"{}}} {}\n", metric,
-                       snapshot.pool, to_string(snapshot.backend), snapshot.device,
-                       to_string(snapshot.kind), labels, value);
-      });
-    }
-  }
-
-  std::string take() { return std::move(text_); }
-
- private:
-  const std::span<const Snapshot> snapshots_;
-  std::string text_;
-};
-
-std::string label(std::string_view name, std::size_t value) {
-  return fmt::format(",{}=\"{}\"", name, value);
-}
+std::span<const PoolStats> totals_of(const Snapshot& snapshot) { return {&snapshot.stats, 1}; }
 
 }  // namespace
 
@@ -130,32 +99,34 @@ std::string to_json(const Snapshot& snapshot) {
 }
 
 std::string to_prometheus(const std::vector<Snapshot>& snapshots) {
-  Metrics metrics(snapshots);
-  for (const Field& field : kFields) {
-    const auto add = [&](std::string_view prefix, auto list) {
-      metrics.add(fmt::format("{}{}", prefix, field.name), field.is_counter(), field.meaning, list);
-    };
-    add("", [&](const Snapshot& snapshot, auto put) { put("", field.read(snapshot.stats)); });
-    add("bucket_", [&](const Snapshot& snapshot, auto put) {
-      for (const BucketStats& one : snapshot.buckets) put(label("size", one.size), field.read(one));
-    });
-    add("queue_", [&](const Snapshot& snapshot, auto put) {
-      for (const QueueStats& one : snapshot.queues) put(label("queue", one.id), field.read(one));
-    });
+  std::string text;
+  // The format wants each metric in one piece, with the rows of all snapshots.
+  const auto add = [&](const std::string& name, auto rows_of, auto count,
+                       std::string_view meaning) {
+    const bool is_counter = !name.ends_with("_bytes");
+    const std::string metric = fmt::format("streampool_{}{}", name, is_counter ? "_total" : "");
+    text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", metric, meaning,
+                        is_counter ? "counter" : "gauge");
+    for (const Snapshot& snapshot : snapshots) {
+      for (const auto& row : std::invoke(rows_of, snapshot)) {
+        text += fmt::format("{}{{pool=\"{}\",backend=\"{}\",device=\"{}\",kind=\"{}\"{}}} {}\n",
+                            metric, snapshot.pool, to_string(snapshot.backend), snapshot.device,
+                            to_string(snapshot.kind), label_of(row), row.*count);
+      }
+    }
+  };
+  for (const auto& [name, count, meaning] : kFields) {
+    add(name, totals_of, count, meaning);
+    add(std::string("bucket_") + name, &Snapshot::buckets, count, meaning);
+    add(std::string("queue_") + name, &Snapshot::queues, count, meaning);
   }
-  metrics.add(
-      "peak_allocated_bytes", false, "The most in live blocks.",
-      [](const Snapshot& snapshot, auto put) { put("", snapshot.stats.peak_allocated_bytes); });
-  metrics.add(
-      "peak_reserved_bytes", false, "The most taken from the driver.",
-      [](const Snapshot& snapshot, auto put) { put("", snapshot.stats.peak_reserved_bytes); });
-  metrics.add("queue_peak_allocated_bytes", false, "The most by which allocations exceeded frees.",
-              [](const Snapshot& snapshot, auto put) {
-                for (const QueueStats& one : snapshot.queues) {
-                  put(label("queue", one.id), one.peak_allocated_bytes);
-                }
-              });
-  return metrics.take();
+  add("peak_allocated_bytes", totals_of, &PoolStats::peak_allocated_bytes,
+      "The most in live blocks.");
+  add("peak_reserved_bytes", totals_of, &PoolStats::peak_reserved_bytes,
+      "The most taken from the driver.");
+  add("queue_peak_allocated_bytes", &Snapshot::queues, &QueueStats::peak_allocated_bytes,
+      "The most by which allocations exceeded frees.");
+  return text;
 }
 
 std::string to_leak_list(const Snapshot& snapshot) {
@@ -170,9 +141,9 @@ std::string to_leak_list(const Snapshot& snapshot) {
                   snapshot.stats.requested_bytes, snapshot.pool, to_string(snapshot.kind),
                   to_string(snapshot.backend), snapshot.device);
   for (const BlockInfo* block : live) {
-    fmt::format_to(std::back_inserter(text), "  {} bytes at {}, from queue {}{}{}\n",
-                   block->requested_size, block->address, block->queue.value_or(0),
-                   block->tag.empty() ? "" : ": ", block->tag);
+    text +=
+        fmt::format("  {} bytes at {}, from queue {}{}{}\n", block->requested_size, block->address,
+                    block->queue.value_or(0), block->tag.empty() ? "" : ": ", block->tag);
   }
   return text;
 }

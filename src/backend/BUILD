@@ -24,7 +24,6 @@ streampool_library(
         "//pool/provider",
         "//src/base",
         "//src/include",
-        "//toolchain:fmt",
     ],
     alwayslink = True,
 )

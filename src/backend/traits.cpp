@@ -1,7 +1,5 @@
 #include "src/backend/traits.hpp"
 
-#include <fmt/core.h>
-
 #include "backends/cuda/cuda_backend.hpp"
 #include "backends/host/host_backend.hpp"
 #include "backends/level_zero/level_zero_backend.hpp"
@@ -54,10 +52,10 @@ constexpr std::array<BackendTraits, kBackends.size()> kTraits{{
 const BackendTraits& traits_of(Backend backend) { return row_for("backend", backend, kTraits); }
 
 void Drivers::reject(Backend backend) {
-  throw Error(ErrorCode::unavailable,
-              fmt::format("the parent process started the {} driver, so a forked child cannot use "
-                          "it: fork before the first use, or start a new program",
-                          to_string(backend)));
+  throw_error(ErrorCode::unavailable,
+              "the parent process started the {} driver, so a forked child cannot use "
+              "it: fork before the first use, or start a new program",
+              to_string(backend));
 }
 
 }  // namespace streampool::detail

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <cerrno>
 #include <system_error>
 #include <utility>
@@ -11,22 +12,13 @@
 namespace streampool::detail {
 
 void throw_public(const engine::Failure& failure) {
-  using enum engine::Failure::Cause;
-  switch (failure.cause()) {
-    case kInvalidArgument:
-      throw Error(ErrorCode::invalid_argument, failure.what());
-    case kInvalidPointer:
-      throw Error(ErrorCode::invalid_pointer, failure.what());
-    case kUnavailable:
-      throw Error(ErrorCode::unavailable, failure.what());
-    case kUnsupported:
-      throw Error(ErrorCode::unsupported, failure.what());
-    case kOutOfMemory:
-      throw OutOfMemory(failure.what());
-    case kDriver:
-      break;
-  }
-  throw Error(ErrorCode::driver, failure.what());
+  using Cause = engine::Failure::Cause;
+  if (failure.cause() == Cause::kOutOfMemory) throw OutOfMemory(failure.what());
+  using enum ErrorCode;
+  // In the order of the other causes.
+  constexpr std::array kCodes{invalid_argument, invalid_pointer, unavailable, unsupported, driver};
+  static_assert(kCodes[static_cast<std::size_t>(Cause::kDriver)] == driver);
+  throw Error(kCodes.at(static_cast<std::size_t>(failure.cause())), failure.what());
 }
 
 void reject_argument(const std::string& cause) { throw Error(ErrorCode::invalid_argument, cause); }

@@ -25,6 +25,17 @@ decltype(auto) translate_errors(Call call) {
   }
 }
 
+template <typename... Values>
+[[noreturn]] void throw_error(ErrorCode code, fmt::format_string<Values...> cause,
+                              Values&&... values) {
+  throw Error(code, fmt::format(cause, std::forward<Values>(values)...));
+}
+
+template <typename... Values>
+[[noreturn]] void throw_out_of_memory(fmt::format_string<Values...> cause, Values&&... values) {
+  throw OutOfMemory(fmt::format(cause, std::forward<Values>(values)...));
+}
+
 [[noreturn]] void reject_argument(const std::string& cause);
 template <typename First, typename... Rest>
 [[noreturn]] void reject_argument(fmt::format_string<First, Rest...> cause, First&& first,
@@ -34,10 +45,9 @@ template <typename First, typename... Rest>
 /// For a value that is none of an enum's.
 [[noreturn]] void reject_enum(std::string_view what, int value);
 
-template <typename... Arguments>
-[[noreturn]] void reject_unsupported(fmt::format_string<Arguments...> cause,
-                                     Arguments&&... values) {
-  throw Error(ErrorCode::unsupported, fmt::format(cause, std::forward<Arguments>(values)...));
+template <typename... Values>
+[[noreturn]] void reject_unsupported(fmt::format_string<Values...> cause, Values&&... values) {
+  throw_error(ErrorCode::unsupported, cause, std::forward<Values>(values)...);
 }
 
 /// `rows` has one for each value of an enum, in their order. Throws for any other value.

@@ -14,10 +14,7 @@ inline std::string format_bytes(std::uint64_t bytes) {
   constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto amount = static_cast<double>(bytes);
   std::size_t unit = 0;
-  while (amount >= 1024) {
-    amount /= 1024;
-    ++unit;
-  }
+  for (; amount >= 1024; ++unit) amount /= 1024;
   return fmt::format("{:.{}f} {}", amount, unit == 0 ? 0 : 2, kUnits[unit]);
 }
 

@@ -43,6 +43,8 @@ STREAMPOOL_GETTER(device, ordinal, int)
 STREAMPOOL_GETTER(device, native, void*)
 STREAMPOOL_GETTER(device, native_device, void*)
 STREAMPOOL_ACTION(device, synchronize)
+STREAMPOOL_ACTION_WITH(device, enable_peer_access, device)
+STREAMPOOL_ACTION_WITH(device, disable_peer_access, device)
 
 streampool_status_t streampool_device_backend(streampool_device_t* device,
                                               streampool_backend_t* backend) {
@@ -89,16 +91,6 @@ streampool_status_t streampool_device_can_access_peer(streampool_device_t* devic
                                                       streampool_device_t* owner,
                                                       bool* can_access) {
   return returning(can_access, [&] { return use(device).can_access_peer(use(owner)); });
-}
-
-streampool_status_t streampool_device_enable_peer_access(streampool_device_t* device,
-                                                         streampool_device_t* owner) {
-  return guarded([&] { use(device).enable_peer_access(use(owner)); });
-}
-
-streampool_status_t streampool_device_disable_peer_access(streampool_device_t* device,
-                                                          streampool_device_t* owner) {
-  return guarded([&] { use(device).disable_peer_access(use(owner)); });
 }
 
 streampool_status_t streampool_import_host_memory(streampool_device_t* device, const void* memory,

@@ -100,6 +100,19 @@ auto use_all(CHandle* const* handles, std::size_t count) {
     return creating(other, [&] { return use(handle).member(); });                     \
   }
 
+// These two are for a member function that takes one value, or one handle.
+
+#define STREAMPOOL_SETTER(name, member, Value)                                                   \
+  streampool_status_t streampool_##name##_##member(streampool_##name##_t* handle, Value value) { \
+    return guarded([&] { use(handle).member(value); });                                          \
+  }
+
+#define STREAMPOOL_ACTION_WITH(name, member, other)                                    \
+  streampool_status_t streampool_##name##_##member(streampool_##name##_t* handle,      \
+                                                   streampool_##other##_t* argument) { \
+    return guarded([&] { use(handle).member(use(argument)); });                        \
+  }
+
 /// Defines streampool_NAME_release.
 #define STREAMPOOL_RELEASE(name)                                                   \
   streampool_status_t streampool_##name##_release(streampool_##name##_t* handle) { \

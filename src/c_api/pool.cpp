@@ -46,11 +46,8 @@ streampool_status_t streampool_budget_create(size_t limit, streampool_budget_t**
 
 STREAMPOOL_SHARED_CALLS(budget)
 STREAMPOOL_GETTER(budget, limit, size_t)
+STREAMPOOL_SETTER(budget, set_limit, size_t)
 STREAMPOOL_GETTER(budget, reserved_bytes, size_t)
-
-streampool_status_t streampool_budget_set_limit(streampool_budget_t* budget, size_t limit) {
-  return guarded([&] { use(budget).set_limit(limit); });
-}
 
 streampool_status_t streampool_device_default_pool(streampool_device_t* device,
                                                    streampool_memory_kind_t kind,
@@ -89,7 +86,9 @@ STREAMPOOL_SHARED_CALLS(pool)
 STREAMPOOL_HANDLE_GETTER(pool, device)
 STREAMPOOL_GETTER(pool, is_read_only, bool)
 STREAMPOOL_GETTER(pool, limit, size_t)
+STREAMPOOL_SETTER(pool, set_limit, size_t)
 STREAMPOOL_GETTER(pool, release_threshold, size_t)
+STREAMPOOL_SETTER(pool, set_release_threshold, size_t)
 
 streampool_status_t streampool_pool_kind(streampool_pool_t* pool, streampool_memory_kind_t* kind) {
   return returning(kind, [&] { return to_c(use(pool).kind()); });
@@ -142,15 +141,6 @@ streampool_status_t streampool_pool_trim(streampool_pool_t* pool, size_t* releas
 streampool_status_t streampool_pool_trim_to(streampool_pool_t* pool, size_t reserved_bytes,
                                             size_t* released_bytes) {
   return guarded([&] { give_if_wanted(released_bytes, use(pool).trim_to(reserved_bytes)); });
-}
-
-streampool_status_t streampool_pool_set_limit(streampool_pool_t* pool, size_t limit) {
-  return guarded([&] { use(pool).set_limit(limit); });
-}
-
-streampool_status_t streampool_pool_set_release_threshold(streampool_pool_t* pool,
-                                                          size_t threshold) {
-  return guarded([&] { use(pool).set_release_threshold(threshold); });
 }
 
 streampool_status_t streampool_pool_max_pending(streampool_pool_t* pool, size_t* bytes,

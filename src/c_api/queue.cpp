@@ -26,6 +26,7 @@ STREAMPOOL_SHARED_CALLS(queue)
 STREAMPOOL_HANDLE_GETTER(queue, device)
 STREAMPOOL_GETTER(queue, native, void*)
 STREAMPOOL_ACTION(queue, synchronize)
+STREAMPOOL_ACTION_WITH(queue, wait, event)
 
 streampool_status_t streampool_queue_submit(streampool_queue_t* queue, streampool_task_t task,
                                             void* context) {
@@ -71,10 +72,6 @@ streampool_status_t streampool_queue_advise(streampool_queue_t* queue, const voi
 
 streampool_status_t streampool_queue_record(streampool_queue_t* queue, streampool_event_t** event) {
   return creating(event, [&] { return use(queue).record(); });
-}
-
-streampool_status_t streampool_queue_wait(streampool_queue_t* queue, streampool_event_t* event) {
-  return guarded([&] { use(queue).wait(use(event)); });
 }
 
 streampool_status_t streampool_event_wrap(streampool_device_t* device, void* native_event,

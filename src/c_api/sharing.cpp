@@ -35,11 +35,7 @@ STREAMPOOL_RELEASE(imported_block)
 STREAMPOOL_HANDLE_GETTER(imported_block, device)
 STREAMPOOL_GETTER(imported_block, data, void*)
 STREAMPOOL_GETTER(imported_block, size, size_t)
-
-streampool_status_t streampool_imported_block_record_use(streampool_imported_block_t* block,
-                                                         streampool_queue_t* queue) {
-  return guarded([&] { use(block).record_use(use(queue)); });
-}
+STREAMPOOL_ACTION_WITH(imported_block, record_use, queue)
 
 streampool_status_t streampool_legacy_ipc_handle(const void* pointer,
                                                  streampool_legacy_ipc_handle_t* handle) {

@@ -42,9 +42,7 @@ streampool_status_t streampool_pool_stats(streampool_pool_t* pool, streampool_po
   return filling(stats, [&] { return to_struct(use(pool).stats()); });
 }
 
-streampool_status_t streampool_pool_reset_peaks(streampool_pool_t* pool) {
-  return guarded([&] { use(pool).reset_peaks(); });
-}
+STREAMPOOL_ACTION(pool, reset_peaks)
 
 streampool_status_t streampool_pool_snapshot(streampool_pool_t* pool,
                                              streampool_snapshot_detail_t detail,

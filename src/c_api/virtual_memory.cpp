@@ -50,6 +50,7 @@ STREAMPOOL_RELEASE(mapping)
 STREAMPOOL_GETTER(mapping, data, void*)
 STREAMPOOL_GETTER(mapping, size, size_t)
 STREAMPOOL_ACTION(mapping, unmap)
+STREAMPOOL_ACTION_WITH(mapping, record_use, queue)
 
 streampool_status_t streampool_mapping_access(streampool_mapping_t* mapping,
                                               streampool_device_t* device,
@@ -63,11 +64,6 @@ streampool_status_t streampool_mapping_set_access(streampool_mapping_t* mapping,
   return guarded([&] { use(mapping).set_access(to_cpp(mode), use(device)); });
 }
 
-streampool_status_t streampool_mapping_record_use(streampool_mapping_t* mapping,
-                                                  streampool_queue_t* queue) {
-  return guarded([&] { use(mapping).record_use(use(queue)); });
-}
-
 streampool_status_t streampool_growable_buffer_create(size_t max_size, streampool_queue_t* queue,
                                                       streampool_growable_buffer_t** buffer) {
   return creating(buffer, [&] { return streampool::GrowableBuffer(max_size, use(queue)); });
@@ -78,14 +74,6 @@ STREAMPOOL_GETTER(growable_buffer, data, void*)
 STREAMPOOL_GETTER(growable_buffer, size, size_t)
 STREAMPOOL_GETTER(growable_buffer, capacity, size_t)
 STREAMPOOL_GETTER(growable_buffer, max_size, size_t)
+STREAMPOOL_SETTER(growable_buffer, resize, size_t)
 STREAMPOOL_ACTION(growable_buffer, shrink_to_fit)
-
-streampool_status_t streampool_growable_buffer_resize(streampool_growable_buffer_t* buffer,
-                                                      size_t size) {
-  return guarded([&] { use(buffer).resize(size); });
-}
-
-streampool_status_t streampool_growable_buffer_record_use(streampool_growable_buffer_t* buffer,
-                                                          streampool_queue_t* queue) {
-  return guarded([&] { use(buffer).record_use(use(queue)); });
-}
+STREAMPOOL_ACTION_WITH(growable_buffer, record_use, queue)

@@ -18,7 +18,6 @@ streampool_library(
         "//src/c_api",
         "//src/include",
         "//src/runtime",
-        "//toolchain:fmt",
     ],
     alwayslink = True,
 )

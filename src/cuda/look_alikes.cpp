@@ -1,6 +1,4 @@
 // cudaMallocAsync and its kin. What no pool here can serve goes to the driver's own calls.
-#include <fmt/core.h>
-
 #include <bit>
 #include <cstdint>
 #include <optional>
@@ -126,9 +124,8 @@ bool free_dead(void* pointer, const Stream* stream) {
   const auto region = PoolManager::instance().owner_of(std::bit_cast<engine::Address>(pointer));
   if (region == nullptr) return false;
   if (free_after_further_launch(*region, pointer, stream)) return true;
-  throw Error(
-      ErrorCode::invalid_pointer,
-      fmt::format("pointer {} is in no pool's live block: it may be a double free", pointer));
+  detail::throw_error(ErrorCode::invalid_pointer,
+                      "pointer {} is in no pool's live block: it may be a double free", pointer);
 }
 
 std::optional<Pool> pool_of(void* pointer) {
@@ -208,9 +205,10 @@ int streampool_cuda_malloc_from_pool_async(void** ptr, size_t size, CUmemPoolHan
 [[gnu::flatten]] int streampool_cuda_free_async(void* ptr, CUstream_st* stream) {
   return on_stream(stream, [ptr](const Stream& found) {
     if (ptr == nullptr) return;
-    found.device != nullptr&& streampool::c_api::is_in_default_pool(ptr, *found.device)
-        ? found.deallocate(ptr)
-        : streampool::c_api::free_any(ptr, found);
+    if (found.device != nullptr && streampool::c_api::is_in_default_pool(ptr, *found.device)) {
+      return found.deallocate(ptr);
+    }
+    streampool::c_api::free_any(ptr, found);
   });
 }
 

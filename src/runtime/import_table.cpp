@@ -69,7 +69,7 @@ ImportTable::Ranges::iterator ImportTable::find_range(Address start,
   return ranges_.end();
 }
 
-// The first that ends above `address`.
+// The first span that ends above `address`.
 ImportTable::Spans::const_iterator ImportTable::first_span_after(Address address) const {
   const auto holding = engine::find_containing(spans_, address, std::mem_fn(&Span::size));
   return holding != spans_.end() ? holding : spans_.upper_bound(address);
@@ -97,7 +97,7 @@ std::vector<Extent> ImportTable::join_ranges_in(Extent area) const {
   return joined;
 }
 
-// With the spans that it overlaps.
+// The range in whole granules, widened to cover the spans that it overlaps.
 Extent ImportTable::area_around(Extent range) const {
   const Extent area = whole_granules(range);
   const auto first = first_span_after(area.address);

@@ -1,7 +1,5 @@
 #include "src/runtime/pool_manager.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <ranges>
 
@@ -60,8 +58,8 @@ std::shared_ptr<ManagedPool> make(const PoolDescriptor& descriptor, DeviceState&
       std::make_shared<ManagedPool>(descriptor, home, context, settings, std::move(recorder));
   const bool is_pooling = settings.max_poolable_size != 0;
   if (is_pooling && settings.initial_size != 0 && !pool->core().take_initial_size()) {
-    throw OutOfMemory(fmt::format("out of memory: cannot reserve the initial_size of {} bytes",
-                                  settings.initial_size));
+    throw_out_of_memory("out of memory: cannot reserve the initial_size of {} bytes",
+                        settings.initial_size);
   }
   return pool;
 }
@@ -160,7 +158,7 @@ void PoolManager::release_excess(ManagedPool& pool) {
   engine::CachingAllocator& core = pool.core();
   const std::size_t kept = pool.is_dropped() ? 0 : pool.release_threshold();
   const std::size_t excess = std::max({engine::less_or_zero(core.quota().reserved(), kept),
-                                       core.quota().excess(), pool.core().excess_idle_bytes()});
+                                       core.quota().excess(), core.excess_idle_bytes()});
   if ((excess != 0 || core.mapper().retired().bytes() != 0) && !core.would_block_to_trim()) {
     excess != 0 ? pool.trim(excess).released_bytes : core.mapper().release_retired();
   }

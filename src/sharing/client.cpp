@@ -1,6 +1,5 @@
 #include "src/sharing/client.hpp"
 
-#include <fmt/core.h>
 #include <poll.h>
 
 #include <cerrno>
@@ -49,7 +48,7 @@ void check(const Reply& reply) {
     case Status::kFailed:
       break;
   }
-  throw Error(ErrorCode::driver, fmt::format("in the exporting process, {}", reply.cause.data()));
+  detail::throw_error(ErrorCode::driver, "in the exporting process, {}", reply.cause.data());
 }
 
 }  // namespace
@@ -63,10 +62,10 @@ Answer ask_exporter(const Request& request) {
     }
     std::this_thread::sleep_for(kPauseBetweenCalls);
   }
-  throw Error(ErrorCode::unavailable,
-              fmt::format("the exporting process has not answered in {} s: it may be stopped, or "
-                          "out of file descriptors",
-                          kTimeout.count()));
+  detail::throw_error(ErrorCode::unavailable,
+                      "the exporting process has not answered in {} s: it may be stopped, or "
+                      "out of file descriptors",
+                      kTimeout.count());
 }
 
 }  // namespace streampool::sharing

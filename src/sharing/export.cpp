@@ -1,6 +1,4 @@
 // From a pointer to what another process needs.
-#include <fmt/core.h>
-
 #include <memory>
 #include <optional>
 #include <utility>
@@ -37,8 +35,8 @@ LiveBlock find_block(Address address) {
     block.extent = block.pool->find_block(address).value_or(Extent{});
   }
   if (block.device == nullptr || !block.extent.contains(address)) {
-    throw Error(ErrorCode::invalid_pointer,
-                fmt::format("pointer {:#x} is in no live block of a pool", address));
+    detail::throw_error(ErrorCode::invalid_pointer, "pointer {:#x} is in no live block of a pool",
+                        address);
   }
   if (block.pool->kind() != MemoryKind::device) {
     detail::reject_argument(

@@ -53,7 +53,7 @@ Answer ExportTable::answer(const Request& request) {
   Answer answer{{.layout = block->layout}};
   try {
     const bool is_mapped = add_pages(device->engine(), block->layout.span, request.offset, answer);
-    // Only if it is live still were those its pages.
+    // If the block was freed meanwhile, those pages may be another's.
     if (!is_mapped || block->lifetime.expired()) return {{.status = Status::kFreed}};
   } catch (const std::exception& failure) {
     answer = {{.status = Status::kFailed}};

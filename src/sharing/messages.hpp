@@ -19,7 +19,7 @@ struct Layout {
   engine::Extent block;
   /// The whole pages under the block, or its segment.
   engine::Extent span;
-  /// That of the pages. 0 for a segment, which has a handle instead.
+  /// The pages' generation. 0 for a segment, which has a handle instead.
   std::uint64_t generation = 0;
   engine::LegacyHandle handle{};
 
@@ -43,7 +43,7 @@ struct Reply {
 
   Status status = Status::kOk;
   Layout layout;
-  /// As many count as there are descriptors.
+  /// One is filled in for each descriptor sent.
   std::array<Page, kBatchSize> pages{};
   /// With kFailed. It ends in NUL.
   std::array<char, 256> cause{};

@@ -25,7 +25,7 @@ namespace {
 
 using engine::UniqueFd;
 
-/// Beyond so many that have not sent their request, the oldest is dropped, and will call again.
+/// The most callers yet to send their request. Beyond it the oldest is dropped, and calls again.
 constexpr std::size_t kMaxCallers = 32;
 constexpr std::chrono::milliseconds kPauseAfterFailure(10);
 

@@ -1,7 +1,5 @@
 #include "src/sharing/view.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <iterator>
 #include <utility>
@@ -48,8 +46,8 @@ class OpenViews {
 };
 
 [[noreturn]] void fail_to_map(std::size_t size) {
-  throw OutOfMemory(fmt::format(
-      "out of memory: the driver has no room for the page tables of an import of {} bytes", size));
+  detail::throw_out_of_memory(
+      "out of memory: the driver has no room for the page tables of an import of {} bytes", size);
 }
 
 }  // namespace

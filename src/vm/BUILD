@@ -16,7 +16,6 @@ streampool_library(
         "//src/base",
         "//src/include",
         "//src/runtime",
-        "//toolchain:fmt",
     ],
     alwayslink = True,
 )

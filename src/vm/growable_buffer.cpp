@@ -1,7 +1,5 @@
 #include "streampool/growable_buffer.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <tuple>
 #include <utility>
@@ -61,12 +59,12 @@ void drop_last_piece(State& state) {
 
 void grow(State& state, std::size_t capacity) {
   const Device device = state.range.device();
-  // Or a hopeless request would take all that there is, piece by piece, before it failed.
+  // Otherwise a hopeless request would take all the memory, piece by piece, before it failed.
   if (const std::size_t missing = capacity - state.capacity; missing > kLargestPiece) {
     if (const MemoryInfo info = device.memory_info(); missing > info.free_bytes) {
-      throw OutOfMemory(
-          fmt::format("out of memory: the buffer needs {} bytes more; the device has {} free of {}",
-                      missing, info.free_bytes, info.total_bytes));
+      detail::throw_out_of_memory(
+          "out of memory: the buffer needs {} bytes more; the device has {} free of {}", missing,
+          info.free_bytes, info.total_bytes);
     }
   }
   const std::size_t old_capacity = state.capacity;

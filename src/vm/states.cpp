@@ -1,7 +1,5 @@
 #include "src/vm/states.hpp"
 
-#include <fmt/core.h>
-
 #include <functional>
 #include <optional>
 #include <utility>
@@ -40,9 +38,9 @@ engine::PageHandle create(DeviceState& device, std::size_t size) {
   }
   if (!page) {
     const engine::MemoryInfo info = home.backend().memory().info();
-    throw OutOfMemory(fmt::format(
+    throw_out_of_memory(
         "out of memory: asked for {} bytes of physical memory; the device has {} free of {}", size,
-        info.free_bytes, info.total_bytes));
+        info.free_bytes, info.total_bytes);
   }
   return *page;
 }
@@ -61,8 +59,7 @@ Extent reserve_addresses(engine::PageProvider& pages, std::size_t size, std::siz
                          Address hint) {
   const std::optional<Address> start = pages.reserve(size, alignment, hint);
   if (!start) {
-    throw OutOfMemory(
-        fmt::format("out of addresses: the driver refused to reserve {} bytes", size));
+    throw_out_of_memory("out of addresses: the driver refused to reserve {} bytes", size);
   }
   return {*start, size};
 }

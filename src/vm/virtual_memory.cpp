@@ -1,7 +1,5 @@
 #include "streampool/virtual_memory.hpp"
 
-#include <fmt/core.h>
-
 #include <array>
 #include <bit>
 #include <string_view>
@@ -82,8 +80,7 @@ engine::Extent place(const AddressRange& range, std::size_t position, const Phys
   check_inside("the physical memory", memory.size(), offset, size);
   if (size != memory.size() && !info.maps_parts) {
     detail::reject_unsupported(
-        "{} maps physical memory only whole, not {} of its {} bytes from "
-        "offset {}",
+        "{} maps physical memory only whole, not {} of its {} bytes from offset {}",
         memory.device().name(), size, memory.size(), offset);
   }
   const auto start = std::bit_cast<engine::Address>(range.data());
@@ -94,8 +91,8 @@ engine::Extent place(const AddressRange& range, std::size_t position, const Phys
 
 void check_tables(bool had_room, engine::Extent extent) {
   if (!had_room) {
-    throw OutOfMemory(fmt::format(
-        "out of memory: the driver has no room for the page tables of {} bytes", extent.size));
+    detail::throw_out_of_memory(
+        "out of memory: the driver has no room for the page tables of {} bytes", extent.size);
   }
 }
 
