@@ -143,7 +143,7 @@ void check_knobs_say_the_same(const UrString& string) {
     require(got.max_poolable_size == (string.enable_buffers ? poolable : 0) &&
                 got.max_idle == string.max_pool_size.value_or(defaults.max_idle) &&
                 got.capacity == given.capacity &&
-                got.slab_size == given.slab_min_size.value_or(defaults.slab_size),
+                got.min_growth == given.slab_min_size.value_or(defaults.min_growth),
             "the knobs change what the string gives, and nothing else", knobs);
   }
 }
