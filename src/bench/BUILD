@@ -30,7 +30,6 @@ streampool_library(
         "//src:streampool",
         "//src/backend",
         "//src/trace",
-        "//src/trace:replay",
         "//toolchain:benchmark",
         "//toolchain:cuda_headers",
         "//toolchain:dl",

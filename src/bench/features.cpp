@@ -1,5 +1,5 @@
-#include "src/bench/features.hpp"
-
+// The benchmarks that compare streampool's own ways: kinds of memory, recording, the C and C++
+// APIs, and copies from the host.
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
 #include <unistd.h>
@@ -16,9 +16,6 @@
 namespace streampool::bench {
 namespace {
 
-using benchmark::State;
-
-constexpr std::size_t kMiB = std::size_t{1} << 20;
 constexpr std::size_t kCopyBytes = 256 * kMiB;
 /// About 50 MB of trace.
 constexpr benchmark::IterationCount kRecordedPairs = 1'000'000;
@@ -159,7 +156,7 @@ void add_copies(Testbed& testbed) {
 
 }  // namespace
 
-void register_features(Testbed& testbed) {
+void add_features(Testbed& testbed) {
   for (const MemoryKind kind : {MemoryKind::device, MemoryKind::host, MemoryKind::shared}) {
     if (!testbed.device().supports(kind)) continue;
     for (const std::size_t bytes : {std::size_t{256}, kMiB}) {

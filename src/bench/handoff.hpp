@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <functional>
+#include <thread>
 
 namespace streampool::bench {
 
@@ -24,7 +25,20 @@ class Handoff {
   using Counter = std::atomic<std::size_t>;
 
   // Visits every batch, staying at most `lead` batches ahead of `other`.
-  void advance(Counter& own, const Counter& other, std::size_t lead, const Visit& visit);
+  void advance(Counter& own, const Counter& other, std::size_t lead, const Visit& visit) {
+    for (std::size_t batch = 0; batch < batch_count_; own = ++batch) {
+      while (batch >= other + lead) {
+        if (failed_) return;
+        std::this_thread::yield();
+      }
+      try {
+        visit(ring_[batch % ring_.size()]);
+      } catch (...) {
+        failed_ = true;
+        throw;
+      }
+    }
+  }
 
   std::size_t batch_count_;
   std::array<Batch, 4> ring_{};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <fmt/core.h>
 
 #include <cstddef>
 #include <string>
@@ -8,6 +9,10 @@
 #include "streampool/error.hpp"
 
 namespace streampool::bench {
+
+inline void leave_out(std::string_view name, std::string_view reason) {
+  fmt::print(stderr, "{} is left out: {}\n", name, reason);
+}
 
 /// For allocators that give null on failure.
 inline void* require_block(void* block, std::size_t bytes) {
@@ -21,17 +26,13 @@ inline void* require_block(void* block, std::size_t bytes) {
 class SharedLibrary {
  public:
   explicit SharedLibrary(const std::string& name) : handle_(dlopen(name.c_str(), RTLD_NOW)) {
-    if (handle_ == nullptr) {
-      fail();
-    }
+    if (handle_ == nullptr) fail();
   }
 
   template <typename Function>
   [[nodiscard]] Function* find(const char* name) const {
     void* const symbol = dlsym(handle_, name);
-    if (symbol == nullptr) {
-      fail();
-    }
+    if (symbol == nullptr) fail();
     return reinterpret_cast<Function*>(symbol);
   }
 

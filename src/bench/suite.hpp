@@ -19,4 +19,10 @@ struct Suite {
 /// run.
 void register_suite(const Suite& suite);
 
+// The parts of the suite, each in a source file of its name.
+class Testbed;
+void add_host_peers(const Suite& suite, Testbed& testbed);
+void add_cuda_peers(const Suite& suite, Testbed& testbed);
+void add_features(Testbed& testbed);
+
 }  // namespace streampool::bench

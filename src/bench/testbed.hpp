@@ -23,7 +23,7 @@ class Testbed {
   std::span<const Queue> queues(std::size_t count);
   void synchronize() const;
 
-  /// Registers one, which on sim is labelled simulated.
+  /// Registers a benchmark. On sim its results are labelled "simulated".
   benchmark::internal::Benchmark* add_benchmark(
       const std::string& name, const std::function<void(benchmark::State&)>& run) const;
 

@@ -160,17 +160,17 @@ std::string knob_help() {
          "STREAMPOOL_CONF_FILE names, which beats UR_L0_USM_ALLOCATOR on Level Zero.";
 }
 
-void run_config(const ConfigOptions& options) {
+void run_config(const Options& options) {
   if (options.ur_string) {
     (options.json ? print_ur_json : print_ur)(config::parse_ur_string(*options.ur_string));
     return;
   }
-  const Target target{.backend = chosen_or_usual(options.backend),
+  const Target target{.backend = options.backend_or_default(),
                       .ordinal = options.ordinal,
                       .kind = config::parse_kind(config::lower_case(options.kind))};
   // A device is opened only for a percentage.
   std::optional<Whole> whole;
-  const Effective effective = config::resolve(target, options.knobs, [&] {
+  const Effective effective = config::resolve(target, options.conf, [&] {
     if (!whole) whole = measure(target);
     return whole->bytes;
   });

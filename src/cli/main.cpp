@@ -7,9 +7,6 @@
 #include <iostream>
 #include <limits>
 #include <new>
-#include <optional>
-#include <string>
-#include <vector>
 
 #include "src/backend/traits.hpp"
 #include "src/cli/commands.hpp"
@@ -39,9 +36,9 @@ void add_backend_option(CLI::App& command, std::optional<Backend>& choice,
       ->transform(CLI::IsMember(names, CLI::ignore_case));
 }
 
-void add_config(CLI::App& app, ConfigOptions& options) {
+void add_config(CLI::App& app, Options& options) {
   CLI::App* command = app.add_subcommand("config", "Show a pool's knobs and where each came from");
-  command->add_option("STRING", options.knobs, "Knobs as a program gives them, such as limit=8G");
+  command->add_option("STRING", options.conf, "Knobs as a program gives them, such as limit=8G");
   // Its knobs can be shown, though only a program can make such a device.
   add_backend_option(*command, options.backend, /*takes_custom=*/true);
   command->add_option("--device", options.ordinal, "The device's number. Default: 0")
@@ -58,7 +55,7 @@ void add_config(CLI::App& app, ConfigOptions& options) {
   command->callback([&options] { run_config(options); });
 }
 
-void add_replay(CLI::App& app, ReplayOptions& options) {
+void add_replay(CLI::App& app, Options& options) {
   CLI::App* command = app.add_subcommand("replay", "Replay a trace and report memory and speed");
   command->add_option("TRACE", options.trace_path, "A trace, a recording or an RMM log")
       ->required();
@@ -68,7 +65,7 @@ void add_replay(CLI::App& app, ReplayOptions& options) {
   command->callback([&options] { run_replay(options); });
 }
 
-void add_tune(CLI::App& app, TuneOptions& options) {
+void add_tune(CLI::App& app, Options& options) {
   CLI::App* command = app.add_subcommand("tune", "Search the knobs for a trace, on sim");
   command->add_option("TRACE", options.trace_path, "A trace, a recording or an RMM log")
       ->required();
@@ -77,7 +74,7 @@ void add_tune(CLI::App& app, TuneOptions& options) {
   command->callback([&options] { run_tune(options); });
 }
 
-void add_report(CLI::App& app, ReportOptions& options) {
+void add_report(CLI::App& app, Options& options) {
   CLI::App* command = app.add_subcommand("report", "Draw a trace's memory on one HTML page");
   command->add_option("TRACE", options.trace_path, "The trace, which is played on sim")->required();
   command->add_option("-o,--output", options.output_path, "The HTML file to write")->required();
@@ -85,10 +82,11 @@ void add_report(CLI::App& app, ReportOptions& options) {
   command->callback([&options] { run_report(options); });
 }
 
-void add_bench(CLI::App& app, BenchOptions& options) {
+void add_bench(CLI::App& app, Options& options) {
   CLI::App* command = app.add_subcommand("bench", "Benchmark beside the backend's own allocators");
   add_backend_option(*command, options.backend);
-  command->add_option("--trace", options.trace_path, "Also replay this trace on each allocator");
+  command->add_option("--trace", options.bench_trace_path,
+                      "Also replay this trace on each allocator");
   command->add_option(
       "--peer", options.peer_shim,
       "Also measure PyTorch or RMM, through a library with the functions of src/bench/shim.hpp");
@@ -121,17 +119,13 @@ ExitCode run(int argc, char** argv) {
   app.failure_message(explain_failure);
   app.set_version_flag("--version", "streampool " STREAMPOOL_VERSION_STRING);
   app.footer("Exit codes: 0 success, 1 out of memory, 2 bad input, 3 any other failure.");
-  ConfigOptions config_options;
-  ReplayOptions replay_options;
-  TuneOptions tune_options;
-  ReportOptions report_options;
-  BenchOptions bench_options;
+  Options options;
   app.add_subcommand("info", "List the backends and their devices")->callback(run_info);
-  add_config(app, config_options);
-  add_replay(app, replay_options);
-  add_tune(app, tune_options);
-  add_report(app, report_options);
-  add_bench(app, bench_options);
+  add_config(app, options);
+  add_replay(app, options);
+  add_tune(app, options);
+  add_report(app, options);
+  add_bench(app, options);
   try {
     app.parse(argc, argv);  // It runs the command too.
   } catch (const CLI::ParseError& error) {

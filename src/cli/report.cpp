@@ -7,6 +7,7 @@
 #include "src/base/errors.hpp"
 #include "src/cli/commands.hpp"
 #include "src/cli/trace_input.hpp"
+#include "src/config/parser.hpp"
 #include "src/report/output_file.hpp"
 #include "src/report/page.hpp"
 #include "src/report/run.hpp"
@@ -16,7 +17,7 @@
 namespace streampool::cli {
 namespace {
 
-void check_output_path(const ReportOptions& options) {
+void check_output_path(const Options& options) {
   const auto refuse = [&](std::string_view cause) {
     detail::reject_argument("-o '{}' {}", options.output_path, cause);
   };
@@ -33,9 +34,9 @@ std::string environment_knobs() {
 
 }  // namespace
 
-void run_report(const ReportOptions& options) {
+void run_report(const Options& options) {
   check_output_path(options);
-  trace::check_conf(options.conf);
+  config::parse_settings(options.conf, {});  // Refuses a bad knob before a long trace is read.
   trace::Trace trace = load_trace(options.trace_path, {.may_be_empty = true});
   const Pool pool = trace::make_replay_pool(trace, Device(Backend::sim), options.conf);
   const report::Run run = report::observe(trace, pool);

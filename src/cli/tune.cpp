@@ -119,7 +119,7 @@ void print_text(const std::string& path, const Trials& trials, const Tuning& tun
 
 }  // namespace
 
-void run_tune(const TuneOptions& options) {
+void run_tune(const Options& options) {
   trace::KnobValues fixed = parse_fixed_knobs(options.conf);
   ignore_environment();
   trace::Trace trace = load_trace(options.trace_path);

@@ -1,7 +1,6 @@
 // From knob text to settings, each of them checked.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -11,9 +10,6 @@
 #include "src/config/scope.hpp"
 
 namespace streampool::config {
-
-/// The newest version of the format that is understood.
-inline constexpr std::size_t kFormatVersion = 1;
 
 struct Source {
   enum class Form : std::uint8_t { kCode, kVariable, kFile };
@@ -40,7 +36,7 @@ struct Setting {
   Origin origin;
 };
 
-/// Throws Error, which quotes the bad setting, whichever pools that is for.
+/// Throws Error, which quotes the bad setting. Every setting is checked, whatever its scope.
 std::vector<Setting> parse_settings(std::string_view text, const Source& source);
 
 }  // namespace streampool::config

@@ -8,8 +8,6 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <string>
-#include <string_view>
 #include <system_error>
 
 #include "src/backend/traits.hpp"

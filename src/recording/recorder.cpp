@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstdlib>
 #include <iterator>
 #include <set>
@@ -100,11 +99,11 @@ void Recorder::on_allocated(Extent block, std::size_t alignment, engine::Fence f
   const auto write = [&] {
     assume_held(mutex_);
     Lane& lane = lane_of(*fence.timeline);
-    const std::string& label = lane.label;
     if (alignment <= engine::kMinAlignment) {
-      file_.add_row("alloc,", id_of(block.address), ",", block.size, ",", label, ",");
+      file_.add_row("alloc,", id_of(block.address), ",", block.size, ",", lane.label, ",");
     } else {
-      file_.add_row("alloc,", id_of(block.address), ",", block.size, ",", label, ",", alignment);
+      file_.add_row("alloc,", id_of(block.address), ",", block.size, ",", lane.label, ",",
+                    alignment);
     }
     // The pool may have made the queue wait.
     if (!fence.is_finished()) note_work(lane, fence.epoch);

@@ -49,7 +49,7 @@ class Recorder final : public engine::Observer {
   struct Lane {
     engine::Timeline& timeline;
     std::string label;
-    /// That of the frees and waits since the last mark; 0 if there are none.
+    /// The epoch of the frees and waits since the last mark; 0 if there are none.
     engine::Epoch unmarked = 0;
     engine::Epoch marked = 0;
     /// Not yet done, oldest first.

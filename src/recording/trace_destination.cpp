@@ -36,7 +36,7 @@ constexpr int kWriting = O_APPEND | O_NOCTTY | O_CLOEXEC;
 
 constinit std::mutex counting;
 
-// A forked child counts on, or it would take its parent's finished traces for an earlier run's.
+// A forked child keeps the counts, or it would take its parent's traces for an earlier run's.
 [[gnu::constructor(101)]] void hold_across_forks() {
   const auto unlock = [] { counting.unlock(); };
   pthread_atfork([] { counting.lock(); }, unlock, unlock);
@@ -125,7 +125,7 @@ TraceDestination create_numbered(const fs::path& path, std::string_view label,
   }
 }
 
-// Over a file made for the purpose, since NFS has no rename that refuses to replace.
+// Renames over a placeholder that it makes first, since NFS has no RENAME_NOREPLACE.
 void move_aside(const fs::path& path) {
   const std::string aside = create_numbered(path, "old", 1).path;
   if (rename(path.c_str(), aside.c_str()) != 0) {

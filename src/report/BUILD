@@ -13,7 +13,6 @@ streampool_library(
         "//src/base",
         "//src/output",
         "//src/trace",
-        "//src/trace:player",
         "//toolchain:fmt",
     ],
 )

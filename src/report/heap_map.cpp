@@ -26,27 +26,17 @@ struct Strip {
   int y = 0;
 };
 
-class Rows {
- public:
-  explicit Rows(std::size_t total) : row_bytes_((total + kRows - 1) / kRows) {}
-
-  [[nodiscard]] std::size_t row_bytes() const { return row_bytes_; }
-
-  [[nodiscard]] std::vector<Strip> strips(std::size_t begin, std::size_t end) const {
-    std::vector<Strip> strips;
-    while (begin < end) {
-      const std::size_t within = begin % row_bytes_;
-      const std::size_t size = std::min(end - begin, row_bytes_ - within);
-      strips.push_back({percent(within, row_bytes_), percent(size, row_bytes_),
-                        static_cast<int>(begin / row_bytes_) * kRowPitch});
-      begin += size;
-    }
-    return strips;
+std::vector<Strip> to_strips(std::size_t begin, std::size_t end, std::size_t row_bytes) {
+  std::vector<Strip> strips;
+  while (begin < end) {
+    const std::size_t within = begin % row_bytes;
+    const std::size_t size = std::min(end - begin, row_bytes - within);
+    strips.push_back({percent(within, row_bytes), percent(size, row_bytes),
+                      static_cast<int>(begin / row_bytes) * kRowPitch});
+    begin += size;
   }
-
- private:
-  std::size_t row_bytes_;
-};
+  return strips;
+}
 
 bool is_stitched(const Patch& patch) {
   return patch.block != nullptr && !patch.block->pieces.empty() && patch.live != 0;
@@ -66,7 +56,7 @@ std::string describe(const Patch& patch) {
   return text + fmt::format("at {:#x}", patch.address);
 }
 
-/// A patch of several states is filled like a glass, with the live bytes at the bottom.
+/// A patch of several states is a stacked bar, with the live bytes at the bottom.
 void draw(std::string& svg, const Patch& patch, const Strip& strip) {
   const std::pair<std::string_view, std::size_t> layers[] = {
       {"cached", patch.cached},
@@ -87,13 +77,13 @@ std::string class_of(std::string_view tag, std::span<const TagTotal> listed) {
   return found == listed.end() ? "" : fmt::format("tag{}", found - listed.begin());
 }
 
-std::string patch_shapes(std::span<const Patch> patches, const Rows& rows,
+std::string patch_shapes(std::span<const Patch> patches, std::size_t row_bytes,
                          std::span<const TagTotal> listed) {
   std::string svg;
   for (const Patch& patch : patches) {
     append(svg, R"(<g class="{}{}"><title>{}</title>)", class_of(patch.tag, listed),
            patch.block == nullptr ? " merged" : "", describe(patch));
-    for (const Strip& strip : rows.strips(patch.offset, patch.offset + patch.size())) {
+    for (const Strip& strip : to_strips(patch.offset, patch.end(), row_bytes)) {
       draw(svg, patch, strip);
     }
     svg += "</g>\n";
@@ -102,14 +92,13 @@ std::string patch_shapes(std::span<const Patch> patches, const Rows& rows,
 }
 
 /// One for each run of patches that share a tag, in each row where it has room.
-std::string labels(std::span<const Patch> patches, const Rows& rows,
+std::string labels(std::span<const Patch> patches, std::size_t row_bytes,
                    std::span<const TagTotal> listed) {
   std::string html;
   for (auto first = patches.begin(); first != patches.end();) {
     const auto end = std::find_if(first, patches.end(),
                                   [&](const Patch& patch) { return patch.tag != first->tag; });
-    const Patch& last = *(end - 1);
-    for (const Strip& strip : rows.strips(first->offset, last.offset + last.size())) {
+    for (const Strip& strip : to_strips(first->offset, (end - 1)->end(), row_bytes)) {
       if (first->tag.empty() || strip.width < kLeastLabelledWidth) continue;
       append(
           html, R"(<span class="{}{}" style="left:{:.2f}%;top:{}px;max-width:{:.2f}%">{}</span>)",
@@ -141,8 +130,8 @@ std::string legend(const Snapshot& heap) {
 std::string heap_section(const Run& run, const std::vector<TagTotal>& tags) {
   const std::vector<Patch> patches = to_patches(run.heap.blocks, kRows * kCellsInRow);
   if (patches.empty()) return {};
-  const std::size_t total = patches.back().offset + patches.back().size();
-  const Rows rows(total);
+  const std::size_t total = patches.back().end();
+  const std::size_t row_bytes = (total + kRows - 1) / kRows;
   const auto listed = std::span(tags).first(std::min(tags.size(), kListedTags));
   return fmt::format(
       R"(<section><h2>The heap {}</h2>{}<div id="heap"><svg height="{}" role="img" )"
@@ -150,8 +139,9 @@ std::string heap_section(const Run& run, const std::vector<TagTotal>& tags) {
       R"(<p class="note">The {} reserved after operation {}, in the order of their addresses, )"
       "{} to a row. Live sizes include rounding. Point at a block for its details.</p></section>\n",
       run.out_of_memory ? "when memory ran out" : "at its peak", legend(run.heap),
-      kRows * kRowPitch, patch_shapes(patches, rows, listed), labels(patches, rows, listed),
-      format_bytes(total), format_count(run.heap_operation), format_bytes(rows.row_bytes()));
+      kRows * kRowPitch, patch_shapes(patches, row_bytes, listed),
+      labels(patches, row_bytes, listed), format_bytes(total), format_count(run.heap_operation),
+      format_bytes(row_bytes));
 }
 
 }  // namespace streampool::report

@@ -1,6 +1,5 @@
 #include "src/report/html.hpp"
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <optional>

@@ -51,16 +51,15 @@ std::vector<Patch> to_patches(const std::vector<BlockInfo>& blocks, std::size_t 
   const std::size_t cell = (total / cells) + 1;
 
   std::vector<Patch> patches;
-  std::size_t offset = 0;
   for (const Part& part : parts) {
     if (part.size < cell && !patches.empty() && patches.back().size() < cell) {
       ++patches.back().parts;
       patches.back().block = nullptr;
     } else {
+      const std::size_t offset = patches.empty() ? 0 : patches.back().end();
       patches.push_back({.address = part.address, .offset = offset, .block = part.block});
     }
     add(patches.back(), part);
-    offset += part.size;
   }
   return patches;
 }

@@ -22,6 +22,7 @@ struct Patch {
   std::string_view tag;              ///< Empty unless all live parts share it.
 
   [[nodiscard]] std::size_t size() const { return live + pending + cached; }
+  [[nodiscard]] std::size_t end() const { return offset + size(); }
 };
 
 /// All of the blocks' memory in the order of its addresses, in at most 2 * `cells` + 1 patches.

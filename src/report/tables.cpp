@@ -68,8 +68,7 @@ std::string table(const Run& run, std::string_view id, std::string_view heading,
       append(html, "<td>{:.0f}%</td></tr>\n", percent(in_all.hits, in_all.allocations));
     }
   }
-  html += "</tbody></table></div>";
-  return html;
+  return html + "</tbody></table></div>";
 }
 
 std::string folded(std::string_view summary, std::string_view html) {
@@ -85,6 +84,15 @@ void add(Counts& sum, const Counts& counts) {
   sum.hits += counts.hits;
 }
 
+/// In the order of their keys, without those that show nothing.
+std::vector<Row> used_rows(const auto& rows_by_key) {
+  std::vector<Row> rows;
+  for (const auto& [key, row] : rows_by_key) {
+    if (row.at_peak.reserved_bytes != 0 || row.in_all.allocations != 0) rows.push_back(row);
+  }
+  return rows;
+}
+
 /// Sums the buckets that `top_of` gives the same size.
 std::vector<Row> bucket_rows(const Run& run, std::size_t (*top_of)(std::size_t)) {
   std::map<std::size_t, Row> by_top;
@@ -92,13 +100,8 @@ std::vector<Row> bucket_rows(const Run& run, std::size_t (*top_of)(std::size_t))
     add(by_top[top_of(bucket.size)].at_peak, bucket);
   for (const BucketStats& bucket : run.last.buckets)
     add(by_top[top_of(bucket.size)].in_all, bucket);
-  std::vector<Row> rows;
-  for (auto& [top, row] : by_top) {
-    if (row.at_peak.reserved_bytes == 0 && row.in_all.allocations == 0) continue;
-    row.name = format_round_bytes(top);
-    rows.push_back(row);
-  }
-  return rows;
+  for (auto& [top, row] : by_top) row.name = format_round_bytes(top);
+  return used_rows(by_top);
 }
 
 }  // namespace
@@ -180,10 +183,7 @@ std::string queue_section(const Run& run) {
   };
   for (const QueueStats& queue : run.heap.queues) add(row_of(queue).at_peak, queue);
   for (const QueueStats& queue : run.last.queues) add(row_of(queue).in_all, queue);
-  std::vector<Row> rows;
-  for (const auto& [label, row] : by_label) {
-    if (row.at_peak.reserved_bytes != 0 || row.in_all.allocations != 0) rows.push_back(row);
-  }
+  const std::vector<Row> rows = used_rows(by_label);
   if (rows.empty()) return {};
 
   const std::string whole = table(run, "queues", "Queue", rows);

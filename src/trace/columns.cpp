@@ -36,9 +36,7 @@ std::string Columns::needed() const {
 }
 
 void Columns::check_unique(Column column) const {
-  if (is_repeated_[column]) {
-    throw TraceError("the header has the column {} twice", names_[column]);
-  }
+  if (is_repeated_[column]) throw TraceError("the header has the column {} twice", names_[column]);
 }
 
 void Columns::refuse_width(Fields row) const {

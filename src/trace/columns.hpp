@@ -47,7 +47,7 @@ class Columns {
   void check_width(Fields row) const {
     if (row.size() > width_) refuse_width(row);
   }
-  /// It may be empty.
+  /// Empty if the row has no value there, which `value` and `number` refuse.
   [[nodiscard]] std::string_view text(Fields row, Column column) const {
     return positions_[column] < row.size() ? row[positions_[column]] : std::string_view();
   }

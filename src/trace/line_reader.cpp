@@ -14,7 +14,7 @@ constexpr std::size_t kChunkBytes = 65536;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view kCrLf = "\r\n";
 
-// NULs to the end of the file, or as many as a disk's sector holds.
+// Whether `rest` is all NULs, or starts with a disk sector of them.
 bool is_padding(std::string_view rest) {
   return rest.substr(0, 512).find_first_not_of('\0') == std::string_view::npos;
 }
@@ -25,21 +25,13 @@ LineReader::LineReader(const std::filesystem::path& path, const Limits& limits)
     : limits_(limits), buffer_(limits.line_bytes + kChunkBytes, '\0') {
   file_.open(path, std::ios::binary);
   refill();
-  if (unread_.starts_with(kByteOrderMark)) {
-    unread_.remove_prefix(kByteOrderMark.size());
-  }
+  if (unread_.starts_with(kByteOrderMark)) unread_.remove_prefix(kByteOrderMark.size());
 }
 
 std::optional<std::string_view> LineReader::next() {
-  if (!was_ended_) {
-    return std::nullopt;
-  }
-  if (unread_.size() < limits_.line_bytes + kCrLf.size() && !file_.eof()) {
-    refill();
-  }
-  if (unread_.empty()) {
-    return std::nullopt;
-  }
+  if (!was_ended_) return std::nullopt;
+  if (unread_.size() < limits_.line_bytes + kCrLf.size() && !file_.eof()) refill();
+  if (unread_.empty()) return std::nullopt;
   if (++line_number_ > limits_.lines) {
     throw TraceError("the file has more than {} lines, the limit", limits_.lines);
   }
@@ -56,12 +48,8 @@ std::optional<std::string_view> LineReader::next() {
     throw TraceError("the line is longer than {} bytes, the limit: {}", limits_.line_bytes,
                      quote(line));
   }
-  if (unread_.starts_with('\r')) {
-    unread_.remove_prefix(1);
-  }
-  if (unread_.starts_with('\n')) {
-    unread_.remove_prefix(1);
-  }
+  if (unread_.starts_with('\r')) unread_.remove_prefix(1);
+  if (unread_.starts_with('\n')) unread_.remove_prefix(1);
   return line;
 }
 

@@ -12,9 +12,7 @@ namespace {
 
 void note_pass(int pass, const Trace& trace, const Pool& pool, Measurement& measurement) {
   const PoolStats stats = pool.stats();
-  if (pass == 1 || !trace.is_recording) {
-    measurement.peak_reserved_bytes = stats.peak_reserved_bytes;
-  }
+  if (pass == 1 || !trace.is_recording) measurement.peak_reserved_bytes = stats.peak_reserved_bytes;
   if (is_warm(pass, trace)) {
     measurement.warm_driver_calls += stats.driver_calls - measurement.driver_calls;
   }

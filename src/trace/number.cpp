@@ -14,15 +14,11 @@ namespace {
 constexpr std::size_t kNowhere = std::string_view::npos;
 
 std::optional<std::uint64_t> from_digits(std::string_view digits, int base = 10) {
-  if (digits.starts_with('+')) {
-    digits.remove_prefix(1);
-  }
+  if (digits.starts_with('+')) digits.remove_prefix(1);
   std::uint64_t number = 0;
   const char* const end = digits.data() + digits.size();
   const auto [stop, error] = std::from_chars(digits.data(), end, number, base);
-  if (error != std::errc() || stop != end) {
-    return std::nullopt;
-  }
+  if (error != std::errc() || stop != end) return std::nullopt;
   return number;
 }
 
@@ -33,9 +29,7 @@ std::optional<std::uint64_t> from_decimal(std::string_view text) {
   const std::string_view mantissa = text.substr(0, mark);
   const std::size_t point = mantissa.find_first_of(".,");
   const std::string_view fraction = point == kNowhere ? "" : mantissa.substr(point + 1);
-  if (mark == kNowhere && fraction.size() == 3) {
-    return std::nullopt;
-  }
+  if (mark == kNowhere && fraction.size() == 3) return std::nullopt;
 
   const std::optional<std::uint64_t> shift =
       mark == kNowhere ? 0 : from_digits(text.substr(mark + 1));
@@ -49,15 +43,9 @@ std::string_view why_refused(std::string_view text) {
   const auto has_only = [text](std::string_view bytes) {
     return text.find_first_not_of(bytes) == kNowhere;
   };
-  if (text.find_first_of("0123456789") == kNowhere) {
-    return "is not a number";
-  }
-  if (text.starts_with('-')) {
-    return "is negative";
-  }
-  if (has_only("0123456789")) {
-    return "does not fit in 64 bits";
-  }
+  if (text.find_first_of("0123456789") == kNowhere) return "is not a number";
+  if (text.starts_with('-')) return "is negative";
+  if (has_only("0123456789")) return "does not fit in 64 bits";
   if (has_only("0123456789.,")) {
     return "has a fraction or a thousands separator; write a whole number in digits alone";
   }
@@ -73,12 +61,8 @@ std::uint64_t parse_unusual_number(std::string_view column, std::string_view tex
   const bool hexadecimal = text.starts_with("0x") || text.starts_with("0X");
   std::optional<std::uint64_t> number =
       hexadecimal ? from_digits(text.substr(2), 16) : from_digits(text);
-  if (!number) {
-    number = from_decimal(text);
-  }
-  if (!number) {
-    throw TraceError("{} {} {}", column, quote(text), why_refused(text));
-  }
+  if (!number) number = from_decimal(text);
+  if (!number) throw TraceError("{} {} {}", column, quote(text), why_refused(text));
   return *number;
 }
 

@@ -10,10 +10,8 @@
 #include <string_view>
 #include <utility>
 
-#include "src/trace/columns.hpp"
+#include "src/trace/format.hpp"
 #include "src/trace/line_reader.hpp"
-#include "src/trace/own_format.hpp"
-#include "src/trace/rmm_format.hpp"
 #include "src/trace/row_splitter.hpp"
 
 namespace streampool::trace {
@@ -26,12 +24,13 @@ struct Header {
   std::unique_ptr<Format> format;
 };
 
-// Null if `row` could be a title. Half a header, or an operation, is an error.
+// The format that `row` is the header of, or null if it could be a title above the header. Throws
+// for a header that lacks columns, and for an operation.
 std::unique_ptr<Format> to_format(Fields row, const Limits& limits) {
-  const Columns own(OwnFormat::kNames, row);
-  if (own.missing().empty()) return std::make_unique<OwnFormat>(own, limits);
-  const Columns rmm(RmmFormat::kNames, row);
-  if (rmm.missing().empty()) return std::make_unique<RmmFormat>(rmm, limits);
+  const Columns own(kOwnNames, row);
+  if (own.missing().empty()) return make_own_format(own, limits);
+  const Columns rmm(kRmmNames, row);
+  if (rmm.missing().empty()) return make_rmm_format(rmm, limits);
 
   const Columns& nearer = rmm.missing().size() < own.missing().size() ? rmm : own;
   if (nearer.missing().size() <= 2) {
@@ -51,9 +50,7 @@ std::unique_ptr<Format> to_format(Fields row, const Limits& limits) {
 std::optional<Header> to_header(std::string_view line, const Limits& limits) {
   for (const char delimiter : {',', ';', '\t', '|'}) {
     RowSplitter splitter(delimiter, line.size() + 1);
-    if (splitter.feed(line) != Outcome::complete) {
-      continue;
-    }
+    if (splitter.feed(line) != Outcome::complete) continue;
     if (auto format = to_format(splitter.fields(), limits)) {
       return Header{delimiter, std::move(format)};
     }
@@ -66,38 +63,24 @@ Header read_header(LineReader& lines, const Limits& limits) {
   std::size_t titles = 0;
   while (titles <= limits.title_lines) {
     const auto line = lines.next();
-    if (!line) {
-      break;
-    }
-    if (line->find_first_not_of(" \t,;") == std::string_view::npos) {
-      continue;
-    }
-    if (auto header = to_header(*line, limits)) {
-      return std::move(*header);
-    }
-    if (titles++ == 0) {
-      first_title = quote(*line);
-    }
+    if (!line) break;
+    if (line->find_first_not_of(" \t,;") == std::string_view::npos) continue;
+    if (auto header = to_header(*line, limits)) return std::move(*header);
+    if (titles++ == 0) first_title = quote(*line);
   }
-  if (titles == 0) {
-    throw TraceError("the file is empty");
-  }
+  if (titles == 0) throw TraceError("the file is empty");
   throw TraceError("no header op,id,bytes,queue up to here; the file begins " + first_title);
 }
 
-// From its first line on.
+// Feeds `splitter` the row that starts with `line`. A quoted field may span further lines.
 void split_row(std::optional<std::string_view> line, LineReader& lines, RowSplitter& splitter,
                const Limits& limits) {
   const std::size_t first_line = lines.line_number();
   for (std::size_t row_bytes = 0; line && row_bytes <= limits.line_bytes; line = lines.next()) {
     const Outcome outcome = splitter.feed(*line);
-    if (outcome == Outcome::complete) {
-      return;
-    }
+    if (outcome == Outcome::complete) return;
     if (outcome == Outcome::stray_quote) {
-      if (lines.line_number() != first_line) {
-        break;
-      }
+      if (lines.line_number() != first_line) break;
       throw TraceError("a quote in the middle of a field in " + quote(*line));
     }
     row_bytes += line->size() + 1;
@@ -147,8 +130,8 @@ Trace read_trace(const std::filesystem::path& path, const Limits& limits) {
     return trace;
   } catch (const TraceError& error) {
     const std::size_t line = lines ? lines->line_number() : 0;
-    throw TraceError(line == 0 ? fmt::format("{}: {}", path.string(), error.what())
-                               : fmt::format("{}:{}: {}", path.string(), line, error.what()));
+    if (line == 0) throw TraceError("{}: {}", path.string(), error.what());
+    throw TraceError("{}:{}: {}", path.string(), line, error.what());
   }
 }
 

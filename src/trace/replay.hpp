@@ -12,9 +12,9 @@
 
 namespace streampool::trace {
 
-/// How often a trace is replayed. The first half of the passes count as cold, since the second pass
-/// may still grow the pool, which the first left in another state than it found. A long trace
-/// has done its own warming up.
+/// How often a trace is replayed. The first half of the passes count as cold, since the second
+/// starts from what the first left cached, and may still grow the pool. A long trace warms the pool
+/// up in one pass.
 inline int pass_count(const Trace& trace) { return trace.operations.size() > 2'000'000 ? 2 : 4; }
 
 inline bool is_warm(int pass, const Trace& trace) { return pass > pass_count(trace) / 2; }
@@ -36,12 +36,8 @@ ReplayTimes time_passes(const Trace& trace, std::invocable auto play,
     const auto start = Clock::now();
     play();
     const std::chrono::duration<double, std::nano> elapsed = Clock::now() - start;
-    if (pass == 1) {
-      times.first_pass_ms = std::chrono::duration<double, std::milli>(elapsed).count();
-    }
-    if (is_warm(pass, trace)) {
-      times.warm_ns_per_op += elapsed.count() / warm_ops;
-    }
+    if (pass == 1) times.first_pass_ms = std::chrono::duration<double, std::milli>(elapsed).count();
+    if (is_warm(pass, trace)) times.warm_ns_per_op += elapsed.count() / warm_ops;
     after_pass(pass);
   }
   return times;
@@ -69,9 +65,7 @@ ReplayTimes replay(const Trace& trace, Allocator auto& allocator, std::span<cons
       trace, [&] { apply(trace.operations, allocator, blocks); },
       [&](int pass) {
         apply(trace.leftovers, allocator, blocks);
-        for (const Queue& queue : queues) {
-          queue.synchronize();
-        }
+        for (const Queue& queue : queues) queue.synchronize();
         after_pass(pass);
       });
 }

@@ -22,6 +22,4 @@ Pool make_replay_pool(Trace& trace, const Device& device, std::string_view conf)
   return Pool(device, fmt::format("{},{}", to_string(knobs), conf));
 }
 
-void check_conf(std::string_view conf) { config::parse_settings(conf, {}); }
-
 }  // namespace streampool::trace

@@ -13,7 +13,4 @@ namespace streampool::trace {
 /// the environment may still name the very file that is replayed.
 Pool make_replay_pool(Trace& trace, const Device& device, std::string_view conf);
 
-/// Throws the Error that `make_replay_pool` would throw for a bad setting in `conf`.
-void check_conf(std::string_view conf);
-
 }  // namespace streampool::trace

@@ -29,16 +29,10 @@ RowSplitter::Outcome RowSplitter::feed(std::string_view line) {
     text_size_ = 0;
     fields_.clear();
   }
-  if (!parse(line) || !parse("\n")) {
-    return Outcome::stray_quote;
-  }
-  if (!complete_) {
-    return Outcome::open_quote;
-  }
+  if (!parse(line) || !parse("\n")) return Outcome::stray_quote;
+  if (!complete_) return Outcome::open_quote;
 
-  while (!fields_.empty() && fields_.back().empty()) {
-    fields_.pop_back();
-  }
+  while (!fields_.empty() && fields_.back().empty()) fields_.pop_back();
   return Outcome::complete;
 }
 
@@ -46,9 +40,7 @@ bool RowSplitter::parse(std::string_view text) {
   if (csv_parse(&parser_, text.data(), text.size(), on_field, on_row_end, this) == text.size()) {
     return true;
   }
-  if (csv_error(&parser_) != CSV_EPARSE) {
-    throw std::bad_alloc();
-  }
+  if (csv_error(&parser_) != CSV_EPARSE) throw std::bad_alloc();
   return false;
 }
 

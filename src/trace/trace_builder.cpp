@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "src/trace/error.hpp"
-
 namespace streampool::trace {
 namespace {
 
@@ -20,9 +18,7 @@ Operation free_of(const Operation& alloc, std::uint16_t queue) {
 
 void TraceBuilder::add_alloc(std::uint64_t id, Operation alloc) {
   const auto [entry, is_new] = blocks_.try_emplace(id);
-  if (!is_new) {
-    throw TraceError("alloc of id {}, which is still live", id);
-  }
+  if (!is_new) throw TraceError("alloc of id {}, which is still live", id);
   if (alloc.bytes > limits_.live_bytes - live_bytes_) {
     throw TraceError("alloc of {} bytes makes more than {} bytes live, the limit", alloc.bytes,
                      limits_.live_bytes);
@@ -100,13 +96,9 @@ Trace TraceBuilder::finish() && {
   trace_.mark_slot_count = mark_slots_.count();
   trace_.queue_count = queues_.size();
   trace_.tags.resize(tags_.size());
-  for (const auto& [tag, index] : tags_) {
-    trace_.tags[index] = tag;
-  }
+  for (const auto& [tag, index] : tags_) trace_.tags[index] = tag;
   trace_.leftovers.reserve(blocks_.size());
-  for (const auto& [id, alloc] : blocks_) {
-    trace_.leftovers.push_back(free_of(alloc, alloc.queue));
-  }
+  for (const auto& [id, alloc] : blocks_) trace_.leftovers.push_back(free_of(alloc, alloc.queue));
   // In hash order, the choice of ids would change a replay.
   std::ranges::sort(trace_.leftovers, {}, &Operation::slot);
   return std::move(trace_);

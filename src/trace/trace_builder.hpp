@@ -8,10 +8,37 @@
 #include <unordered_map>
 #include <vector>
 
-#include "src/trace/slots.hpp"
+#include "src/trace/error.hpp"
 #include "src/trace/trace.hpp"
 
 namespace streampool::trace {
+
+/// Hands out dense indices, and reuses the most recently returned first.
+class Slots {
+ public:
+  /// `things` is what they are for, in the plural.
+  Slots(std::string_view things, std::uint32_t limit) : things_(things), limit_(limit) {}
+
+  /// Throws TraceError.
+  std::uint32_t take() {
+    if (!spare_.empty()) {
+      const std::uint32_t slot = spare_.back();
+      spare_.pop_back();
+      return slot;
+    }
+    if (count_ == limit_) throw TraceError("more than {} {} are live, the limit", limit_, things_);
+    return count_++;
+  }
+  void give_back(std::uint32_t slot) { spare_.push_back(slot); }
+  /// The most that were out at once.
+  [[nodiscard]] std::uint32_t count() const { return count_; }
+
+ private:
+  std::string_view things_;
+  std::uint32_t limit_;
+  std::uint32_t count_ = 0;
+  std::vector<std::uint32_t> spare_;
+};
 
 /// Checks each operation against the blocks and marks that are live, and turns its labels into
 /// dense indices. Throws TraceError.
@@ -19,7 +46,7 @@ class TraceBuilder {
  public:
   explicit TraceBuilder(const Limits& limits) : limits_(limits) {}
 
-  /// What the calls below take as a queue.
+  /// The dense index of the queue with this label in the file. The calls below take indices.
   std::uint16_t queue_index(std::uint64_t label) {
     const bool is_latest = latest_queue_ != kHost && trace_.queue_labels[latest_queue_] == label;
     return is_latest ? latest_queue_ : latest_queue_ = find_or_add_queue(label);

@@ -73,7 +73,7 @@ class Search {
     return attempt(std::move(variant.knobs));
   }
 
-  // They change what queues hold back from each other, and from the heap.
+  // Settings that make queues keep less freed memory to themselves.
   [[nodiscard]] std::vector<KnobValues> cache_settings() const {
     std::vector<KnobValues> settings = {{{"capacity", "0"}}};
     if (trials_.trace().queue_count > 1) settings.push_back({{"max_pending", "0"}});

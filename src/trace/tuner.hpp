@@ -30,8 +30,8 @@ using Progress = std::function<void(std::string_view goal)>;
 /// Nothing if no setting fits the simulated device.
 std::optional<Tuning> tune(Trials& trials, const Progress& progress);
 
-/// At most `most` of those that no other beats on both counts, two or more: always both ends, and
-/// between them the ones that save the most calls, a tenth at least.
+/// The Pareto front of footprint and driver calls, thinned to `most` (2 or more) trials. Both ends
+/// stay, and between them those that save the most calls, a tenth at least.
 std::vector<Trial> best_trades(std::vector<Trial> trials, std::size_t most);
 
 }  // namespace streampool::trace

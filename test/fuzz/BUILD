@@ -18,8 +18,7 @@ streampool_library(
         "//src:internal",
         "//src:streampool",
         "//src/config",
-        "//src/trace:player",
-        "//src/trace:reader",
+        "//src/trace",
         "//toolchain:fmt",
     ],
 )

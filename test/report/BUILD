@@ -29,7 +29,7 @@ streampool_test(
     srcs = ["report_test.cpp"],
     deps = [
         "//src/report",
-        "//src/trace:reader",
+        "//src/trace",
         "//test/trace:scratch_file",
     ],
 )

@@ -24,7 +24,7 @@ streampool_test(
     data = [":samples"],
     deps = [
         ":scratch_file",
-        "//src/trace:reader",
+        "//src/trace",
     ],
 )
 
@@ -38,10 +38,6 @@ streampool_test(
     deps = [
         ":scratch_file",
         "//src:streampool",
-        "//src/trace:measure",
-        "//src/trace:player",
-        "//src/trace:reader",
-        "//src/trace:replay",
-        "//src/trace:tuner",
+        "//src/trace",
     ],
 )
