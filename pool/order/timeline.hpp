@@ -47,22 +47,14 @@ class alignas(64) Timeline {
 
   /// A small index, unique in the family, for tables with an entry for each queue.
   [[nodiscard]] std::size_t slot() const { return slot_; }
-  [[nodiscard]] bool is_raw() const {
-    return kind_.load(std::memory_order_relaxed) == QueueKind::kRaw;
-  }
-  [[nodiscard]] bool is_host() const {
-    return kind_.load(std::memory_order_relaxed) == QueueKind::kHost;
-  }
-  [[nodiscard]] bool is_framework() const {
-    return kind_.load(std::memory_order_relaxed) == QueueKind::kFramework;
-  }
-  [[nodiscard]] bool is_whole_device() const {
-    return kind_.load(std::memory_order_relaxed) == QueueKind::kWholeDevice;
-  }
+  [[nodiscard]] bool is_raw() const { return kind() == QueueKind::kRaw; }
+  [[nodiscard]] bool is_host() const { return kind() == QueueKind::kHost; }
+  [[nodiscard]] bool is_framework() const { return kind() == QueueKind::kFramework; }
+  [[nodiscard]] bool is_whole_device() const { return kind() == QueueKind::kWholeDevice; }
   /// It never changes once the timeline is in use.
   [[nodiscard]] bool is_device_wide() const {
-    const QueueKind kind = kind_.load(std::memory_order_relaxed);
-    return kind == QueueKind::kWholeDevice || kind == QueueKind::kFramework;
+    const QueueKind now = kind();
+    return now == QueueKind::kWholeDevice || now == QueueKind::kFramework;
   }
   /// Whether each free closes its epoch, since no later event could.
   [[nodiscard]] bool has_event_per_free() const {
@@ -166,6 +158,7 @@ class alignas(64) Timeline {
     bool is_for_all = false;
   };
 
+  [[nodiscard]] QueueKind kind() const { return kind_.load(std::memory_order_relaxed); }
   bool may_be_capturing();
   Fence close_locked() SP_REQUIRES(mutex_);
   void close_late_locked() SP_REQUIRES(mutex_);
