@@ -142,9 +142,10 @@ Trimmed DebugAdaptor::trim(std::size_t bytes) {
   const std::size_t held = empty_quarantine();
   Trimmed trimmed = below().trim(bytes);
   // One held block can keep all the idle pages around it.
-  if (held != 0)
+  if (held != 0) {
     trimmed.pending_bytes =
         std::max(held, less_or_zero(core().quota().reserved(), core().allocated_bytes()));
+  }
   return trimmed;
 }
 

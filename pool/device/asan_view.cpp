@@ -137,11 +137,12 @@ void AsanView::cancel(Extent memory) noexcept {
   if (next != closings_.begin() && std::prev(next)->second.end > memory.address) --next;
   while (next != closings_.end() && next->first < memory.end()) {
     Closing& closing = next->second;
-    if (closing.end > memory.end())
+    if (closing.end > memory.end()) {
       if_possible([&] {
         assume_held(mutex_);
         closings_.emplace(memory.end(), closing);
       });
+    }
     closing.end = memory.address;
     next = next->first < memory.address ? std::next(next) : closings_.erase(next);
   }

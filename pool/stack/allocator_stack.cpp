@@ -62,9 +62,10 @@ void AllocatorStack::reject_pointer(Address address) {
     throw_invalid_pointer(address, "is foreign: it belongs to another pool");
   // It knows a freed block even if the memory has gone back since, or has become part of another.
   if (debug_ != nullptr) debug_->reject_if_freed(address);
-  if (!region)
+  if (!region) {
     throw_invalid_pointer(address,
                           "is foreign: it does not come from this pool, or has long been freed");
+  }
   const std::optional<Extent> block = top_->find_containing(address);
   if (!block) throw_already_free(address);
   throw_inside_block(address, block->address,
