@@ -258,7 +258,7 @@ TEST_P(DebugPools, ALeakIsReportedWhateverItsTagAndAGraphsMemoryIsNot) {
     pool.set_tag(leaked, "graph memory");
     const auto is_tagged = testing::Field(&BlockInfo::tag, "graph memory");
     EXPECT_THAT(pool.snapshot().blocks, testing::Contains(is_tagged).Times(2));
-    detail::Access::state(pool)->engine().report_on_drop();
+    detail::Access::state(pool)->engine().stack().report_on_drop();
     EXPECT_THAT(reports(), ElementsAre(StartsWith("leak: 5000 bytes in 1 block still live")));
     pool.deallocate(of_graph, a());
   }
