@@ -5,6 +5,7 @@
 
 #include "pool/base/failure.hpp"
 #include "pool/base/scope_guard.hpp"
+#include "pool/order/poll_deadline.hpp"
 
 namespace streampool::engine {
 
@@ -39,11 +40,18 @@ void DeviceClock::prepare_for_capture() {
 
 bool DeviceClock::may_be_idle() {
   if (!is_in_use_ || !is_event_harmless()) return true;
+  // While the last probe's event is pending, the answer is known without another wait.
+  if (poll() < last_probe_) return false;
   const Epoch epoch = open_epoch();
   close(epoch, DeviceEvent::kIfHarmless);
-  const LockGuard lock(mutex_);
-  poll_locked();
-  return finished_ >= epoch;
+  if (open_epoch() == epoch) return false;  // No event could be recorded.
+  PollDeadline deadline(queues_, policy::kIdleProbeTime);
+  while (poll() < epoch) {
+    if (deadline.pause()) continue;
+    last_probe_ = epoch;
+    return false;
+  }
+  return true;
 }
 
 Epoch DeviceClock::open_epoch() {
@@ -97,9 +105,10 @@ Epoch DeviceClock::advance() {
   return open_ - 1;
 }
 
-void DeviceClock::poll() {
+Epoch DeviceClock::poll() {
   const LockGuard lock(mutex_);
   poll_locked();
+  return finished_;
 }
 
 void DeviceClock::poll_locked() {

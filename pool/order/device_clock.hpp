@@ -42,7 +42,8 @@ class DeviceClock {
   /// Once a capture is announced: lets a recording finish, and closes the open epoch for the last
   /// time.
   void prepare_for_capture();
-  void poll();
+  /// Gives the newest finished epoch.
+  Epoch poll();
   /// False if a harmless event shows work that frees may be waiting for.
   bool may_be_idle();
   /// Blocks until the work that the device holds now is done. Throws if a capture is announced.
@@ -66,6 +67,8 @@ class DeviceClock {
   QueueProvider& queues_;
   Family& family_;
   std::atomic<bool> is_in_use_{false};
+  /// The latest epoch that `may_be_idle` gave up waiting for.
+  std::atomic<Epoch> last_probe_{0};
   /// Held from the check for captures until the event is recorded, and so across a call that may
   /// wait for the device. It is locked before `mutex_`.
   Mutex recording_;

@@ -176,7 +176,10 @@ Epoch Timeline::record_event(std::size_t position, bool is_for_all) {
 }
 
 void Timeline::poll() {
-  if (is_device_wide()) return clock_.poll();
+  if (is_device_wide()) {
+    clock_.poll();
+    return;
+  }
   const LockGuard lock(mutex_);
   poll_locked();
 }

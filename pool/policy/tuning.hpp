@@ -101,6 +101,8 @@ inline constexpr std::int64_t kCreditPerPoll = 8;
 inline constexpr std::int64_t kCachesScannedPerCredit = 16;
 /// Queues count as keeping up once so many polls in a row have found all their work finished.
 inline constexpr int kPollsToKeepUp = 16;
+/// Even on an idle device an event takes a moment, so one that asks whether it is idle gets this.
+inline constexpr std::chrono::nanoseconds kIdleProbeTime = std::chrono::microseconds(300);
 /// The host sleeps as long as it has waited so far, within these bounds. A system sleeps no less.
 inline constexpr std::chrono::nanoseconds kShortestPause = std::chrono::microseconds(20);
 inline constexpr std::chrono::nanoseconds kLongestPause = std::chrono::milliseconds(2);

@@ -49,6 +49,8 @@ void Api::TearDown() {
   unsetenv("STREAMPOOL_CONF");
   if (!b_) return;
   finish();
+  // A dropped pool may have put off its last trim, which would skew the next test's figures.
+  for (const Pool& pool : all_pools()) pool.trim_to(0);
   if (kernels_ == nullptr) return;
   const Tally tally = kernels_->finish();
   EXPECT_EQ(tally.checked_bytes, bytes_to_check_);

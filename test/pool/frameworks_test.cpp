@@ -316,9 +316,21 @@ TEST(DeviceEvents, OneKeepsATrimThatWouldBlockFromABusyFramework) {
   Rig rig({.mapping = Mapping::kOff}, {.blocks_to_deallocate = true});
   const Rig::Queue queue = rig.make_framework_queue();
   rig.cycle(kLarge, queue);
-  rig.queues.submit(queue.handle, [] {});
+  const auto is_open = rig.stall(queue.handle);
   EXPECT_TRUE(rig.pool.core().would_block_to_trim());
+  const auto first_answer = rig.queues.now();
+  EXPECT_TRUE(rig.pool.core().would_block_to_trim());
+  EXPECT_EQ(rig.queues.now(), first_answer);
+  *is_open = true;
   rig.run_all();
+  EXPECT_FALSE(rig.pool.core().would_block_to_trim());
+}
+
+TEST(DeviceEvents, OneThatTakesAMomentDoesNotMakeTheDeviceSeemBusy) {
+  Rig rig({.mapping = Mapping::kOff}, {.blocks_to_deallocate = true});
+  const Rig::Queue queue = rig.make_framework_queue();
+  rig.cycle(kLarge, queue);
+  rig.queues.submit(queue.handle, [] {});
   EXPECT_FALSE(rig.pool.core().would_block_to_trim());
 }
 
