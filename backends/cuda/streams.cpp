@@ -5,7 +5,6 @@
 #include <bit>
 #include <memory>
 #include <mutex>
-#include <thread>
 #include <tuple>
 #include <utility>
 
@@ -239,7 +238,5 @@ void Streams::wait(QueueHandle queue, EventHandle event) {
   });
   driver_.check(result, "cuStreamWaitEvent");
 }
-
-void Streams::pause(std::chrono::nanoseconds duration) { std::this_thread::sleep_for(duration); }
 
 }  // namespace streampool::cuda

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -45,7 +44,6 @@ class Streams final : public engine::QueueProvider {
   EventHandle borrow_event(void* native) override;
   void return_event(EventHandle event) noexcept override;
   void wait(QueueHandle queue, EventHandle event) override;
-  void pause(std::chrono::nanoseconds duration) override;
 
  private:
   template <typename Call>

@@ -1,9 +1,9 @@
 #include "pool/heap/region_map.hpp"
 #include "pool/base/mutex.hpp"
 
-#include <iterator>
 #include <map>
 
+#include "pool/base/address_map.hpp"
 #include "pool/base/fork.hpp"
 
 namespace streampool::engine {
@@ -20,12 +20,8 @@ struct Regions {
   SharedMutex mutex;
   std::map<Address, Entry> by_start SP_GUARDED_BY(mutex);
 
-  /// The first that ends above `address`.
-  auto first_after(Address address) SP_REQUIRES_SHARED(mutex) {
-    const auto above = by_start.upper_bound(address);
-    if (above == by_start.begin()) return above;
-    const auto below = std::prev(above);
-    return address - below->first < below->second.size ? below : above;
+  auto containing(Address address) SP_REQUIRES_SHARED(mutex) {
+    return find_containing(by_start, address, [](const Entry& entry) { return entry.size; });
   }
 };
 
@@ -36,7 +32,9 @@ Regions& regions() { return one_per_process<Regions>(); }
 void RegionMap::add(Extent extent, Owner& owner) {
   Regions& all = regions();
   const LockGuard lock(all.mutex);
-  all.by_start.erase(all.first_after(extent.address), all.by_start.lower_bound(extent.end()));
+  auto first = all.containing(extent.address);
+  if (first == all.by_start.end()) first = all.by_start.upper_bound(extent.address);
+  all.by_start.erase(first, all.by_start.lower_bound(extent.end()));
   all.by_start.emplace(extent.address, Entry{extent.size, &owner});
 }
 
@@ -63,8 +61,8 @@ void RegionMap::remove(Address start, const Owner& owner) noexcept {
 std::optional<RegionMap::Region> RegionMap::find(Address address) {
   Regions& all = regions();
   const ReaderGuard lock(all.mutex);
-  const auto found = all.first_after(address);
-  if (found == all.by_start.end() || found->first > address) return std::nullopt;
+  const auto found = all.containing(address);
+  if (found == all.by_start.end()) return std::nullopt;
   const auto [size, owner] = found->second;
   return Region{{found->first, size}, owner, owner->weak_from_this().lock()};
 }
