@@ -16,6 +16,24 @@ streampool_library(
 )
 
 streampool_library(
+    name = "control_groups",
+    srcs = ["control_groups.cpp"],
+    hdrs = ["control_groups.hpp"],
+    visibility = ["//visibility:private"],
+)
+
+streampool_library(
+    name = "usable_cpus",
+    srcs = ["usable_cpus.cpp"],
+    hdrs = ["usable_cpus.hpp"],
+    visibility = [
+        "//backends:__subpackages__",
+        "//test:__subpackages__",
+    ],
+    deps = [":control_groups"],
+)
+
+streampool_library(
     name = "system_memory",
     srcs = ["system_memory.cpp"],
     hdrs = ["system_memory.hpp"],
@@ -24,6 +42,7 @@ streampool_library(
         "//test:__subpackages__",
     ],
     deps = [
+        ":control_groups",
         "//pool/base",
         "//pool/provider",
     ],

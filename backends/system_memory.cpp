@@ -9,27 +9,25 @@
 #include <optional>
 #include <string_view>
 
+#include "backends/control_groups.hpp"
+
 namespace streampool {
 namespace {
 
 struct CgroupLayout {
-  /// What precedes the group's path in /proc/self/cgroup.
-  std::string_view marker;
-  const char* mount;
+  std::string_view controller;
   const char* limit_file;
   const char* usage_file;
   std::string_view active_cache_key;
   std::string_view inactive_cache_key;
 };
 
-constexpr CgroupLayout kCgroupV1{.marker = ":memory:",
-                                 .mount = "/sys/fs/cgroup/memory",
+constexpr CgroupLayout kCgroupV1{.controller = "memory",
                                  .limit_file = "/memory.limit_in_bytes",
                                  .usage_file = "/memory.usage_in_bytes",
                                  .active_cache_key = "total_active_file",
                                  .inactive_cache_key = "total_inactive_file"};
-constexpr CgroupLayout kCgroupV2{.marker = "::",
-                                 .mount = "/sys/fs/cgroup",
+constexpr CgroupLayout kCgroupV2{.controller = "",
                                  .limit_file = "/memory.max",
                                  .usage_file = "/memory.current",
                                  .active_cache_key = "active_file",
@@ -66,16 +64,6 @@ engine::MemoryInfo machine_memory(const std::string& root) {
           .total_bytes = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * page};
 }
 
-std::string own_group(const std::string& root, const CgroupLayout& layout) {
-  std::ifstream groups(root + "/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (const std::size_t at = line.find(layout.marker); at != std::string::npos) {
-      return line.substr(at + layout.marker.size());
-    }
-  }
-  return "";
-}
-
 void narrow_to_group(const std::string& folder, const CgroupLayout& layout,
                      engine::MemoryInfo& memory) {
   const std::optional<std::size_t> limit = read_number(folder + layout.limit_file);
@@ -97,13 +85,9 @@ void narrow_to_group(const std::string& folder, const CgroupLayout& layout,
 engine::MemoryInfo system_memory(const std::string& root) {
   engine::MemoryInfo memory = machine_memory(root);
   for (const CgroupLayout& layout : {kCgroupV1, kCgroupV2}) {
-    // Every ancestor's limit binds too, and a container may see only the topmost folder.
-    const std::string mount = root + layout.mount;
-    for (std::string group = own_group(root, layout); group.starts_with('/') && group != "/";
-         group.erase(group.rfind('/'))) {
-      narrow_to_group(mount + group, layout, memory);
+    for (const std::string& folder : control_group_folders(root, layout.controller)) {
+      narrow_to_group(folder, layout, memory);
     }
-    narrow_to_group(mount, layout, memory);
   }
   return memory;
 }

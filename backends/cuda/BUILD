@@ -52,6 +52,7 @@ streampool_library(
         ":driver",
         "//backends:common",
         "//backends:system_memory",
+        "//backends:usable_cpus",
         "//pool/base",
         "//pool/provider",
         "//toolchain:fmt",
@@ -86,6 +87,7 @@ streampool_library(
     deps = [
         "//backends:common",
         "//backends:system_memory",
+        "//backends:usable_cpus",
         "//pool/base",
         "//pool/provider",
         "//toolchain:dl",

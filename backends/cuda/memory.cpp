@@ -1,7 +1,5 @@
 #include "backends/cuda/memory.hpp"
 
-#include <bit>
-
 #include "backends/system_memory.hpp"
 
 namespace streampool::cuda {
@@ -30,7 +28,7 @@ std::optional<Address> Memory::allocate(std::size_t size) {
   if (kind_ == MemoryKind::kDevice) {
     return allocate_on_device(size);
   }
-  return is_host(kind_) ? allocate_pinned(size) : allocate_managed(size);
+  return is_host(kind_) ? pinned_.allocate(size) : allocate_managed(size);
 }
 
 std::optional<Address> Memory::allocate_on_device(std::size_t size) {
@@ -38,19 +36,6 @@ std::optional<Address> Memory::allocate_on_device(std::size_t size) {
   const CUresult result = context_.invoke(driver_.mem_alloc, &address, size);
   if (!driver_.had_room(result, "cuMemAlloc")) return std::nullopt;
   return address;
-}
-
-std::optional<Address> Memory::allocate_pinned(std::size_t size) {
-  // The driver would go on locking pages until the kernel kills a process.
-  if (size > system_memory().free_bytes) {
-    return std::nullopt;
-  }
-  const unsigned flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP |
-                         (kind_ == MemoryKind::kWriteCombined ? CU_MEMHOSTALLOC_WRITECOMBINED : 0);
-  void* memory = nullptr;
-  const CUresult result = context_.invoke(driver_.mem_host_alloc, &memory, size, flags);
-  if (!driver_.had_room(result, "cuMemHostAlloc")) return std::nullopt;
-  return std::bit_cast<Address>(memory);
 }
 
 std::optional<Address> Memory::allocate_managed(std::size_t size) {
@@ -78,11 +63,8 @@ std::optional<Address> Memory::allocate_managed(std::size_t size) {
 }
 
 void Memory::deallocate(Extent memory) {
-  const CUresult result = context_.run_relaxed([&] {
-    return is_host(kind_) ? driver_.mem_free_host(std::bit_cast<void*>(memory.address))
-                          : driver_.mem_free(memory.address);
-  });
-  driver_.check_unless_shut_down(result, is_host(kind_) ? "cuMemFreeHost" : "cuMemFree");
+  if (is_host(kind_)) return pinned_.deallocate(memory);
+  driver_.check_unless_shut_down(context_.invoke(driver_.mem_free, memory.address), "cuMemFree");
 }
 
 engine::MemoryInfo Memory::info() {

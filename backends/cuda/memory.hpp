@@ -4,11 +4,12 @@
 #include <optional>
 
 #include "backends/cuda/context.hpp"
+#include "backends/cuda/pinned_memory.hpp"
 #include "backends/cuda/types.hpp"
 
 namespace streampool::cuda {
 
-/// Segments of one kind, from cuMemAlloc, cuMemHostAlloc or cuMemAllocManaged.
+/// Segments of one kind, which is device, pinned or managed memory.
 class Memory final : public engine::MemoryProvider {
  public:
   static bool is_offered(const Context& context, MemoryKind kind);
@@ -23,12 +24,12 @@ class Memory final : public engine::MemoryProvider {
 
  private:
   std::optional<Address> allocate_on_device(std::size_t size);
-  std::optional<Address> allocate_pinned(std::size_t size);
   std::optional<Address> allocate_managed(std::size_t size);
 
   const Context& context_;
   const Driver& driver_ = context_.driver();
   const MemoryKind kind_;
+  PinnedMemory pinned_{context_, kind_};
 };
 
 }  // namespace streampool::cuda

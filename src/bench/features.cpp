@@ -1,5 +1,5 @@
-// The benchmarks that compare streampool's own ways: kinds of memory, recording, the C and C++
-// APIs, and copies from the host.
+// The benchmarks that compare streampool's own ways: kinds of memory, recording, growth, the C and
+// C++ APIs, and copies from the host.
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
 #include <unistd.h>
@@ -17,6 +17,8 @@ namespace streampool::bench {
 namespace {
 
 constexpr std::size_t kCopyBytes = 256 * kMiB;
+constexpr std::size_t kGrowthBytes = 256 * kMiB;
+constexpr benchmark::IterationCount kGrowths = 10;
 /// About 50 MB of trace.
 constexpr benchmark::IterationCount kRecordedPairs = 1'000'000;
 
@@ -35,6 +37,30 @@ void run_recorded_pairs(State& state, Testbed& testbed) {
       state, Pool(testbed.device(), fmt::format("record=\"{}\"", (folder / "trace.csv").string())),
       testbed, 256);
   remove_all(folder);
+}
+
+/// Trimming the pool again is off the clock.
+void run_growth(State& state, const Pool& pool) {
+  for ([[maybe_unused]] auto iteration : state) {
+    void* const block = pool.allocate_sync(kGrowthBytes);
+    state.PauseTiming();
+    pool.deallocate_sync(block);
+    pool.trim();
+    state.ResumeTiming();
+  }
+  state.SetBytesProcessed(state.iterations() * static_cast<std::int64_t>(kGrowthBytes));
+}
+
+void add_growth(Testbed& testbed) {
+  for (const MemoryKind kind : {MemoryKind::device, MemoryKind::host}) {
+    if (!testbed.device().supports(kind)) continue;
+    testbed
+        .add_benchmark(
+            fmt::format("growth/{}", to_string(kind)),
+            [&testbed, kind](State& state) { run_growth(state, Pool(testbed.device(), kind)); })
+        ->UseRealTime()
+        ->Iterations(kGrowths);
+  }
 }
 
 void check(int status) {
@@ -168,6 +194,7 @@ void add_features(Testbed& testbed) {
   }
   testbed.add_benchmark("recorded/256", [&](State& state) { run_recorded_pairs(state, testbed); })
       ->Iterations(kRecordedPairs);
+  add_growth(testbed);
   add_interfaces(testbed);
   add_copies(testbed);
 }

@@ -44,6 +44,7 @@ streampool_test(
         "cuda_fixture.hpp",
         "cuda_memory_test.cpp",
         "cuda_peers_test.cpp",
+        "cuda_pinned_test.cpp",
         "cuda_throttle_test.cpp",
     ],
     deps = [
@@ -65,6 +66,7 @@ streampool_test(
     ],
     deps = [
         "//backends:system_memory",
+        "//backends:usable_cpus",
         "//backends/host",
         "//test/support",
         "//toolchain:dl",
@@ -127,6 +129,16 @@ _IN_ORDER = {
         ("level_zero_bare_test", "old,no_virtual_memory,no_peer_access", "*OnBare*", {}),
     ]
 ]
+
+streampool_test(
+    name = "resident_memory_test",
+    srcs = ["resident_memory_test.cpp"],
+    linkopts = ["-Wl,--wrap=madvise"],
+    deps = [
+        "//backends/cuda:providers",
+        "//test/support",
+    ],
+)
 
 streampool_test(
     name = "sim_test",

@@ -93,6 +93,14 @@ TEST_F(CudaCapture, EveryKindMayBeAllocatedAndFreed) {
   }
 }
 
+TEST_F(CudaCapture, ALargePinnedSegmentMayBeAllocatedAndFreed) {
+  engine::MemoryProvider& pinned = *backend->memory_of(engine::MemoryKind::kHost);
+  engine::Extent segment{0, 32 * engine::kMiB};
+  during_capture(CU_STREAM_NON_BLOCKING,
+                 [&](QueueHandle) { segment.address = pinned.allocate(segment.size).value(); });
+  during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle) { pinned.deallocate(segment); });
+}
+
 TEST_F(CudaCapture, TheCapturingThreadMayUseMemoryAndOtherStreams) {
   const QueueHandle other = queues().create_queue();
   during_capture(CU_STREAM_NON_BLOCKING, [&](QueueHandle) { use_everything(*backend, other); });

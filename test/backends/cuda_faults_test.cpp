@@ -350,6 +350,8 @@ const std::array kPrograms{
     Program{"single", [](Trial& step) { use_a_pool(step, "mapping=single"); }},
     Program{"unpooled", [](Trial& step) { use_a_pool(step, "pooling=false"); }},
     Program{"pinned", [](Trial& step) { use_a_pool(step, "initial_size=2M", MemoryKind::host); }},
+    Program{"registered",
+            [](Trial& step) { use_a_pool(step, "initial_size=16M", MemoryKind::host); }},
     Program{"read_only",
             [](Trial& step) { use_a_pool(step, "read_only=true", MemoryKind::shared); }},
     Program{"default_streams", use_default_streams},

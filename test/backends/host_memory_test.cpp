@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -18,6 +19,7 @@
 #include "backends/host/pages.hpp"
 #include "backends/host/segments.hpp"
 #include "backends/system_memory.hpp"
+#include "backends/usable_cpus.hpp"
 #include "test/support/fails_with.hpp"
 
 namespace streampool::test {
@@ -270,6 +272,42 @@ TEST_F(SystemMemory, HeedsAVersionOneContainersLimit) {
   write("/sys/fs/cgroup/memory/memory.limit_in_bytes", std::to_string(2 * kGiB));
   write("/sys/fs/cgroup/memory/memory.usage_in_bytes", std::to_string(3 * kGiB));
   expect_gib(0, 2);
+}
+
+class UsableCpus : public SystemMemory {
+ protected:
+  UsableCpus() { sched_getaffinity(0, sizeof(allowed), &allowed); }
+  ~UsableCpus() override { sched_setaffinity(0, sizeof(allowed), &allowed); }
+
+  [[nodiscard]] std::size_t allowed_count() const { return CPU_COUNT(&allowed); }
+
+  cpu_set_t allowed{};
+};
+
+TEST_F(UsableCpus, AreThoseOfTheAffinityWithoutAQuota) {
+  write("/sys/fs/cgroup/cpu.max", "max 100000\n");
+  write("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  write("/sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(usable_cpus(root), allowed_count());
+  cpu_set_t one{};
+  CPU_SET(sched_getcpu(), &one);
+  ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+  EXPECT_EQ(usable_cpus(root), 1U);
+}
+
+TEST_F(UsableCpus, AreAnAncestorsQuotaRoundedUp) {
+  write("/proc/self/cgroup", "0::/jobs/ours\n");
+  write("/sys/fs/cgroup/jobs/cpu.max", "50000 100000\n");
+  EXPECT_EQ(usable_cpus(root), 1U);
+  write("/sys/fs/cgroup/jobs/cpu.max", "150000 100000\n");
+  EXPECT_EQ(usable_cpus(root), std::min<std::size_t>(allowed_count(), 2));
+}
+
+TEST_F(UsableCpus, HeedAVersionOneQuota) {
+  write("/proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/ours\n");
+  write("/sys/fs/cgroup/cpu/ours/cpu.cfs_quota_us", "100000\n");
+  write("/sys/fs/cgroup/cpu/ours/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(usable_cpus(root), 1U);
 }
 
 }  // namespace

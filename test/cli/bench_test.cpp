@@ -62,15 +62,15 @@ TEST(Bench, EveryHostBenchmarkRuns) {
       EXPECT_GT(run.at("p99.9_ns"), 0) << name;
       EXPECT_GT(run.at("grown_bytes"), 0) << name;
     } else {
-      EXPECT_GT(run.at(name.starts_with("copy/") ? "bytes_per_second" : "items_per_second"), 0)
-          << name;
+      const bool counts_bytes = name.starts_with("copy/") || name.starts_with("growth/");
+      EXPECT_GT(run.at(counts_bytes ? "bytes_per_second" : "items_per_second"), 0) << name;
     }
   }
 }
 
 TEST(Bench, SimulatedFiguresAreLabelled) {
   const json runs = run_briefly("sim");
-  EXPECT_EQ(runs.size(), 21U);
+  EXPECT_EQ(runs.size(), 23U);
   for (const json& run : runs) {
     EXPECT_EQ(run.at("label"), "simulated");
   }
