@@ -68,12 +68,13 @@ class RmmFormat final : public Format {
     columns_.check_width(row);
     const std::string_view action = columns_.value(row, kOp);
     Event event;
-    if (same_word(action, "free")) {
+    // RMM writes the first, and its user guide shows the second.
+    if (same_word(action, "free") || same_word(action, "deallocate")) {
       event.kind = Event::Kind::free;
     } else if (same_word(action, "allocate failure")) {
       event.kind = Event::Kind::failure;
     } else if (!same_word(action, "allocate")) {
-      throw TraceError("unknown action {}; expected allocate, free or allocate failure",
+      throw TraceError("unknown action {}; expected allocate, free, deallocate or allocate failure",
                        quote(action));
     }
     event.pointer = address(row, kId);

@@ -219,6 +219,13 @@ TEST(RmmLog, TakesEveryVersionsNullAndColumns) {
             clean);
 }
 
+TEST(RmmLog, TakesDeallocateForFree) {
+  const std::string start = std::string(kRmmHeader) + "1,1634567890.1,allocate,0xa00,8,0x5f0\n";
+  const Trace clean = read_text("op,id,bytes,queue\nalloc,1,8,0x5f0\nfree,1,8,0x5f0\n");
+  EXPECT_EQ(read_text(start + "1,1634567890.2,deallocate,0xa00,8,0x5f0\n"), clean);
+  EXPECT_EQ(read_text(start + "1,1634567890.2, Deallocate ,0xa00,8,0x5f0"), clean);
+}
+
 TEST(RmmLog, UsesTheAllocationsSizeWhereAFreeGivesAnother) {
   const Trace trace =
       read_text(std::string(kRmmHeader) + "1,t,allocate,0xa,8,0\n1,t,free,0xa,0,0\n");
