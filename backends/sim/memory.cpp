@@ -6,6 +6,8 @@
 #include <array>
 #include <bit>
 
+#include "backends/sim/prices.hpp"
+
 namespace streampool::sim {
 
 using Mapping = AddressSpace::Mapping;
@@ -19,6 +21,7 @@ std::optional<Address> Memory::Segments::allocate(std::size_t size) {
   const std::optional<Address> start = memory_.space_.reserve(store().owner(), size, alignment, 0);
   if (start) {
     memory_.space_.map({{*start, size}, *page, store().owner(), kind_});
+    memory_.charge(prices::of_segment(kind_, size).allocate.of(size));
   } else {
     store().destroy(*page);
   }
@@ -35,6 +38,7 @@ void Memory::Segments::deallocate(Extent memory) {
   memory_.observe_and_unmap(memory);
   store().destroy(mapping.page);
   memory_.space_.unreserve(memory);
+  memory_.charge(prices::of_segment(kind_, memory.size).deallocate.of(memory.size));
 }
 
 Memory::Memory(DeviceId holder, const Hardware& hardware, BackingStore& host_store,
@@ -61,7 +65,15 @@ std::optional<Address> Memory::reserve(std::size_t size, std::size_t alignment, 
 std::optional<PageHandle> Memory::create(std::size_t size) {
   require(size != 0 && size % kGranule == 0, "a page is a multiple of the granularity");
   scheduler_.advance_clock(hardware_.time_to_create);
-  return store_.create(size);
+  const std::optional<PageHandle> page = store_.create(size);
+  if (page) charge(prices::kCreate.of(size));
+  return page;
+}
+
+void Memory::destroy(PageHandle page) {
+  const std::size_t size = store_.size_of(page);
+  store_.destroy(page);
+  charge(prices::kDestroy.of(size));
 }
 
 bool Memory::map(Extent where, PageHandle page, std::size_t offset) {
@@ -69,13 +81,14 @@ bool Memory::map(Extent where, PageHandle page, std::size_t offset) {
   require(where.address % kGranule == 0, "a mapping lies on the granularity");
   require(hardware_.maps_twice || !space_.is_mapped(page), "this device maps a page only once");
   space_.map({where, page, store_.owner()});
+  charge(prices::kMap);
   return true;
 }
 
-void Memory::require_no_segment(Extent mappings) {
-  for (const Mapping& mapping : space_.mappings_under(mappings)) {
-    require(!mapping.segment_kind, "a segment is not a mapping");
-  }
+std::ptrdiff_t Memory::count_pages(Extent mappings) {
+  const std::vector<Mapping> pages = space_.mappings_under(mappings);
+  for (const Mapping& page : pages) require(!page.segment_kind, "a segment is not a mapping");
+  return std::ssize(pages);
 }
 
 void Memory::observe_and_unmap(Extent mappings) {
@@ -84,13 +97,15 @@ void Memory::observe_and_unmap(Extent mappings) {
 }
 
 void Memory::unmap(Extent mappings) {
-  require_no_segment(mappings);
+  const std::ptrdiff_t pages = count_pages(mappings);
   observe_and_unmap(mappings);
+  charge(prices::kUnmap * pages);
 }
 
 bool Memory::set_access(Extent mappings, Access access) {
-  require_no_segment(mappings);
+  const std::ptrdiff_t pages = count_pages(mappings);
   space_.set_access(store_.owner(), mappings, access);
+  charge(prices::kSetAccess * pages);
   return true;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <optional>
@@ -38,7 +40,7 @@ class Memory final : public engine::MemoryProvider,
   std::optional<Address> reserve(std::size_t size, std::size_t alignment, Address hint) override;
   void unreserve(Extent reservation) override { space_.unreserve(reservation); }
   std::optional<PageHandle> create(std::size_t size) override;
-  void destroy(PageHandle page) override { store_.destroy(page); }
+  void destroy(PageHandle page) override;
   bool maps_twice() override { return hardware_.maps_twice; }
   bool map(Extent where, PageHandle page, std::size_t offset) override;
   void unmap(Extent mappings) override;
@@ -66,6 +68,11 @@ class Memory final : public engine::MemoryProvider,
   void on_unmap(std::function<void(Extent)> observer) { on_unmap_ = std::move(observer); }
   /// Addresses that this device has reserved or allocated, other than for host memory.
   std::size_t address_bytes() { return space_.reserved_bytes(store_.owner()); }
+  /// What the calls that took, mapped and returned memory here would take on an H100. It has no
+  /// bearing on the simulated clock.
+  [[nodiscard]] std::chrono::nanoseconds estimated_driver_time() const {
+    return std::chrono::nanoseconds(driver_nanoseconds_.load());
+  }
 
  private:
   static constexpr std::size_t kGranule = 2 * engine::kMiB;
@@ -88,7 +95,9 @@ class Memory final : public engine::MemoryProvider,
   };
 
   bool has_peer_access(Owner owner);
-  void require_no_segment(Extent mappings);
+  /// Throws if one is a segment.
+  std::ptrdiff_t count_pages(Extent mappings);
+  void charge(std::chrono::nanoseconds price) { driver_nanoseconds_ += price.count(); }
   void observe_and_unmap(Extent mappings);
 
   const DeviceId holder_;
@@ -98,6 +107,7 @@ class Memory final : public engine::MemoryProvider,
   AddressSpace& space_ = AddressSpace::instance();
   BackingStore store_;
   std::function<void(Extent)> on_unmap_;
+  std::atomic<std::chrono::nanoseconds::rep> driver_nanoseconds_ = 0;
   Mutex mutex_;
   std::set<std::pair<DeviceId, DeviceId>> devices_and_peers_ SP_GUARDED_BY(mutex_);
 

@@ -1,10 +1,12 @@
 // The commands, each of which has a source file of its name.
 #pragma once
 
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "src/config/sources.hpp"
 #include "streampool/device.hpp"
 
 namespace streampool::cli {
@@ -15,6 +17,8 @@ struct Options {
   std::string trace_path;
   std::string conf;  ///< Knobs, as a program would give them to a pool.
   bool json = false;
+  /// For the commands that play a trace on sim.
+  std::optional<std::string> sim_memory;
   // For `config`.
   int ordinal = 0;
   std::string kind = "device";
@@ -31,6 +35,12 @@ struct Options {
     if (backend) return *backend;
     return backend_info(Backend::cuda).device_count > 0 ? Backend::cuda : Backend::host;
   }
+
+  /// The option, or else the environment's. With neither, the device is to fit the trace.
+  [[nodiscard]] std::optional<std::size_t> chosen_sim_memory() const {
+    return sim_memory ? config::parse_memory_size(*sim_memory, "--sim-memory")
+                      : config::read_simulated_memory();
+  }
 };
 
 /// Prints each backend with its devices, or the reason that it has none.
@@ -42,11 +52,11 @@ std::string knob_help();
 /// Prints a pool's effective knobs, or else the translation of `ur_string`.
 void run_config(const Options& options);
 
-/// Replays a trace on a new pool, and prints its footprint and speed.
+/// Replays a trace on a new pool, and prints its footprint, speed and driver calls.
 void run_replay(const Options& options);
 
-/// Searches the knobs on sim, with those of `conf` held fixed. Prints the smallest limit, and the
-/// trade of footprint for calls.
+/// Searches the knobs on sim, with those of `conf` held fixed. Prints the smallest limit, the
+/// trade of footprint for driver time, and the knobs that it recommends.
 void run_tune(const Options& options);
 
 /// Plays a trace once on sim, and writes an HTML page about it. If memory runs out, it throws

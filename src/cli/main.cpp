@@ -36,6 +36,12 @@ void add_backend_option(CLI::App& command, std::optional<Backend>& choice,
       ->transform(CLI::IsMember(names, CLI::ignore_case));
 }
 
+void add_sim_memory_option(CLI::App& command, Options& options) {
+  command.add_option("--sim-memory", options.sim_memory,
+                     "The simulated device's size, such as 141G. Default: 80G, doubled until the "
+                     "trace fits");
+}
+
 void add_config(CLI::App& app, Options& options) {
   CLI::App* command = app.add_subcommand("config", "Show a pool's knobs and where each came from");
   command->add_option("STRING", options.conf, "Knobs as a program gives them, such as limit=8G");
@@ -61,6 +67,7 @@ void add_replay(CLI::App& app, Options& options) {
       ->required();
   add_backend_option(*command, options.backend);
   command->add_option("--conf", options.conf, "Pool knobs, such as limit=8G");
+  add_sim_memory_option(*command, options);
   command->add_flag("--json", options.json, "Print the report as JSON");
   command->callback([&options] { run_replay(options); });
 }
@@ -70,6 +77,7 @@ void add_tune(CLI::App& app, Options& options) {
   command->add_option("TRACE", options.trace_path, "A trace, a recording or an RMM log")
       ->required();
   command->add_option("--conf", options.conf, "Knobs to hold fixed, such as mapping=off");
+  add_sim_memory_option(*command, options);
   command->add_flag("--json", options.json, "Print the result as JSON");
   command->callback([&options] { run_tune(options); });
 }
@@ -79,6 +87,7 @@ void add_report(CLI::App& app, Options& options) {
   command->add_option("TRACE", options.trace_path, "The trace, which is played on sim")->required();
   command->add_option("-o,--output", options.output_path, "The HTML file to write")->required();
   command->add_option("--conf", options.conf, "Pool knobs, such as limit=8G");
+  add_sim_memory_option(*command, options);
   command->callback([&options] { run_report(options); });
 }
 

@@ -2,7 +2,9 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <optional>
 #include <system_error>
+#include <utility>
 
 #include "src/base/errors.hpp"
 #include "src/cli/commands.hpp"
@@ -11,7 +13,7 @@
 #include "src/report/output_file.hpp"
 #include "src/report/page.hpp"
 #include "src/report/run.hpp"
-#include "src/trace/replay_pool.hpp"
+#include "src/trace/simulation.hpp"
 #include "streampool/error.hpp"
 
 namespace streampool::cli {
@@ -32,14 +34,28 @@ std::string environment_knobs() {
   return knobs == nullptr ? "" : knobs;
 }
 
+/// The last run, also if that ran out of memory.
+report::Run observe(trace::Trace& trace, std::optional<std::size_t> memory, std::string_view conf) {
+  std::optional<report::Run> run;
+  try {
+    trace::play_on_fitting_device(trace, memory, conf, [&](const Pool& pool) {
+      run = report::observe(trace, pool);
+      if (run->out_of_memory) throw OutOfMemory(*run->out_of_memory);
+    });
+  } catch (const OutOfMemory&) {
+    if (!run) throw;
+  }
+  return std::move(run).value();
+}
+
 }  // namespace
 
 void run_report(const Options& options) {
   check_output_path(options);
   config::parse_settings(options.conf, {});  // Refuses a bad knob before a long trace is read.
+  const std::optional<std::size_t> memory = options.chosen_sim_memory();
   trace::Trace trace = load_trace(options.trace_path, {.may_be_empty = true});
-  const Pool pool = trace::make_replay_pool(trace, Device(Backend::sim), options.conf);
-  const report::Run run = report::observe(trace, pool);
+  const report::Run run = observe(trace, memory, options.conf);
   const report::Source source = {.trace_path = options.trace_path,
                                  .queues = trace.queue_count,
                                  .knobs = {{"STREAMPOOL_CONF", environment_knobs()},

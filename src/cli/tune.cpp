@@ -22,9 +22,11 @@
 namespace streampool::cli {
 namespace {
 
+using trace::format_estimate;
 using trace::Trial;
 using trace::Trials;
 using trace::Tuning;
+using trace::weighed_time;
 
 trace::KnobValues parse_fixed_knobs(std::string_view conf) {
   trace::KnobValues fixed = trace::parse_placement_knobs(conf);
@@ -67,11 +69,16 @@ std::optional<Tuning> search(Trials& trials) {
 }
 
 Json to_json(const Trial& trial) {
+  const trace::Measurement& figures = trial.figures;
   return {{"conf", trial.conf},
-          {"peak_reserved_bytes", trial.figures.peak_reserved_bytes},
-          {"driver_calls", trial.figures.driver_calls},
-          {"warm_driver_calls", trial.figures.warm_driver_calls},
-          {"waits", trial.figures.waits}};
+          {"peak_reserved_bytes", figures.peak_reserved_bytes},
+          {"driver_calls", figures.of_all_passes().calls},
+          {"warm_driver_calls", figures.of_warm_passes().calls},
+          {"waits", figures.waits},
+          {"first_pass_driver_calls", figures.passes.front().calls},
+          {"first_pass_estimated_driver_ms", trace::to_ms(figures.passes.front().estimated_time)},
+          {"hundred_passes_estimated_driver_ms", trace::to_ms(weighed_time(trial))},
+          {"driver_calls_die_down", to_string(figures.dying_down())}};
 }
 
 void print_as_json(const std::string& path, const Trials& trials, const Tuning& tuning) {
@@ -80,13 +87,41 @@ void print_as_json(const std::string& path, const Trials& trials, const Tuning& 
   print_json({
       {"trace", path},
       {"simulated", true},
+      {"sim_memory_bytes", trials.memory_bytes()},
       {"replays", trials.count()},
       {"peak_live_bytes", trials.trace().peak_live_bytes},
       {"smallest_limit_bytes", tuning.smallest_limit},
+      {"recommended", to_json(tuning.recommended)},
       {"smallest", to_json(tuning.smallest)},
       {"untuned", tuning.untuned ? to_json(*tuning.untuned) : Json()},
       {"trade", std::move(trade)},
   });
+}
+
+/// Such as "8M more memory, and 1.20 s less driver time".
+std::string describe_trade(const Trial& chosen, const Trial& other) {
+  const std::size_t bytes = chosen.figures.peak_reserved_bytes;
+  const std::size_t other_bytes = other.figures.peak_reserved_bytes;
+  const std::chrono::nanoseconds more_time = weighed_time(chosen) - weighed_time(other);
+  std::string memory = "the same";
+  if (bytes > other_bytes) memory = config::format_size(bytes - other_bytes) + " more";
+  if (bytes < other_bytes) memory = config::format_size(other_bytes - bytes) + " less";
+  std::string time = "the same";
+  if (more_time.count() > 0) time = format_estimate(more_time) + " more";
+  if (more_time.count() < 0) time = format_estimate(-more_time) + " less";
+  return fmt::format("{} memory, and {} driver time", memory, time);
+}
+
+void print_recommendation(const Tuning& tuning) {
+  const Trial& chosen = tuning.recommended;
+  fmt::print(
+      "\nTimes are the driver's, as estimated for an H100. In {} passes, that setting takes:\n",
+      trace::kWeighedPasses);
+  fmt::print("  against the smallest limit  {}\n", describe_trade(chosen, tuning.smallest));
+  if (tuning.untuned) {
+    fmt::print("  against the untuned pool    {}\n", describe_trade(chosen, *tuning.untuned));
+  }
+  fmt::print("\nSTREAMPOOL_CONF='{}'\n", chosen.conf);
 }
 
 void print_text(const std::string& path, const Trials& trials, const Tuning& tuning) {
@@ -97,41 +132,49 @@ void print_text(const std::string& path, const Trials& trials, const Tuning& tun
                : fmt::format("{:.3f}", static_cast<double>(bytes) / static_cast<double>(live));
   };
   const auto print_table = [&](std::string_view title, std::span<const Trial> rows) {
-    constexpr std::string_view kRow = "{:>13}  {:>10}  {:>12}  {:>10}  {:>6}  {}\n";
+    constexpr std::string_view kRow =
+        "{:>13}  {:>10}  {:>11}  {:>10}  {:<13}  {:>10}  {:>10}  {:>6}  {}\n";
     fmt::print("\n{} (simulated):\n", title);
-    fmt::print(kRow, "peak reserved", "times live", "driver calls", "warm calls", "waits", "knobs");
-    for (const auto& [conf, figures] : rows) {
+    fmt::print(kRow, "peak reserved", "times live", "first calls", "warm calls", "die down",
+               "first pass", fmt::format("{} passes", trace::kWeighedPasses), "waits", "knobs");
+    for (const Trial& row : rows) {
+      const trace::Measurement& figures = row.figures;
+      const trace::DriverCost first = figures.passes.front();
       fmt::print(kRow, config::format_size(figures.peak_reserved_bytes),
-                 times_live(figures.peak_reserved_bytes), figures.driver_calls,
-                 figures.warm_driver_calls, figures.waits, conf.empty() ? "(defaults)" : conf);
+                 times_live(figures.peak_reserved_bytes), first.calls,
+                 figures.of_warm_passes().calls, to_string(figures.dying_down()),
+                 format_estimate(first.estimated_time), format_estimate(weighed_time(row)),
+                 figures.waits, row.conf.empty() ? "(defaults)" : row.conf);
     }
   };
 
   fmt::print("trace           {}\n", path);
+  fmt::print("device memory   {} (simulated)\n", format_bytes(trials.memory_bytes()));
   fmt::print("peak live       {}\n", format_bytes(live));
   fmt::print("smallest limit  {}, {} times live (simulated)\n",
              config::format_size(tuning.smallest_limit), times_live(tuning.smallest_limit));
   if (tuning.untuned) print_table("Untuned", {&*tuning.untuned, 1});
-  print_table("Footprint against driver calls", tuning.trade);
+  print_table("Footprint against driver time", tuning.trade);
   print_table("At the smallest limit", {&tuning.smallest, 1});
-  fmt::print("\nSTREAMPOOL_CONF='{}'\n", tuning.smallest.conf);
+  print_table("Recommended", {&tuning.recommended, 1});
+  print_recommendation(tuning);
 }
 
 }  // namespace
 
 void run_tune(const Options& options) {
   trace::KnobValues fixed = parse_fixed_knobs(options.conf);
+  const std::optional<std::size_t> memory = options.chosen_sim_memory();
   ignore_environment();
   trace::Trace trace = load_trace(options.trace_path);
   keep_mapping_off(trace, fixed);
-  Trials trials(std::move(trace), std::move(fixed));
+  Trials trials(std::move(trace), std::move(fixed), memory);
   const std::optional<Tuning> tuning = search(trials);
   if (!tuning) {
     throw OutOfMemory(fmt::format(
         "out of memory: the trace, with {} live at its peak, fits the simulated device's {} under "
         "no setting that was tried",
-        format_bytes(trials.trace().peak_live_bytes),
-        format_bytes(trials.device().memory_info().total_bytes)));
+        format_bytes(trials.trace().peak_live_bytes), format_bytes(trials.memory_bytes())));
   }
   (options.json ? print_as_json : print_text)(options.trace_path, trials, *tuning);
 }

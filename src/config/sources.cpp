@@ -14,6 +14,7 @@
 #include "src/base/errors.hpp"
 #include "src/config/text.hpp"
 #include "src/config/ur_string.hpp"
+#include "src/config/values.hpp"
 
 namespace streampool::config {
 namespace {
@@ -87,6 +88,22 @@ std::vector<Settings> read_environment(Backend backend) {
   sources.push_back(read_file());
   sources.push_back(parse_variable(variable("STREAMPOOL_CONF").value_or(""), "STREAMPOOL_CONF"));
   return sources;
+}
+
+std::size_t parse_memory_size(std::string_view text, std::string_view source) {
+  try {
+    const std::size_t bytes = parse_size(lower_case(trim(text)));
+    if (bytes < engine::kMinPage) detail::reject_argument("a device has at least 2M");
+    return bytes;
+  } catch (const Error& error) {
+    detail::reject_argument("bad value {} in {}: {}", quote(text), source, error.what());
+  }
+}
+
+std::optional<std::size_t> read_simulated_memory() {
+  constexpr const char* kName = "STREAMPOOL_SIM_MEMORY";
+  const std::string text = variable(kName).value_or("");
+  return trim(text).empty() ? std::nullopt : std::optional(parse_memory_size(text, kName));
 }
 
 }  // namespace streampool::config

@@ -5,6 +5,7 @@
 #include "src/report/html.hpp"
 #include "src/report/sections.hpp"
 #include "src/report/style.hpp"
+#include "src/trace/driver_cost.hpp"
 
 namespace streampool::report {
 namespace {
@@ -32,6 +33,8 @@ std::string header(std::string_view name, const Source& source, const Run& run) 
       R"(<data id="ops" value="{}">{}</data> on <data id="queue_count" value="{}">{}</data>)",
       name, run.operations, format_count(run.operations, "operation"), source.queues,
       format_count(source.queues, "queue"));
+  append(html, R"( · a device of <data id="device_bytes" value="{}">{}</data>)", run.device_bytes,
+         format_bytes(run.device_bytes));
   for (const auto& [origin, knobs] : source.knobs) {
     if (!knobs.empty()) append(html, " · {} <code>{}</code>", escape(origin), escape(knobs));
   }
@@ -79,6 +82,8 @@ std::string figures(const Run& run) {
   }
   add("driver_calls", "Driver calls", stats.driver_calls, format_count(stats.driver_calls),
       format_count(stats.stitches, "block") + " stitched");
+  add("estimated_driver_ns", "Driver time", run.estimated_driver_time.count(),
+      trace::format_estimate(run.estimated_driver_time), "estimated for an H100");
   return html + "</dl>\n";
 }
 
@@ -89,7 +94,7 @@ std::string to_page(const Source& source, const Run& run) {
   const std::vector<TagTotal> tags = rank_tags(run.heap);
   std::string html = head(name) + "<body>" + kPatterns + header(name, source, run);
   html += notices(source, run) + figures(run) + timeline_section(run) + heap_section(run, tags);
-  html += tag_section(run, tags) + queue_section(run) + bucket_section(run);
+  html += tag_section(run, tags) + driver_section(run) + queue_section(run) + bucket_section(run);
   append(html, "<footer>streampool report of <code>{}</code></footer></body></html>\n",
          escape(source.trace_path));
   return html;

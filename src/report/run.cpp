@@ -1,9 +1,13 @@
 #include "src/report/run.hpp"
 
 #include <algorithm>
+#include <span>
+#include <utility>
 
 #include "src/report/moments.hpp"
 #include "src/trace/player.hpp"
+#include "src/trace/replay.hpp"
+#include "src/trace/simulation.hpp"
 #include "streampool/error.hpp"
 
 namespace streampool::report {
@@ -41,6 +45,7 @@ class Gauge {
     if (!open_) return;
     read_stats();
     open_->end = end;
+    open_->estimated_driver_ns = trace::estimated_driver_time(device_).count();
     columns_.push_back(*open_);
     open_.reset();
   }
@@ -49,6 +54,7 @@ class Gauge {
   void read_stats() {
     const PoolStats stats = pool_.stats();
     open_->pending = std::max(open_->pending, stats.pending_bytes);
+    open_->driver_calls = stats.driver_calls;
     // The pool may have grown and shrunk again within one operation.
     if (stats.peak_reserved_bytes > peak_reserved_) {
       peak_reserved_ = stats.peak_reserved_bytes;
@@ -64,6 +70,14 @@ class Gauge {
   std::uint64_t peak_reserved_ = 0;
 };
 
+/// The operations done when the late calls begin to count, and when they stop.
+std::pair<std::size_t, std::size_t> late_stretch(const trace::Trace& trace) {
+  const std::span tail = std::span(trace.operations).subspan(operations_through_last_alloc(trace));
+  const auto last_trims = std::ranges::find(tail, Action::trim, &trace::Operation::action);
+  const std::size_t end = trace.operations.size() - (tail.end() - last_trims);
+  return {std::min(operations_through_quarter(trace, 2), end), end};
+}
+
 void merge_pairs(std::vector<Column>& columns) {
   static_assert(kMaxColumns % 2 == 0);
   for (std::size_t pair = 0; pair < columns.size() / 2; ++pair) {
@@ -73,7 +87,9 @@ void merge_pairs(std::vector<Column>& columns) {
                      .least_live = std::min(first.least_live, second.least_live),
                      .live = std::max(first.live, second.live),
                      .pending = std::max(first.pending, second.pending),
-                     .reserved = std::max(first.reserved, second.reserved)};
+                     .reserved = std::max(first.reserved, second.reserved),
+                     .driver_calls = second.driver_calls,
+                     .estimated_driver_ns = second.estimated_driver_ns};
   }
   columns.resize(columns.size() / 2);
 }
@@ -88,6 +104,7 @@ std::uint64_t Run::peak(std::uint64_t Column::*series) const {
 
 Run observe(const trace::Trace& trace, const Pool& pool) {
   Run run = {.operations = trace.operations.size(),
+             .device_bytes = pool.device().memory_info().total_bytes,
              .queues_hold_work = trace.is_recording,
              .is_pending_sampled = count_runs_of_frees(trace) > affordable_readings(trace),
              .heap_operation = fullest_moment(trace)};
@@ -98,6 +115,8 @@ Run observe(const trace::Trace& trace, const Pool& pool) {
   }
 
   Gauge gauge(pool, run.columns);
+  const auto [late_start, late_end] = late_stretch(trace);
+  std::uint64_t early_calls = 0;
   std::size_t done = 0;
   std::size_t width = 1;
   try {
@@ -105,6 +124,8 @@ Run observe(const trace::Trace& trace, const Pool& pool) {
       player.apply(operation);
       gauge.note(operation, pending_may_peak[done]);
       if (++done == run.heap_operation) run.heap = pool.snapshot();
+      if (done == late_start) early_calls = pool.stats().driver_calls;
+      if (done == late_end) run.late_driver_calls = pool.stats().driver_calls - early_calls;
       if (done % width == 0) gauge.close_column(done);
       // Columns widen as the run goes on, since it may end at any operation.
       if (run.columns.size() == kMaxColumns && done < run.operations) {
@@ -118,6 +139,7 @@ Run observe(const trace::Trace& trace, const Pool& pool) {
     run.heap_operation = done;
   }
   gauge.close_column(done);
+  run.estimated_driver_time = trace::estimated_driver_time(pool.device());
   run.last = pool.snapshot(SnapshotDetail::counts);
   return run;
 }

@@ -1,6 +1,7 @@
 // What one pass of a trace did to a pool.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -23,10 +24,14 @@ struct Column {
   std::uint64_t live = 0;
   std::uint64_t pending = 0;
   std::uint64_t reserved = 0;
+  // These two are totals by its end.
+  std::uint64_t driver_calls = 0;
+  std::uint64_t estimated_driver_ns = 0;
 };
 
 struct Run {
   std::size_t operations = 0;  ///< In the trace, whether or not they were reached.
+  std::size_t device_bytes = 0;
   bool queues_hold_work = false;
   /// Whether pending bytes were read too seldom to be sure of their peak.
   bool is_pending_sampled = false;
@@ -37,6 +42,9 @@ struct Run {
   Snapshot last;                                ///< Without the blocks.
   std::map<void*, std::uint64_t> queue_labels;  ///< By Queue::native.
   std::optional<std::string> out_of_memory;
+  std::chrono::nanoseconds estimated_driver_time{};
+  /// In the second half of the operations, without the trims that end a recording.
+  std::uint64_t late_driver_calls = 0;
 
   [[nodiscard]] std::size_t operations_done() const {
     return columns.empty() ? 0 : columns.back().end;

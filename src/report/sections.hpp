@@ -21,6 +21,7 @@ std::vector<TagTotal> rank_tags(const Snapshot& heap);
 inline constexpr std::size_t kListedTags = 10;
 
 std::string timeline_section(const Run& run);
+std::string driver_section(const Run& run);
 std::string heap_section(const Run& run, const std::vector<TagTotal>& tags);
 std::string tag_section(const Run& run, const std::vector<TagTotal>& tags);
 std::string bucket_section(const Run& run);

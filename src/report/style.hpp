@@ -38,7 +38,7 @@ aside {
   background: var(--panel);
 }
 
-.figures { display: grid; grid-template-columns: repeat(4, 1fr); gap: 10px; margin: 18px 0 0 }
+.figures { display: grid; grid-template-columns: repeat(5, 1fr); gap: 10px; margin: 18px 0 0 }
 .figures div { padding: 10px 14px; border-radius: 8px; background: var(--panel) }
 .figures dt, .figures dd { margin: 0; color: var(--soft); font-size: 12px }
 .figures data { color: var(--ink); font-size: 22px; font-weight: 600; white-space: nowrap }
@@ -55,19 +55,20 @@ svg { display: block; width: 100% }
   display: flex; flex-wrap: wrap; gap: 0 18px; margin: 0 0 8px; padding: 0; color: var(--soft);
   font-size: 13px; list-style: none;
 }
-.legend b { color: var(--ink); font-weight: 600 }
+.legend b, .note b { color: var(--ink); font-weight: 600 }
 .legend svg { display: inline; width: 12px; height: 12px; margin: 0 6px -1px 0; border-radius: 2px }
 
 .plot { padding: 14px 0 32px 62px }
 .plot > svg { height: 200px; overflow: visible }
 #pending { padding-top: 2px }
-#pending > svg { height: 64px }
+#pending > svg, #driver > svg { height: 64px }
 .plot text { fill: var(--soft); font-size: 12px }
 .plot line { pointer-events: none }
 .grid { stroke: var(--ink); stroke-opacity: .1; shape-rendering: crispEdges }
 .line { fill: none; vector-effect: non-scaling-stroke }
 .of-live { stroke: var(--live); stroke-width: .75 }
 .of-reserved { stroke: var(--soft); stroke-width: 1.25 }
+.of-driver { stroke: var(--ink); stroke-width: 1.5 }
 .marker { stroke: var(--ink); stroke-dasharray: 3 3 }
 .probe { fill: transparent }
 .probe:hover { fill: var(--ink); fill-opacity: .4 }
@@ -101,6 +102,9 @@ tbody tr:hover { background: var(--panel) }
 .rest th { font-style: italic }
 summary { padding: 6px 0; cursor: pointer }
 
+@media screen and (max-width: 800px) {
+  .figures { grid-template-columns: repeat(3, 1fr) }
+}
 @media (max-width: 600px) {
   body { padding: 16px 12px }
   h1 { font-size: 20px }
@@ -116,6 +120,7 @@ summary { padding: 6px 0; cursor: pointer }
 }
 @media print {
   body { padding: 0; print-color-adjust: exact }
+  .figures data { font-size: 18px }
   section { break-inside: avoid }
 }
 )css";

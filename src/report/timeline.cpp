@@ -1,29 +1,72 @@
-// Bytes over time. Shapes stretch with the page, while text is placed in percent and keeps its
-// size.
+// Bytes and driver time, by operation. Shapes stretch with the page, while text is placed in
+// percent and keeps its size.
 #include <algorithm>
 #include <bit>
+#include <chrono>
 
 #include "src/report/html.hpp"
 #include "src/report/sections.hpp"
+#include "src/trace/driver_cost.hpp"
 
 namespace streampool::report {
 namespace {
 
 using Series = std::uint64_t Column::*;
 
+/// How the values of a plot are stepped and named.
+struct Unit {
+  std::uint64_t (*round_step)(std::uint64_t least);
+  std::string (*label)(std::uint64_t value);
+  /// The lines of a column's tooltip.
+  std::string (*describe)(const Column& column, std::size_t start);
+};
+
+/// 1, 2, 5, 10 and so on.
+std::uint64_t round_decimal(std::uint64_t least) {
+  std::uint64_t step = 1;
+  for (int turn = 0; step < least; ++turn) step = turn % 3 == 1 ? step / 2 * 5 : step * 2;
+  return step;
+}
+
+std::string describe_bytes(const Column& column, std::size_t start) {
+  const std::string heading = column.end == start + 1
+                                  ? fmt::format("After operation {}", format_count(column.end))
+                                  : fmt::format("Most in operations {} to {}",
+                                                format_count(start + 1), format_count(column.end));
+  return fmt::format("{}\nlive {}\npending {}\nreserved {}", heading, format_bytes(column.live),
+                     format_bytes(column.pending), format_bytes(column.reserved));
+}
+
+std::string describe_driver(const Column& column, std::size_t /*start*/) {
+  return fmt::format("Up to operation {}\n{}\nan estimated {}", format_count(column.end),
+                     format_count(column.driver_calls, "call"),
+                     trace::format_estimate(std::chrono::nanoseconds(column.estimated_driver_ns)));
+}
+
+std::string format_round_time(std::uint64_t nanoseconds) {
+  const double milliseconds = trace::to_ms(std::chrono::nanoseconds(nanoseconds));
+  return milliseconds < 1000 ? fmt::format("{} ms", milliseconds)
+                             : fmt::format("{} s", milliseconds / 1000);
+}
+
+constexpr Unit kBytes{std::bit_ceil<std::uint64_t>, format_round_bytes, describe_bytes};
+constexpr Unit kNanoseconds{round_decimal, format_round_time, describe_driver};
+
 /// Of a plot whose shapes run from 0 to 100 both ways.
 struct Scale {
+  Unit unit;
   std::size_t operations = 0;
   std::uint64_t step = 0;
   std::uint64_t top = 0;
 
-  Scale(std::size_t operation_count, std::uint64_t peak, std::uint64_t most_steps)
-      : operations(operation_count),
-        step(std::bit_ceil((peak / most_steps) + 1)),
+  Scale(Unit of_values, std::size_t operation_count, std::uint64_t peak, std::uint64_t most_steps)
+      : unit(of_values),
+        operations(operation_count),
+        step(unit.round_step((peak / most_steps) + 1)),
         top(std::max(peak + (peak / 16), step)) {}
 
   [[nodiscard]] double x(std::size_t operation) const { return percent(operation, operations); }
-  [[nodiscard]] double y(std::uint64_t bytes) const { return 100 - percent(bytes, top); }
+  [[nodiscard]] double y(std::uint64_t value) const { return 100 - percent(value, top); }
 };
 
 /// A step line from the left edge to the right, without its first command letter.
@@ -53,37 +96,29 @@ std::string tooltips(const Run& run, const Scale& scale) {
   std::string svg;
   std::size_t start = 0;
   for (const Column& column : run.columns) {
-    const std::string heading =
-        column.end == start + 1 ? fmt::format("After operation {}", format_count(column.end))
-                                : fmt::format("Most in operations {} to {}",
-                                              format_count(start + 1), format_count(column.end));
     append(svg,
            R"(<rect class="probe" x="{:.3f}" width="{:.3f}" height="100">)"
-           "<title>{}\nlive {}\npending {}\nreserved {}</title></rect>\n",
-           scale.x(start), scale.x(column.end - start), heading, format_bytes(column.live),
-           format_bytes(column.pending), format_bytes(column.reserved));
+           "<title>{}</title></rect>\n",
+           scale.x(start), scale.x(column.end - start), scale.unit.describe(column, start));
     start = column.end;
   }
   return svg;
 }
 
-std::string byte_axis(const Scale& scale) {
+std::string value_axis(const Scale& scale) {
   std::string svg;
-  for (std::uint64_t bytes = 0; bytes <= scale.top; bytes += scale.step) {
+  for (std::uint64_t value = 0; value <= scale.top; value += scale.step) {
     append(svg,
            R"(<line class="grid" x2="100%" y1="{0:.2f}%" y2="{0:.2f}%"/>)"
            R"(<text x="-8" y="{0:.2f}%" dy="4" text-anchor="end">{1}</text>)",
-           scale.y(bytes), bytes == 0 ? "0" : format_round_bytes(bytes));
+           scale.y(value), value == 0 ? "0" : scale.unit.label(value));
   }
   return svg;
 }
 
 std::string operation_axis(const Scale& scale) {
   constexpr std::size_t kMostSteps = 6;
-  std::size_t step = 1;
-  for (int turn = 0; step * kMostSteps < scale.operations; ++turn) {
-    step = turn % 3 == 1 ? step / 2 * 5 : step * 2;  // 1, 2, 5, 10 and so on.
-  }
+  const std::size_t step = round_decimal((scale.operations + kMostSteps - 1) / kMostSteps);
   std::string svg;
   for (std::size_t operation = 0; operation <= scale.operations; operation += step) {
     const auto count = static_cast<double>(operation);
@@ -109,7 +144,19 @@ std::string plot(std::string_view id, std::string_view description, const Scale&
   return fmt::format(R"(<div class="plot" id="{}"><svg role="img" aria-label="{}">)"
                      R"(<svg viewBox="0 0 100 100" preserveAspectRatio="none">{}</svg>)"
                      "{}{}{}</svg></div>\n",
-                     id, description, shapes, byte_axis(scale), operation_axis(scale), overlay);
+                     id, description, shapes, value_axis(scale), operation_axis(scale), overlay);
+}
+
+std::string driver_verdict(const Run& run) {
+  if (run.out_of_memory) return {};
+  const std::uint64_t calls = run.last.stats.driver_calls;
+  const bool have_died_down = trace::die_down_within_pass(run.late_driver_calls, calls);
+  return fmt::format(
+      R"(<p class="note" id="dying_down"><b>{}</b> The second half of the trace makes {} of {}.{}</p>)",
+      have_died_down ? "The calls die down." : "The calls do not die down.",
+      format_count(run.late_driver_calls), format_count(calls),
+      have_died_down ? ""
+                     : " <code>streampool replay</code> shows whether they do when it repeats.");
 }
 
 }  // namespace
@@ -121,7 +168,7 @@ std::string timeline_section(const Run& run) {
   if (run.columns.size() < run.operations_done()) html += legend_entry("swing", "briefly live");
   html += legend_entry("reserved", "reserved") + "</ul>";
 
-  const Scale scale(run.operations_done(), run.peak(&Column::reserved), 6);
+  const Scale scale(kBytes, run.operations_done(), run.peak(&Column::reserved), 6);
   html += plot("timeline", "Live and reserved bytes, by operation", scale,
                area(run, scale, &Column::reserved, "reserved") +
                    area(run, scale, &Column::live, "swing") +
@@ -131,7 +178,7 @@ std::string timeline_section(const Run& run) {
                heap_marker(run, scale));
 
   if (const std::uint64_t peak = run.peak(&Column::pending); peak != 0) {
-    const Scale own_scale(run.operations_done(), peak, 3);
+    const Scale own_scale(kBytes, run.operations_done(), peak, 3);
     append(
         html, R"(<ul class="legend">{}</ul>)",
         legend_entry("pending", run.queues_hold_work
@@ -142,6 +189,16 @@ std::string timeline_section(const Run& run) {
                  area(run, own_scale, &Column::pending, "pending") + tooltips(run, own_scale), "");
   }
   return html + "<p class=\"caption\">operations</p></section>\n";
+}
+
+std::string driver_section(const Run& run) {
+  constexpr Series kTime = &Column::estimated_driver_ns;
+  if (run.peak(kTime) == 0) return {};
+  const Scale scale(kNanoseconds, run.operations_done(), run.peak(kTime), 4);
+  return "<section><h2>Driver time so far, estimated for an H100</h2>" + driver_verdict(run) +
+         plot("driver", "Estimated driver time so far, by operation", scale,
+              line(run, scale, kTime, "of-driver") + tooltips(run, scale), "") +
+         "<p class=\"caption\">operations</p></section>\n";
 }
 
 }  // namespace streampool::report

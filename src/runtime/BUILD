@@ -11,11 +11,13 @@ streampool_library(
         "//src/cli:__pkg__",
         "//src/cuda:__pkg__",
         "//src/sharing:__pkg__",
+        "//src/trace:__pkg__",
         "//src/vm:__pkg__",
         "//test:__subpackages__",
     ],
     deps = [
         "//backends/custom",
+        "//backends/sim",
         "//pool",
         "//pool/base",
         "//pool/device",

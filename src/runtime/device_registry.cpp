@@ -6,12 +6,20 @@
 #include <utility>
 
 #include "backends/custom/custom_backend.hpp"
+#include "backends/sim/sim_backend.hpp"
 #include "pool/base/ticker.hpp"
 #include "src/base/errors.hpp"
+#include "src/config/sources.hpp"
 #include "src/runtime/pool_manager.hpp"
 
 namespace streampool::detail {
 namespace {
+
+std::unique_ptr<engine::Backend> open_backend(const BackendTraits& traits, int ordinal) {
+  const std::optional<std::size_t> bytes =
+      traits.is_simulated ? config::read_simulated_memory() : std::nullopt;
+  return bytes ? sim::open_as({.memory_bytes = *bytes}, ordinal) : traits.open(ordinal);
+}
 
 class Registry {
  public:
@@ -23,7 +31,7 @@ class Registry {
     if (const auto known = by_ordinal_.find(key); known != by_ordinal_.end()) return known->second;
     const BackendTraits& traits = traits_of(backend);
     Drivers::claim(backend);
-    std::shared_ptr<DeviceState> device = add(backend, traits.open(ordinal));
+    std::shared_ptr<DeviceState> device = add(backend, open_backend(traits, ordinal));
     return by_ordinal_[key] = std::move(device);
   }
 
@@ -130,6 +138,12 @@ std::shared_ptr<DeviceState> make_custom_device(const streampool_backend_ops_t& 
   auto device = Registry::instance().wrap(Backend::custom, std::move(backend));
   static_cast<custom::CustomBackend&>(device->backend()).callbacks().take_state();
   return device;
+}
+
+std::shared_ptr<DeviceState> make_simulated_device(std::size_t memory_bytes) {
+  Drivers::claim(Backend::sim);
+  return Registry::instance().wrap(
+      Backend::sim, std::make_unique<sim::Device>(sim::Hardware{.memory_bytes = memory_bytes}));
 }
 
 }  // namespace streampool::detail

@@ -1,6 +1,7 @@
 // Opens devices. There is one state for each, so that all users share its default pools.
 #pragma once
 
+#include <cstddef>
 #include <map>
 #include <memory>
 #include <vector>
@@ -40,5 +41,7 @@ engine::Probe probe(Backend backend);
 std::shared_ptr<DeviceState> open_device(Backend backend, int ordinal);
 std::shared_ptr<DeviceState> wrap_device(Backend backend, void* context, void* device);
 std::shared_ptr<DeviceState> make_custom_device(const streampool_backend_ops_t& ops, void* state);
+/// Of a family of its own, which ends with its last handle.
+std::shared_ptr<DeviceState> make_simulated_device(std::size_t memory_bytes);
 
 }  // namespace streampool::detail

@@ -10,10 +10,12 @@ streampool_library(
         "//test:__subpackages__",
     ],
     deps = [
+        "//backends/sim",
         "//src:streampool",
         "//src/backend",
         "//src/base",
         "//src/config",
+        "//src/runtime",
         "//toolchain:csv",
         "//toolchain:fmt",
     ],

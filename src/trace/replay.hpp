@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -24,20 +27,41 @@ struct ReplayTimes {
   double warm_ns_per_op = 0;
 };
 
-/// Times a call of `play` for each pass. After each, off the clock, it calls `after_pass` with the
-/// number of passes done.
-ReplayTimes time_passes(const Trace& trace, std::invocable auto play,
-                        std::invocable<int> auto after_pass) {
+/// Rounded up, so that a trace of one operation has it in the first.
+inline std::size_t operations_through_quarter(const Trace& trace, std::size_t quarter) {
+  return ((trace.operations.size() * quarter) + 3) / 4;
+}
+
+inline std::size_t operations_through_last_alloc(const Trace& trace) {
+  const auto last = std::ranges::find(trace.operations.rbegin(), trace.operations.rend(),
+                                      Action::alloc, &Operation::action);
+  return static_cast<std::size_t>(last.base() - trace.operations.begin());
+}
+
+/// Times `play` on the operations of each pass. Off the clock, it calls `between_quarters` three
+/// times in the first pass, and `after_pass` with the number of passes done.
+ReplayTimes time_passes(const Trace& trace, std::invocable<std::span<const Operation>> auto play,
+                        std::invocable<int> auto after_pass,
+                        const std::function<void()>& between_quarters) {
   using Clock = std::chrono::steady_clock;
+  const auto time = [&](std::size_t first, std::size_t end) {
+    const auto start = Clock::now();
+    play(std::span(trace.operations).subspan(first, end - first));
+    return std::chrono::duration<double, std::nano>(Clock::now() - start).count();
+  };
+  ReplayTimes times;
+  for (std::size_t quarter = 0; quarter < 4; ++quarter) {
+    if (quarter != 0) between_quarters();
+    times.first_pass_ms += time(operations_through_quarter(trace, quarter),
+                                operations_through_quarter(trace, quarter + 1)) /
+                           1e6;
+  }
+  after_pass(1);
   const int passes = pass_count(trace);
   const double warm_ops = static_cast<double>(trace.operations.size()) * passes / 2;
-  ReplayTimes times;
-  for (int pass = 1; pass <= passes; ++pass) {
-    const auto start = Clock::now();
-    play();
-    const std::chrono::duration<double, std::nano> elapsed = Clock::now() - start;
-    if (pass == 1) times.first_pass_ms = std::chrono::duration<double, std::milli>(elapsed).count();
-    if (is_warm(pass, trace)) times.warm_ns_per_op += elapsed.count() / warm_ops;
+  for (int pass = 2; pass <= passes; ++pass) {
+    const double nanoseconds = time(0, trace.operations.size());
+    if (is_warm(pass, trace)) times.warm_ns_per_op += nanoseconds / warm_ops;
     after_pass(pass);
   }
   return times;
@@ -57,17 +81,20 @@ void apply(std::span<const Operation> operations, Allocator auto& allocator,
 }
 
 /// Runs the passes of `trace`, which is no recording. After each pass, off the clock, it frees the
-/// leftovers, synchronizes the allocator's `queues`, and calls `after_pass` as above.
-ReplayTimes replay(const Trace& trace, Allocator auto& allocator, std::span<const Queue> queues,
-                   std::invocable<int> auto after_pass) {
+/// leftovers, synchronizes the allocator's `queues`, and calls `after_pass`. Both that and
+/// `between_quarters` are as above.
+ReplayTimes replay(
+    const Trace& trace, Allocator auto& allocator, std::span<const Queue> queues,
+    std::invocable<int> auto after_pass, const std::function<void()>& between_quarters = [] {}) {
   std::vector<void*> blocks(trace.slot_count);
   return time_passes(
-      trace, [&] { apply(trace.operations, allocator, blocks); },
+      trace, [&](std::span<const Operation> operations) { apply(operations, allocator, blocks); },
       [&](int pass) {
         apply(trace.leftovers, allocator, blocks);
         for (const Queue& queue : queues) queue.synchronize();
         after_pass(pass);
-      });
+      },
+      between_quarters);
 }
 
 /// A recording's allocs and frees alone, which any Allocator can replay. Synchronous calls get a

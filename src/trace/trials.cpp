@@ -3,11 +3,12 @@
 #include <utility>
 
 #include "src/config/knobs.hpp"
+#include "src/trace/simulation.hpp"
 #include "streampool/error.hpp"
 
 namespace streampool::trace {
 
-Trials::Trials(Trace trace, KnobValues fixed)
+Trials::Trials(Trace trace, KnobValues fixed, std::optional<std::size_t> chosen_memory)
     : trace_(std::move(trace)),
       base_(parse_placement_knobs(trace_.knobs)),
       fixed_(std::move(fixed)) {
@@ -18,16 +19,23 @@ Trials::Trials(Trace trace, KnobValues fixed)
   }
   const auto is_limit = [](const Operation& row) { return row.action == Action::limit; };
   if (std::erase_if(trace_.operations, is_limit) != 0) base_["limit"] = "none";
+  for (const std::size_t size : memory_sizes_for(trace_, chosen_memory)) {
+    memory_bytes_ = size;
+    by_conf_.clear();
+    if (run({}) != nullptr) break;
+  }
 }
 
 const Trial* Trials::run(KnobValues knobs) {
+  const std::size_t knobs_turned = knobs.size();
   knobs.insert(base_.begin(), base_.end());
   for (const auto& [name, value] : fixed_) knobs[name] = value;
   const auto [entry, is_new] = by_conf_.try_emplace(to_string(knobs));
   auto& [conf, trial] = *entry;
   if (is_new) {
     try {
-      trial = Trial{conf, measure_with_player(trace_, Pool(device_, conf))};
+      const Pool pool(make_simulated_device(memory_bytes_), conf);
+      trial = Trial{conf, measure_with_player(trace_, pool), knobs_turned};
     } catch (const OutOfMemory&) {
       return nullptr;
     }

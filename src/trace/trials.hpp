@@ -10,7 +10,6 @@
 #include "src/trace/knob_values.hpp"
 #include "src/trace/measure.hpp"
 #include "src/trace/trace.hpp"
-#include "streampool/device.hpp"
 
 namespace streampool::trace {
 
@@ -19,6 +18,8 @@ struct Trial {
   /// Given as a replay's `conf`, it brings the same figures.
   std::string conf;
   Measurement figures;
+  /// How many of the knobs are the search's own.
+  std::size_t knobs_turned = 0;
 };
 
 /// Replays one trace on sim under many settings, each of them once. The environment's knobs apply.
@@ -28,8 +29,9 @@ class Trials {
   static constexpr std::string_view kSearched[] = {"capacity", "initial_size", "limit",
                                                    "max_pending", "slab_size"};
 
-  /// `fixed` beats every other knob. The trace's limit rows are left out.
-  Trials(Trace trace, KnobValues fixed);
+  /// `fixed` beats every other knob. The trace's limit rows are left out. With no
+  /// `chosen_memory`, the device grows until the trace fits it untuned.
+  Trials(Trace trace, KnobValues fixed, std::optional<std::size_t> chosen_memory);
 
   /// Null if the trace runs out of memory. Valid for as long as this is.
   const Trial* run(KnobValues knobs);
@@ -37,13 +39,13 @@ class Trials {
   [[nodiscard]] std::vector<Trial> all_that_fit() const;
   [[nodiscard]] std::size_t count() const { return by_conf_.size(); }
   [[nodiscard]] const Trace& trace() const { return trace_; }
-  [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] std::size_t memory_bytes() const { return memory_bytes_; }
 
  private:
-  Device device_{Backend::sim};
   Trace trace_;
   KnobValues base_;
   KnobValues fixed_;
+  std::size_t memory_bytes_ = 0;
   std::map<std::string, std::optional<Trial>> by_conf_;
 };
 

@@ -30,7 +30,7 @@ class Search {
       : trials_(trials),
         progress_(progress),
         floor_(std::max<std::size_t>(steps_for(trials.trace().peak_live_bytes), 1)),
-        ceiling_(trials.device().memory_info().total_bytes / kLimitStep) {}
+        ceiling_(trials.memory_bytes() / kLimitStep) {}
 
   std::optional<Tuning> run() {
     if (floor_ > ceiling_) return std::nullopt;
@@ -49,15 +49,16 @@ class Search {
     if (!limit) return std::nullopt;
     limit = lower_with_any(variants, *limit);
 
-    Tuning tuning{.smallest_limit = *limit * kLimitStep,
-                  .smallest = *fewest_calls(variants, *limit)};
+    Tuning tuning{.smallest_limit = *limit * kLimitStep, .smallest = *quickest(variants, *limit)};
     if (untuned != nullptr) {
       goal_ = "trying limits in between";
       tuning.untuned = *untuned;
       const std::size_t peak = std::max(steps_for(untuned->figures.peak_reserved_bytes), *limit);
       for (const std::size_t share : {8U, 4U, 2U}) attempt({}, *limit + ((peak - *limit) / share));
     }
-    tuning.trade = best_trades(trials_.all_that_fit(), kTradeRows);
+    const std::vector<Trial> all = trials_.all_that_fit();
+    tuning.recommended = best_bargain(all, trials_.trace().peak_live_bytes);
+    tuning.trade = best_trades(all, kTradeRows);
     return tuning;
   }
 
@@ -89,7 +90,10 @@ class Search {
       candidates.push_back({{"slab_size", size}});
       candidates.push_back({{"slab_size", size}, {"mapping", "off"}});
     }
-    candidates.push_back({{"initial_size", config::format_size(floor_ * kLimitStep)}});
+    // Room to spare saves stitching.
+    for (const std::size_t spare : {std::size_t{0}, floor_ / 16, floor_ / 4, floor_ / 2}) {
+      candidates.push_back({{"initial_size", config::format_size((floor_ + spare) * kLimitStep)}});
+    }
     return *std::ranges::min_element(candidates, {}, [&](const KnobValues& knobs) {
       const Trial* const trial = attempt(knobs);
       return trial != nullptr ? trial->figures.peak_reserved_bytes : SIZE_MAX;
@@ -126,13 +130,13 @@ class Search {
     return limit;
   }
 
-  // Of those that fit, the first with the fewest driver calls.
-  const Trial* fewest_calls(const std::vector<Variant>& variants, std::size_t limit) {
+  // Of those that fit, the first with the least driver time.
+  const Trial* quickest(const std::vector<Variant>& variants, std::size_t limit) {
     const Trial* best = nullptr;
     for (const Variant& variant : variants) {
       const Trial* const trial = attempt(variant, limit);
       if (trial == nullptr) continue;
-      if (best == nullptr || trial->figures.driver_calls < best->figures.driver_calls) best = trial;
+      if (best == nullptr || weighed_time(*trial) < weighed_time(*best)) best = trial;
     }
     return best;
   }
@@ -150,22 +154,32 @@ std::optional<Tuning> tune(Trials& trials, const Progress& progress) {
   return Search(trials, progress).run();
 }
 
+const Trial& best_bargain(const std::vector<Trial>& trials, std::uint64_t peak_live_bytes) {
+  constexpr std::uint64_t kLeastWhole = std::uint64_t{1} << 30;
+  const double percent = static_cast<double>(std::max(peak_live_bytes, kLeastWhole)) / 100;
+  return *std::ranges::min_element(trials, {}, [&](const Trial& trial) {
+    const double percents = (static_cast<double>(trial.figures.peak_reserved_bytes) / percent) +
+                            static_cast<double>(trial.knobs_turned);
+    return std::tuple((percents * to_ms(kWorthOfOnePercent)) + to_ms(weighed_time(trial)),
+                      trial.figures.waits, trial.conf.size());
+  });
+}
+
 std::vector<Trial> best_trades(std::vector<Trial> trials, std::size_t most) {
   std::ranges::stable_sort(trials, {}, [](const Trial& trial) {
     const Measurement& figures = trial.figures;
-    return std::tuple(figures.peak_reserved_bytes, figures.driver_calls, figures.waits,
+    return std::tuple(figures.peak_reserved_bytes, weighed_time(trial), figures.waits,
                       trial.conf.size());
   });
   std::vector<Trial> best;
   for (Trial& trial : trials) {
-    if (best.empty() || trial.figures.driver_calls < best.back().figures.driver_calls) {
+    if (best.empty() || weighed_time(trial) < weighed_time(best.back())) {
       best.push_back(std::move(trial));
     }
   }
-  // The share of the calls in the row above that a row still makes.
+  // The share of the time in the row above that a row still takes.
   const auto share = [&](std::size_t row) {
-    return static_cast<double>(best[row].figures.driver_calls) /
-           static_cast<double>(best[row - 1].figures.driver_calls);
+    return to_ms(weighed_time(best[row])) / to_ms(weighed_time(best[row - 1]));
   };
   while (best.size() > 2) {
     std::size_t least_saving = 1;

@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "backends/sim/sim_backend.hpp"
@@ -263,6 +264,54 @@ TEST(SimHardware, MayWaitForAllWorkToDeallocate) {
   is_open = true;
   host.deallocate(memory);
   EXPECT_FALSE(device.queues().step(0));
+}
+
+class SimPrices : public testing::Test {
+ protected:
+  /// The microseconds that have been charged since it was last called.
+  double charged() {
+    const std::chrono::nanoseconds before = std::exchange(total, memory.estimated_driver_time());
+    return std::chrono::duration<double, std::micro>(total - before).count();
+  }
+
+  sim::Device device;
+  sim::Memory& memory = device.memory();
+  std::chrono::nanoseconds total{};
+};
+
+TEST_F(SimPrices, GoByThePageAndLeaveTheClockAlone) {
+  const std::chrono::nanoseconds start = device.queues().now();
+  const Extent range{memory.reserve(34 * kMiB, 0, 0).value(), 34 * kMiB};
+  const engine::PageHandle small = memory.create(2 * kMiB).value();
+  EXPECT_EQ(charged(), 12);
+  const engine::PageHandle large = memory.create(32 * kMiB).value();
+  EXPECT_EQ(charged(), 13.05);
+  memory.map({range.address, 2 * kMiB}, small, 0);
+  memory.map({range.address + (2 * kMiB), 32 * kMiB}, large, 0);
+  EXPECT_EQ(charged(), 2 * 1.5);
+  memory.set_access(range, Access::kReadWrite);
+  EXPECT_EQ(charged(), 2 * 31);
+  memory.unmap(range);
+  EXPECT_EQ(charged(), 2 * 20);
+  memory.destroy(small);
+  EXPECT_EQ(charged(), 13);
+  memory.destroy(large);
+  EXPECT_EQ(charged(), 25);
+  EXPECT_FALSE(memory.create(81 * kGiB));
+  EXPECT_EQ(charged(), 0);
+  EXPECT_EQ(device.queues().now(), start);
+}
+
+TEST_F(SimPrices, OfSegmentsAreNearWhatWasMeasured) {
+  const auto pair = [&](MemoryKind kind, std::size_t size) {
+    device.memory_of(kind)->deallocate(allocate(device, kind, size));
+    return charged();
+  };
+  EXPECT_EQ(pair(MemoryKind::kDevice, kMiB), 77);
+  EXPECT_NEAR(pair(MemoryKind::kDevice, kGiB), 574, 2);
+  EXPECT_EQ(pair(MemoryKind::kHost, 4096), 1000);
+  EXPECT_NEAR(pair(MemoryKind::kHost, 8 * kGiB), 686'000, 20'000);
+  EXPECT_NEAR(pair(MemoryKind::kWriteCombined, 8 * kGiB), 4'500'000, 100'000);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <nlohmann/json.hpp>
 #include <string>
+#include <vector>
 
 #include "test/cli/run_program.hpp"
 #include "test/trace/scratch_file.hpp"
@@ -90,11 +91,94 @@ TEST(Replay, ColdDriverCallsAreNotCountedAsWarm) {
   EXPECT_EQ(report.at("warm_driver_calls"), 0);
 }
 
+// With pooling=false each operation is one driver call: 45 us to allocate, and 32 us to free.
+TEST(Replay, CountsAndPricesCallsThatNeverDieDown) {
+  const std::string pair = "alloc,1,1048576,0\nfree,1,1048576,0\n";
+  const std::string path = scratch_file("op,id,bytes,queue\n" + pair + pair + pair + pair);
+  const json report = report_of(
+      run_streampool({"replay", path, "--backend", "sim", "--conf", "pooling=false", "--json"}));
+  EXPECT_EQ(report.at("first_pass_driver_calls"), 8);
+  EXPECT_EQ(report.at("first_pass_estimated_driver_ms"), 0.308);
+  EXPECT_EQ(report.at("driver_calls_by_pass"), json({8, 8, 8, 8}));
+  EXPECT_EQ(report.at("estimated_driver_ms_by_pass"), json({0.308, 0.308, 0.308, 0.308}));
+  EXPECT_EQ(report.at("warm_driver_calls"), 16);
+  EXPECT_EQ(report.at("driver_calls_die_down"), "never");
+  const std::string text =
+      run_streampool({"replay", path, "--backend", "sim", "--conf", "pooling=false"}).out;
+  EXPECT_THAT(text, ContainsRegex("driver time +0.31 ms in the first pass[^\n]*an estimate"));
+  EXPECT_THAT(text, ContainsRegex("calls die down +no"));
+}
+
+TEST(Replay, TellsCallsThatEndEarlyFromThoseThatEndWithTheTrace) {
+  const auto replay = [](const std::string& last_size) {
+    const std::string path = scratch_file(
+        "op,id,bytes,queue\nalloc,1,1048576,0\nfree,1,1048576,0\nalloc,2,0,0\nalloc,3," +
+        last_size + ",0\n");
+    return report_of(run_streampool({"replay", path, "--backend", "sim", "--json"}));
+  };
+  const json early = replay("1048576");
+  EXPECT_EQ(early.at("driver_calls_by_quarter"),
+            json({early.at("first_pass_driver_calls"), 0, 0, 0}));
+  EXPECT_EQ(early.at("driver_calls_die_down"), "in_first_pass");
+  EXPECT_EQ(replay("1073741824").at("driver_calls_die_down"), "on_repeating");
+}
+
+TEST(Replay, EstimatesNothingOffSim) {
+  const json report = report_of(run_streampool({"replay", scratch_file(kSmallTrace), "--json"}));
+  EXPECT_GT(report.at("first_pass_driver_calls"), 0);
+  EXPECT_EQ(report.at("first_pass_estimated_driver_ms"), nullptr);
+  EXPECT_EQ(report.at("sim_memory_bytes"), nullptr);
+}
+
+constexpr std::uint64_t kGiB = 1 << 30;
+constexpr const char* kTraceOf200GiB = "op,id,bytes,queue\nalloc,1,214748364800,0\n";
+
+TEST(Replay, GrowsTheSimulatedDeviceForTheTraceAndItsKnobs) {
+  const auto memory_for = [](const char* trace, const char* conf) {
+    return report_of(run_streampool({"replay", scratch_file(trace), "--backend", "sim", "--conf",
+                                     conf, "--json"}))
+        .at("sim_memory_bytes");
+  };
+  EXPECT_EQ(memory_for(kSmallTrace, ""), 80 * kGiB);
+  EXPECT_EQ(memory_for(kTraceOf200GiB, ""), 320 * kGiB);
+  EXPECT_EQ(memory_for(kSmallTrace, "initial_size=100G"), 160 * kGiB);
+}
+
+TEST(Replay, DoesNotGrowTheSimulatedDeviceForAPoolAtItsLimit) {
+  const Outcome outcome = run_streampool(
+      {"replay", scratch_file(kTraceOf200GiB), "--backend", "sim", "--conf", "limit=50%"});
+  EXPECT_EQ(outcome.exit_code, 1);
+}
+
+TEST(Replay, TakesTheSimulatedDevicesSizeFromTheOptionOrElseTheEnvironment) {
+  const std::string path = scratch_file(kTraceOf200GiB);
+  const auto replay = [&](const std::string& variable, const char* option = nullptr) {
+    std::vector<std::string> command = {
+        "env",   "STREAMPOOL_SIM_MEMORY=" + variable, kCommand, "replay", path, "--backend", "sim",
+        "--json"};
+    if (option != nullptr) command.insert(command.end(), {"--sim-memory", option});
+    return run_program(command);
+  };
+  EXPECT_EQ(replay("141G").exit_code, 1);
+  EXPECT_EQ(report_of(replay("288 GB")).at("sim_memory_bytes"), 288 * kGiB);
+  EXPECT_EQ(report_of(replay("141G", "4096T")).at("sim_memory_bytes"), kGiB << 22);
+  EXPECT_THAT(replay("lots").err, HasSubstr("bad value \"lots\" in STREAMPOOL_SIM_MEMORY"));
+  for (const char* bad : {"141", "50%", "-1G", ""}) EXPECT_EQ(replay("", bad).exit_code, 2) << bad;
+  EXPECT_EQ(run_streampool({"replay", path, "--sim-memory", "1T"}).exit_code, 2);
+}
+
+TEST(SimulatedDevice, OfAnyProgramHasTheEnvironmentsSize) {
+  EXPECT_THAT(run_program({"env", "STREAMPOOL_SIM_MEMORY=141G", kCommand, "info"}).out,
+              HasSubstr("141.00 GiB free of 141.00 GiB"));
+}
+
 TEST(Replay, TextLabelsSimulatedFigures) {
   const std::string path = scratch_file(kSmallTrace);
   const std::string sim = run_streampool({"replay", path, "--backend", "sim"}).out;
   EXPECT_THAT(sim, ContainsRegex("peak live +2.86 MiB\n"));
-  for (const std::string label : {"peak reserved", "first pass", "warm operation", "warm driver"}) {
+  for (const std::string label :
+       {"device memory", "peak reserved", "first pass", "warm operation", "warm driver",
+        "first pass calls", "calls by pass", "driver time", "calls die down"}) {
     EXPECT_THAT(sim, ContainsRegex(label + "[^\n]*simulated"));
   }
   const std::string host = run_streampool({"replay", path, "--backend", "host"}).out;

@@ -20,6 +20,7 @@ using testing::Not;
 
 constexpr std::uint64_t kMiB = 1 << 20;
 constexpr const char* kSmallTrace = "test/trace/samples/version_1.csv";
+constexpr const char* kWeighedTime = "hundred_passes_estimated_driver_ms";
 
 json json_of(const Outcome& outcome) {
   EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
@@ -35,10 +36,13 @@ void check_against_replays(const std::string& path, const json& tuning) {
   std::vector<json> rows = tuning.at("trade");
   rows.push_back(tuning.at("smallest"));
   rows.push_back(tuning.at("untuned"));
+  rows.push_back(tuning.at("recommended"));
   for (const json& row : rows) {
     const json report = json_of(replay(path, row.at("conf")));
-    EXPECT_EQ(report.at("peak_reserved_bytes"), row.at("peak_reserved_bytes")) << row;
-    EXPECT_EQ(report.at("warm_driver_calls"), row.at("warm_driver_calls")) << row;
+    for (const char* key : {"peak_reserved_bytes", "warm_driver_calls", "first_pass_driver_calls",
+                            "first_pass_estimated_driver_ms", "driver_calls_die_down"}) {
+      EXPECT_EQ(report.at(key), row.at(key)) << row;
+    }
   }
 
   const std::string conf = tuning.at("smallest").at("conf");
@@ -65,7 +69,7 @@ TEST_P(TunedTrace, FitsItsLineAndNot2MiBLess) {
   ASSERT_GE(trade.size(), 2U);
   for (std::size_t row = 1; row < trade.size(); ++row) {
     EXPECT_GT(trade[row].at("peak_reserved_bytes"), trade[row - 1].at("peak_reserved_bytes"));
-    EXPECT_LT(trade[row].at("driver_calls"), trade[row - 1].at("driver_calls"));
+    EXPECT_LT(trade[row].at(kWeighedTime), trade[row - 1].at(kWeighedTime));
   }
 }
 
@@ -76,12 +80,35 @@ TEST(Tune, PrintsALineThatAShellTakesAndLabelsItsFigures) {
   const Outcome outcome = run_streampool({"tune", kSmallTrace});
   EXPECT_THAT(outcome.err, HasSubstr("looking for the smallest limit"));
   EXPECT_THAT(outcome.out, ContainsRegex("smallest limit +4M[^\n]*simulated"));
-  EXPECT_THAT(outcome.out, HasSubstr("Footprint against driver calls (simulated)"));
+  EXPECT_THAT(outcome.out, HasSubstr("Footprint against driver time (simulated)"));
   std::string line = outcome.out.substr(outcome.out.rfind("STREAMPOOL_CONF="));
   line.pop_back();
   const json report = json_of(run_program(
       {"sh", "-c", line + R"( "$0" replay "$1" --backend sim --json)", kCommand, kSmallTrace}));
-  EXPECT_EQ(report.at("peak_reserved_bytes"), 4 * kMiB);
+  EXPECT_EQ(report.at("peak_reserved_bytes"),
+            json_of(run_streampool({"tune", kSmallTrace, "--json"}))
+                .at("recommended")
+                .at("peak_reserved_bytes"));
+}
+
+// At the smallest limit, the pooled block's segment has to go back for each unpooled block.
+TEST(Tune, RecommendsALittleMoreMemoryOverMuchDriverTimeAndSaysSo) {
+  std::string rows = "op,id,bytes,queue\nalloc,9,1073741824,0\n";
+  for (int round = 0; round < 20; ++round) {
+    rows += "alloc,1,2097152,0\nfree,1,2097152,0\nalloc,2,4194304,0\nfree,2,4194304,0\n";
+  }
+  const std::string path = scratch_file(rows);
+  const char* const conf = "mapping=off,max_poolable_size=3M";
+  const json tuning = json_of(run_streampool({"tune", path, "--json", "--conf", conf}));
+  const json& recommended = tuning.at("recommended");
+  EXPECT_EQ(tuning.at("smallest_limit_bytes"), 1028 * kMiB);
+  EXPECT_EQ(recommended.at("peak_reserved_bytes"), 1030 * kMiB);
+  EXPECT_LT(recommended.at(kWeighedTime), tuning.at("smallest").at(kWeighedTime));
+
+  const std::string text = run_streampool({"tune", path, "--conf", conf}).out;
+  EXPECT_THAT(text, ContainsRegex("smallest limit +2M more memory, and [0-9.]+ ms less driver"));
+  EXPECT_THAT(text, HasSubstr("estimated for an H100"));
+  EXPECT_THAT(text, testing::EndsWith("='" + recommended.at("conf").get<std::string>() + "'\n"));
 }
 
 TEST(Tune, LooksPastARecordingsLimitsAndKeepsItsOtherKnobs) {
@@ -120,16 +147,19 @@ TEST(Tune, SaysThatItIgnoresTheEnvironment) {
   EXPECT_THAT(plain.err, Not(HasSubstr("ignored")));
 }
 
-TEST(Tune, TakesATraceUpToTheSimulatedDevicesSize) {
-  const auto tune = [](std::uint64_t bytes) {
-    return run_streampool(
-        {"tune", scratch_file("op,id,bytes,queue\nalloc,1," + std::to_string(bytes) + ",0\n"),
-         "--json"});
+TEST(Tune, GrowsTheSimulatedDeviceUnlessItsSizeIsGiven) {
+  const auto tune = [](std::uint64_t bytes, const std::string& memory = "") {
+    return run_program(
+        {"env", "STREAMPOOL_SIM_MEMORY=" + memory, kCommand, "tune",
+         scratch_file("op,id,bytes,queue\nalloc,1," + std::to_string(bytes) + ",0\n"), "--json"});
   };
   constexpr std::uint64_t kDevice = 80 * 1024 * kMiB;
   EXPECT_EQ(json_of(tune(0)).at("smallest_limit_bytes"), 2 * kMiB);
-  EXPECT_EQ(json_of(tune(kDevice)).at("smallest_limit_bytes"), kDevice);
-  const Outcome outcome = tune(kDevice + 1);
+  EXPECT_EQ(json_of(tune(kDevice, "80G")).at("smallest_limit_bytes"), kDevice);
+  const json grown = json_of(tune(kDevice + 1));
+  EXPECT_EQ(grown.at("sim_memory_bytes"), 2 * kDevice);
+  EXPECT_EQ(grown.at("smallest_limit_bytes"), kDevice + (2 * kMiB));
+  const Outcome outcome = tune(kDevice + 1, "80G");
   EXPECT_EQ(outcome.exit_code, 1);
   EXPECT_THAT(outcome.err, HasSubstr("the simulated device's 80.00 GiB"));
 }

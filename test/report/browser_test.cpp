@@ -93,7 +93,27 @@ TEST_F(PageInBrowser, HasTheFiguresOfAReplay) {
   EXPECT_EQ(figure("queue_count"), replay.at("queues"));
   EXPECT_EQ(figure("peak_live_bytes"), replay.at("peak_live_bytes"));
   EXPECT_EQ(figure("peak_reserved_bytes"), replay.at("peak_reserved_bytes"));
+  EXPECT_EQ(figure("device_bytes"), replay.at("sim_memory_bytes"));
+  EXPECT_EQ(figure("driver_calls"), replay.at("first_pass_driver_calls"));
+  EXPECT_EQ(static_cast<double>(figure("estimated_driver_ns")) / 1e6,
+            replay.at("first_pass_estimated_driver_ms"));
   EXPECT_THAT(texts(".badge"), ElementsAre("simulated"));
+}
+
+TEST_F(PageInBrowser, SaysWhetherTheCallsDieDown) {
+  std::string rows;
+  for (int pair = 0; pair < 8; ++pair) {
+    rows += "alloc,1,1048576,0,\nfree,1,1048576,0,\nmark,1,,0,\ndone,1,,,\n";
+  }
+  // The trim that ends a recording is no call of its work.
+  const std::string trace = scratch_file(recording(rows + "trim,,0,,\n"));
+  show(trace);
+  EXPECT_THAT(texts("#dying_down"),
+              ElementsAre(HasSubstr("die down. The second half of the trace makes 0 of")));
+  show(trace, "pooling=false");
+  EXPECT_THAT(texts("#dying_down b"), ElementsAre("The calls do not die down."));
+  EXPECT_EQ(figure("estimated_driver_ns"), 8 * 77'000);
+  EXPECT_THAT(texts("#driver title").back(), EndsWith("16 calls\nan estimated 0.62 ms"));
 }
 
 TEST_F(PageInBrowser, FitsAPhoneAndFollowsTheColourScheme) {

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <iterator>
 #include <string>
+#include <vector>
 
 #include "test/cli/run_program.hpp"
 #include "test/trace/scratch_file.hpp"
@@ -44,6 +45,20 @@ TEST(ReportCommand, KeepsTheOldPageAndLeavesNoDraftIfAWriteFails) {
   EXPECT_THAT(outcome.err, HasSubstr("cannot write " + page + ": File too large"));
   EXPECT_EQ(content_of(page), "old");
   EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 1);
+}
+
+TEST(ReportCommand, GrowsTheDeviceUnlessItsSizeIsGiven) {
+  // 100 GiB once the knob has rounded them up, though the live bytes are few.
+  std::string rows = "op,id,bytes,queue\n";
+  for (int block = 0; block < 51'200; ++block) rows += "alloc," + std::to_string(block) + ",1,0\n";
+  const std::string page = scratch_file("old", "page.html");
+  std::vector<std::string> command = {"report", scratch_file(rows), "-o",
+                                      page,     "--conf",           "min_bucket_size=2M"};
+  EXPECT_EQ(run_streampool(command).exit_code, 0);
+  EXPECT_THAT(content_of(page), HasSubstr(">160.00 GiB</data>"));
+  command.insert(command.end(), {"--sim-memory", "1G"});
+  EXPECT_EQ(run_streampool(command).exit_code, 1);
+  EXPECT_THAT(content_of(page), HasSubstr("Out of memory at operation 513"));
 }
 
 TEST(ReportCommand, NeverOverwritesTheTrace) {

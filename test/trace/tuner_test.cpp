@@ -2,16 +2,22 @@
 
 #include <gtest/gtest.h>
 
+#include <chrono>
 #include <cstddef>
-#include <cstdint>
 #include <string>
 #include <vector>
 
 namespace streampool::trace {
 namespace {
 
-Trial trial(const char* name, std::size_t bytes, std::uint64_t calls) {
-  return {name, {.peak_reserved_bytes = bytes, .driver_calls = calls}};
+constexpr std::size_t kGiB = std::size_t{1} << 30;
+
+Trial trial(const char* name, std::size_t bytes, int first_pass_ms, int warm_pass_ms = 0) {
+  using std::chrono::milliseconds;
+  return {name,
+          {.peak_reserved_bytes = bytes,
+           .passes = {{.estimated_time = milliseconds(first_pass_ms)},
+                      {.estimated_time = milliseconds(warm_pass_ms)}}}};
 }
 
 std::string names_of(const std::vector<Trial>& trials) {
@@ -33,6 +39,33 @@ TEST(BestTrades, KeepBothEndsAndTheLargestSavings) {
   EXPECT_EQ(names_of(best_trades(trials, 8)), "acde");
   EXPECT_EQ(names_of(best_trades(trials, 3)), "ace");
   EXPECT_EQ(names_of(best_trades(trials, 2)), "ae");
+}
+
+TEST(BestBargain, PaysUpTo20MsForAHundredthOfTheLiveBytes) {
+  const auto choice = [](int first_pass_ms, int warm_pass_ms) {
+    const std::vector trials = {trial("small", 100 * kGiB, first_pass_ms, warm_pass_ms),
+                                trial("quick", 105 * kGiB, 0)};
+    return best_bargain(trials, 100 * kGiB).conf;
+  };
+  EXPECT_EQ(choice(99, 0), "small");
+  EXPECT_EQ(choice(101, 0), "quick");
+  EXPECT_EQ(choice(2, 1), "quick");
+}
+
+TEST(BestBargain, TurnsAKnobOnlyForMoreThanAHundredth) {
+  const auto choice = [](int saved_ms) {
+    std::vector trials = {trial("untuned", kGiB, saved_ms), trial("tuned", kGiB, 0)};
+    trials.back().knobs_turned = 1;
+    return best_bargain(trials, kGiB).conf;
+  };
+  EXPECT_EQ(choice(19), "untuned");
+  EXPECT_EQ(choice(21), "tuned");
+}
+
+TEST(BestBargain, PaysLittleForAPageOfATinyTraceAndPrefersFewKnobs) {
+  const std::vector trials = {trial("small", 2 << 20, 5), trial("quick too", 4 << 20, 0),
+                              trial("quick", 4 << 20, 0)};
+  EXPECT_EQ(best_bargain(trials, 1 << 20).conf, "quick");
 }
 
 }  // namespace
