@@ -5,6 +5,7 @@
 
 #include "pool/base/address_map.hpp"
 #include "pool/base/scope_guard.hpp"
+#include "pool/provider/sharing.hpp"
 
 namespace streampool::engine {
 
@@ -74,9 +75,11 @@ bool PeerPages::map(Extent where, PageHandle page, std::size_t offset) {
 }
 
 void PeerPages::unmap(Extent mappings) {
-  const LockGuard lock(mutex_);
+  LockGuard lock(mutex_);
   own_.unmap(mappings);
   mappings_.erase(mappings_.lower_bound(mappings.address), mappings_.lower_bound(mappings.end()));
+  lock.unlock();
+  if (const auto listener = unmap_listener.load()) listener(mappings);
 }
 
 bool PeerPages::set_access(Extent mappings, Access access) {

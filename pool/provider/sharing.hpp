@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -22,6 +23,10 @@ struct SharedPage {
   /// In the file, if that holds several pages.
   std::uint64_t position = 0;
 };
+
+/// Hears of the mappings that any device has just removed, before their pages are destroyed. It may
+/// block. Null until the process exports.
+inline constinit std::atomic<void (*)(Extent) noexcept> unmap_listener{nullptr};
 
 /// Pages are those of the backend's PageProvider. Without one, only plain memory is asked for.
 class SharingProvider : public Interface {

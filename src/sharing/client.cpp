@@ -1,8 +1,5 @@
 #include "src/sharing/client.hpp"
 
-#include <poll.h>
-
-#include <cerrno>
 #include <chrono>
 #include <optional>
 #include <thread>
@@ -14,25 +11,25 @@
 namespace streampool::sharing {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Status = Reply::Status;
 
 constexpr std::chrono::seconds kTimeout(10);
 constexpr std::chrono::milliseconds kPauseBetweenCalls(1);
 
+struct Call {
+  Answer answer;
+  engine::UniqueFd socket;
+};
+
 /// Empty if the exporter is busy, has hung up, or stays silent.
-std::optional<Answer> call(const Request& request, Clock::time_point deadline) {
-  const auto [socket, has_ended] = connect_to(request.ticket.exporter);
-  if (has_ended) return Answer{{.status = Status::kEnded}};
+std::optional<Call> try_call(const Request& request, Clock::time_point deadline) {
+  auto [socket, has_ended] = connect_to(request.ticket.exporter);
+  if (has_ended) return Call{{{.status = Status::kEnded}}};
   if (!socket.is_open() || !send_request(socket, request)) return std::nullopt;
-  for (pollfd reply{socket.number(), POLLIN}; reply.revents == 0;) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
-    if (left.count() <= 0) break;
-    if (poll(&reply, 1, static_cast<int>(left.count())) < 0 && errno != EINTR) {
-      detail::fail_with_errno("poll");
-    }
-  }
-  return receive_answer(socket);
+  await_input(socket, deadline);
+  std::optional<Answer> answer = receive_answer(socket);
+  if (!answer) return std::nullopt;
+  return Call{*std::move(answer), std::move(socket)};
 }
 
 void check(const Reply& reply) {
@@ -51,14 +48,12 @@ void check(const Reply& reply) {
   detail::throw_error(ErrorCode::driver, "in the exporting process, {}", reply.cause.data());
 }
 
-}  // namespace
-
-Answer ask_exporter(const Request& request) {
+Call call(const Request& request) {
   const Clock::time_point deadline = Clock::now() + kTimeout;
   while (Clock::now() < deadline) {
-    if (std::optional<Answer> answer = call(request, deadline)) {
-      check(answer->reply);
-      return *std::move(answer);
+    if (std::optional<Call> made = try_call(request, deadline)) {
+      check(made->answer.reply);
+      return *std::move(made);
     }
     std::this_thread::sleep_for(kPauseBetweenCalls);
   }
@@ -66,6 +61,14 @@ Answer ask_exporter(const Request& request) {
                       "the exporting process has not answered in {} s: it may be stopped, or "
                       "out of file descriptors",
                       kTimeout.count());
+}
+
+}  // namespace
+
+Answer ask_exporter(const Request& request) { return call(request).answer; }
+
+engine::UniqueFd ask_for_lease(const Ticket& ticket) {
+  return call({ticket, Request::kLease}).socket;
 }
 
 }  // namespace streampool::sharing

@@ -76,8 +76,8 @@ std::string export_block(const void* pointer) {
     const sharing::Layout layout = layout_of(block);
     sharing::Export entry{.lifetime = block.pool->lifetime_of(block.extent.address),
                           .device = block.device,
-                          .layout = layout,
-                          .ticket = {.block = {block.pool->number(), block.extent.address},
+                          .ticket = {.pool = block.pool->number(),
+                                     .layout = layout,
                                      .backend = static_cast<std::uint64_t>(block.device->kind()),
                                      .device = sharing::sharing_of(*block.device).uuid()}};
     return encode(sharing::served_exports().add(std::move(entry)));

@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <bit>
 #include <list>
 #include <optional>
@@ -11,9 +9,8 @@
 #include "pool/base/scope_guard.hpp"
 #include "src/base/access.hpp"
 #include "src/base/errors.hpp"
-#include "src/runtime/device_registry.hpp"
 #include "src/runtime/queue_state.hpp"
-#include "src/sharing/client.hpp"
+#include "src/sharing/import_cache.hpp"
 #include "src/sharing/view.hpp"
 #include "src/vm/mapping_users.hpp"
 #include "streampool/sharing.hpp"
@@ -105,9 +102,8 @@ void close_after(const std::vector<Queue>& users, const std::shared_ptr<View>& v
 
 class ImportedBlockState {
  public:
-  ImportedBlockState(const std::shared_ptr<DeviceState>& device, const sharing::Ticket& ticket,
-                     const sharing::Layout& layout)
-      : view_(View::open(device, ticket, layout)), extent_(view_->add_block(layout)) {}
+  ImportedBlockState(std::shared_ptr<View> view, engine::Extent exported)
+      : view_(std::move(view)), extent_(view_->add_block(exported)) {}
   ImportedBlockState(const ImportedBlockState&) = delete;
   ImportedBlockState& operator=(const ImportedBlockState&) = delete;
   ~ImportedBlockState() {
@@ -133,32 +129,15 @@ class ImportedBlockState {
 namespace {
 
 using detail::Access;
-using detail::DeviceState;
 using detail::ImportedBlockState;
 using sharing::Ticket;
+using sharing::View;
 
-bool has_memory(DeviceState& device, const Ticket& ticket) {
-  return static_cast<std::uint64_t>(device.kind()) == ticket.backend &&
-         sharing::sharing_of(device).uuid() == ticket.device;
-}
-
-std::shared_ptr<DeviceState> open_device_of(const Ticket& ticket) {
-  const auto backend = static_cast<Backend>(ticket.backend);
-  if (const auto ordinal_of = detail::traits_of(backend).ordinal_of_uuid) {
-    detail::Drivers::claim(backend);
-    if (const std::optional<int> ordinal = ordinal_of(ticket.device)) {
-      return detail::open_device(backend, *ordinal);
-    }
-  } else {
-    for (int ordinal = 0; ordinal < detail::probe(backend).device_count; ++ordinal) {
-      std::shared_ptr<DeviceState> device = detail::open_device(backend, ordinal);
-      if (has_memory(*device, ticket)) return device;
-    }
-  }
-  detail::throw_error(ErrorCode::unavailable,
-                      "the block is on a {} device that this process does not see, with the "
-                      "UUID {:02x}",
-                      to_string(backend), fmt::join(ticket.device, ""));
+template <typename OpenView>
+std::unique_ptr<ImportedBlockState> import_block(std::string_view exported, OpenView open_view) {
+  const Ticket ticket = sharing::decode(exported);
+  return detail::translate_errors(
+      [&] { return std::make_unique<ImportedBlockState>(open_view(ticket), ticket.layout.block); });
 }
 
 ImportedBlockState& open(const std::unique_ptr<ImportedBlockState>& state) {
@@ -172,26 +151,17 @@ ImportedBlockState& open(const std::unique_ptr<ImportedBlockState>& state) {
 
 ImportedBlock::ImportedBlock() noexcept = default;
 
-ImportedBlock::ImportedBlock(std::string_view exported) {
-  const Ticket ticket = sharing::decode(exported);
-  detail::translate_errors([&] {
-    // First, so that no device is opened for a ticket that its exporter does not vouch for.
-    const sharing::Layout layout = sharing::ask_exporter({ticket}).reply.layout;
-    state_ = std::make_unique<ImportedBlockState>(open_device_of(ticket), ticket, layout);
-  });
-}
+ImportedBlock::ImportedBlock(std::string_view exported)
+    : state_(import_block(exported, [](const Ticket& ticket) { return View::open(ticket); })) {}
 
-ImportedBlock::ImportedBlock(const Device& device, std::string_view exported) {
-  const Ticket ticket = sharing::decode(exported);
-  detail::translate_errors([&] {
-    const std::shared_ptr<DeviceState>& state = Access::state(device);
-    if (!has_memory(*state, ticket)) {
-      detail::reject_argument("the block belongs to another device than {}", state->label());
-    }
-    state_ = std::make_unique<ImportedBlockState>(state, ticket,
-                                                  sharing::ask_exporter({ticket}).reply.layout);
-  });
-}
+ImportedBlock::ImportedBlock(const Device& device, std::string_view exported)
+    : state_(import_block(exported, [&](const Ticket& ticket) {
+        return View::open(Access::state(device), ticket);
+      })) {}
+
+ImportedBlock::ImportedBlock(ImportCache& cache, std::string_view exported)
+    : state_(import_block(exported,
+                          [&](const Ticket& ticket) { return cache.state_->view_for(ticket); })) {}
 
 ImportedBlock::ImportedBlock(ImportedBlock&& other) noexcept = default;
 

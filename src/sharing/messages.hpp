@@ -1,4 +1,5 @@
 // A connection to an exporter carries one request and its reply, so neither side keeps any state.
+// A lease stays open after that: the exporter sends a Recall, and the importer sends it back.
 #pragma once
 
 #include <array>
@@ -6,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "pool/provider/sharing.hpp"
+#include "pool/base/unique_fd.hpp"
 #include "src/sharing/ticket.hpp"
 
 namespace streampool::sharing {
@@ -14,23 +15,12 @@ namespace streampool::sharing {
 /// The most descriptors that one export or import holds at a time.
 inline constexpr std::size_t kBatchSize = 32;
 
-/// Where a block lies, by the exporter's addresses.
-struct Layout {
-  engine::Extent block;
-  /// The whole pages under the block, or its segment.
-  engine::Extent span;
-  /// The pages' generation. 0 for a segment, which has a handle instead.
-  std::uint64_t generation = 0;
-  engine::LegacyHandle handle{};
-
-  [[nodiscard]] bool is_segment() const { return generation == 0; }
-};
-
 struct Request {
   static constexpr std::uint64_t kNoPages = UINT64_MAX;
+  static constexpr std::uint64_t kLease = UINT64_MAX - 1;
 
   Ticket ticket;
-  /// The offset in the span from which pages are wanted.
+  /// The offset in the span from which pages are wanted, or one of those two.
   std::uint64_t offset = kNoPages;
 };
 
@@ -42,11 +32,15 @@ struct Reply {
   };
 
   Status status = Status::kOk;
-  Layout layout;
   /// One is filled in for each descriptor sent.
   std::array<Page, kBatchSize> pages{};
   /// With kFailed. It ends in NUL.
   std::array<char, 256> cause{};
+};
+
+/// The exporter has unmapped these addresses of its own.
+struct Recall {
+  engine::Extent span;
 };
 
 struct Answer {

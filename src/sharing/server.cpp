@@ -4,21 +4,20 @@
 #include <pthread.h>
 
 #include <atomic>
-#include <cerrno>
 #include <chrono>
-#include <csignal>
 #include <cstdlib>
 #include <deque>
 #include <memory>
 #include <mutex>
-#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
 
-#include "pool/base/scope_guard.hpp"
+#include "pool/provider/sharing.hpp"
 #include "src/base/errors.hpp"
+#include "src/sharing/lessees.hpp"
 #include "src/sharing/socket.hpp"
+#include "src/sharing/thread.hpp"
 
 namespace streampool::sharing {
 namespace {
@@ -33,11 +32,14 @@ struct Server {
   ExportTable exports;
   UniqueFd listener = listen_as(exports.exporter());
   std::deque<UniqueFd> callers;
+  Lessees lessees;
   bool is_exiting = false;
 };
 
 /// Held while the server works, so that neither a fork nor the exit comes in the middle of that.
 constinit std::mutex serving;
+/// Guards the lessees. It is locked after `serving`.
+constinit std::mutex leasing;
 /// Never destroyed: its thread outlives exit.
 constinit std::atomic<Server*> current{nullptr};
 
@@ -50,15 +52,34 @@ std::vector<pollfd> await_callers(const Server& server) {
   return sockets;
 }
 
+void answer(Server& server, UniqueFd caller, const Request& request) {
+  const Answer answer = server.is_exiting ? Answer{{.status = Reply::Status::kEnded}}
+                                          : server.exports.answer(request);
+  if (request.offset != Request::kLease || answer.reply.status != Reply::Status::kOk) {
+    return send_answer(caller, answer);
+  }
+  // No recall may come between the two.
+  const std::lock_guard lock(leasing);
+  send_answer(caller, answer);
+  server.lessees.add(std::move(caller));
+}
+
+void recall_pages(engine::Extent span) noexcept {
+  Server* const server = current;
+  // This comes before the lock: a lessee in this process unmaps too, while a recall waits for it.
+  if (server == nullptr || !server->exports.forget_pages(span)) return;
+  const std::lock_guard lock(leasing);
+  engine::logging_failure("recalling exported pages", [&] { server->lessees.recall(span); });
+}
+
 void serve_once(Server& server) {
   const std::vector<pollfd> sockets = await_callers(server);
   const std::lock_guard lock(serving);
   for (std::size_t index = 0; index < server.callers.size(); ++index) {
     if (sockets[index].revents == 0) continue;
-    const UniqueFd caller = std::move(server.callers[index]);
+    UniqueFd caller = std::move(server.callers[index]);
     if (const std::optional<Request> request = receive_request(caller)) {
-      send_answer(caller, server.is_exiting ? Answer{{.status = Reply::Status::kEnded}}
-                                            : server.exports.answer(*request));
+      answer(server, std::move(caller), *request);
     }
   }
   std::erase_if(server.callers, [](const UniqueFd& caller) { return !caller.is_open(); });
@@ -81,33 +102,29 @@ void serve_once(Server& server) {
   }
 }
 
-// A child that kept the socket would leave importers waiting once its parent has ended.
+void lock_for_fork() {
+  serving.lock();
+  leasing.lock();
+}
+
+void unlock_after_fork() {
+  leasing.unlock();
+  serving.unlock();
+}
+
+// A child that kept the sockets would leave importers waiting once its parent has ended.
 void forget_in_child() {
   if (Server* const server = current.exchange(nullptr)) {
     server->listener = {};
     server->callers.clear();
+    server->lessees = {};
   }
-  serving.unlock();
+  unlock_after_fork();
 }
 
 void stop_at_exit() {
   const std::lock_guard lock(serving);
   if (Server* const server = current) server->is_exiting = true;
-}
-
-void start_thread(Server& server) {
-  // The program's signals are for its own threads.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  const engine::ScopeGuard masking([&] { pthread_sigmask(SIG_SETMASK, &before, nullptr); });
-  try {
-    std::thread(serve, &server).detach();
-  } catch (const std::system_error& failure) {
-    errno = failure.code().value();
-    detail::fail_with_errno("pthread_create");
-  }
 }
 
 }  // namespace
@@ -116,13 +133,13 @@ ExportTable& served_exports() {
   if (Server* const server = current) return server->exports;
   // Registered after the driver's own handlers, and so run before them.
   [[maybe_unused]] static const int registered =
-      pthread_atfork([] { serving.lock(); }, [] { serving.unlock(); }, forget_in_child) +
-      std::atexit(stop_at_exit);
+      pthread_atfork(lock_for_fork, unlock_after_fork, forget_in_child) + std::atexit(stop_at_exit);
   const std::lock_guard lock(serving);
   if (current == nullptr) {
     auto server = std::make_unique<Server>();
-    start_thread(*server);
+    start_thread([served = server.get()] { serve(served); }).detach();
     current = server.release();
+    engine::unmap_listener = recall_pages;
   }
   return current.load()->exports;
 }

@@ -1,12 +1,15 @@
 #include "src/sharing/socket.hpp"
 
 #include <fmt/format.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <cstddef>
 #include <cstring>
 #include <tuple>
@@ -72,6 +75,18 @@ bool is_of_this_user(const UniqueFd& socket) {
   return peer.uid == geteuid();
 }
 
+template <typename Message>
+bool send_whole(const UniqueFd& socket, const Message& message) {
+  return send(socket.number(), &message, sizeof(message), MSG_NOSIGNAL) == sizeof(message);
+}
+
+template <typename Message>
+std::optional<Message> receive_whole(const UniqueFd& socket) {
+  Message message;
+  if (recv(socket.number(), &message, sizeof(message), MSG_TRUNC) != sizeof(message)) return {};
+  return message;
+}
+
 }  // namespace
 
 UniqueFd listen_as(const Secret& exporter) {
@@ -101,14 +116,33 @@ Connection connect_to(const Secret& exporter) {
   return {std::move(socket)};
 }
 
+bool await_input(const UniqueFd& socket, Clock::time_point deadline) {
+  using std::chrono::milliseconds;
+  for (pollfd input{socket.number(), POLLIN};;) {
+    const milliseconds left = std::clamp(std::chrono::ceil<milliseconds>(deadline - Clock::now()),
+                                         milliseconds(0), milliseconds(INT_MAX));
+    const int ready = poll(&input, 1, static_cast<int>(left.count()));
+    if (ready < 0 && errno != EINTR) fail_with_errno("poll");
+    if (ready > 0 || left.count() == 0) return ready > 0;
+  }
+}
+
+void hang_up(const UniqueFd& socket) { shutdown(socket.number(), SHUT_RDWR); }
+
 bool send_request(const UniqueFd& socket, const Request& request) {
-  return send(socket.number(), &request, sizeof(request), MSG_NOSIGNAL) == sizeof(request);
+  return send_whole(socket, request);
 }
 
 std::optional<Request> receive_request(const UniqueFd& socket) {
-  Request request;
-  if (recv(socket.number(), &request, sizeof(request), MSG_TRUNC) != sizeof(request)) return {};
-  return request;
+  return receive_whole<Request>(socket);
+}
+
+bool send_recall(const UniqueFd& socket, const Recall& recall) {
+  return send_whole(socket, recall);
+}
+
+std::optional<Recall> receive_recall(const UniqueFd& socket) {
+  return receive_whole<Recall>(socket);
 }
 
 void send_answer(const UniqueFd& socket, const Answer& answer) {

@@ -16,7 +16,7 @@ using detail::reject_argument;
 
 // Every version starts with the magic and a byte for its number, which covers the messages too.
 constexpr std::string_view kMagic = "streampool";
-constexpr unsigned char kVersion = 1;
+constexpr unsigned char kVersion = 2;
 constexpr std::size_t kTicketStart = kMagic.size() + 1;
 constexpr std::size_t kChecksumStart = kTicketStart + sizeof(Ticket);
 constexpr std::size_t kSize = kChecksumStart + sizeof(std::uint64_t);

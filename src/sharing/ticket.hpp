@@ -1,8 +1,7 @@
-// What an export's bytes say. All else about the block comes from its exporter, when it is asked.
+// What an export's bytes say.
 #pragma once
 
 #include <array>
-#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -16,17 +15,26 @@ using Secret = std::array<std::byte, 16>;
 
 Secret make_secret();
 
-struct BlockKey {
-  std::uint64_t pool = 0;
-  engine::Address address = 0;
+/// Where a block lies, by the exporter's addresses.
+struct Layout {
+  engine::Extent block;
+  /// The whole pages under the block, or its segment.
+  engine::Extent span;
+  /// The pages' generation. 0 for a segment, which has a handle instead.
+  std::uint64_t generation = 0;
+  engine::LegacyHandle handle{};
 
-  friend auto operator<=>(const BlockKey&, const BlockKey&) = default;
+  [[nodiscard]] bool is_segment() const { return generation == 0; }
+
+  friend bool operator==(const Layout&, const Layout&) = default;
 };
 
 struct Ticket {
   /// Names the exporter's socket, and so is there for every user to see.
   Secret exporter{};
-  BlockKey block;
+  /// ManagedPool::number.
+  std::uint64_t pool = 0;
+  Layout layout;
   /// Stands for one life of the block.
   Secret secret{};
   /// A streampool::Backend.

@@ -1,11 +1,14 @@
 #include "src/sharing/view.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <iterator>
 #include <utility>
 
 #include "pool/base/scope_guard.hpp"
 #include "src/base/errors.hpp"
+#include "src/runtime/device_registry.hpp"
 #include "src/sharing/client.hpp"
 #include "src/sharing/server.hpp"
 #include "src/vm/states.hpp"
@@ -50,6 +53,30 @@ class OpenViews {
       "out of memory: the driver has no room for the page tables of an import of {} bytes", size);
 }
 
+bool has_memory(DeviceState& device, const Ticket& ticket) {
+  return static_cast<std::uint64_t>(device.kind()) == ticket.backend &&
+         sharing_of(device).uuid() == ticket.device;
+}
+
+std::shared_ptr<DeviceState> open_device_of(const Ticket& ticket) {
+  const auto backend = static_cast<Backend>(ticket.backend);
+  if (const auto ordinal_of = detail::traits_of(backend).ordinal_of_uuid) {
+    detail::Drivers::claim(backend);
+    if (const std::optional<int> ordinal = ordinal_of(ticket.device)) {
+      return detail::open_device(backend, *ordinal);
+    }
+  } else {
+    for (int ordinal = 0; ordinal < detail::probe(backend).device_count; ++ordinal) {
+      std::shared_ptr<DeviceState> device = detail::open_device(backend, ordinal);
+      if (has_memory(*device, ticket)) return device;
+    }
+  }
+  detail::throw_error(ErrorCode::unavailable,
+                      "the block is on a {} device that this process does not see, with the "
+                      "UUID {:02x}",
+                      to_string(backend), fmt::join(ticket.device, ""));
+}
+
 }  // namespace
 
 engine::SharingProvider& sharing_of(DeviceState& device) {
@@ -60,8 +87,23 @@ engine::SharingProvider& sharing_of(DeviceState& device) {
   return *sharing;
 }
 
-std::shared_ptr<View> View::open(const std::shared_ptr<DeviceState>& device, const Ticket& ticket,
-                                 const Layout& layout) {
+std::shared_ptr<View> View::open(const Ticket& ticket) {
+  // First, so that no device is opened for a ticket that its exporter does not vouch for.
+  ask_exporter({ticket});
+  return find_or_map(open_device_of(ticket), ticket);
+}
+
+std::shared_ptr<View> View::open(const std::shared_ptr<DeviceState>& device, const Ticket& ticket) {
+  if (!has_memory(*device, ticket)) {
+    detail::reject_argument("the block belongs to another device than {}", device->label());
+  }
+  ask_exporter({ticket});
+  return find_or_map(device, ticket);
+}
+
+std::shared_ptr<View> View::find_or_map(const std::shared_ptr<DeviceState>& device,
+                                        const Ticket& ticket) {
+  const Layout& layout = ticket.layout;
   OpenViews& views = OpenViews::instance();
   std::unique_lock opening(views.opening_segment, std::defer_lock);
   if (layout.is_segment()) opening.lock();
@@ -69,7 +111,7 @@ std::shared_ptr<View> View::open(const std::shared_ptr<DeviceState>& device, con
                 layout.span.size, layout.generation, layout.handle};
   if (std::shared_ptr<View> known = views.find(key)) return known;
 
-  auto view = std::make_shared<View>(device, key);
+  auto view = std::make_shared<View>(device, key, layout);
   if (layout.is_segment() && is_this_process(ticket.exporter)) {
     // The driver does not open a process's own handles. These addresses stay the pool's.
     view->extent_ = layout.span;
@@ -129,9 +171,8 @@ void View::close() {
   mapper.unreserve(extent_);
 }
 
-Extent View::add_block(const Layout& layout) {
-  const Extent block{extent_.address + (layout.block.address - layout.span.address),
-                     layout.block.size};
+Extent View::add_block(Extent exported) {
+  const Extent block{extent_.address + (exported.address - span_.address), exported.size};
   const engine::LockGuard lock(mutex_);
   blocks_.emplace(block.address, block.size);
   return block;

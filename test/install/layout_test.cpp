@@ -17,7 +17,7 @@ void expect_size(std::size_t bytes) {
 TEST(Layout, OfHandlesAndOwnersIsAsReleased) {
   expect_size<Budget, Device, Event, GraphMemory, OutOfOrderQueue, Pool, Queue>(16);
   expect_size<AddressRange, PhysicalMemory>(16);
-  expect_size<Mapping, GrowableBuffer, ImportedBlock>(8);
+  expect_size<Mapping, GrowableBuffer, ImportedBlock, ImportCache>(8);
   expect_size<Error, OutOfMemory>(24);
   expect_size<HostImport>(40);
   expect_size<Buffer, Capture>(56);

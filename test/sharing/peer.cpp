@@ -76,6 +76,10 @@ class Servant {
       imports_.emplace_back(from_hex(next<std::string>(words)));
       return to_string(imports_.back().size());
     }
+    if (command == "cache") {
+      imports_.emplace_back(cache_, from_hex(next<std::string>(words)));
+      return to_string(imports_.back().size());
+    }
     if (command == "read") {
       return to_string(read_word(queue(), imports_.back().data(), next<std::size_t>(words)));
     }
@@ -118,6 +122,7 @@ class Servant {
 
   [[nodiscard]] Queue queue() const { return Queue(imports_.back().device()); }
 
+  ImportCache cache_;
   std::vector<ImportedBlock> imports_;
 };
 
@@ -195,6 +200,8 @@ void Peer::stop() const {
   ::kill(process_, SIGSTOP);
   waitpid(process_, nullptr, WUNTRACED);
 }
+
+void Peer::resume() const { ::kill(process_, SIGCONT); }
 
 void Peer::kill() {
   ::kill(process_, SIGKILL);

@@ -31,6 +31,7 @@ class Peer {
   }
 
   void stop() const;
+  void resume() const;
   void kill();
   /// Through exit(). Returns its wait status.
   int end();

@@ -304,7 +304,7 @@ TEST_P(SharingOnHost, DamagedBytesAreRefused) {
     EXPECT_TRUE(import_is_refused(kInvalid, "truncated", exported.substr(0, index)));
     std::string altered = exported;
     altered[index] ^= 4;
-    const char* const in_header = index < version ? "not an exported block" : "version 5";
+    const char* const in_header = index < version ? "not an exported block" : "version 6";
     EXPECT_TRUE(import_is_refused(kInvalid, index > version ? "altered" : in_header, altered));
   }
   EXPECT_TRUE(import_is_refused(kInvalid, "too long", exported + '\0'));

@@ -14,8 +14,11 @@
 namespace streampool {
 
 namespace detail {
+class ImportCacheState;
 class ImportedBlockState;
-}
+}  // namespace detail
+
+class ImportedBlock;
 
 /// Bytes, not text, for an ImportedBlock of the live block that holds `pointer`. They are the same
 /// at every call, and serve any number of imports until the block is freed or the process ends.
@@ -23,6 +26,23 @@ class ImportedBlockState;
 /// Nothing here orders work between processes, or delays a free: free the block only once its
 /// importers' work is done. Importers can also read and write the blocks next to it.
 [[nodiscard]] STREAMPOOL_API std::string export_block(const void* pointer);
+
+/// Keeps the pages of imports mapped after they close, so that a later import in them needs neither
+/// the driver nor the exporter. It lets go of them as the exporter gives them back or ends, so it
+/// keeps no memory from the device. Any number of threads may import through it at once.
+class STREAMPOOL_API ImportCache {
+ public:
+  ImportCache();
+  ImportCache(const ImportCache&) = delete;
+  ImportCache& operator=(const ImportCache&) = delete;
+  /// Imports that are open stay valid.
+  ~ImportCache();
+
+ private:
+  friend class ImportedBlock;
+
+  std::unique_ptr<detail::ImportCacheState> state_;
+};
 
 /// Owns this process's view of an exported block, which may be one of its own.
 ///
@@ -37,6 +57,8 @@ class STREAMPOOL_API ImportedBlock {
   explicit ImportedBlock(std::string_view exported);
   /// For a wrapped context or a sub-device. It must be the device that has the memory.
   ImportedBlock(const Device& device, std::string_view exported);
+  /// Where the cache has the block's pages, this cannot tell that the block has been freed.
+  ImportedBlock(ImportCache& cache, std::string_view exported);
 
   ImportedBlock(ImportedBlock&& other) noexcept;
   ImportedBlock& operator=(ImportedBlock&& other) noexcept;
