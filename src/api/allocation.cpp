@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "src/base/errors.hpp"
+#include "src/runtime/managed_pool.hpp"
 
 namespace streampool::detail {
 namespace {
@@ -23,10 +24,28 @@ std::string in_mib(std::size_t bytes) {
   return fmt::format("{:.1f} MiB", static_cast<double>(bytes) / engine::kMiB);
 }
 
-std::string describe_bounds(const Quota& quota, engine::MemoryInfo device) {
-  std::string text =
-      quota.limit() == kUnlimited ? "no limit" : "a limit of " + in_mib(quota.limit());
-  if (const engine::Budget* const budget = quota.budget()) {
+/// Whether its budget stands for the default pool's limit, which is all that the program knows.
+bool shares_default_limit(engine::Pool& pool) {
+  engine::Owner* const known =
+      static_cast<ManagedPool&>(pool).home().default_pool_slot(MemoryKind::device);
+  return known != nullptr &&
+         static_cast<ManagedPool*>(known)->core().quota().budget() == pool.core().quota().budget();
+}
+
+std::string describe_limit(std::size_t limit) {
+  return limit == kUnlimited ? "no limit" : "a limit of " + in_mib(limit);
+}
+
+std::string describe_bounds(engine::Pool& pool, engine::MemoryInfo device) {
+  const Quota& quota = pool.core().quota();
+  const engine::Budget* const budget = quota.budget();
+  std::string text = describe_limit(quota.limit());
+  if (shares_default_limit(pool)) {
+    text = describe_limit(budget->limit());
+    if (const std::size_t others = less_or_zero(budget->reserved(), quota.reserved())) {
+      text += fmt::format(", shared with pools that have {} reserved", in_mib(others));
+    }
+  } else if (budget != nullptr) {
     text += fmt::format("; its budget has {} reserved of {}", in_mib(budget->reserved()),
                         in_mib(budget->limit()));
   }
@@ -51,6 +70,9 @@ void advise_growth(engine::Pool& pool, engine::MemoryInfo device, std::size_t si
   const Quota& quota = pool.core().quota();
   // Growing by this much is enough, however fragmented the pool is.
   const std::size_t growth = engine::round_up(size, engine::kMinPage);
+  const auto raise_limit = [&](std::size_t reserved) {
+    advice.push_back(fmt::format("raise limit to {}M", (reserved + growth - 1) / engine::kMiB + 1));
+  };
   if (pool.stack().external() != nullptr) {
     advice.emplace_back("lend the pool more memory");
   } else if (growth > device.free_bytes) {
@@ -60,11 +82,10 @@ void advise_growth(engine::Pool& pool, engine::MemoryInfo device, std::size_t si
       advice.push_back(
           fmt::format("free some of the {} that is in use outside this pool", in_mib(others)));
     }
+  } else if (shares_default_limit(pool)) {
+    if (growth > quota.headroom(Quota::Bound::kBudget)) raise_limit(quota.budget()->reserved());
   } else {
-    if (growth > quota.headroom(Quota::Bound::kLimit)) {
-      advice.push_back(
-          fmt::format("raise limit to {}M", (quota.reserved() + growth - 1) / engine::kMiB + 1));
-    }
+    if (growth > quota.headroom(Quota::Bound::kLimit)) raise_limit(quota.reserved());
     if (growth > quota.headroom(Quota::Bound::kBudget)) {
       advice.push_back(
           fmt::format("raise the budget to {}", in_mib(quota.budget()->reserved() + growth)));
@@ -131,7 +152,7 @@ void report_out_of_memory(engine::Pool& pool, std::size_t size) {
       "  what would help: {}",
       size, in_mib(size), in_mib(stats.allocated_bytes), in_mib(stats.pending_bytes),
       in_mib(less_or_zero(stats.reserved_bytes, stats.allocated_bytes + stats.pending_bytes)),
-      in_mib(stats.reserved_bytes), describe_bounds(quota, device), describe_tags(pool),
+      in_mib(stats.reserved_bytes), describe_bounds(pool, device), describe_tags(pool),
       advise(pool, stats, device, size));
 }
 

@@ -124,7 +124,12 @@ std::size_t Pool::limit() const noexcept {
 
 void Pool::set_limit(std::size_t limit) const {
   check_not_external(*state_, "limit");
-  translate_errors([&] { state_->engine().set_limit(limit); });
+  ManagedPool& pool = state_->engine();
+  translate_errors([&] {
+    pool.set_limit(limit);
+    engine::Budget* const shared = pool.core().quota().budget();
+    if (pool.is_builtin() && shared != nullptr) shared->set_limit(limit);
+  });
 }
 
 std::size_t Pool::release_threshold() const noexcept {

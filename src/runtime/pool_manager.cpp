@@ -129,7 +129,12 @@ ManagedPool& PoolManager::builtin_pool(Owner owner, DeviceState& device, MemoryK
   const engine::LockGuard lock(opening_);
   if (find(descriptor) == nullptr) {
     const Config config = owner == Owner::kStaging ? Config() : pool_config(device, kind);
-    add(make(descriptor, device, config, {}));
+    PoolRequest request;
+    // The frameworks' private pools join it, and so share the limit.
+    if (owner == Owner::kDefault && kind == MemoryKind::device) {
+      request.budget = std::make_shared<BudgetState>(config.pool.limit);
+    }
+    add(make(descriptor, device, config, request));
   }
   return *find(descriptor);
 }

@@ -1,7 +1,9 @@
 // How much a pool may take: its limit, its budget and its initial size.
+#include <array>
 #include <initializer_list>
 #include <vector>
 
+#include "streampool/adapter_support.hpp"
 #include "test/api/fixture.hpp"
 
 namespace streampool::test {
@@ -155,6 +157,54 @@ TEST(ABudget, SpansDevices) {
   EXPECT_EQ(budget.reserved_bytes(), kGibibyte);
 }
 
+class PrivatePools : public Api {
+ protected:
+  void SetUp() override {
+    Api::SetUp();
+    if (IsSkipped()) return;
+    device().synchronize();
+    device().default_pool().trim();
+    ASSERT_EQ(total(), 0U);
+    device().default_pool().set_limit(64 * kMebibyte);
+  }
+  void TearDown() override {
+    if (!IsSkipped()) device().default_pool().set_limit(no_limit);
+    Api::TearDown();
+  }
+
+  static Pool open() { return detail::open_private_pool(device()); }
+  static std::size_t total() { return detail::reserved_with_private_pools(device()); }
+};
+
+TEST_P(PrivatePools, ShareTheDefaultPoolsLimit) {
+  const Pool first = open();
+  const Buffer held(device().default_pool(), 40 * kMebibyte, a());
+  const std::vector<Buffer> rest = exhaust(first, 4 * kMebibyte, b());
+  EXPECT_EQ(rest.size(), 6U);
+  EXPECT_EQ(total(), 64 * kMebibyte);
+  EXPECT_TRUE(runs_out("a limit of 64.0 MiB, shared with pools that have 24.0 MiB reserved",
+                       [&] { Buffer(device().default_pool(), kMebibyte, a()); }));
+  EXPECT_TRUE(runs_out("raise limit to 66M", [&] { Buffer(first, kMebibyte, a()); }));
+}
+
+TEST_P(PrivatePools, TradeIdleMemoryWithItAndWithOneAnother) {
+  const Queue framework = Queue::wrap_for_framework(device(), a().native(), "test");
+  const std::array pools{device().default_pool(), open(), open()};
+  for (const int index : {0, 1, 2, 0, 2}) {
+    const Buffer whole(pools[index], 64 * kMebibyte, framework);
+    EXPECT_EQ(total(), 64 * kMebibyte);
+  }
+}
+
+TEST_P(PrivatePools, FollowItsLimitUpAndDown) {
+  const Pool pool = open();
+  device().default_pool().set_limit(96 * kMebibyte);
+  EXPECT_EQ(exhaust(pool, 8 * kMebibyte, a()).size(), 12U);
+  a().synchronize();
+  device().default_pool().set_limit(16 * kMebibyte);
+  EXPECT_EQ(reserved(pool), 16 * kMebibyte);
+}
+
 using InitialSize = Api;
 
 TEST_P(InitialSize, ServesWorkThatFitsWithNoDriverCall) {
@@ -188,6 +238,7 @@ TEST_P(InitialSize, MustFitTheLimitAndTheBudget) {
 
 INSTANTIATE_TEST_SUITE_P(, Limits, all_backends(), Api::name);
 INSTANTIATE_TEST_SUITE_P(, Budgets, all_backends(), Api::name);
+INSTANTIATE_TEST_SUITE_P(, PrivatePools, testing::Values(Backend::sim, Backend::cuda), Api::name);
 INSTANTIATE_TEST_SUITE_P(, InitialSize, all_backends(), Api::name);
 
 }  // namespace

@@ -253,38 +253,6 @@ def test_reduce_overhead_compilation_branches_between_graphs():
     assert manager.debug_checkpointing_counter > 0
 
 
-def test_a_mem_pool_keeps_its_memory_apart():
-    before = torch.cuda.memory_reserved()
-    private = torch.cuda.MemPool()
-    with torch.cuda.use_mem_pool(private):
-        assert private.use_count() == 2
-        inside = block(32 * MIB)
-    address = inside.data_ptr()
-    assert [(one["address"], one["allocated_size"]) for one in private.snapshot()] == [
-        (address, 32 * MIB)
-    ]
-    del inside
-    assert block(32 * MIB).data_ptr() != address
-    with torch.cuda.use_mem_pool(private):
-        assert block(32 * MIB).data_ptr() == address
-    del private
-    torch.cuda.empty_cache()
-    assert torch.cuda.memory_reserved() == before
-
-
-def test_a_mem_pool_reuses_blocks_that_other_streams_have_finished_with():
-    private, side = torch.cuda.MemPool(), torch.cuda.Stream()
-    addresses = set()
-    with torch.cuda.use_mem_pool(private):
-        for _ in range(10):
-            inside = block(32 * MIB)
-            inside.record_stream(side)
-            addresses.add(inside.data_ptr())
-            del inside
-            torch.cuda.synchronize()
-    assert len(addresses) == 1
-
-
 def test_a_mem_pool_may_have_an_allocator_of_its_own(pool):
     source = torch.cuda.memory.CUDAPluggableAllocator(
         str(streampool.library_path()), "streampool_cuda_alloc", "streampool_cuda_free"

@@ -17,6 +17,10 @@ def test_tensors_pass_between_processes(knobs):
     assert "shared" in result.stdout
 
 
+def test_a_receiver_keeps_its_mappings_but_not_the_senders_memory():
+    assert "sent" in python(*RUN, PROGRAMS / "send_again.py").stdout
+
+
 def test_data_loader_workers():
     assert "loaded" in python(*RUN, PROGRAMS / "load_data.py").stdout
 

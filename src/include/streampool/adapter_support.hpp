@@ -1,4 +1,4 @@
-// What the adapters share. Not for direct use, though their inline code makes the three exported
+// What the adapters share. Not for direct use, though their inline code makes the exported
 // functions part of the library's binary interface.
 #pragma once
 
@@ -21,6 +21,12 @@ namespace streampool::detail {
 [[nodiscard]] STREAMPOOL_API void* allocate_on_stream(const Pool& pool, std::size_t size,
                                                       CUstream_st* stream, std::size_t alignment);
 STREAMPOOL_API void deallocate_on_stream(const Pool& pool, void* block, CUstream_st* stream);
+
+/// A pool of device memory whose reserved bytes count against the limit of the device's default
+/// pool. They trim one another for room, as under a Budget.
+[[nodiscard]] STREAMPOOL_API Pool open_private_pool(const Device& device);
+/// The reserved bytes of the default pool and of all those. It takes no lock.
+[[nodiscard]] STREAMPOOL_API std::size_t reserved_with_private_pools(const Device& device);
 
 STREAMPOOL_API void log_failed_free(const std::exception& failure) noexcept;
 

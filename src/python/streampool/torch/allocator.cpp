@@ -96,7 +96,8 @@ class Allocator final : public caching::CUDAAllocator {
     if (is_forked_child) return;
     for (int device = 0; device < state_.device_count; ++device) {
       const auto index = static_cast<DeviceIndex>(device);
-      pool == kNoPool ? state_.empty_cache(index) : give_back_released(index, pool);
+      // A MemPool names itself as it is dropped.
+      state_.empty_cache(index, pool == kNoPool ? &PoolSet::all : &PoolSet::released);
     }
     state_.empty_native_cache(pool);
   }
@@ -111,10 +112,11 @@ class Allocator final : public caching::CUDAAllocator {
   }
   void cacheInfo(DeviceIndex device, std::size_t* largest_block) override {
     const Gpu& gpu = open(device);
-    const PoolStats stats = gpu.pool().stats();
-    const std::size_t ceiling =
-        std::min(gpu.pool().limit(), stats.reserved_bytes + gpu.device().memory_info().free_bytes);
-    *largest_block = std::max(*largest_block, ceiling - std::min(ceiling, stats.allocated_bytes));
+    const std::size_t free_bytes = gpu.device().memory_info().free_bytes;
+    const std::lock_guard lock(state_.mutex);
+    const PoolSet& pools = gpu.pools();
+    const std::size_t ceiling = std::min(gpu.pool().limit(), pools.reserved_bytes() + free_bytes);
+    *largest_block = std::max(*largest_block, ceiling - std::min(ceiling, pools.allocated_bytes()));
   }
   std::vector<caching::StreamSegmentSize> getExpandableSegmentSizes(DeviceIndex) override {
     return {};
@@ -131,12 +133,13 @@ class Allocator final : public caching::CUDAAllocator {
     stats.reserved_bytes = native.reserved_bytes;
     stats.max_split_size = -1;
     if (const Gpu* const gpu = state_.open_gpu(device)) {
-      const PoolStats pool = gpu->pool().stats();
+      const auto current = static_cast<std::int64_t>(gpu->pools().reserved_bytes());
+      const auto peak = static_cast<std::int64_t>(gpu->pools().peak_reserved_bytes());
       using Type = c10::CachingAllocator::StatType;
       for (const Type type : {Type::AGGREGATE, Type::LARGE_POOL}) {
         Stat& reserved = stats.reserved_bytes[static_cast<std::size_t>(type)];
-        reserved.current += static_cast<std::int64_t>(pool.reserved_bytes);
-        reserved.peak += static_cast<std::int64_t>(pool.peak_reserved_bytes);
+        reserved.current += current;
+        reserved.peak += peak;
       }
     }
     return stats;
@@ -151,13 +154,14 @@ class Allocator final : public caching::CUDAAllocator {
     native_.resetPeakStats(device);
     const std::lock_guard lock(state_.mutex);
     state_.ledger.reset(device, &Stat::reset_peak);
-    if (const Gpu* const gpu = state_.open_gpu(device)) gpu->pool().reset_peaks();
+    if (Gpu* const gpu = state_.open_gpu(device)) gpu->pools().reset_peaks();
   }
   caching::SnapshotInfo snapshot(MempoolId_t pool, bool include_traces) override {
     caching::SnapshotInfo snapshot = native_.snapshot(pool, false);
     snapshot.device_traces.assign(state_.device_count, {});
     const std::lock_guard lock(state_.mutex);
     for (const auto& [device, gpu] : state_.gpus) {
+      state_.registrations.fix_mem_pools(gpu, pool);
       const Segments segments(device, gpu, state_.ledger, state_.is_mapped);
       for (const caching::SegmentInfo& segment : segments.all()) {
         const bool is_asked_for = pool == kNoPool || pool == segment.owner_private_pool_id;
@@ -205,7 +209,8 @@ class Allocator final : public caching::CUDAAllocator {
   void createOrIncrefPool(DeviceIndex device, MempoolId_t id,
                           std::shared_ptr<caching::CUDAAllocator> source) override {
     const std::lock_guard lock(state_.mutex);
-    if (state_.gpu(device).use(id, source != nullptr).memory) return;
+    const auto kind = source != nullptr ? PrivatePool::Kind::kNative : PrivatePool::Kind::kMemPool;
+    if (state_.gpu(device).use(id, kind).memory) return;
     state_.native.begin_use();
     native_.createOrIncrefPool(device, id, std::move(source));
   }
@@ -240,7 +245,10 @@ class Allocator final : public caching::CUDAAllocator {
   void setUseOnOOM(DeviceIndex device, MempoolId_t id, bool use_on_oom) override {
     if (is_forked_child) return;
     const std::lock_guard lock(state_.mutex);
-    state_.gpu(device).private_pool(id).helps_when_out_of_memory = use_on_oom;
+    PrivatePool& pool = state_.gpu(device).private_pool(id);
+    pool.helps_when_out_of_memory = use_on_oom;
+    // Only a MemPool's destructor turns it off, just before its release.
+    if (!use_on_oom && pool.mem_pool != nullptr) pool.mem_pool->is_dropped = true;
   }
   void setNoSplit(DeviceIndex device, MempoolId_t id) override {
     if (is_native(device, id)) native_.setNoSplit(device, id);
@@ -261,6 +269,14 @@ class Allocator final : public caching::CUDAAllocator {
     checkpoint->pool = id;
     const std::lock_guard lock(state_.mutex);
     checkpoint->blocks = state_.ledger.blocks_of(id);
+    TORCH_CHECK(
+        std::ranges::none_of(checkpoint->blocks,
+                             [](const auto& at) { return at.second.is_direct(); }),
+        "streampool cannot checkpoint a MemPool while it holds tensors from outside captures. "
+        "Take a first checkpoint while it is empty, or use torch.cuda.graph_pool_handle()");
+    if (const auto& mem_pool = state_.gpu(device).private_pool(id).mem_pool) {
+      mem_pool->is_fixed = true;
+    }
     return checkpoint;
   }
   caching::CheckpointDelta setCheckpointPoolState(
@@ -293,7 +309,7 @@ class Allocator final : public caching::CUDAAllocator {
   }
   std::shared_ptr<void> getIpcDevPtr(std::string handle) override {
     if (!handle.starts_with(kHandlePrefix)) return native_.getIpcDevPtr(std::move(handle));
-    auto block = std::make_shared<ImportedBlock>(handle.substr(kHandlePrefix.size()));
+    auto block = std::make_shared<ImportedBlock>(imports_, handle.substr(kHandlePrefix.size()));
     return {block->data(), [this, block](void* /*address*/) { close(*block); }};
   }
   void enablePeerAccess(DeviceIndex device, DeviceIndex owner) override {
@@ -398,17 +414,6 @@ class Allocator final : public caching::CUDAAllocator {
             }};
   }
 
-  // The private pool's memory has joined the cache, so as much of that goes back.
-  void give_back_released(DeviceIndex device, MempoolId_t id) {
-    std::unique_lock lock(state_.mutex);
-    Gpu* const gpu = state_.open_gpu(device);
-    const std::size_t bytes = gpu != nullptr ? gpu->take_released_bytes(id) : 0;
-    lock.unlock();
-    if (bytes == 0) return;
-    const std::size_t reserved = gpu->pool().stats().reserved_bytes;
-    state_.empty_cache(device, reserved - std::min(reserved, bytes));
-  }
-
   // PyTorch closes a shared tensor first, and waits for its stream afterwards.
   void close(ImportedBlock& block) {
     if (is_forked_child) return;
@@ -431,6 +436,7 @@ class Allocator final : public caching::CUDAAllocator {
 
   State state_;
   Tensors tensors_{state_};
+  ImportCache imports_;
   caching::CUDAAllocator& native_;
   c10::CaptureId_t warning_count_ = 0;
 };

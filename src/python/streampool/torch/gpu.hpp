@@ -6,6 +6,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <functional>
 #include <list>
 #include <map>
@@ -17,6 +18,8 @@
 #include <vector>
 
 #include "ledger.hpp"
+#include "mem_pool.hpp"
+#include "pool_set.hpp"
 #include "streampool/error.hpp"
 #include "streampool/graph.hpp"
 #include "streams.hpp"
@@ -38,13 +41,18 @@ inline std::vector<GraphMemory::Block> idle_parts(const GraphMemory& memory) {
 }
 
 struct PrivatePool {
+  enum class Kind : std::uint8_t { kForGraphs, kMemPool, kNative };
+
   /// Empty for one with an allocator of its own.
   std::optional<GraphMemory> memory;
+  /// Null for that too, and for one that only graphs have named, whose memory is the default
+  /// pool's.
+  std::shared_ptr<MemPool> mem_pool;
   int use_count = 0;
   bool helps_when_out_of_memory = false;
 };
 
-/// The caller holds the allocator's lock, but for the first six calls.
+/// The caller holds the allocator's lock, for the calls from `streams` on.
 class Gpu {
  public:
   explicit Gpu(c10::DeviceIndex index) : index_(index), device_(Backend::cuda, index) {
@@ -54,10 +62,14 @@ class Gpu {
 
   [[nodiscard]] const Device& device() const { return device_; }
   [[nodiscard]] const Pool& pool() const { return pool_; }
+  [[nodiscard]] const Pool& pool_of(const Block& block) const {
+    const MemPool* const own = block.mem_pool.get();
+    return own != nullptr ? own->pool : pool_;
+  }
   [[nodiscard]] double total_bytes() const {
     return static_cast<double>(device_.memory_info().total_bytes);
   }
-  /// Up to the limit that STREAMPOOL_CONF gave.
+  /// For the MemPools too, and up to the limit that STREAMPOOL_CONF gave.
   void set_memory_fraction(double fraction) const {
     const auto bytes = static_cast<std::size_t>(fraction * total_bytes());
     pool_.set_limit(std::min(first_limit_, fraction < 1 ? bytes : no_limit));
@@ -79,7 +91,14 @@ class Gpu {
     return true;
   }
 
+  /// A use by the per-thread stream, which no free can reach, awaits the whole device.
+  void await_device_at_free(const Pool& pool, void* block) const {
+    pool.record_use(block, Queue::wrap(device_, cudaStreamPerThread));
+  }
+
   Streams& streams() { return streams_; }
+  PoolSet& pools() { return pools_; }
+  [[nodiscard]] const PoolSet& pools() const { return pools_; }
 
   [[nodiscard]] const std::map<c10::MempoolId_t, PrivatePool>& private_pools() const {
     return private_pools_;
@@ -93,27 +112,24 @@ class Gpu {
   [[nodiscard]] bool has_own_allocator(c10::MempoolId_t id) const {
     return private_pools_.contains(id) && !private_pools_.at(id).memory;
   }
-  PrivatePool& use(c10::MempoolId_t id, bool is_native) {
-    const auto [found, is_new] = private_pools_.try_emplace(id);
-    if (is_new && !is_native) found->second.memory.emplace(pool_);
-    ++found->second.use_count;
-    return found->second;
+  /// `kind` counts only if the pool is new.
+  PrivatePool& use(c10::MempoolId_t id, PrivatePool::Kind kind) {
+    if (!private_pools_.contains(id)) private_pools_.emplace(id, make_private_pool(id, kind));
+    PrivatePool& pool = private_pools_.at(id);
+    ++pool.use_count;
+    return pool;
   }
   void release(c10::MempoolId_t id) {
     PrivatePool& pool = private_pool(id);
-    if (--pool.use_count != 0) return;
-    last_released_ = {id, 0};
-    if (pool.memory) {
-      for (const GraphMemory::Block& part : idle_parts(*pool.memory)) {
-        last_released_.second += part.size;
-        released_parts.insert(part.address);
-      }
-    }
+    if (--pool.use_count != 0) return renew_if_unused(pool);
+    if (pool.memory) note_release(*pool.memory);
+    if (pool.mem_pool != nullptr) pool.mem_pool->is_released = true;
     private_pools_.erase(id);
   }
-  /// What the pool's release has left idle, if it was the last. It is told only once.
-  std::size_t take_released_bytes(c10::MempoolId_t id) {
-    return last_released_.first == id ? std::exchange(last_released_.second, 0) : 0;
+  /// A GraphMemory gives nothing back while it has a handle, so a MemPool whose graphs have gone
+  /// gets a new one.
+  void renew_unused_graph_memory() {
+    for (auto& [id, pool] : private_pools_) renew_if_unused(pool);
   }
 
   /// Until `end`, the pool serves the streams that `filter` accepts. For a capture it gives a place
@@ -128,13 +144,14 @@ class Gpu {
     // A graph's filter accepts nothing until its capture has begun.
     scope.is_for_graph = !filter(scope.origin);
     scope.filter = std::move(filter);
-    const PrivatePool& pool = use(id, false);
+    const PrivatePool& pool = use(id, PrivatePool::Kind::kForGraphs);
     auto using_pool = c10::make_scope_exit([&] { release(id); });
     if (scope.is_for_graph) {
       // While it still tells which stream it is, so that its graphs can share memory.
       if (streams_.lasting_home(stream) == nullptr) streams_.external_home(scope.origin);
-      pool.memory ? scope.capture.emplace(streams_.ordinary(stream), *pool.memory)
-                  : scope.capture.emplace(device_);
+      scope.queue = streams_.ordinary(stream);
+      pool.memory ? scope.captures.emplace_back(*scope.queue, *pool.memory)
+                  : scope.captures.emplace_back(device_);
     }
     using_pool.release();
     scopes_.splice(scopes_.begin(), added);
@@ -150,7 +167,17 @@ class Gpu {
       return;
     }
     TORCH_CHECK(abandoned_.erase(id) != 0, "endAllocateToPool: not recording to that pool");
-    use(id, false);  // This release of PyTorch cleans up after all, and will release it next.
+    // This release of PyTorch cleans up after all, and will release it next.
+    use(id, PrivatePool::Kind::kForGraphs);
+  }
+  /// For a pool that the stream's capture was not begun with. Its memory then hears of that
+  /// capture's end, and so can serve the next.
+  void announce_capture_to(c10::MempoolId_t id, cudaStream_t stream) {
+    for (Scope& scope : scopes_) {
+      if (scope.is_for_graph && scope.filter(stream)) {
+        scope.captures.emplace_back(*scope.queue, *private_pool(id).memory);
+      }
+    }
   }
   /// When a capture fails, PyTorch may call neither `end` nor `release`.
   void end_abandoned_captures() {
@@ -177,6 +204,10 @@ class Gpu {
   [[nodiscard]] bool is_allocating_to(c10::MempoolId_t id) const {
     return std::ranges::count(scopes_, id, &Scope::id) != 0;
   }
+  [[nodiscard]] bool is_capturing_to(c10::MempoolId_t id) const {
+    return std::ranges::any_of(
+        scopes_, [&](const Scope& scope) { return scope.id == id && scope.is_for_graph; });
+  }
   [[nodiscard]] bool is_outside_every_pool() const {
     return scopes_.empty() && marked_captures_.empty();
   }
@@ -199,17 +230,40 @@ class Gpu {
     cudaStream_t origin = nullptr;
     bool is_for_graph = false;
     std::thread::id thread = std::this_thread::get_id();
-    std::optional<Capture> capture;
+    /// The origin's, for a graph.
+    std::optional<Queue> queue;
+    std::list<Capture> captures;
     std::shared_ptr<void> companion;
   };
+
+  PrivatePool make_private_pool(c10::MempoolId_t id, PrivatePool::Kind kind) {
+    if (kind == PrivatePool::Kind::kNative) return {};
+    if (kind == PrivatePool::Kind::kForGraphs) return {.memory = GraphMemory(pool_)};
+    const std::shared_ptr<MemPool> mem_pool = pools_.add(id);
+    return {.memory = GraphMemory(mem_pool->pool), .mem_pool = mem_pool};
+  }
+  void note_release(const GraphMemory& memory) {
+    for (const GraphMemory::Block& part : idle_parts(memory)) released_parts.insert(part.address);
+  }
+  void renew_if_unused(PrivatePool& pool) {
+    const MemPool* const own = pool.mem_pool.get();
+    if (own == nullptr || own->is_dropped || own->is_fixed || own->has_uncounted_graphs) return;
+    // PyTorch's object counts once, as does each scope. Any further use is a graph's.
+    const auto scope_count = std::ranges::count(scopes_, own->id, &Scope::id);
+    if (is_capturing_to(own->id) || pool.use_count > 1 + scope_count) return;
+    // The parts around a live block would stay, and serve no later capture.
+    if (pool.memory->parts().empty() || !pool.memory->live_blocks().empty()) return;
+    note_release(*pool.memory);
+    pool.memory = GraphMemory(own->pool);
+  }
 
   const c10::DeviceIndex index_;
   const Device device_;
   const Pool pool_ = device_.default_pool();
   const std::size_t first_limit_ = pool_.limit();
   Streams streams_{device_};
+  PoolSet pools_{device_};
   std::map<c10::MempoolId_t, PrivatePool> private_pools_;
-  std::pair<c10::MempoolId_t, std::size_t> last_released_;
   /// Innermost first.
   std::list<Scope> scopes_;
   std::set<c10::MempoolId_t> abandoned_;

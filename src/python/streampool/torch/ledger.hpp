@@ -27,6 +27,8 @@ inline std::size_t rounded(std::size_t size) {
   return size > SIZE_MAX - kAlignment ? size : (size + kAlignment - 1) / kAlignment * kAlignment;
 }
 
+struct MemPool;
+
 struct Block {
   std::size_t requested = 0;
   c10::DeviceIndex device = 0;
@@ -35,9 +37,15 @@ struct Block {
   const Queue* queue = nullptr;
   std::weak_ptr<const Queue> external_queue;
   c10::MempoolId_t private_pool = kNoPool;
+  /// Null for a block of the default pool.
+  std::shared_ptr<MemPool> mem_pool;
+  bool is_in_graph_memory = false;
   /// From PyTorch's own allocator.
   bool is_native = false;
   Context context;
+
+  /// Whether it is a block of a MemPool's own pool, which may unmap it once it is freed.
+  [[nodiscard]] bool is_direct() const { return mem_pool != nullptr && !is_in_graph_memory; }
 };
 
 class Ledger {

@@ -1,4 +1,4 @@
-// A pool's snapshot in PyTorch's terms, where a segment is a run of adjacent blocks.
+// A GPU's pools in PyTorch's terms, where a segment is a run of adjacent blocks.
 #pragma once
 
 #include <cstddef>
@@ -19,6 +19,16 @@ class Segments {
     for (const auto& [address, block] : ledger.blocks()) {
       if (block.device == device) blocks_.emplace(number(address), &block);
     }
+    add_default_pool(gpu);
+    for (const auto& mem_pool : gpu.pools().mem_pools()) add_mem_pool(*mem_pool);
+  }
+
+  [[nodiscard]] const std::vector<caching::SegmentInfo>& all() const { return segments_; }
+
+ private:
+  static std::size_t number(const void* address) { return reinterpret_cast<std::size_t>(address); }
+
+  void add_default_pool(const Gpu& gpu) {
     std::map<std::size_t, c10::MempoolId_t> owners;
     for (const auto& [id, pool] : gpu.private_pools()) {
       if (!pool.memory) continue;
@@ -36,18 +46,24 @@ class Segments {
     }
   }
 
-  [[nodiscard]] const std::vector<caching::SegmentInfo>& all() const { return segments_; }
-
- private:
-  static std::size_t number(const void* address) { return reinterpret_cast<std::size_t>(address); }
-
-  [[nodiscard]] std::size_t end() const {
-    return segments_.empty() ? 0 : segments_.back().address + segments_.back().total_size;
+  /// A fixed one shows only what stays where it is.
+  void add_mem_pool(const MemPool& mem_pool) {
+    end_ = 0;
+    for (const BlockInfo& info : mem_pool.pool.snapshot().blocks) {
+      const std::size_t address = number(info.address);
+      if (is_graph_memory(info)) {
+        add_graph_memory(address, address + info.size, mem_pool.id);
+      } else if (mem_pool.withheld.contains(info.address)) {
+        add(address, info.size, mem_pool.id, BlockState::cached, 0);
+      } else if (!mem_pool.is_fixed || blocks_.contains(address)) {
+        add(address, info.size, mem_pool.id, info.state, info.requested_size);
+      }
+    }
   }
 
   /// A pool that has been released is known only by the blocks that are left in it.
   [[nodiscard]] c10::MempoolId_t released_owner(std::size_t address, std::size_t size) const {
-    if (end() > address) return segments_.back().owner_private_pool_id;
+    if (end_ > address) return segments_.back().owner_private_pool_id;
     const auto block = blocks_.lower_bound(address);
     return block != blocks_.end() && block->first - address < size ? block->second->private_pool
                                                                    : kNoPool;
@@ -55,7 +71,7 @@ class Segments {
 
   void add_graph_memory(std::size_t start, std::size_t stop, c10::MempoolId_t owner) {
     // A block may reach in from the part before.
-    for (std::size_t address = std::max(start, end()); address < stop; address = end()) {
+    for (std::size_t address = std::max(start, end_); address < stop; address = end_) {
       const auto next = blocks_.lower_bound(address);
       if (next != blocks_.end() && next->first == address) {
         add(address, rounded(next->second->requested), owner, BlockState::live, 0);
@@ -68,7 +84,7 @@ class Segments {
 
   void add(std::size_t address, std::size_t size, c10::MempoolId_t owner, BlockState state,
            std::size_t requested) {
-    if (end() != address || segments_.back().owner_private_pool_id != owner) {
+    if (end_ != address || segments_.back().owner_private_pool_id != owner) {
       caching::SegmentInfo& added = segments_.emplace_back();
       added.device = device_;
       added.address = address;
@@ -80,6 +96,7 @@ class Segments {
     caching::BlockInfo& block = segment.blocks.emplace_back();
     block.size = size;
     segment.total_size += size;
+    end_ = address + size;
     if (state != BlockState::live) return;
     block.allocated = block.active = true;
     block.requested_size = requested;
@@ -97,6 +114,8 @@ class Segments {
   const bool is_mapped_;
   std::map<std::size_t, const Block*> blocks_;
   std::vector<caching::SegmentInfo> segments_;
+  /// Of the last segment, within one pool.
+  std::size_t end_ = 0;
 };
 
 }  // namespace streampool::pytorch

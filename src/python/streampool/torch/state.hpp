@@ -21,14 +21,16 @@
 namespace streampool::pytorch {
 
 /// The driver tells of a graph's end a moment after it has been destroyed.
-inline void await_return(const Pool& pool, const std::set<void*>& parts) {
+inline void await_return(const std::vector<Pool>& pools, const std::set<void*>& parts) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
   const auto is_held = [&](const BlockInfo& block) {
     return is_graph_memory(block) && parts.contains(block.address);
   };
-  while (std::ranges::any_of(pool.snapshot().blocks, is_held) &&
-         std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  for (const Pool& pool : pools) {
+    while (std::ranges::any_of(pool.snapshot().blocks, is_held) &&
+           std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
   }
 }
 
@@ -57,19 +59,27 @@ struct State {
     lock.unlock();
     native.empty_cache(pool);
   }
-  /// As with PyTorch's own, it waits for the device's work, unless a graph is being captured.
-  void empty_cache(c10::DeviceIndex device, std::size_t kept_bytes = 0) {
+  /// Trims the pools that `choose` gives. As PyTorch's own allocator does, it first waits for the
+  /// device's work, unless a graph is being captured.
+  void empty_cache(c10::DeviceIndex device,
+                   std::vector<Pool> (PoolSet::*choose)() const = &PoolSet::all) {
     std::unique_lock lock(mutex);
     Gpu* const gpu = open_gpu(device);
     if (gpu == nullptr) return;
     gpu->end_abandoned_captures();
+    gpu->renew_unused_graph_memory();
+    gpu->pools().forget_released_if_empty();
+    const std::vector<Pool> pools = (gpu->pools().*choose)();
     const bool has_released_pools =
         !gpu->released_parts.empty() || registrations.keeps_released(*gpu);
     lock.unlock();
     // The trim would void a capture that the pool has not heard of.
-    if (gpu->is_current_stream_capturing()) return;
-    if (has_released_pools || gpu->pool().stats().pending_bytes != 0) await_frees(*gpu);
-    gpu->pool().trim_to(kept_bytes);
+    if (pools.empty() || gpu->is_current_stream_capturing()) return;
+    const auto has_pending = [](const Pool& pool) { return pool.stats().pending_bytes != 0; };
+    if (has_released_pools || std::ranges::any_of(pools, has_pending)) await_frees(*gpu);
+    for (const Pool& pool : pools) pool.trim();
+    lock.lock();
+    gpu->pools().forget_released_if_empty();
   }
   /// Until all that has been freed is idle, released pools included. Not during a capture.
   void await_frees(Gpu& gpu) {
@@ -78,10 +88,12 @@ struct State {
     lock.unlock();
     if (!gpu.try_synchronize()) return;
     lock.lock();
-    registrations.end_released(gpu, history);
+    gpu.renew_unused_graph_memory();
+    registrations.end_released(gpu, ledger, history);
+    const std::vector<Pool> pools = gpu.pools().all();
     const std::set<void*> parts = std::exchange(gpu.released_parts, {});
     lock.unlock();
-    if (!parts.empty()) await_return(gpu.pool(), parts);
+    if (!parts.empty()) await_return(pools, parts);
     gpu.try_synchronize();  // For the memory that has come back since.
   }
   void collect_native_blocks(c10::DeviceIndex device) {

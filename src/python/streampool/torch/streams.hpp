@@ -1,6 +1,7 @@
 // The library's queues for one GPU's streams.
 #pragma once
 
+#include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAStream.h>
 #include <dlfcn.h>
 
@@ -17,6 +18,16 @@ inline bool is_capturing(cudaStream_t stream) {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   C10_CUDA_CHECK(cudaStreamIsCapturing(stream, &status));
   return status != cudaStreamCaptureStatusNone;
+}
+
+/// Empty if the stream is not capturing.
+inline std::optional<c10::CaptureId_t> capture_of(cudaStream_t stream) {
+  // The default stream cannot capture, and asking it fails while a blocking stream does.
+  if (stream == nullptr) return std::nullopt;
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  c10::CaptureId_t id = 0;
+  C10_CUDA_CHECK(cudaStreamGetCaptureInfo(stream, &status, &id));
+  return status != cudaStreamCaptureStatusNone ? std::optional(id) : std::nullopt;
 }
 
 inline bool is_green_context_current() {

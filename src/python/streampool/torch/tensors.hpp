@@ -34,8 +34,12 @@ class Tensors {
     block.private_pool = gpu.route(block.stream);
     std::optional<GraphMemory> memory;
     if (block.private_pool != kNoPool) {
-      memory = gpu.private_pool(block.private_pool).memory;
-      block.is_native = !memory;
+      const PrivatePool& pool = gpu.private_pool(block.private_pool);
+      block.is_native = !pool.memory;
+      block.mem_pool = pool.mem_pool;
+      if (pool.mem_pool == nullptr || needs_graph_memory(gpu, *pool.mem_pool, stream)) {
+        memory = pool.memory;
+      }
     } else {
       // Programs turn it off for tensors that legacy IPC or a network card is to reach.
       block.is_native = state_.is_mapped && !says_expandable_segments();
@@ -53,6 +57,7 @@ class Tensors {
     lock.lock();
     state_.history.record(History::Action::ALLOC, address, block, block.context);
     state_.ledger.add(address, std::move(block));
+    gpu.pools().note_peak();
     lock.unlock();
     tell_profilers(gpu, address, static_cast<std::int64_t>(rounded(size)));
     return address;
@@ -68,9 +73,11 @@ class Tensors {
       state_.history.record(action, address, block, stack ? stack : block.context);
     }
     const Gpu& gpu = state_.gpu(block.device);
+    const bool is_withheld = block.is_direct() && block.mem_pool->is_fixed;
+    if (is_withheld) block.mem_pool->withheld.insert(address);
     lock.unlock();
     try {
-      give_back(gpu, address, block);
+      if (!is_withheld) give_back(gpu, address, block);
     } catch (const Error& error) {
       // Tensors are freed in destructors, and also after the driver has failed or gone.
       TORCH_WARN_ONCE("streampool could not free a tensor: ", error.what());
@@ -87,20 +94,41 @@ class Tensors {
       return state_.native.record_use(address, stream);
     }
     if (stream.device_index() == block->device && stream.stream() == block->stream) return;
-    const Pool& pool = state_.gpu(block->device).pool();
+    const Pool& pool = state_.gpu(block->device).pool_of(*block);
     const Queue queue = state_.gpu(stream.device_index()).streams().ordinary(stream);
     lock.unlock();
     pool.record_use(address, queue);
   }
 
  private:
-  void* take(const Gpu& gpu, const std::optional<GraphMemory>& memory, const Block& block) {
+  /// Needs the lock.
+  bool needs_graph_memory(Gpu& gpu, MemPool& mem_pool, c10::cuda::CUDAStream stream) {
+    const auto capture = gpu.may_be_capturing() ? capture_of(stream) : std::nullopt;
+    if (!capture) return mem_pool.is_fixed;
+    if (std::exchange(mem_pool.capture, capture) == capture) return true;
+    if (!gpu.is_capturing_to(mem_pool.id)) {
+      mem_pool.has_uncounted_graphs = true;
+      gpu.announce_capture_to(mem_pool.id, stream);
+    }
+    // On PyTorch's allocator a graph may go on using a tensor of its pool that has been freed, such
+    // as a workspace from the warm-up. So the graph keeps them all.
+    const Queue queue = gpu.streams().ordinary(stream);
+    for (const auto& [address, block] : state_.ledger.blocks_of(mem_pool.id)) {
+      if (block.is_direct() && block.device == stream.device_index()) {
+        mem_pool.pool.record_use(address, queue);
+      }
+    }
+    return true;
+  }
+
+  void* take(const Gpu& gpu, const std::optional<GraphMemory>& memory, Block& block) {
     if (block.is_native) return state_.native.allocate(block);
+    block.is_in_graph_memory = memory.has_value();
     // `allocate` keeps an external stream's queue in being.
     const Queue& queue = block.queue != nullptr ? *block.queue : *block.external_queue.lock();
     const std::size_t size = rounded(block.requested);
     return memory ? memory->allocate(size, queue, kAlignment)
-                  : gpu.pool().allocate(size, queue, kAlignment);
+                  : gpu.pool_of(block).allocate(size, queue, kAlignment);
   }
 
   void* take_again(Gpu& gpu, const std::optional<GraphMemory>& memory, Block& block) {
@@ -108,25 +136,27 @@ class Tensors {
     for (const std::string& name : c10::FreeCudaMemoryCallbacksRegistry()->Keys()) {
       c10::FreeCudaMemoryCallbacksRegistry()->Create(name)->Execute();
     }
-    std::vector<std::pair<c10::MempoolId_t, GraphMemory>> helpers;
+    std::vector<std::pair<std::shared_ptr<MemPool>, std::optional<GraphMemory>>> helpers;
     std::vector<c10::MempoolId_t> native_helpers;
     {
       const std::lock_guard lock(state_.mutex);
       ++state_.ledger.stats(block.device).num_alloc_retries;
       gpu.end_abandoned_captures();
       for (const auto& [id, pool] : gpu.private_pools()) {
-        if (!pool.helps_when_out_of_memory || memory) continue;
-        if (pool.memory) {
-          helpers.emplace_back(id, *pool.memory);
-        } else {
-          native_helpers.push_back(id);
-        }
+        if (!pool.helps_when_out_of_memory || block.private_pool != kNoPool) continue;
+        if (!pool.memory) native_helpers.push_back(id);
+        if (pool.mem_pool == nullptr) continue;
+        if (!pool.mem_pool->is_fixed) helpers.emplace_back(pool.mem_pool, std::nullopt);
+        if (pool.memory->reserved_bytes() != 0) helpers.emplace_back(pool.mem_pool, pool.memory);
       }
     }
-    for (const auto& [id, helper] : helpers) {
+    for (const auto& [mem_pool, graph_memory] : helpers) {
+      Block borrowed = block;
+      borrowed.private_pool = mem_pool->id;
+      borrowed.mem_pool = mem_pool;
       try {
-        void* const address = take(gpu, helper, block);
-        block.private_pool = id;
+        void* const address = take(gpu, graph_memory, borrowed);
+        block = std::move(borrowed);
         return address;
       } catch (const OutOfMemory&) {
         continue;
@@ -188,17 +218,17 @@ class Tensors {
 
   void tell_of_failure(const Gpu& gpu, const Block& block) {
     const auto [free_bytes, total_bytes] = gpu.device().memory_info();
-    const PoolStats stats = gpu.pool().stats();
     std::unique_lock lock(state_.mutex);
+    const std::size_t allocated = gpu.pools().allocated_bytes();
+    const std::size_t reserved = gpu.pools().reserved_bytes();
     ++state_.ledger.stats(block.device).num_ooms;
     // This entry has the free bytes in place of an address.
     state_.history.record(History::Action::OOM, reinterpret_cast<void*>(free_bytes), block,
                           block.context);
     const std::vector<caching::OutOfMemoryObserver> observers = state_.observers;
     lock.unlock();
-    c10::reportOutOfMemoryToProfiler(static_cast<std::int64_t>(block.requested),
-                                     stats.allocated_bytes, stats.reserved_bytes,
-                                     {c10::kCUDA, block.device});
+    c10::reportOutOfMemoryToProfiler(static_cast<std::int64_t>(block.requested), allocated,
+                                     reserved, {c10::kCUDA, block.device});
     for (const caching::OutOfMemoryObserver& observer : observers) {
       observer(block.device, block.requested, std::min(total_bytes, gpu.pool().limit()),
                free_bytes);
@@ -207,16 +237,16 @@ class Tensors {
 
   void give_back(const Gpu& gpu, void* address, const Block& block) {
     if (block.is_native) return state_.native.deallocate(address);
-    if (block.queue != nullptr) return gpu.pool().deallocate(address, *block.queue);
+    const Pool& pool = gpu.pool_of(block);
+    if (block.queue != nullptr) return pool.deallocate(address, *block.queue);
     const std::shared_ptr<const Queue> external = block.external_queue.lock();
     if (external == nullptr) {
-      // A use by the per-thread stream, which no free can reach, awaits the whole device.
-      gpu.pool().record_use(address, Queue::wrap(gpu.device(), cudaStreamPerThread));
+      gpu.await_device_at_free(pool, address);
     } else if (c10::cuda::getCurrentCUDAStream(block.device).stream() == block.stream) {
-      return gpu.pool().deallocate(address, *external);
+      return pool.deallocate(address, *external);
     }
     // This leaves the stream alone, which may have been destroyed.
-    gpu.pool().deallocate_sync(address);
+    pool.deallocate_sync(address);
   }
 
   void tell_profilers(const Gpu& gpu, void* address, std::int64_t change) {
@@ -229,9 +259,9 @@ class Tensors {
     const auto device = static_cast<c10::DeviceIndex>(gpu.device().ordinal());
     std::unique_lock lock(state_.mutex);
     const std::int64_t allocated = state_.ledger.stats(device).allocated_bytes[0].current;
+    const std::size_t reserved = gpu.pools().reserved_bytes();
     lock.unlock();
-    c10::reportMemoryUsageToProfiler(address, change, allocated, gpu.pool().stats().reserved_bytes,
-                                     {c10::kCUDA, device});
+    c10::reportMemoryUsageToProfiler(address, change, allocated, reserved, {c10::kCUDA, device});
   }
 
   State& state_;

@@ -1,0 +1,73 @@
+// The pools that hold one GPU's tensors, and their sums.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "mem_pool.hpp"
+
+namespace streampool::pytorch {
+
+/// The caller holds the allocator's lock.
+class PoolSet {
+ public:
+  explicit PoolSet(const Device& device) : device_(device) {}
+
+  std::shared_ptr<MemPool> add(c10::MempoolId_t id) {
+    return mem_pools_.emplace_back(std::make_shared<MemPool>(device_, id));
+  }
+  void forget_released_if_empty() {
+    std::erase_if(mem_pools_, [](const auto& mem_pool) {
+      return mem_pool->is_released && mem_pool->pool.stats().reserved_bytes == 0;
+    });
+  }
+
+  [[nodiscard]] const std::vector<std::shared_ptr<MemPool>>& mem_pools() const {
+    return mem_pools_;
+  }
+  /// With the default pool.
+  [[nodiscard]] std::vector<Pool> all() const {
+    std::vector<Pool> pools{default_pool_};
+    for (const auto& mem_pool : mem_pools_) pools.push_back(mem_pool->pool);
+    return pools;
+  }
+  [[nodiscard]] std::vector<Pool> released() const {
+    std::vector<Pool> pools;
+    for (const auto& mem_pool : mem_pools_) {
+      if (mem_pool->is_released) pools.push_back(mem_pool->pool);
+    }
+    return pools;
+  }
+
+  [[nodiscard]] std::size_t allocated_bytes() const {
+    std::size_t bytes = 0;
+    for (const Pool& pool : all()) bytes += pool.stats().allocated_bytes;
+    return bytes;
+  }
+  [[nodiscard]] std::size_t reserved_bytes() const {
+    return detail::reserved_with_private_pools(device_);
+  }
+
+  /// After an allocation. Each pool knows its own peak, but those need not have come together.
+  void note_peak() {
+    if (!mem_pools_.empty()) peak_ = std::max(peak_, reserved_bytes());
+  }
+  [[nodiscard]] std::size_t peak_reserved_bytes() const {
+    return std::max({peak_, reserved_bytes(), default_pool_.stats().peak_reserved_bytes});
+  }
+  void reset_peaks() {
+    for (const Pool& pool : all()) pool.reset_peaks();
+    peak_ = 0;
+    note_peak();
+  }
+
+ private:
+  const Device device_;
+  const Pool default_pool_ = device_.default_pool();
+  std::vector<std::shared_ptr<MemPool>> mem_pools_;
+  std::size_t peak_ = 0;
+};
+
+}  // namespace streampool::pytorch
