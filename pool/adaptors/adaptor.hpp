@@ -24,6 +24,8 @@ class Adaptor : public Allocator {
     below().deallocate(allocation, queue);
   }
   void release(Block& block, FenceSet work) override { below().release(block, std::move(work)); }
+  /// A layer that can bear a split has to say so.
+  Block* split(Allocation /*allocation*/, Address /*boundary*/) override { return nullptr; }
   Block* find(Address address) override { return below().find(address); }
   std::optional<Extent> find_containing(Address address) override {
     return below().find_containing(address);

@@ -22,6 +22,10 @@ class IdleLimitAdaptor final : public Adaptor {
     if (is_kept) logging_failure("giving back idle memory", [&] { give_back(size, queue); });
   }
 
+  Block* split(Allocation allocation, Address boundary) override {
+    return below().split(allocation, boundary);
+  }
+
  private:
   void give_back(std::size_t freed_bytes, Timeline& queue) {
     // A cache keeps its newest small block whatever its capacity.

@@ -9,8 +9,8 @@
 
 namespace streampool::engine {
 
-/// Hears of all that a pool is asked to do, from any thread, with no lock held. A block's extent
-/// has the size that was asked for.
+/// Hears of all that a pool is asked to do, from any thread, with none of the stack's locks held. A
+/// block's extent has the size that was asked for.
 class Observer : public Interface {
  public:
   virtual void before_allocation() noexcept = 0;

@@ -39,6 +39,18 @@ class RecordingAdaptor final : public Adaptor {
     below().deallocate(allocation, queue);
   }
 
+  Block* split(Allocation allocation, Address boundary) override {
+    const Extent whole{allocation.address, allocation.block->requested};
+    Block* const upper = below().split(allocation, boundary);
+    if (upper == nullptr) return nullptr;
+    observer_.on_free(whole, *upper->fence.timeline, {});
+    for (const Block* part : {allocation.block, upper}) {
+      observer_.before_allocation();
+      observer_.on_allocated({part->address, part->requested}, kMinAlignment, part->fence);
+    }
+    return upper;
+  }
+
   void set_tag(Allocation allocation, std::string_view tag) override {
     below().set_tag(allocation, tag);
     observer_.on_tagged(allocation.address, tag);

@@ -18,6 +18,9 @@ class UnpooledAdaptor final : public Adaptor {
   Allocation allocate(Layout layout, std::size_t requested, Timeline& queue) override;
   void deallocate(Allocation allocation, Timeline& queue) override;
   void release(Block& block, FenceSet work) override;
+  Block* split(Allocation allocation, Address boundary) override {
+    return is_unpooled(allocation.block->requested) ? nullptr : below().split(allocation, boundary);
+  }
   Block* find(Address address) override;
   std::optional<Extent> find_containing(Address address) override;
   void inspect(HeapSnapshot& snapshot) override;

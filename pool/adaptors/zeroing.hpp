@@ -22,6 +22,10 @@ class ZeroingAdaptor final : public Adaptor {
     return allocation;
   }
 
+  Block* split(Allocation allocation, Address boundary) override {
+    return below().split(allocation, boundary);
+  }
+
  private:
   const std::size_t step_;
 };

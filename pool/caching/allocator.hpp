@@ -25,6 +25,9 @@ class Allocator : public Interface {
   virtual void deallocate(Allocation allocation, Timeline& queue) = 0;
   /// Takes back a block that a layer above has held since `CachingAllocator::count_free`.
   virtual void release(Block& block, FenceSet work) = 0;
+  /// Makes a live block of its own of all from `boundary` on, which is an end of what
+  /// `CachingAllocator::whole_pages_of` gave. Null, with nothing changed, if a layer cannot.
+  virtual Block* split(Allocation allocation, Address boundary) = 0;
 
   /// Null unless a live block starts there.
   virtual Block* find(Address address) = 0;

@@ -6,14 +6,17 @@ namespace streampool::engine {
 
 BlockMetadata::Entry& BlockMetadata::entry_of(Block& block) {
   Entry& entry = entries_[&block];
-  block.has_metadata = true;
+  // Warm frees read it with no lock.
+  if (!block.has_metadata) block.has_metadata = true;
   return entry;
 }
 
 const BlockMetadata::Entry& BlockMetadata::read(const Block& block) {
   if (!block.has_metadata) return none_;
   const LockGuard lock(mutex_);
-  return entries_.at(&block);
+  // A block that was split off has the mark, but no entry of its own yet.
+  const auto found = entries_.find(&block);
+  return found != entries_.end() ? found->second : none_;
 }
 
 void BlockMetadata::add_user(Block& block, Timeline& queue) {

@@ -6,21 +6,69 @@
 namespace streampool::engine {
 
 QueueCache& CacheTable::add(Timeline& queue, CentralHeap& central,
-                            std::optional<std::size_t> capacity, std::int64_t event_interval) {
+                            std::optional<std::size_t> capacity) {
+  const std::size_t slot = queue.slot();
   const LockGuard lock(mutex_);
-  if (QueueCache* const cache = find(queue)) return *cache;
-  if (queue.slot() >= capacity_) {
-    std::vector<Entry>& wider = generations_.emplace_back(std::bit_ceil(queue.slot() + 1));
-    for (std::size_t slot = 0; slot < capacity_; ++slot) wider[slot] = at(slot);
-    entries_ = wider.data();
-    capacity_ = wider.size();
+  if (slot >= capacity_) widen(std::bit_ceil(slot + 1));
+  std::vector<Entry>& entries = generations_.back();
+  if (entries[slot].cache == nullptr) {
+    entries[slot].cache =
+        caches_.emplace_back(std::make_unique<QueueCache>(queue, central, capacity)).get();
+    count_ = caches_.size();
   }
-  QueueCache& cache =
-      *caches_.emplace_back(std::make_unique<QueueCache>(queue, central, capacity, event_interval));
-  count_ = caches_.size();
-  generations_.back()[queue.slot()] = &cache;
-  if (queue.slot() < first_.size()) first_[queue.slot()] = &cache;
-  return cache;
+  QueueCache* const cache = entries[slot].cache;
+  if (!is_active_[slot]) {
+    is_active_[slot] = true;
+    entries[active_count_].active = cache;
+    ++active_count_;
+  }
+  show(slot, cache);
+  return *cache;
+}
+
+void CacheTable::widen(std::size_t capacity) {
+  is_active_.resize(capacity);
+  std::vector<Entry>& wider = generations_.emplace_back(capacity);
+  for (std::size_t index = 0; index < capacity_; ++index) {
+    for (const auto link : {&Entry::cache, &Entry::shown, &Entry::active}) {
+      wider[index].*link = at(index, link);
+    }
+  }
+  entries_ = wider.data();
+  capacity_ = capacity;
+}
+
+void CacheTable::show(std::size_t slot, QueueCache* cache) {
+  generations_.back()[slot].shown.store(cache, std::memory_order_release);
+  if (slot < first_.size()) first_[slot].store(cache, std::memory_order_release);
+}
+
+// Where threads race, a lost count only puts the next hiding off.
+void CacheTable::count_miss_among_many() {
+  const auto is_due = [&] {
+    return misses_since_hiding_.load(std::memory_order_relaxed) >=
+           policy::kMissesPerActiveQueue * active_count();
+  };
+  misses_since_hiding_.store(misses_since_hiding_.load(std::memory_order_relaxed) + 1,
+                             std::memory_order_relaxed);
+  if (!is_due()) return;
+  const LockGuard lock(mutex_);
+  if (!is_due()) return;
+  misses_since_hiding_ = 0;
+  std::vector<Entry>& entries = generations_.back();
+  std::size_t kept = 0;
+  for (std::size_t index = 0; index < active_count_; ++index) {
+    QueueCache* const cache = entries[index].active;
+    const std::size_t slot = cache->queue().slot();
+    if (entries[slot].shown != nullptr) {
+      show(slot, nullptr);
+      entries[kept++].active = cache;
+    } else {
+      is_active_[slot] = false;
+      cache->drain(CentralHeap::Drain::kAllBlocks);
+    }
+  }
+  active_count_ = kept;
 }
 
 void CacheTable::inspect(HeapSnapshot& snapshot, const std::function<void()>& inspect_rest) {

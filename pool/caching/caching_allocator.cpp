@@ -27,10 +27,9 @@ CachingAllocator::~CachingAllocator() {
 }
 
 QueueCache& CachingAllocator::add_queue(Timeline& queue) {
-  central_.add_queue(queue);
+  central_.add_queue(queue, policy::has_many_queues(caches_.active_count() + 1));
   central_.add_queue(queue.whole_device());
-  QueueCache& cache =
-      caches_.add(queue, central_, settings_.capacity, policy::event_interval(monitor_.load()));
+  QueueCache& cache = caches_.add(queue, central_, settings_.capacity);
   monitor_.review_events(&cache);
   return cache;
 }
@@ -43,6 +42,7 @@ Allocation CachingAllocator::allocate(Layout layout, std::size_t requested, Time
 
 Address CachingAllocator::allocate_uncached(const Request& request, std::size_t requested,
                                             QueueCache& cache) {
+  caches_.note_miss();
   const bool reclaims = !request.is_small() && caches_.count() > 1 && reclaimer_.is_due(cache);
   if (reclaims) {
     cache.prepare_for_cut();
@@ -96,6 +96,7 @@ void CachingAllocator::expect_fences_of(Timeline& timeline) {
 
 bool CachingAllocator::take_initial_size() {
   if (settings_.initial_size > quota_.capacity()) return false;
+  central_.set_spill(policy::Spill::always());
   Miss miss{{std::max(settings_.initial_size, kMinPage), kMinAlignment},
             device_.timelines().whole_device()};
   Block* const block = slow_path_.obtain(miss);
@@ -103,14 +104,36 @@ bool CachingAllocator::take_initial_size() {
   central_.put(block);
   central_.settle(Heap::Merging::kAbsorbReady);
   // Until the pool has to grow, so that work that fits needs no driver call.
-  central_.allow_side_zones_to_grow(false);
+  central_.set_spill(policy::Spill::always());
   return true;
+}
+
+Block* CachingAllocator::split(Allocation allocation, Address boundary) {
+  return &central_.split(*allocation.block, boundary);
+}
+
+Extent CachingAllocator::whole_pages_of(const Block& block, Extent part) {
+  const Extent whole = block.extent();
+  const auto page_at = [&](Address address) {
+    return block.window != Window::kNone ? mapper_.page_in_window(block, address)
+                                         : Extent{round_down(address, kMinPage), kMinPage};
+  };
+  if (whole.size <= kMinPage) return {};
+  // What stays on either side has to be a large block.
+  const Address start =
+      part.address == whole.address
+          ? whole.address
+          : page_at(std::max(part.address - 1, whole.address + kMaxSmallSize)).end();
+  const Address end = part.end() == whole.end()
+                          ? whole.end()
+                          : page_at(std::min(part.end(), whole.end() - kMaxSmallSize - 1)).address;
+  return end > start + kMaxSmallSize ? Extent{start, end - start} : Extent{};
 }
 
 Trimmed CachingAllocator::trim(std::size_t bytes) {
   const std::size_t retired = mapper_.release_retired();
   const PageMapper::Idle idle = mapper_.gather_idle();
-  const std::size_t pages = mapper_.shrink(less_or_zero(bytes, retired));
+  const std::size_t pages = mapper_.trim(less_or_zero(bytes, retired));
   // One pending byte can hold a whole page or segment.
   const std::size_t later = idle.pending_bytes != 0 ? less_or_zero(idle.free_bytes, pages) : 0;
   return {retired + pages, later + mapper_.retired().bytes()};

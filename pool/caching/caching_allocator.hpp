@@ -33,7 +33,7 @@ class CachingAllocator final : public Allocator {
     }
     cache_of(queue).deallocate(block);
   }
-  /// That of the timeline with this slot. Null until the pool has met it.
+  /// That of the timeline with this slot. Null until the pool has met it, or meets it again.
   [[nodiscard]] QueueCache* find_cache(std::size_t slot) const { return caches_.find(slot); }
 
   Allocation allocate(Layout layout, std::size_t requested, Timeline& queue) override;
@@ -41,6 +41,7 @@ class CachingAllocator final : public Allocator {
     deallocate(*allocation.block, queue);
   }
   void release(Block& block, FenceSet work) override { central_.put(&block, std::move(work)); }
+  Block* split(Allocation allocation, Address boundary) override;
   Block* find(Address address) override;
   std::optional<Extent> find_containing(Address address) override {
     return central_.find_containing(address);
@@ -57,6 +58,8 @@ class CachingAllocator final : public Allocator {
   void add_user(Block& block, Timeline& queue);
   void add_work(Block& block, const FenceSet& work);
   void set_fence(Block& block, Fence fence) { central_.set_fence(block, fence); }
+  /// The most of `part` that `split` can cut out of the block, or nothing.
+  Extent whole_pages_of(const Block& block, Extent part);
   /// The first half of a free: the block stops being live, and is the caller's to hold.
   void count_free(Block& block, QueueCache& cache) noexcept {
     metadata_.forget(block);

@@ -8,9 +8,9 @@
 
 namespace streampool::engine {
 
-void CentralHeap::add_queue(Timeline& queue) {
+void CentralHeap::add_queue(Timeline& queue, bool is_among_many) {
   const LockGuard lock(lock_);
-  arena_.add_queue(queue);
+  arena_.add_queue(queue, is_among_many);
 }
 
 // Cached large blocks would hide holes from the search, and placement would drift from step to
@@ -87,7 +87,7 @@ Block* CentralHeap::take(Miss& miss, SearchOptions options) {
     const bool fits = blocks != nullptr;
     // Once the queue has waited for them, blocks of several queues can merge under its own fence.
     if (!fits && filter.reaches_others()) {
-      blocks = arena_.take_multi_fence(miss.request.heap_layout().size, filter);
+      blocks = arena_.take_multi_fence(miss.request.heap_layout().size, filter, options.effort);
     }
     lock.unlock();
     if (blocks == nullptr) return nullptr;
@@ -100,21 +100,20 @@ Block* CentralHeap::take(Miss& miss, SearchOptions options) {
 
 std::pair<Block*, GrowthPlan> CentralHeap::take_or_plan(Miss& miss, SearchOptions options,
                                                         const PageHeap& pages,
-                                                        std::size_t min_growth) {
+                                                        GrowthPlanner& planner) {
   ReuseFilter filter = make_filter(miss.queue, options);
   GrowthPlan plan;
   LockGuard lock(lock_);
-  // A search in any zone comes after growth has been refused, and then any window is better than
-  // none.
-  if (options.effort != Arena::Effort::kAnyZone && miss.goal == policy::GrowthGoal::kLeastMemory &&
-      policy::has_too_many_windows(arena_.windows().usage(), quota_.reserved())) {
-    miss.goal = policy::GrowthGoal::kNoWindow;
-  }
   Block* block = arena_.take(miss.request, filter, options.effort);
-  if (block == nullptr)
-    plan = plan_growth(arena_, pages, miss.request, filter, miss.goal, min_growth);
-  if (!plan.pieces.empty())
-    block = arena_.take_pieces(plan.pieces, miss.request.layout().size, filter);
+  if (block == nullptr) {
+    plan = planner.plan(arena_, pages, {miss.request, filter, miss.goal, options.effort});
+  }
+  if (const WindowPlan& window = plan.window; !window.pieces.empty()) {
+    Window* const base = window.base != Window::kNone ? &arena_.windows()[window.base] : nullptr;
+    std::vector<Extent> pieces = base != nullptr ? base->pieces : std::vector<Extent>();
+    pieces.insert(pieces.end(), window.pieces.begin(), window.pieces.end());
+    block = arena_.take_pieces(pieces, miss.request.layout().size, filter);
+  }
   lock.unlock();
   if (block != nullptr) await(block, filter, miss.cost);
   return {block, std::move(plan)};
@@ -196,6 +195,7 @@ std::optional<CentralHeap::DeviceBacklog> CentralHeap::device_backlog(const Time
 
 CentralHeap::Idle CentralHeap::consolidate() {
   const LockGuard lock(lock_);
+  arena_.settle(arena_.heaps()[Zone::kMain].merging(), Heap::Scope::kAll);
   arena_.dismantle_empty_slabs();
   arena_.narrow_fences();
   return {.free_bytes = arena_.free_bytes() + arena_.held_back_slab_bytes(),
@@ -208,48 +208,52 @@ std::pair<std::size_t, std::size_t> CentralHeap::restart_peaks() {
   arena_.dismantle_empty_slabs();  // They would count as needed.
   std::size_t held = 0;
   std::size_t needed = 0;
-  for (const Zone zone : kZones) {
-    held += arena_.heap(zone).backed_bytes();
-    needed += policy::bytes_to_keep(arena_.heap(zone).restart_peak());
+  for (Heap& heap : arena_.heaps()) {
+    held += heap.backed_bytes();
+    needed += policy::bytes_to_keep(heap.restart_peak());
   }
   return {held, needed};
 }
 
 void CentralHeap::add_region(Zone zone, Extent region, bool is_mapped) {
   const LockGuard lock(lock_);
-  arena_.heap(zone).add_region(region, is_mapped);
+  arena_.add_region(region, zone, is_mapped);
 }
 
 void CentralHeap::add_memory(Zone zone, Extent memory, Fence fence) {
   const LockGuard lock(lock_);
-  Heap& heap = arena_.heap(zone);
+  Heap& heap = arena_.heaps()[zone];
   heap.give(heap.fill_gap(memory), fence);
 }
 
-void CentralHeap::allow_side_zones_to_grow(bool is_allowed) {
+void CentralHeap::set_spill(policy::Spill spill) {
   const LockGuard lock(lock_);
-  arena_.allow_side_zones_to_grow(is_allowed);
+  arena_.set_spill(spill);
 }
 
-std::vector<CentralHeap::IdlePages> CentralHeap::take_idle_pages(std::size_t bytes,
+std::vector<CentralHeap::IdlePages> CentralHeap::take_idle_pages(std::size_t bytes, Source source,
                                                                  const PageHeap& pages) {
+  const bool is_all = source == Source::kAllHeaps;
   std::vector<IdlePages> idle;
   const LockGuard lock(lock_);
-  for (const Zone zone : kZones) {
-    arena_.heap(zone).for_each_finished([&](Range* range) {
+  for (Heap& heap : arena_.heaps()) {
+    if (!is_all && &heap != &arena_.heaps()[Zone::kMain]) continue;
+    if (!is_all) heap.narrow_fences();
+    heap.for_each_finished(is_all ? Heap::Scope::kAll : Heap::Scope::kLargest, [&](Range* range) {
       const Extent whole = pages.whole_pages(range->extent());
-      if (whole.size != 0) idle.push_back({zone, range, whole});
+      if (whole.size != 0) idle.push_back({range, whole});
     });
-    arena_.heap(zone).reserve_takes(idle.size());
+    heap.reserve_takes(idle.size());
   }
   // From the top down, so that what stays is in one piece.
-  std::ranges::sort(idle, std::greater(), [](const IdlePages& one) { return one.pages.address; });
+  std::ranges::sort(idle, std::greater(),
+                    [](const IdlePages& one) { return one.range->position(); });
   auto next = idle.begin();
   for (; next != idle.end() && bytes != 0; ++next) {
     const Address end = next->pages.end();
     const Address start = pages.page_at(end - std::min(bytes, next->pages.size)).address;
     next->pages = {start, end - start};
-    next->range = arena_.heap(next->zone).take_finished(next->range, next->pages);
+    next->range = arena_.heaps()[next->range->zone].take_finished(next->range, next->pages);
     bytes = less_or_zero(bytes, next->pages.size);
   }
   idle.erase(next, idle.end());
@@ -258,12 +262,12 @@ std::vector<CentralHeap::IdlePages> CentralHeap::take_idle_pages(std::size_t byt
 
 void CentralHeap::put_back(const IdlePages& idle) noexcept {
   const LockGuard lock(lock_);
-  arena_.heap(idle.zone).give(idle.range, {});
+  arena_.heaps().give(idle.range, {});
 }
 
 void CentralHeap::remove(const IdlePages& idle, bool is_whole_region) noexcept {
   const LockGuard lock(lock_);
-  Heap& heap = arena_.heap(idle.zone);
+  Heap& heap = arena_.heaps()[idle.range->zone];
   is_whole_region ? heap.remove_region(idle.range) : heap.make_gap(idle.range);
 }
 
@@ -272,9 +276,16 @@ void CentralHeap::note_shrinking() noexcept {
   peak_in_use_ = std::min(peak_in_use_, quota_.reserved());
 }
 
-void CentralHeap::add_window(Extent addresses, std::vector<Extent> pieces, Block& block) {
+void CentralHeap::add_window(Extent reservation, Address start, const Windows::Mapped& mapped,
+                             Block& block) {
   const LockGuard lock(lock_);
-  arena_.move_into(arena_.windows().add(addresses, std::move(pieces), block.size), block);
+  arena_.move_into(arena_.windows().add(reservation, start, mapped), block);
+}
+
+void CentralHeap::extend_window(Window::Id id, const Windows::Mapped& mapped, Block& block) {
+  const LockGuard lock(lock_);
+  arena_.windows().extend(id, mapped);
+  arena_.move_into(arena_.windows()[id], block);
 }
 
 policy::WindowUsage CentralHeap::window_usage() {
@@ -290,6 +301,11 @@ std::vector<Windows::Closed> CentralHeap::evict_windows(policy::WindowUsage boun
 std::vector<Windows::Closed> CentralHeap::cut_windows_at(const std::vector<Extent>& pages) {
   const LockGuard lock(lock_);
   return arena_.windows().cut_at(pages);
+}
+
+Block& CentralHeap::split(Block& block, Address boundary) {
+  const LockGuard lock(lock_);
+  return arena_.split(block, boundary);
 }
 
 // Under the lock, since a snapshot reads the fences of live blocks.
@@ -347,9 +363,7 @@ void CentralHeap::inspect(HeapSnapshot& snapshot) {
 std::size_t CentralHeap::check_invariants() {
   const LockGuard lock(lock_);
   arena_.check_invariants();
-  std::size_t bytes = 0;
-  for (const Zone zone : kZones) bytes += arena_.heap(zone).backed_bytes();
-  return bytes;
+  return arena_.heaps().sum(&Heap::backed_bytes);
 }
 
 }  // namespace streampool::engine

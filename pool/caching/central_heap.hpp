@@ -40,7 +40,7 @@ class CentralHeap {
       : family_(family), quota_(quota), owner_(owner), arena_(owner, max_batch) {}
 
   /// Comes before any use of `queue` or its fences.
-  void add_queue(Timeline& queue);
+  void add_queue(Timeline& queue, bool is_among_many = false);
 
   // For queues' caches. Each also takes over the counts that the lists have yet to report.
 
@@ -66,10 +66,10 @@ class CentralHeap {
   // For misses. The blocks come as from `Arena::take`, and the queue may use them at once.
 
   Block* take(Miss& miss, SearchOptions options);
-  /// With a window's pieces the block is of no use until `add_window`. With no block, the plan says
-  /// how to grow.
+  /// With a window's pieces the block is of no use until those are mapped. With no block, the plan
+  /// says how to grow.
   std::pair<Block*, GrowthPlan> take_or_plan(Miss& miss, SearchOptions options,
-                                             const PageHeap& pages, std::size_t min_growth);
+                                             const PageHeap& pages, GrowthPlanner& planner);
   /// Takes back a block that is not live, whose own fence covers all work on it.
   void put(Block* block) noexcept;
   void put(Block* block, FenceSet fences);
@@ -110,26 +110,29 @@ class CentralHeap {
   void add_region(Zone zone, Extent region, bool is_mapped);
   /// At the start of a gap, under a finished fence.
   void add_memory(Zone zone, Extent memory, Fence fence);
-  void allow_side_zones_to_grow(bool is_allowed);
+  void set_spill(policy::Spill spill);
 
   struct IdlePages {
-    Zone zone = Zone::kMain;
     Range* range = nullptr;
     Extent pages;
   };
+  enum class Source : std::uint8_t { kAllHeaps, kLargestMainHoles };
   /// At least `bytes` of the pages that no queue uses, or all of them, from the top down.
-  std::vector<IdlePages> take_idle_pages(std::size_t bytes, const PageHeap& pages);
+  std::vector<IdlePages> take_idle_pages(std::size_t bytes, Source source, const PageHeap& pages);
   void put_back(const IdlePages& idle) noexcept;
   void remove(const IdlePages& idle, bool is_whole_region) noexcept;
   void note_shrinking() noexcept;
 
-  void add_window(Extent addresses, std::vector<Extent> pieces, Block& block);
+  void add_window(Extent reservation, Address start, const Windows::Mapped& mapped, Block& block);
+  void extend_window(Window::Id id, const Windows::Mapped& mapped, Block& block);
   policy::WindowUsage window_usage();
   std::vector<Windows::Closed> evict_windows(policy::WindowUsage bound);
   std::vector<Windows::Closed> cut_windows_at(const std::vector<Extent>& pages);
 
   // For live blocks and statistics.
 
+  /// As `Arena::split`.
+  Block& split(Block& block, Address boundary);
   void set_fence(Block& block, Fence fence) noexcept;
   /// The live block that holds `address`, with the size that was asked for.
   std::optional<Extent> find_containing(Address address);

@@ -1,79 +1,130 @@
 #include "pool/caching/growth_plan.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 namespace streampool::engine {
 namespace {
 
-struct WindowPlan {
-  std::vector<Extent> pieces;
-  /// What they fall short by.
-  std::size_t missing_bytes = 0;
-};
+using policy::Footprint;
 
-WindowPlan plan_window(const Heap& heap, const PageHeap& pages, std::size_t size,
-                       const ReuseFilter& filter) {
-  std::vector<Extent> spans;
-  for (const Extent run : heap.runs(filter)) {
-    const Extent span = pages.whole_pages(run);
-    if (span.size != 0 && !pages.is_segment(span.address)) spans.push_back(span);
-  }
-  // Largest first, for few pieces.
-  std::ranges::sort(spans, std::greater(),
-                    [](Extent span) { return std::pair(span.size, span.address); });
+std::size_t bytes_needed(const GrowthPlan& plan) {
+  return plan.in_place ? plan.in_place->bytes : plan.layout.size;
+}
 
-  WindowPlan plan{.missing_bytes = size};
-  for (auto span = spans.begin(); span != spans.end() && plan.missing_bytes != 0; ++span) {
-    if (span->size < plan.missing_bytes) {
-      plan.pieces.push_back(*span);
-      plan.missing_bytes -= span->size;
-      continue;
-    }
-    // The last piece is a best fit.
-    while (span + 1 != spans.end() && (span + 1)->size >= plan.missing_bytes) ++span;
-    const Address end = pages.page_at(span->address + plan.missing_bytes - 1).end();
-    plan.pieces.push_back({span->address, end - span->address});
-    plan.missing_bytes = 0;
+// Takes dearer pieces only while the cheaper ones leave too much to grow.
+WindowPlan plan_window(const WindowSearch& search, const Window* base, const Footprint& footprint,
+                       std::size_t growth) {
+  WindowPlan plan;
+  for (const Pieces pieces : {Pieces::kWholePages, Pieces::kPartsOfPages, Pieces::kSideZones}) {
+    plan = search.plan(base, pieces);
+    const std::size_t missing = std::min(plan.missing_bytes, growth);
+    if (missing == 0) break;
+    const bool may_grow =
+        search.scope != Heap::Scope::kAll && policy::has_room_to_grow(footprint, missing);
+    if (may_grow && (base != nullptr || !policy::is_worth_scraping(footprint, missing))) break;
   }
   return plan;
 }
 
+// Empty where plain growth, by `growth` bytes, is better.
+std::optional<WindowPlan> choose_window(const Arena& arena, const PageHeap& pages,
+                                        const GrowthPlanner::Need& need, const Footprint& footprint,
+                                        std::size_t growth) {
+  // An exhaustive search comes after growth has been refused, and then any window is better than
+  // none.
+  const bool is_refused = need.effort == Arena::Effort::kExhaustive;
+  if (!is_refused && policy::has_too_many_windows(arena.windows().usage(), footprint.bytes)) {
+    return std::nullopt;
+  }
+  const WindowSearch search{arena.heaps(), pages, need.filter, Arena::scope_of(need.effort),
+                            need.request.layout().size};
+  const bool may_grow = !is_refused && policy::has_room_to_grow(footprint, growth);
+  std::optional<WindowPlan> plan;
+  if (const Window* base =
+          arena.windows().find_extensible(search.size, search.heaps, need.filter)) {
+    plan = plan_window(search, base, footprint, growth);
+    // Its last page may end beyond its addresses.
+    if (plan->base_end + plan->bytes() > base->addresses.end()) plan.reset();
+    // A new window could start within a page, and so may need less.
+    if (plan && plan->missing_bytes != 0 && is_refused) plan.reset();
+  }
+  if (!plan) {
+    if (may_grow && policy::excess(footprint, growth) == 0) return std::nullopt;
+    plan = plan_window(search, nullptr, footprint, growth);
+  }
+  const policy::Stitch stitch{.growth = growth,
+                              .missing = plan->missing_bytes,
+                              .page_count = plan->page_count,
+                              .is_extension = plan->base != Window::kNone};
+  return !may_grow || policy::is_worth_stitching(footprint, stitch) ? plan : std::nullopt;
+}
+
+// The pool is to grow only by what the free pages lack, and stitch after that.
+void shrink_to(GrowthPlan& plan, std::size_t missing, const Heap& heap, const ReuseFilter& filter) {
+  if (plan.in_place) {
+    plan.in_place->bytes = std::min(plan.in_place->bytes, missing);
+  } else if (missing < plan.layout.size) {
+    plan.layout = {missing};
+    plan.in_place = heap.plan_growth(plan.layout, plan.zone, filter);
+    if (plan.in_place) plan.in_place->bytes = std::min(plan.in_place->gap.size, missing);
+  }
+}
+
 }  // namespace
 
-GrowthPlan plan_growth(const Arena& arena, const PageHeap& pages, const Request& request,
-                       const ReuseFilter& filter, policy::GrowthGoal goal, std::size_t min_growth) {
-  GrowthPlan plan{.zone = arena.growth_zone(request), .layout = request.heap_layout()};
-  const Heap& heap = arena.heap(plan.zone);
-  plan.zone_bytes = heap.backed_bytes();
-  plan.in_place = heap.plan_growth(plan.layout, filter);
-  policy::HeapLoad load{.hole_count = heap.free_range_count(),
-                        .window_bytes = arena.windows().usage().bytes};
+GrowthPlan GrowthPlanner::plan(const Arena& arena, const PageHeap& pages, const Need& need) {
+  GrowthPlan plan{.zone = arena.growth_zone(need.request), .layout = need.request.heap_layout()};
+  const Heap& heap = arena.heaps()[plan.zone];
+  plan.heap_bytes = heap.backed_bytes();
+  plan.in_place = heap.plan_growth(plan.layout, plan.zone, need.filter);
 
   const std::size_t size = plan.layout.size;
-  if (goal == policy::GrowthGoal::kLeastMemory && pages.can_stitch() && size > kMinPage) {
-    auto [pieces, missing] = plan_window(arena.heap(Zone::kMain), pages, size, filter);
-    if (missing == 0) return {.pieces = std::move(pieces)};
-    load.wasted_bytes =
-        less_or_zero(heap.free_bytes(), arena.pending_bytes(&filter.queue()) + size - missing);
-    // Grow only by what the free pages lack, and stitch after that.
-    if (plan.in_place) {
-      plan.in_place->bytes = std::min(plan.in_place->bytes, missing);
-    } else if (missing < size) {
-      plan.layout = {missing};
-      plan.in_place = heap.plan_growth(plan.layout, filter);
-      if (plan.in_place) plan.in_place->bytes = std::min(plan.in_place->gap.size, missing);
+  const std::size_t bytes = arena.heaps().sum(&Heap::backed_bytes);
+  const std::size_t in_use = bytes - arena.free_bytes() + size;
+  peak_bytes_ = std::max(std::min(peak_bytes_, bytes), in_use);
+  if (bytes >= former_bytes_) former_bytes_ = 0;
+  debt_.earn(arena.cut_count(), arena.windows().repaid());
+  const Footprint footprint{.bytes = bytes,
+                            .peak_bytes = peak_bytes_,
+                            .headroom = pages.quota().headroom(),
+                            .debt = debt_.pages(),
+                            .are_blocks_growing = trend_.are_blocks_growing()};
+  if (need.goal == policy::GrowthGoal::kLeastMemory && pages.can_stitch() && size > kMinPage) {
+    if (auto window = choose_window(arena, pages, need, footprint, bytes_needed(plan))) {
+      if (window->missing_bytes == 0) {
+        trend_.note_window(/*is_extension=*/window->base != Window::kNone);
+        return {.window = std::move(*window)};
+      }
+      shrink_to(plan, window->missing_bytes, heap, need.filter);
     }
   }
 
-  const bool is_main = plan.zone == Zone::kMain;
-  if (is_main)
-    plan.min_bytes = std::min(min_growth, round_down(pages.quota().headroom(), kMinPage));
-  load.bytes = plan.zone_bytes + (plan.in_place ? plan.in_place->bytes : plan.layout.size);
-  plan.largest_page =
-      policy::page_size(load, is_main && goal == policy::GrowthGoal::kLeastTime, plan.min_bytes);
+  const policy::Growth growth{.zone = plan.zone,
+                              .request = size,
+                              .needed = bytes_needed(plan),
+                              .heap_bytes = plan.heap_bytes,
+                              .former_bytes = former_bytes_,
+                              .min_growth = min_growth_,
+                              .creep_bytes = trend_.creep_bytes(),
+                              .is_hasty = need.goal == policy::GrowthGoal::kLeastTime};
+  const std::size_t main_free = arena.heaps()[Zone::kMain].free_bytes();
+  const bool is_outgrown =
+      !is_side_zone(plan.zone) && is_host(kind_) && policy::has_outgrown_segments(size, main_free);
+  plan.min_bytes = policy::growth_step(growth, footprint);
+  if (plan.zone == Zone::kMain) trend_.note_growth(size, growth.needed, plan.min_bytes);
+  plan.largest_page = policy::page_size(growth, footprint);
+  plan.segment_bytes = policy::segment_size(growth, footprint, is_outgrown);
+  plan.replaces_idle =
+      is_outgrown || (is_side_zone(plan.zone) && policy::should_move_pages(footprint, main_free));
   return plan;
+}
+
+// A program that empties its cache tends to fill it again. One that gives back a part has no more
+// use for that part.
+void GrowthPlanner::note_trim(std::size_t before, std::size_t after, bool is_whole) {
+  if (before != std::exchange(trimmed_to_, after)) former_bytes_ = before;
+  if (!is_whole) former_bytes_ = 0;
 }
 
 }  // namespace streampool::engine

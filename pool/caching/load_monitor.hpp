@@ -22,6 +22,7 @@ class LoadMonitor {
   [[nodiscard]] policy::PoolLoad load() const {
     return {.reserved_bytes = quota_.reserved(),
             .queue_count = caches_.count(),
+            .active_queue_count = caches_.active_count(),
             .device_queue_count = timelines_.count(),
             .max_pending = has_max_pending_ ? std::optional(max_pending_.load()) : std::nullopt,
             .is_near_limit = is_near_limit_};

@@ -12,13 +12,14 @@ namespace streampool::engine {
 PageMapper::PageMapper(const PoolContext& context, const Settings& settings, Owner& owner,
                        Quota& quota, CentralHeap& central, Reclaimer& reclaimer,
                        LoadMonitor& monitor)
-    : queues_(context.device.backend().queues()),
-      min_growth_(round_up(settings.min_growth, kMinPage)),
+    : device_(context.device),
+      queues_(device_.backend().queues()),
       quota_(quota),
       central_(central),
       reclaimer_(reclaimer),
       monitor_(monitor),
-      pages_(context, settings.mapping, quota, owner) {
+      pages_(context, settings.mapping, quota, owner),
+      planner_(context.kind, round_up(settings.min_growth, kMinPage)) {
   review_headroom(0);
 }
 
@@ -32,14 +33,15 @@ Block* PageMapper::take_or_grow(Miss& miss, SearchOptions options) {
   // With no search, though, other queues would not find the rest of it.
   const Fence fence = options.effort == Arena::Effort::kQuick ? Fence{} : Fence{&miss.queue, 0};
   for (;;) {
-    auto [block, plan] = central_.take_or_plan(miss, options, pages_, min_growth_);
+    auto [block, plan] = central_.take_or_plan(miss, options, pages_, planner_);
     if (block == nullptr) {
+      if (plan.replaces_idle && !release_idle_for(plan)) continue;
       const bool has_grown = grow(plan, miss.request.heap_layout(), fence);
       review_headroom(miss.request.layout().size);
       if (!has_grown) return nullptr;
-    } else if (plan.pieces.empty()) {
+    } else if (plan.window.pieces.empty()) {
       return block;
-    } else if (stitch(*block, std::move(plan.pieces))) {
+    } else if (stitch(*block, plan.window)) {
       ++miss.cost.stitches;
       return block;
     } else {
@@ -81,13 +83,12 @@ bool PageMapper::grow(const GrowthPlan& plan, Layout whole, Fence fence) {
 std::optional<Extent> PageMapper::add_region(const GrowthPlan& plan, Layout whole) {
   const std::size_t wanted =
       policy::region_size(plan.zone, quota_.device_bytes(),
-                          plan.zone_bytes + std::max(plan.layout.size, plan.min_bytes),
+                          plan.heap_bytes + std::max(plan.layout.size, plan.min_bytes),
                           PageHeap::addresses_of_process());
   std::optional<Extent> region =
       can_map() ? pages_.reserve_region(plan.layout.size, wanted) : std::nullopt;
   const bool is_mapped = region.has_value();
-  if (!is_mapped)
-    region = pages_.allocate_segment(whole, policy::segment_size(plan.zone_bytes, plan.min_bytes));
+  if (!is_mapped) region = pages_.allocate_segment(whole, plan.segment_bytes);
   if (!region) return std::nullopt;
   ScopeGuard allocating([&] {
     assume_held(mutex_);
@@ -98,24 +99,64 @@ std::optional<Extent> PageMapper::add_region(const GrowthPlan& plan, Layout whol
   return region;
 }
 
-// Gives a block that was taken from `pieces` its one address, or else puts it back.
-bool PageMapper::stitch(Block& block, std::vector<Extent> pieces) {
-  ScopeGuard taking([&] { central_.put(&block); });
-  evict_windows(policy::windows_to_keep(quota_.reserved(), block.size));
-  std::optional<Extent> addresses = pages_.map_window(pieces);
-  if (!addresses) {
-    evict_windows({});
-    addresses = pages_.map_window(pieces);
+// False if the request is to look in the main heap instead of growing its side zone.
+bool PageMapper::release_idle_for(const GrowthPlan& plan) {
+  const std::size_t bytes =
+      std::max(plan.layout.size, can_map() ? plan.min_bytes : plan.segment_bytes);
+  const bool is_side = is_side_zone(plan.zone);
+  if (is_side && !can_map()) {
+    central_.set_spill(policy::Spill::always());
+    return false;
   }
-  if (!addresses) return false;
+  reclaimer_.reclaim(CentralHeap::Drain::kLargeBlocks, nullptr, DeviceEvent::kIfHarmless);
+  const std::size_t released = release_idle(bytes, CentralHeap::Source::kLargestMainHoles);
+  planner_.note_remapping(released / policy::kMaxSharedPage);
+  if (!is_side || released != 0 || policy::may_side_zones_grow(quota_.headroom())) return true;
+  central_.set_spill(policy::Spill::for_a_while());
+  return false;
+}
+
+// Gives a block that was taken from the plan's pieces its one address, or else puts it back.
+bool PageMapper::stitch(Block& block, const WindowPlan& plan) {
+  ScopeGuard taking([&] { central_.put(&block); });
+  if (plan.base == Window::kNone) {
+    evict_windows(policy::windows_to_keep(quota_.reserved(), block.size));
+  }
+  bool is_mapped = map_window(block, plan);
+  if (!is_mapped && plan.base == Window::kNone) {
+    evict_windows({});
+    is_mapped = map_window(block, plan);
+  }
+  if (!is_mapped) return false;
+  taking.dismiss();
+  // An extension by one page costs no more than the growth that it saves.
+  planner_.note_remapping(plan.page_count - (plan.base != Window::kNone ? 1 : 0));
+  ++stitches_;
+  return true;
+}
+
+bool PageMapper::map_window(Block& block, const WindowPlan& plan) {
+  const bool is_new = plan.base == Window::kNone;
+  const std::optional<Extent> reservation = is_new ? pages_.reserve_window(plan.pieces) : Extent{};
+  if (!reservation) return false;
+  Extent mapped;
   ScopeGuard mapping([&] {
     assume_held(mutex_);
-    pages_.unmap_window(*addresses, *addresses);
+    pages_.unmap_window(mapped, *reservation);
   });
-  central_.add_window(*addresses, std::move(pieces), block);
+  mapped = pages_.map_again(plan.pieces, is_new ? reservation->address : plan.base_end)
+               .value_or(Extent{});
+  if (mapped.size == 0) return false;
+  const Windows::Mapped added{plan.pieces, plan.page_count, block.size};
+  if (is_new) {
+    const Address first = plan.pieces.front().address;
+    const Address start = mapped.address + (first - pages_.page_at(first).address);
+    BlockMap::prepare({start, 1});
+    central_.add_window(*reservation, start, added, block);
+  } else {
+    central_.extend_window(plan.base, added, block);
+  }
   mapping.dismiss();
-  taking.dismiss();
-  ++stitches_;
   return true;
 }
 
@@ -147,12 +188,39 @@ PageMapper::Idle PageMapper::gather_idle() {
 
 std::size_t PageMapper::shrink(std::size_t bytes) {
   const LockGuard lock(mutex_);
-  std::vector<CentralHeap::IdlePages> idle = central_.take_idle_pages(bytes, pages_);
+  return release_idle(bytes, CentralHeap::Source::kAllHeaps);
+}
+
+std::size_t PageMapper::trim(std::size_t bytes) {
+  const LockGuard lock(mutex_);
+  const std::size_t before = quota_.reserved();
+  const std::size_t released = release_idle(bytes, CentralHeap::Source::kAllHeaps);
+  if (released != 0) planner_.note_trim(before, quota_.reserved(), /*is_whole=*/bytes >= before);
+  return released;
+}
+
+Extent PageMapper::page_in_window(const Block& block, Address address) {
+  const LockGuard lock(mutex_);
+  // The last piece comes first.
+  Address start = block.extent().end();
+  const Range* piece = block.pieces;
+  for (start -= piece->size; address < start; start -= piece->size) piece = piece->next;
+  const Extent page = pages_.page_at(piece->address + (address - start));
+  return {start + page.address - piece->address, page.size};
+}
+
+std::size_t PageMapper::release_idle(std::size_t bytes, CentralHeap::Source source) {
+  std::vector<CentralHeap::IdlePages> idle = central_.take_idle_pages(bytes, source, pages_);
   if (idle.empty()) return 0;
   ScopeGuard taking([&] {
     for (const CentralHeap::IdlePages& one : idle) central_.put_back(one);
   });
-  std::ranges::reverse(idle);
+  // Nobody has asked for this, so it must not wait for work that may in turn await this thread.
+  if (source != CentralHeap::Source::kAllHeaps && pages_.has_segments() &&
+      pages_.blocks_to_release() && !device_.is_idle()) {
+    return 0;
+  }
+  std::ranges::sort(idle, {}, [](const CentralHeap::IdlePages& one) { return one.pages.address; });
   std::vector<Extent> doomed(idle.size());
   std::ranges::transform(idle, doomed.begin(), &CentralHeap::IdlePages::pages);
   for (const auto [mapped, reservation] : central_.cut_windows_at(doomed))
@@ -204,7 +272,7 @@ void PageMapper::reset_peak() {
 
 void PageMapper::review_headroom(std::size_t next_growth) {
   monitor_.review_headroom(next_growth);
-  central_.allow_side_zones_to_grow(policy::may_side_zones_grow(quota_.headroom()));
+  central_.set_spill(policy::spill(quota_.headroom(), can_map(), planner_.min_growth()));
 }
 
 void PageMapper::check_invariants() {

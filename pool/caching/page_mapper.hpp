@@ -37,6 +37,10 @@ class PageMapper {
   Idle gather_idle() SP_EXCLUDES(mutex_);
   /// Gives back at least `bytes` of the pages that are known to be idle, or all of them.
   std::size_t shrink(std::size_t bytes) SP_EXCLUDES(mutex_);
+  /// The same, for a program that may well grow the pool again.
+  std::size_t trim(std::size_t bytes) SP_EXCLUDES(mutex_);
+  /// The page that holds `address` of a live block in a window, by the window's addresses.
+  Extent page_in_window(const Block& block, Address address) SP_EXCLUDES(mutex_);
   /// For the end of a pool that has never had a block.
   void release_all() noexcept SP_EXCLUDES(mutex_);
 
@@ -68,12 +72,15 @@ class PageMapper {
  private:
   bool grow(const GrowthPlan& plan, Layout whole, Fence fence) SP_REQUIRES(mutex_);
   std::optional<Extent> add_region(const GrowthPlan& plan, Layout whole) SP_REQUIRES(mutex_);
-  bool stitch(Block& block, std::vector<Extent> pieces) SP_REQUIRES(mutex_);
+  bool release_idle_for(const GrowthPlan& plan) SP_REQUIRES(mutex_);
+  std::size_t release_idle(std::size_t bytes, CentralHeap::Source source) SP_REQUIRES(mutex_);
+  bool stitch(Block& block, const WindowPlan& plan) SP_REQUIRES(mutex_);
+  bool map_window(Block& block, const WindowPlan& plan) SP_REQUIRES(mutex_);
   void evict_windows(policy::WindowUsage bound) SP_REQUIRES(mutex_);
   void review_headroom(std::size_t next_growth) SP_REQUIRES(mutex_);
 
+  Device& device_;
   QueueProvider& queues_;
-  const std::size_t min_growth_;
   Quota& quota_;
   CentralHeap& central_;
   Reclaimer& reclaimer_;
@@ -84,6 +91,7 @@ class PageMapper {
 
   Mutex mutex_;
   PageHeap pages_ SP_GUARDED_BY(mutex_);
+  GrowthPlanner planner_ SP_GUARDED_BY(mutex_);
   std::size_t adopted_bytes_ SP_GUARDED_BY(mutex_) = 0;
 };
 

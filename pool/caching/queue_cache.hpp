@@ -18,9 +18,8 @@ namespace streampool::engine {
 class alignas(128) QueueCache {
  public:
   /// `capacity` is as in Settings.
-  QueueCache(Timeline& queue, CentralHeap& central, std::optional<std::size_t> capacity,
-             std::int64_t event_interval)
-      : central_(central), queue_(queue), event_interval_(event_interval), lists_(capacity) {}
+  QueueCache(Timeline& queue, CentralHeap& central, std::optional<std::size_t> capacity)
+      : central_(central), queue_(queue), lists_(capacity) {}
 
   [[nodiscard]] Timeline& queue() const { return queue_; }
   /// As `policy::event_interval` says.
@@ -118,7 +117,7 @@ class alignas(128) QueueCache {
 
   alignas(128) BiasedLock lock_;
   Timeline& queue_;
-  std::atomic<std::int64_t> event_interval_;
+  std::atomic<std::int64_t> event_interval_{policy::kEventAtEveryFree};
   FreeLists lists_ SP_GUARDED_BY(lock_);
 };
 

@@ -17,7 +17,7 @@ class Reclaimer {
   /// step.
   bool is_due(const QueueCache& asker);
 
-  /// Leaves alone the events and the small blocks of `asker`, which may be null.
+  /// Leaves alone the events and the small blocks of `asker`. With none, it overlooks no cache.
   void reclaim(CentralHeap::Drain drain, const Timeline* asker,
                DeviceEvent device_event = DeviceEvent::kNone);
 

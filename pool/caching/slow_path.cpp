@@ -44,7 +44,7 @@ Block* SlowPath::reclaim_and_search(Miss& miss) {
   // Small blocks too, or queues that have gone quiet would keep their slabs for good.
   if (load.queue_count > 1)
     reclaimer_.reclaim(is_small ? Drain::kAllBlocks : Drain::kLargeBlocks, &miss.queue);
-  if (policy::has_many_queues(load.queue_count)) {
+  if (policy::has_many_queues(load.active_queue_count)) {
     const std::size_t interval = policy::search_interval(load, settings_.min_growth);
     if (interval != 0 && !is_excessive(miss, central_.backlog(miss))) {
       (is_small ? next_small_search_ : next_large_search_) = central_.turnover() + interval;
@@ -148,12 +148,12 @@ SlowPath::Outcome SlowPath::try_every_source(Miss& miss) {
   if (less_or_zero(missing, retired) > idle.headroom_under_limit) return {};
 
   const SearchOptions anywhere{
-      Effort::kAnyZone, policy::may_wait_when_full(monitor_.load(), miss.queue.is_framework())};
+      Effort::kExhaustive, policy::may_wait_when_full(monitor_.load(), miss.queue.is_framework())};
   const auto grow = [&](GrowthGoal goal) {
     miss.goal = goal;
     return mapper_.take_or_grow(miss, anywhere);
   };
-  if (Block* const block = central_.take(miss, {.effort = Effort::kAnyZone})) return {block};
+  if (Block* const block = central_.take(miss, {.effort = Effort::kExhaustive})) return {block};
   if (Block* const block = central_.take(miss, anywhere)) return {block};
   if (Block* const block = grow(GrowthGoal::kLeastMemory)) return {block};
   const Trimmed siblings = quota_.trim_siblings(size, trim_pool_);

@@ -11,6 +11,7 @@ namespace streampool::engine {
 
 Device::Device(std::unique_ptr<Backend> backend, Family& family)
     : backend_(std::move(backend)), family_(family), timelines_(*backend_, family) {
+  family.count_device();
   if (PageProvider* const pages = backend_->pages()) pages_.emplace(*pages);
   if (AsanView::is_available()) {
     const bool has_threads = backend_->contents_of(MemoryKind::kDevice) == Contents::kOrdinary;

@@ -36,6 +36,9 @@ class Device {
   /// The pools that draw on the same memory as one of this kind.
   PoolGroup& siblings(MemoryKind kind) { return is_host(kind) ? family_.host_pools() : pools_; }
 
+  /// True only if all work that the whole family has been given so far is seen to be done.
+  bool is_idle() { return family_.device_count() == 1 && timelines_.is_device_idle(); }
+
   /// Null unless the process has AddressSanitizer, and the host can touch memory of this kind.
   [[nodiscard]] AsanView* asan_view(MemoryKind kind) const;
 

@@ -41,8 +41,9 @@ FreeRanges::Ranges::iterator FreeRanges::merge_with_next(Ranges::iterator range,
                                                          const Position& position) {
   const auto next = std::next(range);
   if (next == by_address_.end() || range->second.extent.end() != next->first ||
-      range->second.region != next->second.region || !position.follows(range->second.hazard) ||
-      !position.follows(next->second.hazard)) {
+      range->second.region != next->second.region ||
+      range->second.is_subpage != next->second.is_subpage ||
+      !position.follows(range->second.hazard) || !position.follows(next->second.hazard)) {
     return next;
   }
   Range merged = remove(range);
@@ -56,9 +57,10 @@ FreeRanges::Ranges::iterator FreeRanges::merge_with_next(Ranges::iterator range,
 }
 
 std::optional<FreeRanges::Range> FreeRanges::take(std::size_t size, std::size_t alignment,
-                                                  const Position& position) {
+                                                  const Position& position, bool is_subpage_only) {
   for (auto fit = by_size_.lower_bound({size, 0}); fit != by_size_.end(); ++fit) {
     const auto range = by_address_.find(fit->second);
+    if (is_subpage_only && !range->second.is_subpage) continue;
     const Extent part{round_up(range->first, alignment), size};
     if (part.end() <= range->second.extent.end() && position.follows(range->second.hazard)) {
       return cut(remove(range), part);
@@ -81,6 +83,7 @@ FreeRanges::Range FreeRanges::take_at(Extent extent) {
     const Range part = cut(std::move(range), {start, size});
     taken.extent.size += size;
     taken.region = part.region;
+    taken.is_subpage = part.is_subpage;
     taken.hazard.add(part.hazard);
   }
   return taken;
@@ -89,8 +92,11 @@ FreeRanges::Range FreeRanges::take_at(Extent extent) {
 // What lies on either side of `part` stays free.
 FreeRanges::Range FreeRanges::cut(Range range, Extent part) {
   const Extent whole = std::exchange(range.extent, part);
-  add({{whole.address, part.address - whole.address}, range.region, range.hazard});
-  add({{part.end(), whole.end() - part.end()}, range.region, range.hazard});
+  add({{whole.address, part.address - whole.address},
+       range.region,
+       range.hazard,
+       range.is_subpage});
+  add({{part.end(), whole.end() - part.end()}, range.region, range.hazard, range.is_subpage});
   return range;
 }
 

@@ -20,6 +20,8 @@ class FreeRanges {
     /// The driver's reservation or allocation that it is in, by its start. No block spans two.
     Address region = 0;
     Hazard hazard;
+    /// Whether it is in chunks that are smaller than a page. Those merge with no others.
+    bool is_subpage = false;
   };
 
   void add(Range range);
@@ -27,7 +29,8 @@ class FreeRanges {
   /// Merges all that `position` follows.
   void merge(const Position& position);
   /// Takes the smallest that fits and that `position` follows.
-  std::optional<Range> take(std::size_t size, std::size_t alignment, const Position& position);
+  std::optional<Range> take(std::size_t size, std::size_t alignment, const Position& position,
+                            bool is_subpage_only);
   /// All of `extent` is free.
   Range take_at(Extent extent);
   void forget(CaptureId capture);

@@ -13,7 +13,7 @@
 namespace streampool::engine {
 
 void GraphHeap::add_chunk(Extent chunk, Address region, Fence work) {
-  FreeRanges::Range range{.extent = chunk, .region = region};
+  FreeRanges::Range range{.extent = chunk, .region = region, .is_subpage = chunk.size < kMinPage};
   range.hazard.fences.add(work);
   work_.add(work);
   chunks_.emplace(chunk.address, Chunk{chunk, region});
@@ -45,10 +45,48 @@ void GraphHeap::take_empty_chunks(Extent extent,
   }
 }
 
-Address GraphHeap::allocate(std::size_t size, std::size_t alignment, const Position& position) {
+std::vector<Extent> GraphHeap::unused_parts(Extent extent) const {
+  std::vector<Extent> parts;
+  auto next = at_or_before(chunks_, extent.address);
+  if (next == chunks_.end()) next = chunks_.begin();
+  for (; next != chunks_.end() && next->first < extent.end(); ++next) {
+    const Extent chunk = next->second.extent;
+    if (chunk.size < kMinPage) continue;
+    Address from = chunk.address;
+    const auto add_up_to = [&](Address end) {
+      if (end >= from + kMinPage) parts.push_back({from, end - from});
+    };
+    auto block = at_or_before(live_, std::max(chunk.address, extent.address));
+    if (block == live_.end()) block = live_.begin();
+    if (block != live_.end() && block->first <= extent.address) from = std::max(from, block->first);
+    for (; block != live_.end() && block->first < chunk.end() && from <= extent.end(); ++block) {
+      add_up_to(block->first);
+      from = std::max(from, block->second.range.extent.end());
+    }
+    if (from <= extent.end()) add_up_to(chunk.end());
+  }
+  return parts;
+}
+
+void GraphHeap::split_chunk(Address boundary) {
+  Chunk& lower = at_or_before(chunks_, boundary)->second;
+  chunks_.emplace(boundary, Chunk{{boundary, lower.extent.end() - boundary}, lower.region});
+  lower.extent.size = boundary - lower.extent.address;
+}
+
+void GraphHeap::join_chunk(Address boundary) noexcept {
+  const auto upper = chunks_.find(boundary);
+  std::prev(upper)->second.extent.size += upper->second.extent.size;
+  chunks_.erase(upper);
+}
+
+Address GraphHeap::allocate(std::size_t size, std::size_t alignment, const Position& position,
+                            bool has_room) {
   forget_ended_captures(position.capture());
   const std::size_t rounded = round_up(size, size_step(alignment));
-  std::optional<FreeRanges::Range> range = free_.take(rounded, alignment, position);
+  const bool is_subpage_only = has_room && rounded < kMinPage;
+  std::optional<FreeRanges::Range> range =
+      free_.take(rounded, alignment, position, is_subpage_only);
   if (!range) {
     work_.drop_finished();
     for (const Fence fence : work_) {
@@ -57,7 +95,7 @@ Address GraphHeap::allocate(std::size_t size, std::size_t alignment, const Posit
       fence.timeline->poll();
     }
     free_.merge(position);
-    range = free_.take(rounded, alignment, position);
+    range = free_.take(rounded, alignment, position, is_subpage_only);
   }
   if (!range) return 0;
   const Address address = range->extent.address;
@@ -116,7 +154,8 @@ Hazard GraphHeap::cover(const Block& block, const Position& position) {
 Extent GraphHeap::deallocate(Address address, const Position& position) {
   const Block& block = block_at(address);
   const Extent extent = block.range.extent;
-  FreeRanges::Range range{extent, block.range.region, cover(block, position)};
+  FreeRanges::Range range{extent, block.range.region, cover(block, position),
+                          block.range.is_subpage};
   work_.add(range.hazard.fences);
   work_.add(range.hazard.before_capture);
   live_.erase(address);

@@ -26,8 +26,17 @@ class GraphHeap {
   /// Forgets the chunks that overlap `extent` and have no live block. It allocates no more then.
   void take_empty_chunks(Extent extent, const std::function<void(Address)>& on_each) noexcept;
 
-  /// 0 if it needs another chunk.
-  Address allocate(std::size_t size, std::size_t alignment, const Position& position);
+  /// The stretches with no live block that touch `extent`: each within a chunk, and at least a
+  /// page.
+  [[nodiscard]] std::vector<Extent> unused_parts(Extent extent) const;
+  /// `join_chunk` undoes it.
+  void split_chunk(Address boundary);
+  void join_chunk(Address boundary) noexcept;
+
+  /// 0 if it needs another chunk. With `has_room` for one, a block that is smaller than a page
+  /// stays out of larger chunks, where it would hold a large page once the graph has gone.
+  Address allocate(std::size_t size, std::size_t alignment, const Position& position,
+                   bool has_room);
   // These take a live block, and throw for any other address.
   /// Gives what was freed.
   Extent deallocate(Address address, const Position& position);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <string_view>
 #include <utility>
 
 #include "pool/base/address_map.hpp"
@@ -13,6 +14,7 @@ namespace streampool::engine {
 namespace {
 
 constexpr Extent kEverywhere{0, kUnlimited};
+constexpr std::string_view kChunkTag = "graph memory";
 
 }  // namespace
 
@@ -130,18 +132,21 @@ Timeline& GraphTable::chunk_source(const GraphHeap& heap, Timeline& queue, std::
 }
 
 Address GraphTable::grow(const HeapPtr& heap, std::size_t size, std::size_t alignment,
-                         Timeline& queue, const std::function<Address()>& allocate) {
+                         Timeline& queue, const std::function<Address(bool)>& allocate) {
   const std::size_t chunk_size =
       policy::graph_chunk_size(round_up(size, size_step(alignment)), core_.quota().headroom());
   Timeline& source = chunk_source(*heap, queue, chunk_size);
   const Extent chunk{stack_.allocate(chunk_size, alignment, source), chunk_size};
-  if (chunk.address == 0) return 0;
+  if (chunk.address == 0) {
+    const LockGuard lock(mutex_);
+    return allocate(/*has_room=*/false);
+  }
   // Freed where it was allocated, it needs no memory for fences.
   ScopeGuard allocating([&] {
     source.is_host() ? stack_.deallocate_on_host(chunk.address)
                      : stack_.deallocate(chunk.address, source);
   });
-  stack_.set_tag(chunk.address, "graph memory");
+  stack_.set_tag(chunk.address, kChunkTag);
   stack_.excuse_from_leaks(chunk.address);
   const std::optional<RegionMap::Region> region = RegionMap::find(chunk.address);
   const LockGuard lock(mutex_);
@@ -154,7 +159,7 @@ Address GraphTable::grow(const HeapPtr& heap, std::size_t size, std::size_t alig
   listing.dismiss();
   allocating.dismiss();
   is_in_use_ = true;
-  return allocate();
+  return allocate(has_room());
 }
 
 // An entry whose free fails stays, for `retry`.
@@ -219,13 +224,44 @@ void GraphTable::drop(CaptureId capture) noexcept {
   give_back_chunks();
 }
 
+// A block that outlives its graphs keeps only the pages under it.
 void GraphTable::shed_chunks(GraphHeap& heap, Extent within) noexcept {
   if (heap.holders != 0) return;
-  heap.take_empty_chunks(within, [this](Address chunk) {
+  const auto shed = [&](Extent extent) {
+    heap.take_empty_chunks(extent, [this](Address chunk) {
+      assume_held(mutex_);
+      leaving_chunks_.insert(chunks_.extract(chunk));
+    });
+  };
+  shed(within);
+  logging_failure("cutting up a graph's memory", [&] {
     assume_held(mutex_);
-    leaving_chunks_.insert(chunks_.extract(chunk));
+    for (const Extent unused : heap.unused_parts(within)) {
+      const Address chunk = at_or_before(chunks_, unused.address)->first;
+      const Extent pages = stack_.whole_pages_of(chunk, unused);
+      if (pages.size == 0) continue;
+      split_chunk(heap, pages.address);
+      split_chunk(heap, pages.end());
+      shed(pages);
+    }
   });
   is_in_use_ = !chunks_.empty() || !kept_.empty();
+}
+
+void GraphTable::split_chunk(GraphHeap& heap, Address boundary) {
+  Chunk& lower = at_or_before(chunks_, boundary)->second;
+  if (boundary == lower.extent.address || boundary == lower.extent.end()) return;
+  // Made first, so that nothing can throw once the pool's block is split.
+  std::map<Address, Chunk> upper{
+      {boundary, {{boundary, lower.extent.end() - boundary}, lower.heap}}};
+  heap.split_chunk(boundary);
+  ScopeGuard splitting([&] { heap.join_chunk(boundary); });
+  if (!stack_.split(lower.extent.address, boundary)) return;
+  splitting.dismiss();
+  lower.extent.size = boundary - lower.extent.address;
+  chunks_.merge(upper);
+  stack_.set_tag(lower.extent.address, kChunkTag);
+  stack_.set_tag(boundary, kChunkTag);
 }
 
 FenceSet GraphTable::work_on(const Chunk& chunk) {
@@ -268,9 +304,11 @@ std::vector<Extent> GraphTable::chunks(const GraphHeap& heap) {
 
 Address GraphTable::allocate(const HeapPtr& heap, std::size_t size, std::size_t alignment,
                              Timeline& queue) {
-  const auto take = [&] { return heap->allocate(size, alignment, Position(queue)); };
+  const auto take = [&](bool has_room) {
+    return heap->allocate(size, alignment, Position(queue), has_room);
+  };
   LockGuard lock(mutex_);
-  Address address = take();
+  Address address = take(has_room());
   lock.unlock();
   if (address == 0) address = grow(heap, size, alignment, queue, take);
   if (address != 0 && core_.settings().zero_init) {
@@ -285,7 +323,7 @@ Address GraphTable::allocate(const HeapPtr& heap, std::size_t size, std::size_t 
 
 Address GraphTable::allocate(HeapPtr heap, std::size_t size, std::size_t alignment,
                              CapturingQueue queue) {
-  const auto take = [&] {
+  const auto take = [&](bool has_room) {
     assume_held(mutex_);
     const Place place = require_place(queue);
     // Even with a heap named, since that makes the capture's origin a witness of its end.
@@ -298,10 +336,10 @@ Address GraphTable::allocate(HeapPtr heap, std::size_t size, std::size_t alignme
       heap = place.graph.own;
     }
     hold(place, heap);
-    return heap->allocate(size, alignment, place.position);
+    return heap->allocate(size, alignment, place.position, has_room);
   };
   LockGuard lock(mutex_);
-  Address address = take();
+  Address address = take(has_room());
   lock.unlock();
   if (address == 0) address = grow(heap, size, alignment, queue.earlier, take);
   if (address != 0 && core_.settings().zero_init) {

@@ -90,11 +90,14 @@ class GraphTable {
   };
 
   bool deallocate_locking(Address address, Timeline& queue);
+  [[nodiscard]] bool has_room() const {
+    return policy::may_side_zones_grow(core_.quota().headroom());
+  }
   void abandon(GraphHeap& heap, Address address);
   void give_back_chunks() noexcept;
   Timeline& chunk_source(const GraphHeap& heap, Timeline& queue, std::size_t size);
   Address grow(const HeapPtr& heap, std::size_t size, std::size_t alignment, Timeline& queue,
-               const std::function<Address()>& allocate);
+               const std::function<Address(bool has_room)>& allocate);
   void drop(CaptureId capture) noexcept;
   template <typename Leaving>
   void give_back(Leaving GraphTable::*member) noexcept;
@@ -108,6 +111,7 @@ class GraphTable {
   bool defer_free(Address address, const std::function<Fence()>& cover) SP_REQUIRES(mutex_);
   void add_work(Address address, Fence fence) SP_REQUIRES(mutex_);
   void shed_chunks(GraphHeap& heap, Extent within) noexcept SP_REQUIRES(mutex_);
+  void split_chunk(GraphHeap& heap, Address boundary) SP_REQUIRES(mutex_);
   FenceSet work_on(const Chunk& chunk);
   static FenceSet work_on(const KeptBlock& /*block*/) { return {}; }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -9,7 +8,8 @@
 
 #include "pool/base/record_pool.hpp"
 #include "pool/heap/block.hpp"
-#include "pool/heap/heap.hpp"
+#include "pool/heap/heaps.hpp"
+#include "pool/heap/held_blocks.hpp"
 #include "pool/heap/slabs.hpp"
 #include "pool/heap/windows.hpp"
 #include "pool/order/pending_work.hpp"
@@ -24,9 +24,12 @@ class Arena {
  public:
   enum class Effort : std::uint8_t {
     kQuick,     ///< In constant time.
-    kThorough,  ///< Overlooks no place, kept windows included.
-    kAnyZone,   ///< The same, in any zone.
+    kThorough,  ///< Among the largest holes and the kept windows, in a time that is still bounded.
+    kExhaustive,  ///< Overlooks no place, in any zone.
   };
+  static constexpr Heap::Scope scope_of(Effort effort) {
+    return effort == Effort::kExhaustive ? Heap::Scope::kAll : Heap::Scope::kLargest;
+  }
 
   /// A queue takes no more than `max_batch` small blocks at a time.
   Arena(Owner& owner, std::size_t max_batch) : owner_(owner), max_batch_(max_batch) {}
@@ -35,33 +38,39 @@ class Arena {
   ~Arena();
 
   /// Comes before any use of `queue` or its fences.
-  void add_queue(Timeline& queue);
+  void add_queue(Timeline& queue, bool is_among_many = false);
+
+  /// As `Heap::add_region`.
+  void add_region(Extent region, Zone zone, bool is_mapped);
 
   /// One large block, or a batch of small ones joined by `next`. Null if nothing fits.
   Block* take(const Request& request, ReuseFilter& filter, Effort effort);
-  /// A block of the first `size` bytes of free runs of pages, of no use until it is in a window.
+  /// A block of the first `size` bytes of these free pieces, of no use until it is in a window.
   Block* take_pieces(const std::vector<Extent>& pieces, std::size_t size, ReuseFilter& filter);
   void move_into(Window& window, Block& block) noexcept;
+  /// Makes a live block of its own of all from `boundary` on. That is a multiple of kSlabStep, in a
+  /// window the start of a page, and leaves both parts large.
+  Block& split(Block& block, Address boundary);
 
   /// Takes back a block, whose own fence covers all work on it.
   void put(Block* block) noexcept;
   /// After this, one `put_multi_fence` cannot fail.
-  void reserve_multi_fence() {
-    if (multi_fence_.size() == multi_fence_.capacity())
-      multi_fence_.reserve((2 * multi_fence_.size()) + 1);
-  }
+  void reserve_multi_fence() { held_.reserve(); }
   /// Takes back a block that several queues may still be using.
   void put_multi_fence(Block* block, FenceSet fences);
   /// Takes out, oldest first, about `bytes` of the blocks that await several queues, if `filter`
   /// accepts all their fences. Once the queue has waited, they can be put back under its fence.
-  Block* take_multi_fence(std::size_t bytes, ReuseFilter& filter) noexcept;
+  Block* take_multi_fence(std::size_t bytes, ReuseFilter& filter, Effort effort) noexcept {
+    return held_.take(bytes, effort == Effort::kExhaustive ? kUnlimited : policy::kRangesSearched,
+                      filter);
+  }
 
   std::vector<Fence> unfinished_work() { return pending_.unfinished(); }
   [[nodiscard]] bool awaits_device(const Timeline* except) const {
     return pending_.awaits_device(except);
   }
   /// Acts on all that polling has shown to be finished.
-  void settle(Heap::Merging merging) noexcept;
+  void settle(Heap::Merging merging, Heap::Scope scope = Heap::Scope::kLargest) noexcept;
   void narrow_fences() {
     for (Heap& heap : heaps_) heap.narrow_fences();
   }
@@ -73,11 +82,15 @@ class Arena {
   [[nodiscard]] bool has_large_pending(const Timeline* except) const;
   /// Those that a framework's queue gets back with no event for the whole device, once the queues
   /// that used them are done.
-  [[nodiscard]] std::size_t returning_bytes(const Timeline& framework) const;
+  [[nodiscard]] std::size_t returning_bytes(const Timeline& framework) const {
+    return held_.returning_bytes(framework);
+  }
   /// Those that no queue can have until an event for the whole device has finished.
   [[nodiscard]] std::size_t whole_device_bytes() const;
   /// All that has ever been taken.
   [[nodiscard]] std::size_t turnover() const;
+  /// How many large blocks have ever been cut.
+  [[nodiscard]] std::size_t cut_count() const { return cut_count_; }
   /// Pending bytes included.
   [[nodiscard]] std::size_t free_bytes() const;
   /// Of the slabs that pending slots keep from emptying. Some count twice.
@@ -98,11 +111,11 @@ class Arena {
 
   /// The zone that is to grow for a request that fits nowhere.
   [[nodiscard]] Zone growth_zone(const Request& request) const;
-  /// Short of memory, pages that only some sizes can use are a waste.
-  void allow_side_zones_to_grow(bool allowed) { side_zones_may_grow_ = allowed; }
+  /// Says when blocks of the side zones go to the main heap instead.
+  void set_spill(policy::Spill spill) { spill_ = spill; }
 
-  Heap& heap(Zone zone) { return heaps_[static_cast<std::size_t>(zone)]; }
-  [[nodiscard]] const Heap& heap(Zone zone) const { return heaps_[static_cast<std::size_t>(zone)]; }
+  Heaps& heaps() { return heaps_; }
+  [[nodiscard]] const Heaps& heaps() const { return heaps_; }
   [[nodiscard]] const Slabs& slabs() const { return slabs_; }
   Windows& windows() { return windows_; }
   [[nodiscard]] const Windows& windows() const { return windows_; }
@@ -110,41 +123,40 @@ class Arena {
   void check_invariants() const;
 
  private:
-  struct MultiFenceBlock {
-    Block* block = nullptr;
-    FenceSet fences;
-  };
-
   [[nodiscard]] std::size_t batch(BucketIndex bucket) const {
     return std::min<std::size_t>(kBuckets[bucket].batch, max_batch_);
   }
+  Block* take_anywhere(const Request& request, ReuseFilter& filter, Effort effort);
   Block* take_from(Zone zone, const Request& request, ReuseFilter& filter, Effort effort);
   Block* take_new_slab(Zone zone, const Request& request, ReuseFilter& filter, Effort effort);
+  Block* take_loose(const Request& request, ReuseFilter& filter, Effort effort);
   Range* take_range(Zone zone, Layout layout, ReuseFilter& filter, Effort effort);
   Block* take_kept_window(std::size_t size, ReuseFilter& filter);
-  Block* make_block(Zone zone, Extent extent, Range* pieces, const ReuseFilter& filter) noexcept;
+  bool dissolve_sparse_slabs(Effort effort);
+  Block* make_block(Extent extent, Range* pieces, Fence fence) noexcept;
   void put_slot(Block* slot) noexcept;
-  void put_under(Block* block, const FenceSet& at_most_one) noexcept;
   void put_slab(const Slab& slab) noexcept {
-    heap(slab.zone).give(slab.range, slab.fence);
-    has_emptied_main_slab_ |= slab.zone == Zone::kMain;
+    has_emptied_main_slab_ |= slab.range->zone != Zone::kSlabs;
+    heaps_.give(slab.range, slab.fence);
   }
 
-  bool side_zones_may_grow_ = true;
+  /// False once the slab zone has a segment that shares entries of the block map with its
+  /// neighbours.
+  bool may_have_loose_blocks_ = true;
   bool has_emptied_main_slab_ = false;
   Owner& owner_;
   const std::size_t max_batch_;
   RecordPool<Block> records_;
   PendingWork pending_;
-  std::array<Heap, kZones.size()> heaps_;
+  Heaps heaps_;
+  BlockMap::Tables tables_;
   Slabs slabs_;
   Windows windows_;
-
-  // A range or a slab has room for one fence. Blocks that need more wait here: those that
-  // several queues use, and slots whose slab awaits another queue.
-  std::vector<MultiFenceBlock> multi_fence_;
-  Block* waiting_slots_ = nullptr;
-  std::size_t held_back_bytes_ = 0;
+  HeldBlocks held_;
+  policy::Spill spill_;
+  std::size_t cut_count_ = 0;
+  /// The least that free slots have added up to since slabs were last dissolved.
+  std::size_t settled_slot_bytes_ = 0;
 };
 
 }  // namespace streampool::engine

@@ -3,7 +3,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
+#include <vector>
 
 #include "pool/heap/range.hpp"
 #include "pool/heap/region_map.hpp"
@@ -27,14 +29,15 @@ struct alignas(64) Block {
   };
   Owner* owner = nullptr;
   union {
-    Range* pieces = nullptr;  ///< A large block's, joined by `Range::next`.
-    Slab* slab;               ///< A small block's.
+    Range* pieces = nullptr;  ///< Joined by `Range::next`.
+    Slab* slab;               ///< If it is a slot.
   };
   bool is_live = false;
   bool has_metadata = false;
   /// A large block has its size class here.
   BucketIndex bucket = 0;
-  Zone zone = Zone::kMain;
+  /// A small block that is no slot is loose: it was cut from a heap, as large ones are.
+  bool is_slot = false;
   /// The Window::Id that `address` is in, or 0.
   std::uint32_t window = 0;
 
@@ -60,9 +63,11 @@ struct Slab {
   /// 2^32 / slot size, rounded up: a multiplication is quicker than a division.
   std::uint64_t slot_reciprocal = 0;
   std::uint16_t free_count = 0;
-  Zone zone = Zone::kSlabs;
   Extent extent;
+  /// Null once it is dissolved.
   Range* range = nullptr;
+  /// Then each slot that is still out has a range of its own here.
+  std::unique_ptr<std::vector<Range*>> remains;
 
   Slab* previous = nullptr;
   Slab* next = nullptr;

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cassert>
 #include <new>
 
 namespace streampool::engine {
@@ -34,6 +35,39 @@ void BlockMap::prepare(Extent extent) {
        ++leaf) {
     Branch& branch = leaf < kNodeSize ? low_branch_ : ensure(root_[leaf >> kNodeBits]);
     ensure(branch[leaf % kNodeSize]);
+  }
+}
+
+// A null `table` stands for a new one.
+BlockMap::Table* BlockMap::insert(Block& block, Table* table, Tables& tables) noexcept {
+  if (table == nullptr) table = tables.take();
+  table->blocks[index_in_table(block.address)].store(&block, std::memory_order_release);
+  ++table->count;
+  return table;
+}
+
+void BlockMap::add_loose(Block& block, Tables& tables) noexcept {
+  const Value value = entry_of(block.address)->load(std::memory_order_relaxed);
+  assert(value == 0 || (value & kTableBit) != 0);
+  set({block.address, 1}, value_of(insert(block, value != 0 ? table_in(value) : nullptr, tables)));
+}
+
+void BlockMap::remove_loose(const Block& block, Tables& tables) noexcept {
+  Table* const table = table_in(entry_of(block.address)->load(std::memory_order_relaxed));
+  table->blocks[index_in_table(block.address)].store(nullptr, std::memory_order_relaxed);
+  if (--table->count != 0) return;
+  remove(block);
+  tables.give(table);
+}
+
+void BlockMap::dissolve(Slab& slab, Tables& tables) noexcept {
+  std::size_t slot = 0;
+  for (Address start = slab.extent.address; start < slab.extent.end(); start += kSlabStep) {
+    Table* table = nullptr;
+    for (; slot < slab.slots.size() && slab.slots[slot].address < start + kSlabStep; ++slot) {
+      if (!slab.is_free(slot)) table = insert(slab.slots[slot], table, tables);
+    }
+    set({start, 1}, value_of(table));
   }
 }
 

@@ -5,8 +5,10 @@
 #include <tuple>
 #include <utility>
 
+#include "pool/base/failure.hpp"
 #include "pool/base/invariant.hpp"
 #include "pool/base/scope_guard.hpp"
+#include "pool/policy/settings.hpp"
 
 namespace streampool::engine {
 namespace {
@@ -30,16 +32,28 @@ Extent place(Layout layout, Address from) {
   return {round_up(from, layout.alignment), layout.size};
 }
 
+/// A place of `size` bytes that includes `range` may start in a smaller range below it.
+Range* lowest_start(Range* range, std::size_t size, const ReuseFilter& filter) {
+  Range* first = range;
+  while (range->end() - first->address < size && is_free_for(first->below, filter)) {
+    first = first->below;
+  }
+  return first;
+}
+
 }  // namespace
 
-void Heap::add_queue(Timeline& queue) {
+void Heap::add_queue(Timeline& queue, bool is_among_many) {
   if (queue.slot() >= pending_.size()) pending_.resize(queue.slot() + 1);
   listed_.reserve(pending_.capacity());
   std::unique_ptr<PendingRanges>& pending = pending_[queue.slot()];
-  if (pending != nullptr) return;
-  // The count includes the whole device, which makes up for this queue.
-  pending = std::make_unique<PendingRanges>(queue, policy::has_many_queues(queue_count_));
-  ++queue_count_;
+  if (pending == nullptr) {
+    pending = std::make_unique<PendingRanges>(queue, /*is_coarse=*/is_among_many);
+  } else if (pending->is_coarse && !is_among_many && !pending->is_listed) {
+    // This may be in a free, which must not fail for it.
+    logging_failure("refining a queue's index",
+                    [&] { pending = std::make_unique<PendingRanges>(queue, /*is_coarse=*/false); });
+  }
 }
 
 Range* Heap::smallest_of_at_least(std::size_t size, const Timeline& queue) {
@@ -68,27 +82,29 @@ Range* Heap::smallest_of_at_least(std::size_t size, const Timeline& queue) {
   return take_at(range, extent, filter);
 }
 
+// `count` and `least` are as for `SizeIndex::for_each_largest`, and hold for each index.
 template <typename Visit>
-void Heap::for_each_free(const ReuseFilter& filter, Visit visit) const {
-  ready_.for_each(visit);
+void Heap::for_each_free(std::size_t count, std::size_t least, const ReuseFilter& filter,
+                         Visit visit) const {
+  ready_.for_each_largest(count, least, visit);
   for (const PendingRanges* pending : listed_) {
     if (!filter.accepts({pending->queue, pending->oldest})) continue;
-    pending->index.for_each([&](Range* range) {
+    pending->index.for_each_largest(count, least, [&](Range* range) {
       if (filter.accepts(range->fence)) visit(range);
     });
   }
 }
 
-Range* Heap::take_any_fit(Layout layout, ReuseFilter& filter) {
+Range* Heap::take_any_fit(Layout layout, ReuseFilter& filter, Scope scope) {
   if (!filter.reaches_others() && !filter.queue().is_device_wide()) {
     // Ready ranges never touch, nor do those of one queue, so then only a single range can do.
     const SizeIndex& own = index_of(&filter.queue());
-    if (own.bytes() == 0 && !ready_.has_fit(layout.size)) return nullptr;
-    if (ready_.bytes() == 0 && !own.has_fit(layout.size)) return nullptr;
+    if (own.bytes() == 0 && !ready_.may_fit(layout.size)) return nullptr;
+    if (ready_.bytes() == 0 && !own.may_fit(layout.size)) return nullptr;
   }
   Range* best = nullptr;
-  std::tuple<Epoch, std::size_t> best_cost;
-  for_each_free(filter, [&](Range* first) {
+  std::tuple<Epoch, std::size_t, std::pair<Zone, Address>> best_cost;
+  const auto try_from = [&](Range* first) {
     const Extent extent = place(layout, first->address);
     if (extent.address >= first->end()) return;
     const Range* last = first;
@@ -98,26 +114,45 @@ Range* Heap::take_any_fit(Layout layout, ReuseFilter& filter) {
       if (!is_free_for(last, filter)) return;
       delay = std::max(delay, filter.delay(last->fence));
     }
-    const std::tuple cost(delay, last->end() - first->address);
+    const std::tuple cost(delay, last->end() - first->address, first->position());
     if (best == nullptr || cost < best_cost) {
       best = first;
       best_cost = cost;
     }
-  });
+  };
+  if (scope == Scope::kAll) {
+    for_each_free(kUnlimited, 0, filter, try_from);
+  } else {
+    const std::size_t least = layout.size / policy::kLeastPartShare;
+    for_each_free(policy::kRangesSearched, least, filter, [&](Range* range) {
+      try_from(range);
+      Range* const lowest = lowest_start(range, layout.size, filter);
+      if (lowest != range) try_from(lowest);
+    });
+  }
   return best != nullptr ? take_at(best, place(layout, best->address), filter) : nullptr;
 }
 
-std::vector<Extent> Heap::runs(const ReuseFilter& filter) const {
-  // Other threads' polls may finish fences meanwhile, so each range is judged once and no more.
-  std::vector<const Range*> accepted;
-  for_each_free(filter, [&](const Range* range) { accepted.push_back(range); });
-  std::ranges::sort(accepted, {}, &Range::address);
+std::vector<Extent> Heap::runs(std::size_t size, const ReuseFilter& filter, Scope scope) const {
+  const bool is_all = scope == Scope::kAll;
+  std::vector<const Range*> seeds;
+  for_each_free(is_all ? kUnlimited : policy::kRangesSearched + (size / kMinPage),
+                is_all ? 0 : kMinPage / policy::kLeastPartShare, filter, [&](const Range* range) {
+                  const bool may_start_page = round_up(range->address, kMinPage) < range->end();
+                  if (range->region != 0 && (may_start_page || !is_all)) seeds.push_back(range);
+                });
+  std::ranges::sort(seeds, {}, &Range::position);
   std::vector<Extent> runs;
-  const Range* last = nullptr;
-  for (const Range* range : accepted) {
-    if (last == nullptr || last->above != range) runs.push_back({range->address, 0});
-    runs.back().size += range->size;
-    last = range;
+  // Other threads' polls may finish fences meanwhile, so only this keeps runs from overlapping.
+  std::pair<Zone, Address> covered;
+  for (const Range* seed : seeds) {
+    if (seed->position() < covered) continue;
+    const Range* first = seed;
+    const Range* last = seed;
+    while (first->position() > covered && is_free_for(first->below, filter)) first = first->below;
+    while (is_free_for(last->above, filter)) last = last->above;
+    covered = {last->zone, last->end()};
+    runs.push_back({first->address, last->end() - first->address});
   }
   return runs;
 }
@@ -125,6 +160,7 @@ std::vector<Extent> Heap::runs(const ReuseFilter& filter) const {
 Range* Heap::find_free(Extent extent, const ReuseFilter& filter) const noexcept {
   const auto region = std::ranges::find_if(
       regions_, [&](const AddressIndex& index) { return index.covers(extent.address); });
+  if (region == regions_.end()) return nullptr;
   Range* const first = region->find(extent.address);
   for (const Range* last = first; is_free_for(last, filter); last = last->above) {
     if (last->end() >= extent.end()) return first;
@@ -152,10 +188,11 @@ Range* Heap::take_at(Range* first, Extent extent, ReuseFilter& filter) {
   return range;
 }
 
-void Heap::for_each_finished(const std::function<void(Range*)>& visit) const {
-  ready_.for_each(std::cref(visit));
+void Heap::for_each_finished(Scope scope, const std::function<void(Range*)>& visit) const {
+  const std::size_t count = scope == Scope::kAll ? kUnlimited : policy::kRangesSearched;
+  ready_.for_each_largest(count, kMinPage, std::cref(visit));
   for (const PendingRanges* pending : listed_) {
-    pending->index.for_each([&](Range* range) {
+    pending->index.for_each_largest(count, kMinPage, [&](Range* range) {
       if (range->fence.is_finished()) visit(range);
     });
   }
@@ -324,20 +361,23 @@ std::size_t Heap::whole_device_bytes() const {
   return bytes;
 }
 
-void Heap::add_region(Extent region, bool is_mapped) {
+void Heap::add_region(Extent region, Zone zone, bool is_mapped) {
   records_.reserve(1);
   if (is_mapped) regions_.emplace_back(region);
   Range* const gap = records_.take();
   *gap = Range{};
   gap->address = region.address;
   gap->size = region.size;
+  gap->zone = zone;
   gap->region = is_mapped ? static_cast<std::uint32_t>(regions_.size()) : 0;
   gaps_.push_front(gap);
 }
 
-std::optional<Heap::Growth> Heap::plan_growth(Layout layout, const ReuseFilter& filter) const {
+std::optional<Heap::Growth> Heap::plan_growth(Layout layout, Zone zone,
+                                              const ReuseFilter& filter) const {
   std::optional<Growth> best;
   for (const Range* gap = gaps_.front(); gap != nullptr; gap = gap->next) {
+    if (gap->zone != zone) continue;
     const Range* first = gap;
     while (is_free_for(first->below, filter)) first = first->below;
     const Address end = std::max(place(layout, first->address).end(), gap->address + 1);
@@ -395,6 +435,7 @@ Range* Heap::split(Range* range, Address boundary) noexcept {
   upper->above = range->above;
   upper->fence = range->fence;
   upper->state = range->state;
+  upper->zone = range->zone;
   upper->region = range->region;
   if (upper->above != nullptr) upper->above->below = upper;
   range->above = upper;

@@ -33,24 +33,41 @@ class Heap {
     kExact,
   };
 
+  /// How far a search goes.
+  enum class Scope : std::uint8_t {
+    kLargest,  ///< The largest free ranges, in a time that does not follow the heap's size.
+    kAll,
+  };
+
   /// Comes before any fence of `queue` is given to the heap.
-  void add_queue(Timeline& queue);
+  void add_queue(Timeline& queue, bool is_among_many = false);
 
   /// In constant time, from what the queue may use at once. May overlook a place.
   Range* take_best_fit(Layout layout, ReuseFilter& filter);
-  /// Overlooks nothing, in time linear in the free ranges. Prefers the shortest wait.
-  Range* take_any_fit(Layout layout, ReuseFilter& filter);
+  /// False if `take_best_fit` is sure to fail.
+  [[nodiscard]] bool may_fit(std::size_t size, const Timeline& queue) const {
+    return ready_.may_fit(size) || pending_[queue.slot()]->index.may_fit(size);
+  }
+  /// Also finds places that span several ranges. Prefers the shortest wait.
+  Range* take_any_fit(Layout layout, ReuseFilter& filter, Scope scope);
   /// `extent` starts in `first`, and lies in free ranges that `filter` accepts.
   Range* take_at(Range* first, Extent extent, ReuseFilter& filter);
   void give(Range* range, Fence fence) noexcept;
-  /// After this, so many calls of `take_at` cannot fail.
+  /// Cuts a taken range in two, and returns the upper part.
+  Range* split_taken(Range* range, Address boundary) noexcept {
+    Range* const upper = split(range, boundary);
+    upper->next = nullptr;
+    return upper;
+  }
+  /// After this, so many calls of `take_at` or `split_taken` cannot fail.
   void reserve_takes(std::size_t count) { records_.reserve(2 * count); }
 
-  /// The `first` for `take_at`, if `filter` may take all of `extent`, which starts where a page
-  /// does.
+  /// The `first` for `take_at`, if `filter` may take all of `extent`, which starts at a
+  /// multiple of kMinPage. Null if it is in no mapped region of this heap.
   [[nodiscard]] Range* find_free(Extent extent, const ReuseFilter& filter) const noexcept;
-  /// The longest stretches that `filter` may take, by address.
-  [[nodiscard]] std::vector<Extent> runs(const ReuseFilter& filter) const;
+  /// The longest stretches of mapped memory that `filter` may take, for a window of `size` bytes.
+  [[nodiscard]] std::vector<Extent> runs(std::size_t size, const ReuseFilter& filter,
+                                         Scope scope) const;
 
   /// Makes ready the ranges whose fences have finished. `merging` holds from now on.
   void settle(Merging merging) noexcept;
@@ -59,13 +76,14 @@ class Heap {
   [[nodiscard]] Merging merging() const { return merging_; }
 
   /// New addresses, as a gap. `find_free` sees only regions of mapped pages.
-  void add_region(Extent region, bool is_mapped);
-  /// The least memory, at the start of a gap, that would make room for `layout`, and that gap.
+  void add_region(Extent region, Zone zone, bool is_mapped);
+  /// The least memory, at the start of one of a zone's gaps, that would make room for `layout`.
   struct Growth {
     Extent gap;
     std::size_t bytes = 0;
   };
-  [[nodiscard]] std::optional<Growth> plan_growth(Layout layout, const ReuseFilter& filter) const;
+  [[nodiscard]] std::optional<Growth> plan_growth(Layout layout, Zone zone,
+                                                  const ReuseFilter& filter) const;
   /// Memory has come to the start of a gap. The result is a taken range.
   Range* fill_gap(Extent extent);
   /// A taken range has lost its memory.
@@ -73,8 +91,8 @@ class Heap {
   /// A taken range that is a whole region has lost its memory and its addresses.
   void remove_region(Range* range) noexcept;
 
-  /// Ranges that no queue can be using. `visit` must not change the heap.
-  void for_each_finished(const std::function<void(Range*)>& visit) const;
+  /// Ranges that no queue can be using, and that may hold a page. `visit` must not change the heap.
+  void for_each_finished(Scope scope, const std::function<void(Range*)>& visit) const;
   /// `extent` lies in one free range, and no queue can be using it.
   Range* take_finished(Range* range, Extent extent);
 
@@ -82,6 +100,7 @@ class Heap {
   void for_each_free_part(const std::function<void(Extent, Fence)>& visit) const;
 
   [[nodiscard]] std::size_t backed_bytes() const { return backed_bytes_; }
+  [[nodiscard]] std::size_t taken_bytes() const { return taken_bytes_; }
   [[nodiscard]] std::size_t free_bytes() const { return backed_bytes_ - taken_bytes_; }
   /// All that `take_at` has ever taken.
   [[nodiscard]] std::size_t turnover() const { return turnover_; }
@@ -99,16 +118,18 @@ class Heap {
   /// The free ranges that carry one queue's fences.
   struct PendingRanges {
     /// Among many queues each holds little, so a coarser index and a shorter log will do.
-    PendingRanges(Timeline& timeline, bool is_among_many)
-        : index(/*is_coarse=*/is_among_many),
-          log(is_among_many ? policy::kFreeLogLengthAmongMany : policy::kFreeLogLength),
-          queue(&timeline) {}
+    PendingRanges(Timeline& timeline, bool is_coarse)
+        : index(is_coarse),
+          log(is_coarse ? policy::kFreeLogLengthAmongMany : policy::kFreeLogLength),
+          queue(&timeline),
+          is_coarse(is_coarse) {}
 
     SizeIndex index;
     FreeLog log;
     Timeline* queue;
     /// No fence here is older.
     Epoch oldest = std::numeric_limits<Epoch>::max();
+    bool is_coarse;
     bool is_listed = false;
   };
 
@@ -116,7 +137,8 @@ class Heap {
     return queue == nullptr ? ready_ : pending_[queue->slot()]->index;
   }
   template <typename Visit>
-  void for_each_free(const ReuseFilter& filter, Visit visit) const;
+  void for_each_free(std::size_t count, std::size_t least, const ReuseFilter& filter,
+                     Visit visit) const;
   Range* smallest_of_at_least(std::size_t size, const Timeline& queue);
   void make_ready_outside(Range* range, const std::vector<Extent>& freed);
   void list(Range* range) noexcept;
@@ -133,7 +155,6 @@ class Heap {
   std::size_t peak_taken_bytes_ = 0;
   std::size_t taken_bytes_ = 0;
   std::size_t turnover_ = 0;
-  std::size_t queue_count_ = 0;
   std::vector<AddressIndex> regions_;
   SizeIndex ready_;
   std::vector<std::unique_ptr<PendingRanges>> pending_;  // By the timeline's slot.

@@ -2,9 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "pool/base/units.hpp"
 #include "pool/order/timeline.hpp"
+#include "pool/policy/request.hpp"
 
 namespace streampool::engine {
 
@@ -28,11 +30,15 @@ struct Range {
   /// Work that may still touch a free range.
   Fence fence;
   State state = State::kGap;
+  /// Its region's.
+  Zone zone = Zone::kMain;
   std::uint16_t bin = 0;
   /// Which of the heap's address indexes it is in when free, from 1; or 0 for none.
   std::uint32_t region = 0;
 
   [[nodiscard]] Address end() const { return address + size; }
+  /// For breaking ties, in an order that does not depend on where the driver put each zone.
+  [[nodiscard]] std::pair<Zone, Address> position() const { return {zone, address}; }
   [[nodiscard]] Extent extent() const { return {address, size}; }
 };
 

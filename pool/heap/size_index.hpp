@@ -30,9 +30,9 @@ class SizeIndex {
     return std::min((shift << kStepBits) + (units >> shift), kBins - 1);
   }
 
-  /// Ties go by address, so that placement does not depend on the order of earlier frees.
+  /// Ties go by position, so that placement does not depend on the order of earlier frees.
   static bool is_better(const Range& one, const Range& other) {
-    return one.size != other.size ? one.size < other.size : one.address < other.address;
+    return one.size != other.size ? one.size < other.size : one.position() < other.position();
   }
 
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
@@ -64,12 +64,25 @@ class SizeIndex {
     return larger < kBins ? best_in(larger, size) : nullptr;
   }
 
-  [[nodiscard]] bool has_fit(std::size_t size) const {
-    const std::size_t bin = bin_of(size) >> coarseness_;
-    for (const Range* range = bins_[bin].front(); range != nullptr; range = range->next) {
-      if (range->size >= size) return true;
+  /// False if no range is that large.
+  [[nodiscard]] bool may_fit(std::size_t size) const {
+    return first_used_bin(bin_of(size) >> coarseness_) < kBins;
+  }
+
+  /// Larger bins first: up to `count` ranges, and down to the bin of `least`.
+  template <typename Visit>
+  void for_each_largest(std::size_t count, std::size_t least, Visit visit) const {
+    const std::size_t lowest = bin_of(least) >> coarseness_;
+    for (std::size_t word = used_bins_.size(); word-- > lowest / 64;) {
+      for (std::uint64_t used = used_bins_[word]; used != 0; used ^= std::bit_floor(used)) {
+        const std::size_t bin = (word * 64) + static_cast<std::size_t>(std::bit_width(used)) - 1;
+        if (bin < lowest) return;
+        for (Range* range = bins_[bin].front(); range != nullptr; range = range->next) {
+          if (count-- == 0) return;
+          visit(range);
+        }
+      }
     }
-    return first_used_bin(bin + 1) < kBins;
   }
 
   /// Smaller bins first. `visit` may erase the range that it is given, and no other.

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "pool/base/invariant.hpp"
-#include "pool/heap/block_map.hpp"
 
 namespace streampool::engine {
 namespace {
@@ -35,12 +34,6 @@ Block* take_slots(Slab& slab, std::size_t count) {
   return first;
 }
 
-std::unique_ptr<Slab> dismantle(LinkedList<Slab>& list, Slab* slab) {
-  list.remove(slab);
-  BlockMap::remove(*slab);
-  return std::unique_ptr<Slab>(slab);
-}
-
 }  // namespace
 
 Slabs::~Slabs() {
@@ -48,6 +41,24 @@ Slabs::~Slabs() {
     while (list.front() != nullptr) dismantle(list, list.front());
   }
   while (full_.front() != nullptr) dismantle(full_, full_.front());
+  for_each_remaining([](const Block& slot) { BlockMap::remove(slot); });
+  while (Slab* const slab = dissolved_.front()) {
+    dissolved_.remove(slab);
+    delete slab;
+  }
+}
+
+inline void Slabs::count_free(const Slab& slab, std::ptrdiff_t slots) noexcept {
+  const Block& slot = slab.slots.front();
+  free_slots_[slot.bucket] += static_cast<std::size_t>(slots);
+  free_bytes_ += static_cast<std::size_t>(slots) * slot.size;
+}
+
+std::unique_ptr<Slab> Slabs::dismantle(LinkedList<Slab>& list, Slab* slab) noexcept {
+  list.remove(slab);
+  count_free(*slab, -slab->free_count);
+  BlockMap::remove(*slab);
+  return std::unique_ptr<Slab>(slab);
 }
 
 std::unique_ptr<Slab> Slabs::make(BucketIndex bucket, Owner& owner) {
@@ -58,6 +69,7 @@ std::unique_ptr<Slab> Slabs::make(BucketIndex bucket, Owner& owner) {
   slot.owner = &owner;
   slot.slab = slab.get();
   slot.bucket = bucket;
+  slot.is_slot = true;
   std::ranges::fill(slab->slots, slot);
   return slab;
 }
@@ -71,6 +83,7 @@ void Slabs::add(std::unique_ptr<Slab> slab, Range* range, Fence fence) noexcept 
     slab->slots[index].fence = fence;
     mark_free(*slab, index);
   }
+  count_free(*slab, slab->free_count);
   BlockMap::add(*slab);
   LinkedList<Slab>& list = with_room_[slab->slots.front().bucket];
   list.push_front(slab.release());
@@ -90,7 +103,9 @@ Block* Slabs::take(BucketIndex bucket, std::size_t count, ReuseFilter& filter,
       continue;
     }
     filter.inherit(slab->fence);
-    turnover_ += std::min<std::size_t>(count, slab->free_count) * kBuckets[bucket].size;
+    count = std::min<std::size_t>(count, slab->free_count);
+    turnover_ += count * kBuckets[bucket].size;
+    count_free(*slab, -static_cast<std::ptrdiff_t>(count));
     Block* const slots = take_slots(*slab, count);
     if (slab->free_count == 0) {
       slab->fence = {};
@@ -102,20 +117,20 @@ Block* Slabs::take(BucketIndex bucket, std::size_t count, ReuseFilter& filter,
   return nullptr;
 }
 
-std::size_t Slabs::free_bytes(BucketIndex bucket) const {
-  std::size_t slots = 0;
-  for (const Slab* slab = with_room_[bucket].front(); slab != nullptr; slab = slab->next) {
-    slots += slab->free_count;
-  }
-  return slots * kBuckets[bucket].size;
-}
-
 void Slabs::for_each(bool with_full, const std::function<void(const Slab&)>& visit) const {
   const auto visit_all = [&](const LinkedList<Slab>& list) {
     for (const Slab* slab = list.front(); slab != nullptr; slab = slab->next) visit(*slab);
   };
   std::ranges::for_each(with_room_, visit_all);
   if (with_full) visit_all(full_);
+}
+
+void Slabs::for_each_remaining(const std::function<void(const Block&)>& visit) const {
+  for (const Slab* slab = dissolved_.front(); slab != nullptr; slab = slab->next) {
+    for (std::size_t slot = 0; slot < slab->slots.size(); ++slot) {
+      if (!slab->is_free(slot)) visit(slab->slots[slot]);
+    }
+  }
 }
 
 std::unique_ptr<Slab> Slabs::put(Block& slot) noexcept {
@@ -132,7 +147,8 @@ std::unique_ptr<Slab> Slabs::put(Block& slot) noexcept {
     list.push_front(&slab);
   }
   mark_free(slab, static_cast<std::size_t>(&slot - slab.slots.data()));
-  const bool goes = slab.free_count == slab.slots.size() && slab.zone != Zone::kSlabs;
+  count_free(slab, 1);
+  const bool goes = slab.free_count == slab.slots.size() && slab.range->zone != Zone::kSlabs;
   return goes ? dismantle(list, &slab) : nullptr;
 }
 
@@ -145,8 +161,62 @@ void Slabs::dismantle_empty(const std::function<void(const Slab&)>& on_each) noe
   }
 }
 
+void Slabs::dissolve_sparse(Heap& heap, BlockMap::Tables& tables) {
+  for (LinkedList<Slab>& list : with_room_) {
+    for (Slab* next = list.front(); next != nullptr;) {
+      Slab* const slab = std::exchange(next, next->next);
+      if (slab->range->zone != Zone::kSlabs) continue;
+      if (slab->free_count == slab->slots.size()) {
+        const std::unique_ptr<Slab> empty = dismantle(list, slab);
+        heap.give(empty->range, empty->fence);
+      } else if (std::size_t{2} * slab->free_count >= slab->slots.size()) {
+        dissolve(*slab, heap, tables);
+      }
+    }
+  }
+}
+
+void Slabs::dissolve(Slab& slab, Heap& heap, BlockMap::Tables& tables) {
+  tables.reserve(slab.extent.size / kSlabStep);
+  heap.reserve_takes(slab.slots.size());
+  slab.remains = std::make_unique<std::vector<Range*>>(slab.slots.size());
+
+  with_room_[slab.slots.front().bucket].remove(&slab);
+  dissolved_.push_front(&slab);
+  count_free(slab, -slab.free_count);
+  BlockMap::dissolve(slab, tables);
+  Range* rest = std::exchange(slab.range, nullptr);
+  const auto cut_up_to = [&](Address end) {
+    return std::exchange(rest, end < rest->end() ? heap.split_taken(rest, end) : nullptr);
+  };
+  for (std::size_t slot = 0; slot < slab.slots.size(); ++slot) {
+    if (slab.is_free(slot)) continue;
+    const Extent extent = slab.slots[slot].extent();
+    if (rest->address < extent.address) heap.give(cut_up_to(extent.address), slab.fence);
+    (*slab.remains)[slot] = cut_up_to(extent.end());
+  }
+  if (rest != nullptr) heap.give(rest, slab.fence);
+  slab.fence = {};
+}
+
+void Slabs::put_remaining(Block& slot, Heap& heap, BlockMap::Tables& tables) noexcept {
+  Slab* const slab = slot.slab;
+  const auto index = static_cast<std::size_t>(&slot - slab->slots.data());
+  BlockMap::remove_loose(slot, tables);
+  heap.give((*slab->remains)[index], slot.fence);
+  mark_free(*slab, index);
+  if (slab->free_count != slab->slots.size()) return;
+  dissolved_.remove(slab);
+  delete slab;
+}
+
 void Slabs::check_invariants() const {
-  for_each(/*with_full=*/true, [](const Slab& slab) {
+  for_each_remaining([](const Block& slot) {
+    check_invariant(BlockMap::find(slot.address) == &slot, "a dissolved slab's slot is in the map");
+  });
+  std::size_t free_bytes = 0;
+  for_each(/*with_full=*/true, [&](const Slab& slab) {
+    free_bytes += slab.free_count * slab.slots.front().size;
     int free_count = 0;
     for (const std::uint64_t word : slab.free_slots) free_count += std::popcount(word);
     check_invariant(free_count == slab.free_count, "a slab counts its free slots");
@@ -154,6 +224,7 @@ void Slabs::check_invariants() const {
     check_invariant(BlockMap::find(slab.extent.address) == slab.slots.data(),
                     "a slab is in the map");
   });
+  check_invariant(free_bytes == free_bytes_, "free slots are counted");
   for (const Slab* slab = full_.front(); slab != nullptr; slab = slab->next) {
     check_invariant(slab->free_count == 0, "a slab with a free slot is listed under its bucket");
   }

@@ -7,6 +7,8 @@
 
 #include "pool/base/linked_list.hpp"
 #include "pool/heap/block.hpp"
+#include "pool/heap/block_map.hpp"
+#include "pool/heap/heap.hpp"
 #include "pool/order/reuse_filter.hpp"
 #include "pool/policy/buckets.hpp"
 
@@ -30,11 +32,16 @@ class Slabs {
 
   /// The bytes of all slots that have ever been taken.
   [[nodiscard]] std::size_t turnover() const { return turnover_; }
-  /// In time linear in the slabs.
-  [[nodiscard]] std::size_t free_bytes(BucketIndex bucket) const;
+  /// Of the free slots.
+  [[nodiscard]] std::size_t free_bytes() const { return free_bytes_; }
+  [[nodiscard]] std::size_t free_bytes(BucketIndex bucket) const {
+    return free_slots_[bucket] * kBuckets[bucket].size;
+  }
 
   /// The slabs that have free slots, or all of them.
   void for_each(bool with_full, const std::function<void(const Slab&)>& visit) const;
+  /// The slots of dissolved slabs that are still out.
+  void for_each_remaining(const std::function<void(const Block&)>& visit) const;
 
   /// Whether the slab's one fence can stand for the slot's too.
   static bool can_put(const Block& slot) {
@@ -46,11 +53,25 @@ class Slabs {
   std::unique_ptr<Slab> put(Block& slot) noexcept;
   void dismantle_empty(const std::function<void(const Slab&)>& on_each) noexcept;
 
+  /// Gives the free slots of `heap`'s slabs that are at least half empty back to that heap, where
+  /// they serve any size. The slots that are out go back one by one.
+  void dissolve_sparse(Heap& heap, BlockMap::Tables& tables);
+  /// For a slot of a dissolved slab, in place of `put`.
+  void put_remaining(Block& slot, Heap& heap, BlockMap::Tables& tables) noexcept;
+
   void check_invariants() const;
 
  private:
+  void count_free(const Slab& slab, std::ptrdiff_t slots) noexcept;
+  std::unique_ptr<Slab> dismantle(LinkedList<Slab>& list, Slab* slab) noexcept;
+  void dissolve(Slab& slab, Heap& heap, BlockMap::Tables& tables);
+
   std::array<LinkedList<Slab>, kBucketCount> with_room_;
   LinkedList<Slab> full_;
+  /// They stay for the records of the slots that are out.
+  LinkedList<Slab> dissolved_;
+  std::array<std::size_t, kBucketCount> free_slots_{};
+  std::size_t free_bytes_ = 0;
   std::size_t turnover_ = 0;
 };
 

@@ -38,8 +38,9 @@ void DeviceClock::prepare_for_capture() {
   if (is_in_use_ && is_event_harmless()) record_or_log(open_epoch());
 }
 
-bool DeviceClock::may_be_idle() {
-  if (!is_in_use_ || !is_event_harmless()) return true;
+bool DeviceClock::may_be_idle() { return !is_in_use_ || !is_event_harmless() || is_idle(); }
+
+bool DeviceClock::is_idle() {
   // While the last probe's event is pending, the answer is known without another wait.
   if (poll() < last_probe_) return false;
   const Epoch epoch = open_epoch();

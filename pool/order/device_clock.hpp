@@ -46,6 +46,8 @@ class DeviceClock {
   Epoch poll();
   /// False if a harmless event shows work that frees may be waiting for.
   bool may_be_idle();
+  /// True only if a harmless event for the whole device finishes at once.
+  bool is_idle();
   /// Blocks until the work that the device holds now is done. Throws if a capture is announced.
   void synchronize();
 

@@ -25,6 +25,10 @@ class Family {
   /// How many timelines the devices have.
   [[nodiscard]] std::size_t slot_count() const { return slot_count_; }
 
+  void count_device() { ++device_count_; }
+  /// Those that have ever been opened.
+  [[nodiscard]] std::size_t device_count() const { return device_count_; }
+
   /// Changes whenever a timeline finishes an epoch, or is made to wait for another.
   [[nodiscard]] std::uint64_t progress() const { return progress_.load(std::memory_order_acquire); }
   void note_progress() { ++progress_; }
@@ -73,6 +77,7 @@ class Family {
 
   const Origin origin_;
   std::atomic<std::size_t> slot_count_{0};
+  std::atomic<std::size_t> device_count_{0};
   std::atomic<std::uint64_t> progress_{0};
   PoolGroup host_pools_;
   std::atomic<int> announced_captures_{0};

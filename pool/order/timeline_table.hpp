@@ -73,6 +73,8 @@ class TimelineTable {
 
   /// Whether every promised queue has done all its work, and frameworks' too as far as is known.
   bool are_promised_queues_idle();
+  /// As `DeviceClock::is_idle`.
+  bool is_device_idle() { return clock_.is_idle(); }
 
   /// Timelines ever made for queues.
   [[nodiscard]] std::size_t count() const { return count_.load(std::memory_order_relaxed); }

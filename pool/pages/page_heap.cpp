@@ -1,11 +1,12 @@
 #include "pool/pages/page_heap.hpp"
 
 #include <algorithm>
-#include <bit>
+#include <iterator>
 
 #include "pool/base/address_map.hpp"
 #include "pool/base/scope_guard.hpp"
 #include "pool/heap/block_map.hpp"
+#include "pool/policy/policy.hpp"
 
 namespace streampool::engine {
 namespace {
@@ -62,16 +63,27 @@ std::optional<Extent> PageHeap::reserve_region(std::size_t least, std::size_t wa
   }
 }
 
+// The driver's figure of its free memory is too low where it shares memory with the system's file
+// cache. So it gets a try, but with one page for all, which it can refuse before any is mapped.
+bool PageHeap::has_room_for(std::size_t bytes) {
+  if (!quota_.prepare_to_grow(bytes)) return false;
+  if (bytes <= quota_.headroom() || bytes == granule_) return true;
+  const std::optional<PageHandle> trial = provider().create(bytes);
+  trial ? give_back(&PageProvider::destroy, *trial) : quota_.note_driver_refusal();
+  return trial.has_value();
+}
+
 std::optional<Extent> PageHeap::map_pages(Extent gap, std::size_t bytes, std::size_t largest_page) {
-  if (!quota_.prepare_to_grow(round_up(bytes, granule_))) return std::nullopt;
+  bytes = round_up(bytes, granule_);
+  if (!has_room_for(bytes)) return std::nullopt;
   Extent mapped{gap.address, 0};
   ScopeGuard mapping([&] {
     if (mapped.size != 0) release(mapped);
   });
   while (mapped.size < bytes) {
-    const std::size_t wanted = std::min(largest_page, quota_.headroom() / policy::kHeadroomShare);
-    const std::size_t size =
-        std::min(std::max(std::bit_floor(wanted), granule_), gap.size - mapped.size);
+    const std::size_t size = policy::next_page_size(
+        bytes - mapped.size, std::min(largest_page, quota_.headroom() / policy::kHeadroomShare),
+        granule_);
     if (map_page({mapped.end(), size})) {
       mapped.size += size;
     } else if (size == granule_) {
@@ -160,17 +172,18 @@ bool PageHeap::release(Extent pages) noexcept {
   return false;
 }
 
-std::optional<Extent> PageHeap::map_window(const std::vector<Extent>& pieces) {
-  std::size_t size = 0;
+std::optional<Extent> PageHeap::reserve_window(const std::vector<Extent>& pieces) {
+  std::size_t size = pieces.front().address - page_at(pieces.front().address).address;
   for (const Extent piece : pieces) size += piece.size;
-  const std::optional<Extent> window = reserve(size);
-  if (!window) return std::nullopt;
-  Extent mapped{window->address, 0};
-  ScopeGuard mapping([&] { unmap_window(mapped, *window); });
-  BlockMap::prepare({window->address, 1});
+  return reserve_region(size, policy::kWindowGrowth * size);
+}
+
+std::optional<Extent> PageHeap::map_again(const std::vector<Extent>& pieces, Address where) {
+  Extent mapped{where, 0};
+  ScopeGuard mapping([&] { unmap_window(mapped, {}); });
   for (const Extent piece : pieces) {
     const auto end = pages_.lower_bound(piece.end());
-    for (auto page = pages_.find(piece.address); page != end; ++page) {
+    for (auto page = at_or_before(pages_, piece.address); page != end; ++page) {
       const auto& [page_size, handle] = page->second;
       if (!provider().map({mapped.end(), page_size}, handle.value(), 0)) return std::nullopt;
       mapped.size += page_size;
@@ -178,7 +191,7 @@ std::optional<Extent> PageHeap::map_window(const std::vector<Extent>& pieces) {
   }
   if (!provider().set_access(mapped, Access::kReadWrite)) return std::nullopt;
   mapping.dismiss();
-  return window;
+  return mapped;
 }
 
 void PageHeap::unmap_window(Extent mapped, Extent reservation) noexcept {
@@ -189,6 +202,11 @@ void PageHeap::unmap_window(Extent mapped, Extent reservation) noexcept {
 Extent PageHeap::page_at(Address address) const {
   const auto& [start, page] = *at_or_before(pages_, address);
   return {start, page.size};
+}
+
+std::size_t PageHeap::count_pages(Extent extent) const {
+  return static_cast<std::size_t>(
+      std::distance(at_or_before(pages_, extent.address), pages_.lower_bound(extent.end())));
 }
 
 Extent PageHeap::whole_pages(Extent extent) const {

@@ -24,7 +24,7 @@ class PageHeap {
 
   /// Addresses to map pages into: `wanted` bytes, or as many as the driver gives, down to `least`.
   std::optional<Extent> reserve_region(std::size_t least, std::size_t wanted);
-  /// Maps at least `bytes` at the start of `gap`, in pages of at most `largest_page` if it can.
+  /// Maps `bytes`, rounded up, at the start of `gap`, in pages of at most `largest_page`.
   std::optional<Extent> map_pages(Extent gap, std::size_t bytes, std::size_t largest_page);
   /// With room for `layout`, and of `wanted` bytes if there is memory to spare.
   std::optional<Extent> allocate_segment(Layout layout, std::size_t wanted);
@@ -37,8 +37,10 @@ class PageHeap {
     while (!pages_.empty()) release(page_at(pages_.begin()->first));
   }
 
-  /// Maps runs of whole pages again, side by side, at new addresses.
-  std::optional<Extent> map_window(const std::vector<Extent>& pieces);
+  /// Addresses for a window that starts with `pieces`, and room for it to grow if they can be had.
+  std::optional<Extent> reserve_window(const std::vector<Extent>& pieces);
+  /// Maps the pages under `pieces` again, side by side, from `where` on. Gives all that it mapped.
+  std::optional<Extent> map_again(const std::vector<Extent>& pieces, Address where);
   /// Either may be empty.
   void unmap_window(Extent mapped, Extent reservation) noexcept;
 
@@ -46,6 +48,8 @@ class PageHeap {
   [[nodiscard]] Extent whole_pages(Extent extent) const;
   /// The page that holds `address`.
   [[nodiscard]] Extent page_at(Address address) const;
+  /// How many pages `extent` touches.
+  [[nodiscard]] std::size_t count_pages(Extent extent) const;
   [[nodiscard]] bool is_segment(Address page) const { return !pages_.at(page).handle; }
   /// Of the pages, and the segments that are in heaps.
   [[nodiscard]] std::size_t count_bytes() const;
@@ -84,6 +88,7 @@ class PageHeap {
   }
   std::optional<Extent> reserve(std::size_t size);
   void unreserve(Extent reservation) noexcept;
+  bool has_room_for(std::size_t bytes);
   bool map_page(Extent where);
   std::optional<Extent> try_segment(Layout layout, std::size_t size);
 

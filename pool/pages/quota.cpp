@@ -19,12 +19,13 @@ bool Quota::prepare_to_grow(std::size_t bytes) {
   for (const Bound bound : {Bound::kLimit, Bound::kBudget}) {
     if (bytes > headroom(bound)) return refuse(bound);
   }
-  if (charged_since_asking_ >= policy::kGrowthBetweenQueries || bytes > device_free_) {
+  const std::size_t interval =
+      std::max(policy::kGrowthBetweenQueries, device_free_ / policy::kQueryShare);
+  if (charged_since_asking_ >= interval || bytes > device_free_) {
     device_free_ = ask_device().free_bytes;
     charged_since_asking_ = 0;
   }
-  // The driver's figure is too low where it shares memory with the system's file cache, so it gets
-  // a try. But a refusal comes only after all that is free has been mapped, which is slow.
+  // The driver's figure may be too low, so it gets a try, but not the same one over and over.
   shortfall_ = less_or_zero(bytes, device_free_);
   return shortfall_ < refused_shortfall_ || refuse(Bound::kDevice);
 }

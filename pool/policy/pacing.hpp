@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "pool/policy/tuning.hpp"
 
@@ -38,6 +39,49 @@ class GrowthPause {
   std::atomic<std::chrono::nanoseconds> per_page_{};
   std::atomic<std::chrono::nanoseconds> credit_{};
   std::atomic<bool> has_grown_{false};
+};
+
+/// What stitching has cost and not yet paid back.
+class StitchDebt {
+ public:
+  /// What one further use of a window of so many pages pays back.
+  static std::size_t repayment(std::size_t page_count) {
+    return page_count * kCutsPerPage / kUsesToRepay;
+  }
+
+  void add(std::size_t page_count) { debt_ += page_count * kCutsPerPage; }
+  /// Both only ever rise.
+  void earn(std::size_t cut_count, std::size_t repaid) {
+    const std::size_t earned = cut_count + repaid;
+    debt_ = less_or_zero(debt_, earned - std::exchange(earned_, earned));
+  }
+  [[nodiscard]] std::size_t pages() const { return debt_ / kCutsPerPage; }
+
+ private:
+  std::size_t debt_ = 0;
+  std::size_t earned_ = 0;
+};
+
+/// Whether a program keeps replacing blocks with slightly larger ones.
+class GrowthTrend {
+ public:
+  void note_window(bool is_extension) {
+    score_ =
+        is_extension ? std::min(score_ + kExtensionScore, kMaxTrendScore) : std::max(score_ - 1, 0);
+  }
+  /// The heap grows by `step`, or by what the request lacks if that is more.
+  void note_growth(std::size_t request, std::size_t lacking, std::size_t step) {
+    creep_bytes_ = lacking < request / kCreepShare ? creep_bytes_ + std::max(lacking, step)
+                                                   : less_or_zero(creep_bytes_, lacking);
+  }
+
+  [[nodiscard]] bool are_blocks_growing() const { return score_ >= 2 * kExtensionScore; }
+  /// What has lately been added for blocks that lacked only a little.
+  [[nodiscard]] std::size_t creep_bytes() const { return creep_bytes_; }
+
+ private:
+  int score_ = 0;
+  std::size_t creep_bytes_ = 0;
 };
 
 /// How often other queues are polled before a large block is cut, and whether they keep up.

@@ -1,10 +1,30 @@
 #include "pool/policy/policy.hpp"
 
 #include <algorithm>
-
-#include "pool/policy/settings.hpp"
+#include <bit>
+#include <cmath>
 
 namespace streampool::engine::policy {
+namespace {
+
+/// How much more time counts against memory than it does in a pool with no debt to speak of.
+double thrift(const Footprint& footprint) {
+  const std::size_t allowed = kAllowedDebt + (footprint.bytes / kBytesPerAllowedDebt);
+  if (footprint.debt <= allowed) return 1;
+  const double doublings = static_cast<double>(footprint.debt - allowed) / kDebtToDouble;
+  return kThriftInDebt * std::exp2(std::min(doublings, kMaxDoublings));
+}
+
+/// Below its former size a pool is likely to need all that it takes.
+bool is_regrowing(const Growth& growth, const Footprint& footprint) {
+  return footprint.bytes < growth.former_bytes;
+}
+
+bool is_hasty(const Growth& growth, const Footprint& footprint) {
+  return growth.is_hasty || is_regrowing(growth, footprint);
+}
+
+}  // namespace
 
 bool is_near_limit(std::size_t reserved, std::size_t headroom, std::size_t next_growth) {
   return headroom < std::max(reserved / kNearLimitShare, next_growth);
@@ -24,7 +44,7 @@ std::int64_t event_interval(const PoolLoad& load) {
 
 // Not where the program has sized or bounded the pool, or where it would grow by more than a page.
 bool may_skip_search(const PoolLoad& load, std::size_t size, std::size_t initial_size) {
-  return has_many_queues(load.queue_count) && size <= kMinPage && !load.is_near_limit &&
+  return has_many_queues(load.active_queue_count) && size <= kMinPage && !load.is_near_limit &&
          load.max_pending.value_or(kUnlimited) == kUnlimited &&
          initial_size <= load.reserved_bytes / 2;
 }
@@ -62,32 +82,99 @@ GrowthGoal growth_goal(const PoolLoad& load, const Backlog& backlog) {
   return is_churning && !load.is_near_limit ? GrowthGoal::kLeastTime : GrowthGoal::kLeastMemory;
 }
 
-std::size_t page_size(const HeapLoad& heap, bool is_hasty, std::size_t min_growth) {
-  const std::size_t share =
-      is_hasty ? kHastyPageShare : std::max(kPageShare, kPagesPerHole * heap.hole_count);
-  // Not finer where much is stitched, since each window maps every one of its pages again.
-  const bool is_finer =
-      heap.wasted_bytes > heap.bytes / kWasteShare && heap.window_bytes < heap.bytes / 2;
-  const std::size_t page = std::min(heap.bytes / share, kMaxPage) / (is_finer ? kFinerPages : 1);
-  return std::min(std::max(page, min_growth), kMaxPage);
+std::size_t page_size(const Growth& growth, const Footprint& footprint) {
+  const std::size_t bytes = growth.heap_bytes + growth.needed;
+  // A page cannot be made finer once the room has run out.
+  const std::size_t fitting = (footprint.bytes + footprint.headroom) / kRoomPageShare;
+  if (is_side_zone(growth.zone)) {
+    return std::max(std::min({bytes / kSidePageShare, fitting, kMaxSidePage,
+                              kBlocksPerSidePage * growth.request}),
+                    kMinPage);
+  }
+  const std::size_t page =
+      is_hasty(growth, footprint)
+          ? std::max(bytes, growth.former_bytes) / kHastyPageShare
+          : std::max(bytes / kPageShare, std::min(growth.request / 2, kLargeBlockPage));
+  const std::size_t largest = is_regrowing(growth, footprint)
+                                  ? kMaxPage
+                                  : std::clamp(growth.request / 2, kMaxSharedPage, kMaxPage);
+  return std::min(std::max(std::min(page, fitting), growth.min_growth), largest);
 }
 
-std::size_t segment_size(std::size_t heap_bytes, std::size_t min_growth) {
-  return std::max(heap_bytes / kSegmentShare, min_growth);
+// As a rule a block of the main zone gets pages that end where it does, so that its neighbours hold
+// none of them.
+std::size_t growth_step(const Growth& growth, const Footprint& footprint) {
+  const std::size_t bytes = growth.heap_bytes + growth.needed;
+  std::size_t step = page_size(growth, footprint);
+  if (is_side_zone(growth.zone)) return round_down(step, kMinPage);
+  if (growth.zone == Zone::kMedium && !growth.is_hasty) {
+    step =
+        std::min({step, kMaxMediumPage, std::max(bytes, growth.former_bytes) / kMediumStepShare});
+  } else if (!is_hasty(growth, footprint)) {
+    // Each block like this one is taken to have had an equal part in the creep.
+    const std::size_t creep = growth.creep_bytes / std::max<std::size_t>(bytes / growth.request, 1);
+    step = std::min({step, growth.request / kStepRequestShare,
+                     std::max(bytes / kStepShare, creep / kStepCreepShare)});
+  }
+  if (is_regrowing(growth, footprint)) step = std::min(step, growth.former_bytes - footprint.bytes);
+  step = std::min(step, footprint.headroom / kHeadroomShare);
+  return round_down(std::max(step, std::min(growth.min_growth, footprint.headroom)), kMinPage);
 }
 
-// Twice what a zone can hold leaves room at the top, whatever gaps a trim has left below.
+std::size_t next_page_size(std::size_t bytes, std::size_t largest, std::size_t granule) {
+  largest = std::max(round_down(largest, granule), granule);
+  const std::size_t count = (bytes + largest - 1) / largest;
+  return round_up(bytes / count, granule);
+}
+
+// A pinned segment takes long to make, so one that replaces others has room for larger blocks.
+std::size_t segment_size(const Growth& growth, const Footprint& footprint, bool is_replacement) {
+  std::size_t least = std::min(growth.min_growth, round_down(footprint.headroom, kMinPage));
+  // Almost half of the least segment could be left over.
+  if (is_side_zone(growth.zone) && growth.request > kMinPage / 2) {
+    least = kBlocksPerSideSegment * growth.request;
+  }
+  return std::max({growth.heap_bytes / kSegmentShare, least,
+                   is_replacement ? std::bit_ceil(growth.request) : 0});
+}
+
+// Twice the device leaves room at the top, whatever gaps a trim has left below.
 std::size_t region_size(Zone zone, std::size_t device_bytes, std::size_t heap_bytes,
                         std::size_t addresses_in_use) {
-  const std::size_t ample =
-      2 * (zone == Zone::kMain ? device_bytes : side_zone_capacity(zone, device_bytes));
+  const std::size_t ample = zone == Zone::kMain ? 2 * device_bytes : device_bytes / kRegionShare;
   if (addresses_in_use + ample <= kAmpleAddresses) return ample;
   return std::min(ample, kRegionGrowth * std::max(heap_bytes, kMinPage));
 }
 
-// Blocks of up to half a page share one, if there is room.
+// A program that asks for large steps wants few driver calls, and not such a step for each zone.
+Spill spill(std::size_t headroom, bool can_map, std::size_t min_growth) {
+  if (min_growth > kMinPage) return Spill::always();
+  if (may_side_zones_grow(headroom)) return {};
+  return can_map ? Spill{.below_free_bytes = kMinHeadroomForSideZones} : Spill::always();
+}
+
+bool should_move_pages(const Footprint& footprint, std::size_t main_free_bytes) {
+  return main_free_bytes >= kMinHeadroomForSideZones &&
+         (!may_side_zones_grow(footprint.headroom) ||
+          excess(footprint, 0) > footprint.peak_bytes / kMoveShare);
+}
+
+std::size_t excess(const Footprint& footprint, std::size_t growth) {
+  const double slack = static_cast<double>(footprint.peak_bytes) * thrift(footprint) / kSlackShare;
+  return less_or_zero(footprint.bytes + growth,
+                      footprint.peak_bytes + std::max(static_cast<std::size_t>(slack), kMinSlack));
+}
+
+bool is_worth_stitching(const Footprint& footprint, const Stitch& stitch) {
+  if (stitch.missing >= stitch.growth) return false;
+  if (stitch.is_extension) return true;
+  const std::size_t saved = excess(footprint, stitch.growth) - excess(footprint, stitch.missing);
+  return static_cast<double>(saved) >
+         static_cast<double>(stitch.page_count * kLeastSavingPerPage) * thrift(footprint);
+}
+
 std::size_t graph_chunk_size(std::size_t size, std::size_t headroom) {
-  return size <= kMinPage / 2 && headroom >= kMinPage ? kMinPage : size;
+  return size <= kSharedGraphChunk / 2 && headroom >= kMinPage ? kSharedGraphChunk : size;
 }
 
 WindowUsage windows_to_keep(std::size_t reserved, std::size_t size) {

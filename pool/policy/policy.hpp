@@ -7,14 +7,16 @@
 #include <optional>
 
 #include "pool/policy/request.hpp"
+#include "pool/policy/settings.hpp"
 #include "pool/policy/tuning.hpp"
 
 namespace streampool::engine::policy {
 
 struct PoolLoad {
   std::size_t reserved_bytes = 0;
-  /// Those that have used the pool, and those that its device knows.
+  /// Those that have used the pool, those that have lately, and those that its device knows.
   std::size_t queue_count = 0;
+  std::size_t active_queue_count = 0;
   std::size_t device_queue_count = 0;
   /// As in Settings.
   std::optional<std::size_t> max_pending;
@@ -30,17 +32,62 @@ struct Backlog {
   std::size_t peak_in_use = 0;
 };
 
-/// A heap, with the growth that is being planned.
-struct HeapLoad {
+/// A pool at a miss.
+struct Footprint {
+  /// What its heaps hold, and the most that blocks have taken of that, the request included.
   std::size_t bytes = 0;
-  std::size_t hole_count = 0;
-  /// Free, but in parts of pages, which no window can use.
-  std::size_t wasted_bytes = 0;
-  std::size_t window_bytes = 0;
+  std::size_t peak_bytes = 0;
+  std::size_t headroom = 0;
+  /// As `StitchDebt::pages`.
+  std::size_t debt = 0;
+  /// As GrowthTrend says.
+  bool are_blocks_growing = false;
+};
+
+/// New memory that is being planned.
+struct Growth {
+  Zone zone = Zone::kMain;
+  std::size_t request = 0;
+  /// What the request lacks.
+  std::size_t needed = 0;
+  /// Of the zone's heap.
+  std::size_t heap_bytes = 0;
+  /// What the pool held before it was last trimmed, until it has regrown to that.
+  std::size_t former_bytes = 0;
+  /// As in Settings.
+  std::size_t min_growth = 0;
+  /// As GrowthTrend says.
+  std::size_t creep_bytes = 0;
+  /// Whether time counts for more than memory.
+  bool is_hasty = false;
+};
+
+/// A window that is being planned.
+struct Stitch {
+  /// What the pool would have to grow by without it, and with it.
+  std::size_t growth = 0;
+  std::size_t missing = 0;
+  std::size_t page_count = 0;
+  /// Whether most of it is mapped already.
+  bool is_extension = false;
+};
+
+/// When blocks of the side zones go to the main heap, and no zone but the main one grows.
+struct Spill {
+  /// While less than this is free there.
+  std::size_t below_free_bytes = 0;
+  /// And in any case for so many more bytes.
+  std::size_t bytes = 0;
+
+  static constexpr Spill always() { return {.below_free_bytes = kUnlimited}; }
+  static constexpr Spill for_a_while() { return {kMinHeadroomForSideZones, kSpillBetweenMoves}; }
+  [[nodiscard]] bool holds(std::size_t main_free_bytes) const {
+    return main_free_bytes < below_free_bytes || bytes != 0;
+  }
 };
 
 enum class GrowthGoal : std::uint8_t {
-  kLeastMemory,  ///< Stitch the free pages, and add only what they lack.
+  kLeastMemory,  ///< Where it pays, stitch the free pages, and add only what they lack.
   kNoWindow,
   kLeastTime,  ///< No window, and large pages.
 };
@@ -88,19 +135,52 @@ bool may_wait_when_full(const PoolLoad& load, bool is_framework);
 
 /// For a backlog that is not excessive.
 GrowthGoal growth_goal(const PoolLoad& load, const Backlog& backlog);
-/// The largest page to add. The pool is to grow by at least `min_growth`.
-std::size_t page_size(const HeapLoad& heap, bool is_hasty, std::size_t min_growth);
-std::size_t segment_size(std::size_t heap_bytes, std::size_t min_growth);
+/// How much to map, even if the request lacks less.
+std::size_t growth_step(const Growth& growth, const Footprint& footprint);
+/// The largest page to add.
+std::size_t page_size(const Growth& growth, const Footprint& footprint);
+/// The first of the fewest pages of like size, up to `largest`, that make up `bytes`.
+std::size_t next_page_size(std::size_t bytes, std::size_t largest, std::size_t granule);
+/// What to ask for, if there is memory to spare.
+std::size_t segment_size(const Growth& growth, const Footprint& footprint, bool is_replacement);
 /// The addresses to reserve for a heap, in a process whose pools hold `addresses_in_use`.
 std::size_t region_size(Zone zone, std::size_t device_bytes, std::size_t heap_bytes,
                         std::size_t addresses_in_use);
-/// The most that a side zone may hold, beside a main zone of `main_bytes`.
-constexpr std::size_t side_zone_capacity(Zone zone, std::size_t main_bytes) {
-  return zone == Zone::kSlabs ? kSlabZoneCapacity
-                              : std::max(kMinPage, main_bytes / kMediumZoneShare);
-}
 /// What a graph's heap takes from its pool for a block of `size` bytes.
 std::size_t graph_chunk_size(std::size_t size, std::size_t headroom);
+
+// Sharing idle memory between sizes.
+
+Spill spill(std::size_t headroom, bool can_map, std::size_t min_growth);
+/// Whether a side zone should grow at the cost of a main heap with so many free bytes.
+bool should_move_pages(const Footprint& footprint, std::size_t main_free_bytes);
+/// Whether the free memory that has just failed a request of `size` bytes is worth replacing.
+constexpr bool has_outgrown_segments(std::size_t size, std::size_t free_bytes) {
+  return size > kMinPage && free_bytes >= size / 2;
+}
+/// Whether slots that have come free, out of all slabs' bytes, are worth offering to other sizes.
+constexpr bool is_worth_dissolving(std::size_t freed_bytes, std::size_t slab_bytes) {
+  return freed_bytes >= std::max(kMinBytesToDissolve, slab_bytes / kDissolveShare);
+}
+
+// Stitching.
+
+/// Without room, a pool stitches whatever that costs. It leaves some for the device's other users.
+constexpr bool has_room_to_grow(const Footprint& footprint, std::size_t growth) {
+  return growth <= footprint.headroom / 2;
+}
+/// How far that growth would take the pool past the slack that it tolerates.
+std::size_t excess(const Footprint& footprint, std::size_t growth);
+/// Whether a window that lacks `missing` bytes should rather take pages that cost more to use.
+inline bool is_worth_scraping(const Footprint& footprint, std::size_t missing) {
+  return !footprint.are_blocks_growing &&
+         excess(footprint, missing) > footprint.bytes / kScrapeShare;
+}
+/// For a pool that has room to grow.
+bool is_worth_stitching(const Footprint& footprint, const Stitch& stitch);
+constexpr bool is_worth_extending(std::size_t mapped, std::size_t size) {
+  return mapped >= size / 2;
+}
 
 /// The windows that may stay when one of `size` bytes is added.
 WindowUsage windows_to_keep(std::size_t reserved, std::size_t size);

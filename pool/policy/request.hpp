@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -24,10 +23,12 @@ struct Layout {
   std::size_t alignment = kMinAlignment;
 };
 
-/// Each zone is a heap of its own. Slabs and medium blocks go to the side zones while those have
-/// room, and everything else to the main one.
-enum class Zone : std::uint8_t { kMain, kMedium, kSlabs };
-inline constexpr std::array kZones{Zone::kMain, Zone::kMedium, Zone::kSlabs};
+/// Blocks of like size grow a pool in regions of their own, so that each gets pages that suit it.
+/// The first two zones share the main heap. Each side zone is a heap of its own, which keeps its
+/// blocks out of large pages.
+enum class Zone : std::uint8_t { kMain, kMedium, kSubpage, kSlabs };
+
+constexpr bool is_side_zone(Zone zone) { return zone > Zone::kMedium; }
 
 /// A valid request after rounding.
 class Request {
@@ -48,8 +49,8 @@ class Request {
 
   [[nodiscard]] Zone zone() const {
     if (is_small()) return Zone::kSlabs;
-    return last_byte_ < policy::kMaxMediumSize && alignment_mask_ < kSlabStep ? Zone::kMedium
-                                                                              : Zone::kMain;
+    if (last_byte_ < policy::kMaxSubpageSize && alignment_mask_ < kSlabStep) return Zone::kSubpage;
+    return last_byte_ < policy::kMaxMediumSize ? Zone::kMedium : Zone::kMain;
   }
 
   /// What the heap has to find: the block, or a slab for it.

@@ -36,42 +36,107 @@ inline constexpr int kRangesScannedPerBin = 8;
 /// So many of a queue's frees are logged, to narrow fences that merging has widened.
 inline constexpr std::size_t kFreeLogLength = 128;
 
-// Zones. The side zones are small, since large blocks cannot use them.
+/// A miss looks at so many of the largest holes, or of the slabs or blocks that await other queues.
+/// That bounds its time. Only one that would otherwise fail looks at all of them.
+inline constexpr std::size_t kRangesSearched = 256;
+/// It overlooks a place whose every range is under this share of it.
+inline constexpr std::size_t kLeastPartShare = 16;
 
-/// Up to here blocks stay out of the main zone, where each would split a hole and pin a page.
-inline constexpr std::size_t kMaxMediumSize = 256 * kKiB;
-inline constexpr std::size_t kMediumZoneShare = 128;
-inline constexpr std::size_t kSlabZoneCapacity = 16 * kMiB;
-/// With less headroom, a page that only some sizes can use may be the one that a request lacks.
+// Zones.
+
+/// Up to here a block is smaller than any page, and so is kept out of large ones.
+inline constexpr std::size_t kMaxSubpageSize = kMinPage - (2 * kMinAlignment);
+/// Up to here blocks share the pages by which they grow a pool, away from larger blocks.
+inline constexpr std::size_t kMaxMediumSize = 10 * kMiB;
+/// With less headroom, a page that only some sizes can use may be the one that a request lacks. A
+/// side zone then grows only by taking pages from a main heap that has so much free.
 inline constexpr std::size_t kMinHeadroomForSideZones = 128 * kMiB;
+/// With more, it takes such pages once the pool is past its slack by this share of its peak.
+inline constexpr std::size_t kMoveShare = 32;
+/// If that finds no idle page, the main heap serves so many bytes before the next try.
+inline constexpr std::size_t kSpillBetweenMoves = 32 * kMiB;
+/// Sparse slabs are dissolved once so much has come free in slabs, and this share of them all.
+inline constexpr std::size_t kMinBytesToDissolve = 4 * kMiB;
+inline constexpr std::size_t kDissolveShare = 8;
+/// A graph's smaller blocks share chunks of this size, which its pool keeps out of large pages.
+inline constexpr std::size_t kSharedGraphChunk = kMinPage / 2;
 
 // Pages. Mapping costs by the page whatever its size, and each hole wastes about one page.
 
-inline constexpr std::size_t kMaxPage = 32 * kMiB;
-/// A page is at most this share of its heap, and smaller where there are many holes.
-inline constexpr std::size_t kPageShare = 256;
-inline constexpr std::size_t kPagesPerHole = 7;
-/// The same where time counts for more than memory.
+/// Only a block of two such pages or more gets them.
+inline constexpr std::size_t kMaxPage = 64 * kMiB;
+inline constexpr std::size_t kMaxSharedPage = 32 * kMiB;
+/// A page is this share of its heap, but a large block is worth pages of this size in any heap.
+inline constexpr std::size_t kPageShare = 64;
+inline constexpr std::size_t kLargeBlockPage = 10 * kMiB;
+/// The same share where time counts for more than memory.
 inline constexpr std::size_t kHastyPageShare = 32;
-/// Once holes too small to stitch exceed this share of the heap, pages get kFinerPages times finer.
-inline constexpr std::size_t kWasteShare = 64;
-inline constexpr std::size_t kFinerPages = 4;
+/// No page is more than this share of all that the pool could have, so that work fits into it.
+inline constexpr std::size_t kRoomPageShare = 1024;
+/// A page of a side zone is this share of the zone, but never large, nor that beside its block.
+inline constexpr std::size_t kSidePageShare = 32;
+inline constexpr std::size_t kMaxSidePage = 8 * kMiB;
+inline constexpr std::size_t kBlocksPerSidePage = 8;
+/// The medium zone grows by this share of the main heap, up to so much.
+inline constexpr std::size_t kMediumStepShare = 48;
+inline constexpr std::size_t kMaxMediumPage = 20 * kMiB;
+/// The main zone grows by at least this share of the heap, or of what such a block has lately crept
+/// by. But it adds no more than this share of a request, unless the request needs it.
+inline constexpr std::size_t kStepShare = 512;
+inline constexpr std::size_t kStepCreepShare = 4;
+inline constexpr std::size_t kStepRequestShare = 8;
+/// A heap creeps when a request lacks under this share of its size.
+inline constexpr std::size_t kCreepShare = 8;
+/// Blocks count as growing while windows are extended at least once for so many new ones.
+inline constexpr int kExtensionScore = 4;
+inline constexpr int kMaxTrendScore = 32;
 /// A segment is this share of its heap. Segments never merge, so several blocks should share one.
 inline constexpr std::size_t kSegmentShare = 16;
+inline constexpr std::size_t kBlocksPerSideSegment = 4;
 /// No page or segment takes more of the headroom, unless the request needs it.
 inline constexpr std::size_t kHeadroomShare = 4;
 /// A pool is near its limit when its headroom is under this share of what it has reserved.
 inline constexpr std::size_t kNearLimitShare = 8;
-/// Asking the driver for its free memory costs about as much as mapping a page.
+/// Asking the driver for its free memory costs more than mapping a page. So a pool does that only
+/// after growing by so much, and by this share of the last answer.
 inline constexpr std::size_t kGrowthBetweenQueries = 512 * kMiB;
+inline constexpr std::size_t kQueryShare = 32;
+
+// Stitching. Its debt is counted in pages that were mapped again, each about 31 us on an H100.
+
+/// A pool grows rather than stitches until it holds this share more than its peak, or so much more.
+inline constexpr std::size_t kSlackShare = 200;
+inline constexpr std::size_t kMinSlack = 16 * kMiB;
+/// Past that, a window has to save so much memory for each page that it maps.
+inline constexpr std::size_t kLeastSavingPerPage = 128 * kKiB;
+/// It takes parts of pages, and then the side zones' small ones, only to save this share of the
+/// pool.
+inline constexpr std::size_t kScrapeShare = 256;
+/// A first pass cannot know which windows will serve again, so some debt is allowed: so much, and a
+/// page for each so many bytes of the pool.
+inline constexpr std::size_t kAllowedDebt = 1000;
+inline constexpr std::size_t kBytesPerAllowedDebt = 64 * kMiB;
+/// Past that, the slack and the saving that a window needs are so many times as large, which leaves
+/// only the rare, large misses to stitch. They double with each so much more debt.
+inline constexpr double kThriftInDebt = 16;
+inline constexpr double kDebtToDouble = 600;
+inline constexpr double kMaxDoublings = 10;
+/// A window has paid for itself once it has served the same size so many more times.
+inline constexpr std::size_t kUsesToRepay = 2;
+/// So many blocks that are cut with no driver call save as much time as a page costs.
+inline constexpr std::size_t kCutsPerPage = 256;
 
 // Addresses.
 
-/// A sixteenth of what x86-64 gives a process, and enough for fifty pools on an 80 GiB card.
+/// A sixteenth of what x86-64 gives a process, and enough for thirty pools on an 80 GiB card.
 inline constexpr std::size_t kAmpleAddresses = 8192 * kGiB;
-/// Past that, a new region is so many times its heap, so that a heap needs few of them.
+/// A region of any zone but the main one is this share of the device.
+inline constexpr std::size_t kRegionShare = 4;
+/// Past the ample addresses, a new region is so many times its heap, so that a heap needs few.
 inline constexpr std::size_t kRegionGrowth = 8;
-/// Kept windows cost page tables and search time, so their count and their addresses are bounded.
+/// A window can grow in place to so many times its first size.
+inline constexpr std::size_t kWindowGrowth = 4;
+/// Kept windows cost page tables and search time, so their count and what they map are bounded.
 inline constexpr std::size_t kMaxWindows = 4096;
 inline constexpr std::size_t kWindowBytesPerReservedByte = 16;
 
@@ -90,7 +155,7 @@ inline constexpr std::size_t kMinorRequestShare = 128;
 inline constexpr std::size_t kChurnShare = 8;
 /// While memory has returned this recently, the host polls for so many times what growing takes.
 inline constexpr std::chrono::nanoseconds kPauseCredit = std::chrono::milliseconds(10);
-inline constexpr int kPauseExtension = 16;
+inline constexpr int kPauseExtension = 64;
 
 // Polling.
 
@@ -113,7 +178,10 @@ inline constexpr std::chrono::nanoseconds kLongestPause = std::chrono::milliseco
 /// bookkeeping follows the number of queues.
 inline constexpr std::size_t kManyQueues = 64;
 inline constexpr std::size_t kFreeLogLengthAmongMany = 8;
-/// It then searches all queues only once for each such share of its size that it hands out.
+/// A queue stops counting once it has made no call during so many misses for each that counts.
+inline constexpr std::size_t kMissesPerActiveQueue = 32;
+/// Among many, a pool searches all queues only once for each such share of its size that it hands
+/// out.
 inline constexpr std::size_t kSearchIntervalShare = 128;
 /// Nothing tells of a raw stream's end, so at this count, and at each doubling, idle ones go.
 inline constexpr std::size_t kMinRawBeforeSweep = 256;

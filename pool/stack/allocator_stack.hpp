@@ -41,6 +41,15 @@ class AllocatorStack {
   /// allocated it, as far as `Timeline::cover_from_outside` goes.
   void deallocate_on_host(Address address);
   Block& block_at(Address address);
+  /// As `Allocator::split`. False if that did nothing.
+  bool split(Address address, Address boundary) {
+    return top_->split({address, &block_at(address)}, boundary) != nullptr;
+  }
+  /// As `CachingAllocator::whole_pages_of`, of the block at `address`.
+  Extent whole_pages_of(Address address, Extent part) {
+    const Block& block = block_at(address);
+    return block.address == address ? core_.whole_pages_of(block, part) : Extent{};
+  }
   void set_tag(Address address, std::string_view tag) {
     top_->set_tag({address, &block_at(address)}, tag);
   }

@@ -176,7 +176,7 @@ constexpr std::array kKnobs{
     knob<&Settings::min_growth, SizeUpTo<engine::kMaxRequest>, kRecorded>(
         "slab_size",
         "The least that the pool takes from the driver at a time, if there is room. It counts in "
-        "whole pages of 2 MiB"),
+        "whole pages of 2 MiB. Above `2M`, blocks of all sizes share those pages"),
     knob<&Settings::min_bucket_size, SizeUpTo<engine::kMinPage>, kRecorded>(
         "min_bucket_size",
         "Smaller requests are rounded up to this. At most `2M`; no block is under 256 bytes"),

@@ -111,8 +111,8 @@ TEST_P(Knobs, TakeAPercentageOfTheDevicesMemory) {
 TEST_P(Knobs, MappingDecidesWhetherHolesAreJoined) {
   const auto joins_holes = [&](const std::string& knobs) {
     const Pool pool(device(), knobs);
-    const std::vector<Buffer> kept = fragment(pool, 4, 4 * kMebibyte);
-    use_and_free(pool, 8 * kMebibyte, a());
+    const std::vector<Buffer> kept = fragment(pool, 4, 16 * kMebibyte);
+    use_and_free(pool, 32 * kMebibyte, a());
     return pool.stats().stitches > 0;
   };
   EXPECT_TRUE(joins_holes("mapping=on"));

@@ -88,7 +88,7 @@ TEST_P(Limits, CanBeRaised) {
 }
 
 TEST_P(Limits, WhenLoweredReleaseIdleMemoryAtOnce) {
-  const Pool pool = make_pool();
+  const Pool pool = make_pool("limit=1G");
   use_and_free(pool, 64 * kMebibyte, a());
   a().synchronize();
   pool.set_limit(16 * kMebibyte);
@@ -97,7 +97,7 @@ TEST_P(Limits, WhenLoweredReleaseIdleMemoryAtOnce) {
 }
 
 TEST_P(Limits, WhenLoweredBelowLiveBytesTakeEffectAsBlocksAreFreed) {
-  const Pool pool = make_pool();
+  const Pool pool = make_pool("limit=1G");
   Buffer live(pool, 64 * kMebibyte, a());
   const Contents contents = fill(a(), live);
   pool.set_limit(16 * kMebibyte);

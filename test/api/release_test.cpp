@@ -12,6 +12,9 @@ namespace {
 constexpr std::size_t kPage = 2 * kMebibyte;
 constexpr std::size_t kSize = 64 * kMebibyte;
 
+/// With so little room every page is the smallest, so a trim can stop just at its target.
+constexpr const char* kFinePages = "limit=1G";
+
 class Release : public Api {
  protected:
   /// Frees large blocks that had small live ones between them, and trims.
@@ -47,7 +50,7 @@ TEST_P(Release, ByDefaultThePoolKeepsEverything) {
 
 TEST_P(Release, MemoryAboveTheThresholdGoesAtTheNextSynchronize) {
   const DriverUsage usage(device());
-  const Pool pool = make_pool("release_threshold=16M");
+  const Pool pool = make_pool(std::string(kFinePages) + ",release_threshold=16M");
   use_and_free(pool, kSize, a());
   EXPECT_EQ(reserved(pool), kSize);
   a().synchronize();
@@ -68,7 +71,7 @@ TEST_P(Release, TheThresholdSparesLiveAndPendingMemory) {
 }
 
 TEST_P(Release, TrimToStopsAtItsTarget) {
-  const Pool pool = make_pool();
+  const Pool pool = make_pool(kFinePages);
   use_and_free(pool, kSize, a());
   a().synchronize();
   EXPECT_EQ(pool.trim_to(2 * kSize), 0U);

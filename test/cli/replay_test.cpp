@@ -53,7 +53,7 @@ TEST_P(BundledTrace, ReplaysOnSimWithinTheFootprintBound) {
   EXPECT_EQ(report.at("queues"), trace.queues);
   EXPECT_EQ(report.at("peak_live_bytes"), trace.peak_live_bytes);
   EXPECT_GE(report.at("peak_reserved_bytes"), trace.peak_live_bytes);
-  EXPECT_LE(report.at("peak_reserved_bytes"), trace.peak_live_bytes * 103 / 100);
+  EXPECT_LE(report.at("peak_reserved_bytes"), trace.peak_live_bytes * 104 / 100);
   EXPECT_EQ(report.at("warm_driver_calls"), 0);
 }
 

@@ -95,6 +95,47 @@ TEST_P(Graphs, ReuseTheirMemoryAndKeepItFromOthersUntilDropped) {
   }
 }
 
+TEST_P(Graphs, LeaveTheirResultsOnlyTheirOwnPages) {
+  for (const std::size_t size : {std::size_t{4096}, kSize}) {
+    const Pool pool(device());
+    std::vector<void*> results;
+    for (int count = 0; count < 4; ++count) {
+      const Capture capture(device());
+      Recording graph(a());
+      use_and_free(pool, a(), 256 * kMebibyte);
+      void* const below = use(pool, a(), 0, 100 * kMebibyte);
+      results.push_back(use(pool, a(), 7, size));
+      pool.deallocate(below, a());
+      ASSERT_TRUE(graph.end());
+      graph.launch(a());
+      a().synchronize();
+      graph.drop();
+    }
+    // A large result may lie in two pages.
+    const std::size_t most = size == kSize ? results.size() * 32 * kMebibyte : 4 * kMebibyte;
+    EXPECT_TRUE(eventually([&] {
+      detail::Access::state(device())->queues().pause(std::chrono::microseconds(1));
+      pool.trim();
+      return pool.stats().reserved_bytes <= most;
+    })) << size;
+    for (void* const result : results) {
+      EXPECT_TRUE(size != kSize || holds(a(), result, 7));
+      deallocate(result, a());
+    }
+    a().synchronize();
+    EXPECT_TRUE(empties(pool));
+  }
+}
+
+TEST_P(Graphs, MemoryServesASmallBlockFromALargePartWhenThePoolCannotGrow) {
+  const Pool pool(device());
+  const GraphMemory memory(pool);
+  pool.deallocate(memory.allocate(kSize, a()), a());
+  pool.set_limit(kSize);
+  pool.deallocate(memory.allocate(4096, a()), a());
+  EXPECT_EQ(memory.reserved_bytes(), kSize);
+}
+
 TEST_P(Graphs, SurviveTheChecksOfTheDebugKnob) {
   const Pool pool(device(), "debug=true,quarantine=1M");
   void* const older = use(pool, a(), 5);

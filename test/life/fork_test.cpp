@@ -17,6 +17,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <sstream>
 #include <string>
 #include <thread>
@@ -329,8 +330,10 @@ class AForkedChildsMemory : public testing::Test {
     Buffer(pool, kSize / 2, queue).reset();
     first.reset();
     queue.synchronize();
+    pool.set_limit(pool.stats().reserved_bytes);
     stitched = Buffer(pool, kSize, queue);
     EXPECT_EQ(pool.stats().stitches, 1U);
+    pool.set_limit(no_limit);
     plain = Buffer(pool, kSize, queue);
     growable.resize(kSize);
     fill(1);

@@ -31,6 +31,9 @@ streampool_test(
         "quota_test.cpp",
         "slabs_test.cpp",
         "timelines_test.cpp",
+        "windows_test.cpp",
+        "workloads_test.cpp",
+        "zones_test.cpp",
     ],
     deps = [
         ":rig",

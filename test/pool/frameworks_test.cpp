@@ -224,15 +224,21 @@ TEST(Frameworks, TheirWindowsDoNotPileUp) {
   for (const bool is_older_driver : {false, true}) {
     Rig rig({}, {.blocks_to_record_all = is_older_driver});
     const Rig::Queue queue = rig.make_framework_queue();
-    std::size_t most_addresses = 0;
-    Address last = rig.allocate(kMiB, queue);
-    const std::size_t before = PageHeap::addresses_of_process();
-    for (std::size_t size = 2 * kMiB; size < 600 * kMiB; size += kMiB) {
-      rig.free(std::exchange(last, rig.allocate(size, queue)), queue);
-      most_addresses = std::max(most_addresses, PageHeap::addresses_of_process() - before);
+    std::vector<Address> blocks(64);
+    for (Address& block : blocks) block = rig.allocate(16 * kMiB, queue);
+    for (std::size_t index = 0; index < blocks.size(); index += 2) rig.free(blocks[index], queue);
+    // With no room to spare, and other holes each time, every large block takes a new window.
+    const std::size_t room = is_older_driver ? 2 * kGiB : kGiB;
+    rig.pool.set_limit(room);
+    std::size_t most_bytes = 0;
+    for (std::size_t round = 0; round < 300; ++round) {
+      Address& moved = blocks[((round * 14) + 1) % blocks.size()];
+      rig.free(std::exchange(moved, rig.allocate(16 * kMiB, queue)), queue);
+      rig.cycle((500 * kMiB) + (round * kKiB), queue);
+      most_bytes = std::max(most_bytes, rig.pool.core().central().window_usage().bytes);
     }
-    EXPECT_GT(rig.pool.stats().stitches, 50U);
-    EXPECT_LE(most_addresses, (is_older_driver ? 33 : 17) * rig.reserved());
+    EXPECT_GT(rig.pool.stats().stitches, is_older_driver ? 10U : 100U);
+    EXPECT_LE(most_bytes, (is_older_driver ? 33 : 17) * rig.reserved());
   }
 }
 

@@ -44,7 +44,7 @@ class BeforeGrowing : public testing::Test {
     return rig.queues.now() - start;
   }
 
-  Rig rig{{}, {.time_to_create = std::chrono::microseconds(500)}};
+  Rig rig{{}, {.time_to_create = milliseconds(8)}};
   const Rig::Queue producer = rig.make_queue();
   const Rig::Queue consumer = rig.make_queue();
   /// For one block.

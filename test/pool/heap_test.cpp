@@ -19,7 +19,7 @@ class AHeap : public testing::Test {
   AHeap() {
     heap.add_queue(a.timeline);
     heap.add_queue(b.timeline);
-    heap.add_region({kBase, kGiB}, /*is_mapped=*/true);
+    heap.add_region({kBase, kGiB}, Zone::kMain, /*is_mapped=*/true);
     heap.give(heap.fill_gap({kBase, 16 * kMiB}), {});
   }
   void TearDown() override { heap.check_invariants(); }
@@ -27,7 +27,8 @@ class AHeap : public testing::Test {
   Range* take(std::size_t size, const Rig::Queue& queue, std::size_t alignment = kMinAlignment) {
     ReuseFilter filter(queue.timeline);
     Range* const range = heap.take_best_fit({size, alignment}, filter);
-    return range != nullptr ? range : heap.take_any_fit({size, alignment}, filter);
+    return range != nullptr ? range
+                            : heap.take_any_fit({size, alignment}, filter, Heap::Scope::kLargest);
   }
   void finish(const Rig::Queue& queue) {
     queue.timeline.synchronize();
@@ -98,11 +99,29 @@ TEST_F(AHeap, CutsOneBlockAcrossReadyAndPendingRanges) {
 
 TEST_F(AHeap, GrowsOnlyByWhatItsLastHoleLacks) {
   take(10 * kMiB, a);
-  const auto growth = heap.plan_growth({8 * kMiB}, ReuseFilter(a.timeline));
+  const auto growth = heap.plan_growth({8 * kMiB}, Zone::kMain, ReuseFilter(a.timeline));
   ASSERT_TRUE(growth);
   EXPECT_EQ(growth->gap.address, kBase + (16 * kMiB));
   EXPECT_EQ(growth->bytes, 2 * kMiB);
-  EXPECT_FALSE(heap.plan_growth({2 * kGiB}, ReuseFilter(a.timeline)));
+  EXPECT_FALSE(heap.plan_growth({2 * kGiB}, Zone::kMain, ReuseFilter(a.timeline)));
+}
+
+TEST_F(AHeap, GrowsEachZoneInItsOwnRegion) {
+  const ReuseFilter filter(a.timeline);
+  EXPECT_FALSE(heap.plan_growth({kMiB}, Zone::kMedium, filter));
+  heap.add_region({2 * kBase, kGiB}, Zone::kMedium, /*is_mapped=*/true);
+  EXPECT_EQ(heap.plan_growth({kMiB}, Zone::kMedium, filter).value().gap.address, 2 * kBase);
+}
+
+TEST_F(AHeap, OffersAWindowOnlyItsLargestHolesUnlessAskedForAll) {
+  heap.give(heap.fill_gap({kBase + (16 * kMiB), 984 * kMiB}), {});
+  std::vector<Range*> blocks(2000);
+  for (Range*& block : blocks) block = take(512 * kKiB, a);
+  for (std::size_t index = 0; index < blocks.size(); index += 4) heap.give(blocks[index], {});
+  const ReuseFilter filter(a.timeline);
+  EXPECT_EQ(heap.runs(4 * kMinPage, filter, Heap::Scope::kLargest).size(),
+            policy::kRangesSearched + 4);
+  EXPECT_EQ(heap.runs(4 * kMinPage, filter, Heap::Scope::kAll).size(), 500U);
 }
 
 TEST_F(AHeap, JoinsTheGapsThatATrimLeaves) {
@@ -110,7 +129,8 @@ TEST_F(AHeap, JoinsTheGapsThatATrimLeaves) {
   heap.make_gap(take(8 * kMiB, a));
   heap.make_gap(lower);
   EXPECT_EQ(heap.backed_bytes(), 0U);
-  EXPECT_EQ(heap.plan_growth({kGiB}, ReuseFilter(a.timeline)).value().gap, (Extent{kBase, kGiB}));
+  EXPECT_EQ(heap.plan_growth({kGiB}, Zone::kMain, ReuseFilter(a.timeline)).value().gap,
+            (Extent{kBase, kGiB}));
 }
 
 TEST_F(AHeap, EndsAsOneHoleAfterRandomWork) {

@@ -181,7 +181,7 @@ TEST_F(SmallFreeBesideAnIdleHole, MakesNoOtherQueueWaitOrGrow) {
 TEST_F(SmallFreeBesideAnIdleHole, LeavesTheHoleToBeTrimmed) {
   rig.trim();
   EXPECT_GE(rig.reserved(), 40 * kMiB);
-  EXPECT_LE(rig.reserved(), 56 * kMiB);
+  EXPECT_LE(rig.reserved(), 40 * kMiB + policy::kMaxSharedPage);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Where blocks go: buckets, the heap and windows.
+// Where blocks go: buckets and the heap.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -23,18 +23,8 @@ TEST(Buckets, WasteAtMostAnEighthAndKeepAlignment) {
 
 class Placement : public testing::Test {
  protected:
-  /// Fills `total` bytes with blocks of `size`, and frees every other one.
-  void make_holes(Rig& where, const Rig::Queue& on, std::size_t size, std::size_t total) {
-    std::vector<Address> blocks(total / size);
-    for (Address& block : blocks) block = where.allocate(size, on);
-    for (std::size_t index = 0; index < blocks.size(); ++index) {
-      index % 2 == 0 ? where.free(blocks[index], on) : kept.push_back(blocks[index]);
-    }
-  }
-
   Rig rig;
   const Rig::Queue queue = rig.make_queue();
-  std::vector<Address> kept;
 };
 
 TEST_F(Placement, LargeBlocksAreCutToSize) {
@@ -49,68 +39,6 @@ TEST_F(Placement, NeighboursMergeAndTheSmallestHoleServes) {
   for (const std::size_t index : {0U, 2U, 1U, 5U, 4U}) rig.free(blocks[index], queue);
   EXPECT_EQ(rig.allocate(2 * kMiB, queue), blocks[4]);
   EXPECT_EQ(rig.allocate(3 * kMiB, queue), blocks[0]);
-}
-
-TEST_F(Placement, ScatteredPagesAreStitchedAndTheWindowIsKept) {
-  make_holes(rig, queue, 4 * kMiB, 64 * kMiB);
-  const Address block = rig.cycle(32 * kMiB, queue);
-  EXPECT_EQ(rig.reserved(), 64 * kMiB);
-  const Stats stitched = rig.pool.stats();
-  EXPECT_EQ(stitched.stitches, 1U);
-
-  rig.cycle(4 * kMiB, queue);
-  EXPECT_EQ(rig.cycle(30 * kMiB, queue), block);
-  EXPECT_EQ(rig.pool.stats().driver_calls, stitched.driver_calls);
-}
-
-TEST_F(Placement, ThePoolGrowsOnlyByWhatTheFreePagesLack) {
-  make_holes(rig, queue, 4 * kMiB, 64 * kMiB);
-  EXPECT_NE(rig.allocate(40 * kMiB, queue), 0U);
-  EXPECT_EQ(rig.reserved(), 72 * kMiB);
-}
-
-TEST_F(Placement, PagesGetFinerWhereHolesAreTooSmallToStitch) {
-  rig.allocate(4 * kGiB, queue);
-  for (std::size_t layer = 0; layer < 120; ++layer) {
-    // Each leaves a hole that is too small for the later ones.
-    const Address temporary = rig.allocate((6 * kMiB) + (layer * 16 * kKiB), queue);
-    rig.allocate(40 * kMiB, queue);
-    rig.free(temporary, queue);
-  }
-  const Stats stats = rig.pool.stats();
-  EXPECT_LT(stats.reserved_bytes, stats.allocated_bytes / 100 * 103);
-}
-
-TEST_F(Placement, TrimTakesTheUnusedEndOfALiveWindow) {
-  make_holes(rig, queue, 4 * kMiB, 64 * kMiB);
-  const Address window = rig.cycle(32 * kMiB, queue);
-  ASSERT_EQ(rig.allocate(10 * kMiB, queue), window);
-  EXPECT_EQ(rig.trim(), 22 * kMiB);
-  EXPECT_NO_THROW(rig.memory.physical({window, 10 * kMiB}));
-  EXPECT_ANY_THROW(rig.memory.physical({window, 12 * kMiB}));
-}
-
-TEST_F(Placement, AddressesLevelOffWhenNoWindowServesTwice) {
-  make_holes(rig, queue, 4 * kMiB, 512 * kMiB);
-  const std::size_t regions = rig.memory.address_bytes();
-  std::size_t stitched = 0;
-  for (std::size_t size = 6 * kMiB; size <= 256 * kMiB; size += 2 * kMiB) {
-    rig.cycle(size, queue);
-    stitched += size;
-  }
-  EXPECT_EQ(rig.reserved(), 512 * kMiB);
-  ASSERT_GT(stitched, 30 * rig.reserved());
-  EXPECT_LE(rig.memory.address_bytes() - regions, 16 * rig.reserved());
-}
-
-TEST_F(Placement, ASmallerReservationServesWhenALargeOneIsRefused) {
-  Rig narrow({}, {.largest_reservation = kGiB});
-  const Rig::Queue on = narrow.make_queue();
-  make_holes(narrow, on, 64 * kMiB, 3 * kGiB);
-  const std::size_t reserved = narrow.reserved();
-  EXPECT_NE(narrow.allocate(900 * kMiB, on), 0U);
-  EXPECT_EQ(narrow.reserved(), reserved);
-  EXPECT_NE(narrow.allocate(2 * kGiB, on), 0U);
 }
 
 TEST_F(Placement, SegmentsServeWhenEveryReservationIsRefused) {
@@ -131,6 +59,7 @@ TEST_F(Placement, IdleMemoryGoesBackAfterItsTicksAndBusyMemoryStays) {
   for (std::size_t tick = 0; tick < policy::kReleaseTicks; ++tick) work_and_tick();
   EXPECT_EQ(rig.reserved(), kGiB);
   work_and_tick();
+  work_and_tick();  // The last page that went may have been needed in part.
   const Stats settled = rig.pool.stats();
   EXPECT_LE(settled.reserved_bytes, 110 * kMiB);
   for (int tick = 0; tick < 20; ++tick) work_and_tick();
@@ -225,6 +154,22 @@ TEST(ManyQueues, ATightPoolTakesALittleSlackAndThenPollsSeldom) {
   many.churn(5000);
   EXPECT_LT(many.queues.record_count() - events, 2500U);
   EXPECT_LE(many.reserved() - reserved, reserved / 64);
+}
+
+TEST(ManyQueues, TheirModeEndsOnceTheyHaveGoneAndLosesNoBlock) {
+  ManyQueueRig many(100);
+  const auto active = [&] { return many.pool.core().monitor().load().active_queue_count; };
+  many.churn(20'000);
+  EXPECT_EQ(active(), 100U);
+
+  const Rig::Queue returning = many.members.back();
+  while (many.members.size() > 2) many.members.pop_back();
+  many.churn(20'000);
+  EXPECT_EQ(active(), 2U);
+  many.cycle(ManyQueueRig::kSize, returning);
+  EXPECT_EQ(active(), 3U);
+  many.trim();
+  EXPECT_EQ(many.reserved(), 0U);
 }
 
 TEST(ManyQueues, SlackIsNoWayAroundTheBoundOnPendingMemory) {

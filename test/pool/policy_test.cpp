@@ -40,7 +40,7 @@ TEST(Policy, QueuesThatHaveNotComeYetCountWhereTheirFirstBlockMayNeedAWait) {
 }
 
 TEST(Policy, OnlyARoomyUnboundedPoolWithManyQueuesSkipsASearch) {
-  const PoolLoad many{.reserved_bytes = kGiB, .queue_count = kManyQueues + 1};
+  const PoolLoad many{.reserved_bytes = kGiB, .active_queue_count = kManyQueues + 1};
   const auto with = [&](auto change) {
     PoolLoad load = many;
     change(load);
@@ -49,7 +49,7 @@ TEST(Policy, OnlyARoomyUnboundedPoolWithManyQueuesSkipsASearch) {
   EXPECT_TRUE(may_skip_search(many, kMinPage, 0));
   EXPECT_FALSE(may_skip_search(many, kMinPage + 1, 0));
   EXPECT_FALSE(may_skip_search(many, kMinPage, /*initial_size=*/kGiB));
-  EXPECT_FALSE(with([](PoolLoad& load) { --load.queue_count; }));
+  EXPECT_FALSE(with([](PoolLoad& load) { --load.active_queue_count; }));
   EXPECT_FALSE(with([](PoolLoad& load) { load.is_near_limit = true; }));
   EXPECT_FALSE(with([](PoolLoad& load) { load.max_pending = kGiB; }));
 }
@@ -97,39 +97,79 @@ TEST(Policy, APoolStitchesUnlessMostOfItsFreeMemoryIsPendingAndThereIsRoom) {
             GrowthGoal::kLeastMemory);
 }
 
-TEST(Policy, PagesGrowWithTheHeapAndShrinkWithItsHoles) {
-  EXPECT_EQ(page_size({.bytes = 4 * kGiB}, false, kMinPage), 16 * kMiB);
-  EXPECT_EQ(page_size({.bytes = 80 * kGiB}, false, kMinPage), kMaxPage);
-  EXPECT_EQ(page_size({.bytes = 7 * kGiB, .hole_count = 256}, false, kMinPage), 4 * kMiB);
-  EXPECT_EQ(page_size({.bytes = kGiB, .hole_count = 256}, /*is_hasty=*/true, kMinPage), kMaxPage);
-  EXPECT_EQ(page_size({.bytes = kMiB}, false, 8 * kMiB), 8 * kMiB);
-  EXPECT_EQ(page_size({.bytes = kMiB}, false, kGiB), kMaxPage);
+constexpr Footprint kRoomy{.headroom = 80 * kGiB};
+
+TEST(Policy, PagesGrowWithTheHeapAndTheBlock) {
+  EXPECT_EQ(page_size({.request = 12 * kMiB, .heap_bytes = 64 * kMiB}, kRoomy), 6 * kMiB);
+  EXPECT_EQ(page_size({.request = kGiB}, kRoomy), kLargeBlockPage);
+  EXPECT_EQ(page_size({.request = kGiB, .heap_bytes = kGiB}, kRoomy), 16 * kMiB);
+  EXPECT_EQ(page_size({.request = kGiB, .heap_bytes = 40 * kGiB}, kRoomy), kMaxPage);
+  EXPECT_EQ(page_size({.request = 40 * kMiB, .heap_bytes = 40 * kGiB}, kRoomy), kMaxSharedPage);
+  EXPECT_EQ(page_size({.request = kGiB, .heap_bytes = kGiB, .is_hasty = true}, kRoomy), 32 * kMiB);
+  EXPECT_EQ(page_size({.request = kMinPage, .min_growth = 8 * kMiB}, kRoomy), 8 * kMiB);
 }
 
-TEST(Policy, WasteMakesPagesFinerUnlessMuchIsStitched) {
-  HeapLoad heap{.bytes = 4 * kGiB, .wasted_bytes = 128 * kMiB};
-  EXPECT_EQ(page_size(heap, false, kMinPage), 4 * kMiB);
-  heap.window_bytes = 2 * kGiB;
-  EXPECT_EQ(page_size(heap, false, kMinPage), 16 * kMiB);
+TEST(Policy, PagesAreFineWhereThereIsLittleRoom) {
+  EXPECT_EQ(page_size({.request = kGiB, .heap_bytes = 2 * kGiB},
+                      {.bytes = 2 * kGiB, .headroom = 2 * kGiB}),
+            4 * kMiB);
+}
+
+TEST(Policy, ASideZonesPagesAreNeverLarge) {
+  Growth growth{.zone = Zone::kSubpage, .request = 100 * kKiB, .heap_bytes = 40 * kGiB};
+  EXPECT_EQ(page_size(growth, kRoomy), kMinPage);
+  growth.request = kMaxSubpageSize;
+  EXPECT_EQ(page_size(growth, kRoomy), kMaxSidePage);
+}
+
+TEST(Policy, GrowthIsCutIntoPagesOfLikeSize) {
+  EXPECT_EQ(next_page_size(34 * kMiB, 32 * kMiB, kMinPage), 18 * kMiB);
+  EXPECT_EQ(next_page_size(64 * kMiB, 33 * kMiB, kMinPage), 32 * kMiB);
+  EXPECT_EQ(next_page_size(64 * kMiB, 0, kMinPage), kMinPage);
 }
 
 TEST(Policy, RegionsAreAmpleUntilTheProcessRunsShortOfAddresses) {
   EXPECT_EQ(region_size(Zone::kMain, 80 * kGiB, kGiB, 0), 160 * kGiB);
   EXPECT_EQ(region_size(Zone::kMain, 80 * kGiB, kGiB, kAmpleAddresses), 8 * kGiB);
-  EXPECT_EQ(region_size(Zone::kSlabs, 80 * kGiB, 0, 0), 2 * kSlabZoneCapacity);
+  EXPECT_EQ(region_size(Zone::kSlabs, 80 * kGiB, 0, 0), 20 * kGiB);
 }
 
-TEST(Policy, SegmentsAndTheMediumZoneFollowTheHeap) {
-  EXPECT_EQ(segment_size(kGiB, kMinPage), 64 * kMiB);
-  EXPECT_EQ(segment_size(0, kMinPage), kMinPage);
-  EXPECT_EQ(side_zone_capacity(Zone::kMedium, 0), kMinPage);
-  EXPECT_EQ(side_zone_capacity(Zone::kMedium, kGiB), 8 * kMiB);
+TEST(Policy, ASegmentFollowsTheHeapAndAReplacementHasRoomToSpare) {
+  EXPECT_EQ(segment_size({.heap_bytes = kGiB}, kRoomy, /*is_replacement=*/false), 64 * kMiB);
+  EXPECT_EQ(segment_size({.request = 70 * kMiB}, kRoomy, /*is_replacement=*/true), 128 * kMiB);
 }
 
-TEST(Policy, AGraphsSmallBlocksShareAPageIfThereIsRoom) {
-  EXPECT_EQ(graph_chunk_size(kMiB, kGiB), kMinPage);
-  EXPECT_EQ(graph_chunk_size(kMiB, kMiB), kMiB);
-  EXPECT_EQ(graph_chunk_size(kMiB + 256, kGiB), kMiB + 256);
+TEST(Policy, AGraphsSmallBlocksShareAChunkIfThereIsRoom) {
+  EXPECT_EQ(graph_chunk_size(512 * kKiB, kGiB), kSharedGraphChunk);
+  EXPECT_EQ(graph_chunk_size(512 * kKiB, kMiB), 512 * kKiB);
+  EXPECT_EQ(graph_chunk_size(600 * kKiB, kGiB), 600 * kKiB);
+}
+
+TEST(Policy, AWindowHasToSaveMoreAsTheDebtRises) {
+  Footprint footprint{.bytes = 8 * kGiB, .peak_bytes = 8 * kGiB};
+  const Stitch stitch{.growth = 256 * kMiB, .page_count = 8};
+  EXPECT_TRUE(is_worth_stitching(footprint, stitch));
+  EXPECT_FALSE(is_worth_stitching(footprint, {.growth = 32 * kMiB, .page_count = 1}));
+  footprint.debt = 2 * kAllowedDebt;
+  EXPECT_FALSE(is_worth_stitching(footprint, stitch));
+  EXPECT_TRUE(is_worth_stitching(footprint, {.growth = 4 * kGiB, .page_count = 64}));
+  EXPECT_TRUE(
+      is_worth_stitching(footprint, {.growth = 256 * kMiB, .page_count = 1, .is_extension = true}));
+}
+
+TEST(AStitchDebt, IsPaidBackByWindowsThatServeAgainAndByCuts) {
+  StitchDebt debt;
+  debt.add(100);
+  const std::size_t repaid = kUsesToRepay * StitchDebt::repayment(60);
+  debt.earn(0, repaid);
+  EXPECT_EQ(debt.pages(), 40U);
+  debt.earn(30 * kCutsPerPage, repaid);
+  EXPECT_EQ(debt.pages(), 10U);
+  // Nothing is saved up.
+  debt.earn(1000 * kCutsPerPage, repaid);
+  debt.add(5);
+  debt.earn(1000 * kCutsPerPage, repaid);
+  EXPECT_EQ(debt.pages(), 5U);
 }
 
 TEST(Policy, WindowsMayPassTheirBoundsTwiceOverBeforeThePoolGrowsInstead) {

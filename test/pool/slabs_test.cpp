@@ -32,11 +32,12 @@ class SomeSlabs : public testing::Test {
   Extent add(BucketIndex of, Zone zone = Zone::kSlabs, Fence fence = {}) {
     // Addresses that no memory has.
     const Address address = (Address{1} << 60) + (ranges.size() * kMiB);
-    Range& range = ranges.emplace_back(
-        Range{.address = address, .size = kBuckets[of].slab_size, .state = Range::State::kTaken});
+    Range& range = ranges.emplace_back(Range{.address = address,
+                                             .size = kBuckets[of].slab_size,
+                                             .state = Range::State::kTaken,
+                                             .zone = zone});
     BlockMap::prepare(range.extent());
     std::unique_ptr<Slab> slab = Slabs::make(of, rig.pool);
-    slab->zone = zone;
     slabs.add(std::move(slab), &range, fence);
     return range.extent();
   }

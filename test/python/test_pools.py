@@ -123,7 +123,7 @@ def test_pools_share_a_budget(sim):
 
 
 def test_memory_goes_back_by_threshold_and_by_trim(sim):
-    pool, queue = Pool(sim), Queue(sim)
+    pool, queue = Pool(sim, "limit=1G"), Queue(sim)  # With so little room, pages are of 2 MiB.
     pool.deallocate(pool.allocate(64 * MIB, queue), queue)
     pool.set_release_threshold(32 * MIB)
     queue.synchronize()

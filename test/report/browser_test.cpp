@@ -156,12 +156,12 @@ TEST_F(PageInBrowser, DrawsTheHeapToScaleAndNamesQueuesAsTheTraceDoes) {
 }
 
 TEST_F(PageInBrowser, DrawsAStitchedBlockWhereItsPiecesLie) {
-  show(
-      scratch_file("op,id,bytes,queue\n"
-                   "alloc,1,8388608,0\nalloc,2,8388608,0\nalloc,3,8388608,0\nalloc,4,8388608,0\n"
-                   "free,1,8388608,0\nfree,3,8388608,0\nalloc,5,16777216,0\n"));
+  show(scratch_file(
+      "op,id,bytes,queue\n"
+      "alloc,1,33554432,0\nalloc,2,33554432,0\nalloc,3,33554432,0\nalloc,4,33554432,0\n"
+      "free,1,33554432,0\nfree,3,33554432,0\nalloc,5,67108864,0\n"));
   EXPECT_NEAR(share_of_map(".stitched"), 0.5, 0.005);
-  const auto piece = HasSubstr("stitched block of 16.00 MiB in 2 pieces");
+  const auto piece = HasSubstr("stitched block of 64.00 MiB in 2 pieces");
   EXPECT_THAT(texts("#heap title"), ElementsAre(piece, Not(piece), piece, Not(piece)));
 }
 

@@ -336,7 +336,9 @@ TEST_P(SharingOnHost, AnImportGivesUpOnAStoppedExporter) {
 }
 
 TEST_P(SharingOnHost, AnImportThatRunsOutOfDescriptorsKeepsNone) {
-  const std::string exported = hex_export(allocate(Pool(device(), "mapping=on"), 20 * kPage));
+  // With so little room, the pages are the smallest.
+  const Pool pool(device(), "mapping=on,limit=64M");
+  const std::string exported = hex_export(allocate(pool, 20 * kPage));
   Peer peer;
   const std::string files = peer.ask("files");
   peer.ask("limit", std::stoi(files) + 8);

@@ -48,12 +48,13 @@ TEST_F(Statistics, FollowABlockFromLiveThroughPendingToCached) {
   a.memset(buffer.data(), 0, buffer.size());
   buffer.reset();
   EXPECT_THAT(bytes(), testing::ElementsAre(0, 0, 3 * kMebibyte, kMebibyte, 4 * kMebibyte));
-  // The block goes back to the heap, where its stamp spreads over the whole hole.
-  const Buffer part(pool, kMebibyte, a);
+  // The block goes back to the heap, and what is left of it stays pending.
+  const Buffer part(pool, 2 * kMebibyte, a);
   EXPECT_THAT(bytes(),
-              testing::ElementsAre(kMebibyte, kMebibyte, 2 * kMebibyte, kMebibyte, 4 * kMebibyte));
+              testing::ElementsAre(part.size(), part.size(), kMebibyte, kMebibyte, 4 * kMebibyte));
   a.synchronize();
-  EXPECT_THAT(bytes(), testing::ElementsAre(kMebibyte, kMebibyte, 0, 3 * kMebibyte, 4 * kMebibyte));
+  EXPECT_THAT(bytes(),
+              testing::ElementsAre(part.size(), part.size(), 0, 2 * kMebibyte, 4 * kMebibyte));
 }
 
 TEST_F(Statistics, TellBucketsAndQueuesApart) {

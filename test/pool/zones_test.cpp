@@ -1,0 +1,160 @@
+// How idle memory of one size comes to serve another.
+#include <gtest/gtest.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "test/pool/rig.hpp"
+
+namespace streampool::engine {
+namespace {
+
+std::vector<Address> fill(Rig& rig, const Rig::Queue& queue, std::size_t size, std::size_t total) {
+  std::vector<Address> blocks(total / size);
+  for (Address& block : blocks) block = rig.pool.allocate(size, kMinAlignment, queue.timeline);
+  return blocks;
+}
+
+/// Frees all but every `stride`th, and returns those.
+std::vector<Address> thin_out(Rig& rig, const Rig::Queue& queue, const std::vector<Address>& blocks,
+                              std::size_t stride) {
+  std::vector<Address> kept;
+  for (std::size_t index = 0; index < blocks.size(); ++index) {
+    index % stride == 0 ? kept.push_back(blocks[index]) : rig.free(blocks[index], queue);
+  }
+  return kept;
+}
+
+class Zones : public testing::Test {
+ protected:
+  Rig rig;
+  const Rig::Queue queue = rig.make_queue();
+};
+
+TEST_F(Zones, PagesOfSmallBlocksServeALargeOne) {
+  for (const std::size_t size : {16 * kKiB, 512 * kKiB}) {
+    Rig fresh;
+    const Rig::Queue on = fresh.make_queue();
+    thin_out(fresh, on, fill(fresh, on, size, 256 * kMiB), 32 * kMiB / size);
+    const std::size_t reserved = fresh.reserved();
+    EXPECT_NE(fresh.allocate(200 * kMiB, on), 0U);
+    EXPECT_EQ(fresh.reserved(), reserved) << size;
+  }
+}
+
+TEST_F(Zones, PagesThatWorkMayStillUseAreNotMoved) {
+  const Address large = rig.allocate(kGiB, queue);
+  const auto gate = rig.stall(queue.handle);
+  rig.free(large, queue);
+  fill(rig, queue, kMiB, 256 * kMiB);
+  EXPECT_NO_THROW(rig.memory.physical({large, kGiB}));
+  *gate = true;
+  rig.run_all();
+  fill(rig, queue, kMiB, 256 * kMiB);
+  EXPECT_LE(rig.reserved(), kGiB + (256 * kMiB));
+}
+
+TEST_F(Zones, InAFullPoolSmallBlocksTakeLargePagesOnlyWhileThoseCannotMove) {
+  rig.pool.set_limit(kGiB);
+  const Address large = rig.allocate(kGiB, queue);
+  const auto gate = rig.stall(queue.handle);
+  rig.free(large, queue);
+  EXPECT_TRUE((Extent{large, kGiB}.contains(rig.allocate(kMiB, queue))));
+  *gate = true;
+  rig.run_all();
+  EXPECT_FALSE((Extent{large, kGiB}.contains(fill(rig, queue, kMiB, 64 * kMiB).back())));
+}
+
+TEST_F(Zones, SparseSlabsServeOtherSizesAndTheirBlocksStayFindable) {
+  const std::vector<Address> kept = thin_out(rig, queue, fill(rig, queue, kKiB, 16 * kMiB), 32);
+  const std::vector<Address> later = fill(rig, queue, 3 * kKiB, 12 * kMiB);
+  EXPECT_EQ(rig.reserved(), 16 * kMiB);
+  for (const Address block : kept) {
+    ASSERT_EQ(rig.pool.find_block(block + kKiB - 1), (Extent{block, kKiB}));
+  }
+  for (const Address block : later) {
+    ASSERT_EQ(rig.pool.find_block(block + (3 * kKiB) - 1), (Extent{block, 3 * kKiB}));
+  }
+  std::size_t listed = 0;
+  for (const HeapSnapshot::Item& item : rig.pool.snapshot().items) listed += item.extent.size;
+  EXPECT_EQ(listed, rig.reserved());
+
+  for (const auto& blocks : {kept, later}) {
+    for (const Address block : blocks) rig.free(block, queue);
+  }
+  EXPECT_ANY_THROW(rig.free(kept[5], queue));
+  EXPECT_EQ(rig.trim(), 16 * kMiB);
+}
+
+TEST_F(Zones, ADissolvedSlabKeepsItsFence) {
+  const std::vector<Address> blocks = fill(rig, queue, kKiB, 16 * kMiB);
+  rig.stall(queue.handle);
+  thin_out(rig, queue, blocks, 32);
+  const Extent pending{blocks.front(), 16 * kMiB};
+  for (const Address block : fill(rig, rig.make_queue(), 3 * kKiB, 6 * kMiB)) {
+    ASSERT_FALSE(pending.contains(block));
+  }
+}
+
+TEST_F(Zones, LooseBlocksAreAlignedAsSlotsAre) {
+  thin_out(rig, queue, fill(rig, queue, 768, 16 * kMiB), 32);
+  for (const Address block : fill(rig, queue, 4 * kKiB, 8 * kMiB)) {
+    ASSERT_EQ(block % (4 * kKiB), 0U);
+  }
+  EXPECT_LE(rig.reserved(), 18 * kMiB);
+}
+
+TEST(SlabZone, HasNoLooseBlocksInASegmentThatSharesItsEntriesOfTheBlockMap) {
+  Rig rig;
+  const Rig::Queue queue = rig.make_queue();
+  const Extent segment{(Address{1} << 60) + (16 * kKiB), 64 * kKiB};
+  BlockMap::prepare(segment);
+  Arena arena(rig.pool, 1);
+  arena.add_queue(queue.timeline);
+  arena.add_region(segment, Zone::kSlabs, /*is_mapped=*/false);
+  arena.heaps().give(arena.heaps()[Zone::kSlabs].fill_gap(segment), {});
+  ReuseFilter filter(queue.timeline);
+  std::size_t count = 0;
+  while (arena.take({4 * kKiB, kMinAlignment}, filter, Arena::Effort::kExhaustive) != nullptr)
+    ++count;
+  EXPECT_EQ(count, 8U);
+}
+
+TEST(Growth, ThatCannotFitIsRefusedWithNothingMapped) {
+  Rig rig({}, {.memory_bytes = 4 * kGiB});
+  const Rig::Queue queue = rig.make_queue();
+  ASSERT_NE(rig.allocate(2 * kGiB, queue), 0U);
+  const std::uint64_t calls = rig.pool.stats().driver_calls;
+  EXPECT_EQ(rig.allocate(3 * kGiB, queue), 0U);
+  EXPECT_LE(rig.pool.stats().driver_calls - calls, 1U);
+}
+
+class PinnedPool : public testing::Test {
+ protected:
+  void upload(std::size_t size) {
+    pool.deallocate(pool.allocate(size, kMinAlignment, queue.timeline), queue.timeline);
+  }
+
+  Rig rig{{}, {.blocks_to_deallocate = true}};
+  const Rig::Queue queue = rig.make_queue();
+  Pool& pool = rig.pools.emplace_back(PoolContext{.device = rig.device, .kind = MemoryKind::kHost},
+                                      Settings{});
+};
+
+TEST_F(PinnedPool, GivesUpSegmentsThatItHasOutgrown) {
+  for (std::size_t size = 6 * kMiB; size <= 200 * kMiB; size += 2 * kMiB) upload(size);
+  EXPECT_EQ(pool.stats().peak_reserved_bytes, 256 * kMiB);
+  EXPECT_LE(pool.stats().driver_calls, 14U);
+}
+
+// Giving one back would wait for that work, which may await this thread.
+TEST_F(PinnedPool, KeepsThemWhileAnyQueueIsBusy) {
+  rig.stall(rig.queues.create_queue());
+  for (std::size_t size = 6 * kMiB; size <= 200 * kMiB; size += 2 * kMiB) upload(size);
+  EXPECT_GT(pool.stats().reserved_bytes, 256 * kMiB);
+  EXPECT_LE(pool.stats().reserved_bytes, 512 * kMiB);
+}
+
+}  // namespace
+}  // namespace streampool::engine
