@@ -19,7 +19,7 @@ namespace {
 constexpr std::size_t kHugePage = 2 * engine::kMiB;
 /// A thread has to zero this much to be worth starting.
 constexpr std::size_t kLeastForThread = 8 * engine::kMiB;
-constexpr std::size_t kMostThreads = 8;
+constexpr std::size_t kMostThreads = 16;
 constexpr std::size_t kLargestSlice = 64 * engine::kMiB;
 
 // MADV_POPULATE_WRITE of Linux 5.14 and MADV_COLLAPSE of 6.1, which older headers lack.
