@@ -28,3 +28,13 @@ streampool_binary(
         "//toolchain:fmt",
     ],
 )
+
+streampool_binary(
+    name = "misses",
+    srcs = ["misses.cpp"],
+    deps = [
+        "//backends/sim",
+        "//pool",
+        "//toolchain:fmt",
+    ],
+)
