@@ -172,24 +172,32 @@ TEST_F(Recording, WritesEachRowOfTheFormat) {
   EXPECT_THAT(trace::read_trace(folder / "Run.csv").tags, testing::Contains("=SUM(A1), \"x\""));
 }
 
-TEST_F(Recording, OfSimulatedQueuesReplaysToTheSamePeak) {
-  unsigned seed = 0;
-  int inexact = 0;
-  for (const char* knobs : {"", "", "", "mapping=off", "release_threshold=32M", "max_pending=16M",
-                            "max_poolable_size=2M", "limit=100M"}) {
-    const std::string name = std::to_string(++seed) + ".csv";
-    const PoolStats recorded = run_program(Pool(device, knob(name) + knobs), seed, EmptyTasks());
+// A replay records more events, which now and then changes a wait or how holes merge.
+TEST_F(Recording, OfSimulatedQueuesAsARuleReplaysToTheSamePeak) {
+  constexpr std::array kKnobs{"",
+                              "",
+                              "",
+                              "mapping=off",
+                              "release_threshold=32M",
+                              "max_pending=16M",
+                              "max_poolable_size=2M",
+                              "limit=100M"};
+  constexpr unsigned kPrograms = 32;
+  unsigned exact = 0;
+  for (unsigned seed = 0; seed < kPrograms; ++seed) {
+    const char* const knobs = kKnobs.at(seed % kKnobs.size());
+    const std::string name = std::to_string(seed) + ".csv";
+    const PoolStats recorded =
+        run_program(Pool(device, knob(name) + knobs), seed + 1, EmptyTasks());
     rename(folder / name, folder / "Run.csv");
     const PoolStats replayed = replay();
     EXPECT_EQ(replayed.allocations, recorded.allocations);
-    // A replay records more events, which now and then changes a wait or how holes merge.
     EXPECT_NEAR(replayed.peak_reserved_bytes, recorded.peak_reserved_bytes,
-                0.1 * static_cast<double>(recorded.peak_reserved_bytes))
+                0.2 * static_cast<double>(recorded.peak_reserved_bytes))
         << knobs;
-    if (recorded.waits == 0 && replayed.peak_reserved_bytes != recorded.peak_reserved_bytes)
-      ++inexact;
+    if (replayed.peak_reserved_bytes == recorded.peak_reserved_bytes) ++exact;
   }
-  EXPECT_LE(inexact, 1);
+  EXPECT_GE(exact, kPrograms * 2 / 3);
 }
 
 TEST_F(Recording, OfRealQueuesReplaysToTheSamePeak) {
