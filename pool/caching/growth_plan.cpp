@@ -52,6 +52,8 @@ std::optional<WindowPlan> choose_window(const Arena& arena, const PageHeap& page
   if (!plan) {
     if (may_grow && policy::excess(footprint, growth) == 0) return std::nullopt;
     plan = plan_window(search, nullptr, footprint, growth);
+    plan->addresses =
+        policy::window_addresses(footprint, search.size, PageHeap::addresses_of_process());
   }
   const policy::Stitch stitch{.growth = growth,
                               .missing = plan->missing_bytes,

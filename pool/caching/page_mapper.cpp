@@ -137,7 +137,8 @@ bool PageMapper::stitch(Block& block, const WindowPlan& plan) {
 
 bool PageMapper::map_window(Block& block, const WindowPlan& plan) {
   const bool is_new = plan.base == Window::kNone;
-  const std::optional<Extent> reservation = is_new ? pages_.reserve_window(plan.pieces) : Extent{};
+  const std::optional<Extent> reservation =
+      is_new ? pages_.reserve_window(plan.pieces, plan.addresses) : Extent{};
   if (!reservation) return false;
   Extent mapped;
   ScopeGuard mapping([&] {

@@ -17,6 +17,8 @@ struct WindowPlan {
   /// To be mapped. They are as in a Window.
   std::vector<Extent> pieces;
   std::size_t page_count = 0;
+  /// What a new window is to reserve, if it can.
+  std::size_t addresses = 0;
   /// What they fall short by.
   std::size_t missing_bytes = 0;
 

@@ -172,10 +172,11 @@ bool PageHeap::release(Extent pages) noexcept {
   return false;
 }
 
-std::optional<Extent> PageHeap::reserve_window(const std::vector<Extent>& pieces) {
+std::optional<Extent> PageHeap::reserve_window(const std::vector<Extent>& pieces,
+                                               std::size_t wanted) {
   std::size_t size = pieces.front().address - page_at(pieces.front().address).address;
   for (const Extent piece : pieces) size += piece.size;
-  return reserve_region(size, policy::kWindowGrowth * size);
+  return reserve_region(size, wanted);
 }
 
 std::optional<Extent> PageHeap::map_again(const std::vector<Extent>& pieces, Address where) {

@@ -37,8 +37,8 @@ class PageHeap {
     while (!pages_.empty()) release(page_at(pages_.begin()->first));
   }
 
-  /// Addresses for a window that starts with `pieces`, and room for it to grow if they can be had.
-  std::optional<Extent> reserve_window(const std::vector<Extent>& pieces);
+  /// Addresses for a window that starts with `pieces`, and `wanted` in all if they can be had.
+  std::optional<Extent> reserve_window(const std::vector<Extent>& pieces, std::size_t wanted);
   /// Maps the pages under `pieces` again, side by side, from `where` on. Gives all that it mapped.
   std::optional<Extent> map_again(const std::vector<Extent>& pieces, Address where);
   /// Either may be empty.

@@ -177,6 +177,13 @@ std::size_t graph_chunk_size(std::size_t size, std::size_t headroom) {
   return size <= kSharedGraphChunk / 2 && headroom >= kMinPage ? kSharedGraphChunk : size;
 }
 
+std::size_t window_addresses(const Footprint& footprint, std::size_t size,
+                             std::size_t addresses_in_use) {
+  const bool is_ample = footprint.are_blocks_growing && addresses_in_use <= kAmpleAddresses;
+  return std::min((is_ample ? kGrowingWindowGrowth : kWindowGrowth) * size,
+                  footprint.bytes + footprint.headroom);
+}
+
 WindowUsage windows_to_keep(std::size_t reserved, std::size_t size) {
   return {kMaxWindows - 1, less_or_zero(kWindowBytesPerReservedByte * reserved, size)};
 }

@@ -182,6 +182,9 @@ constexpr bool is_worth_extending(std::size_t mapped, std::size_t size) {
   return mapped >= size / 2;
 }
 
+/// The addresses to reserve for a window, in a process whose pools hold `addresses_in_use`.
+std::size_t window_addresses(const Footprint& footprint, std::size_t size,
+                             std::size_t addresses_in_use);
 /// The windows that may stay when one of `size` bytes is added.
 WindowUsage windows_to_keep(std::size_t reserved, std::size_t size);
 /// Whether pending work has kept so many open that the pool should grow rather than add one.

@@ -84,7 +84,7 @@ inline constexpr std::size_t kMaxMediumPage = 20 * kMiB;
 /// by. But it adds no more than this share of a request, unless the request needs it.
 inline constexpr std::size_t kStepShare = 512;
 inline constexpr std::size_t kStepCreepShare = 4;
-inline constexpr std::size_t kStepRequestShare = 8;
+inline constexpr std::size_t kStepRequestShare = 4;
 /// A heap creeps when a request lacks under this share of its size.
 inline constexpr std::size_t kCreepShare = 8;
 /// Blocks count as growing while windows are extended at least once for so many new ones.
@@ -134,8 +134,10 @@ inline constexpr std::size_t kAmpleAddresses = 8192 * kGiB;
 inline constexpr std::size_t kRegionShare = 4;
 /// Past the ample addresses, a new region is so many times its heap, so that a heap needs few.
 inline constexpr std::size_t kRegionGrowth = 8;
-/// A window can grow in place to so many times its first size.
+/// A window can grow in place to so many times its first size, and while blocks are growing, to so
+/// many times. Each new window for such a block maps all its pages again.
 inline constexpr std::size_t kWindowGrowth = 4;
+inline constexpr std::size_t kGrowingWindowGrowth = 32;
 /// Kept windows cost page tables and search time, so their count and what they map are bounded.
 inline constexpr std::size_t kMaxWindows = 4096;
 inline constexpr std::size_t kWindowBytesPerReservedByte = 16;

@@ -157,6 +157,15 @@ TEST(Policy, AWindowHasToSaveMoreAsTheDebtRises) {
       is_worth_stitching(footprint, {.growth = 256 * kMiB, .page_count = 1, .is_extension = true}));
 }
 
+TEST(Policy, AWindowHasAddressesToGrowIntoButNoMoreThanThePoolCouldFill) {
+  Footprint footprint = kRoomy;
+  EXPECT_EQ(window_addresses(footprint, kGiB, 0), 4 * kGiB);
+  footprint.are_blocks_growing = true;
+  EXPECT_EQ(window_addresses(footprint, kGiB, 0), 32 * kGiB);
+  EXPECT_EQ(window_addresses(footprint, kGiB, 2 * kAmpleAddresses), 4 * kGiB);
+  EXPECT_EQ(window_addresses(footprint, 10 * kGiB, 0), 80 * kGiB);
+}
+
 TEST(AStitchDebt, IsPaidBackByWindowsThatServeAgainAndByCuts) {
   StitchDebt debt;
   debt.add(100);
