@@ -7,7 +7,6 @@
 #include <cstddef>
 #include <cstdio>
 #include <exception>
-#include <functional>
 #include <memory>
 #include <vector>
 
@@ -17,11 +16,10 @@
 namespace streampool::engine {
 namespace {
 
-double microseconds_of(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
-      .count();
+using Clock = std::chrono::steady_clock;
+
+double microseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
 }
 
 double median(std::vector<double> times) {
@@ -46,7 +44,9 @@ double large_miss(std::size_t hole_count) {
   }
   std::vector<double> times(21);
   for (double& time : times) {
-    time = microseconds_of([&] { bed.pool.allocate(64 * kMiB, kMinAlignment, bed.queue); });
+    const Clock::time_point start = Clock::now();
+    bed.pool.allocate(64 * kMiB, kMinAlignment, bed.queue);
+    time = microseconds_since(start);
   }
   return median(times);
 }
@@ -68,7 +68,11 @@ double stalled_pair(std::size_t earlier_pairs) {
   };
   run(earlier_pairs);
   std::vector<double> times(9);
-  for (double& time : times) time = microseconds_of([&] { run(kPairs); }) / kPairs;
+  for (double& time : times) {
+    const Clock::time_point start = Clock::now();
+    run(kPairs);
+    time = microseconds_since(start) / kPairs;
+  }
   return median(times);
 }
 

@@ -174,7 +174,7 @@ const std::vector<Workload>& workloads() {
   static const std::vector<Workload> all{
       {"features_then_index", features_then_index, 1.02, 1800, 1.02},
       {"appended_log", appended_log, 1.05, 1200, 1.02},
-      {"growing_caches", growing_caches, 1.15, 2500, 1.06},
+      {"growing_caches", growing_caches, 1.15, 3500, 1.06},
       {"scored_batches", scored_batches, 1.02, 1800, 1.02},
       {"sessions_among_requests", sessions_among_requests, 1.15, 2500, 1.06},
       {"small_then_large", small_then_large, 1.15, 2500, std::nullopt},

@@ -148,8 +148,11 @@ TEST_P(SharingOnHost, TrimmedMemoryGoesBackOnceItsImportsAreClosed) {
   const Pool pool(device(), "mapping=on");
   const DriverUsage usage(device());
   std::byte* const block = allocate(pool, 64 * kMebibyte);
-  ImportedBlock import(export_block(block));
+  const std::string exported = export_block(block);
+  ImportedBlock import(exported);
   pool.deallocate_sync(block);
+  // Once it has answered again, the exporter's thread has closed its own copies of the pages.
+  EXPECT_ANY_THROW(std::ignore = ImportedBlock(exported));
   pool.trim();
   EXPECT_TRUE(usage.is_about(64 * kMebibyte));
   import.reset();
