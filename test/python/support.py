@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import importlib
 import importlib.util
 import os
@@ -28,6 +29,17 @@ def on_gpu(name):
     if importlib.util.find_spec(name.partition(".")[0]) is None:
         return None, pytest.mark.skip(reason=f"{name} is not installed")
     return importlib.import_module(name), needs_gpu
+
+
+def fresh_torch_pool(torch):
+    """Installs the adapter, empties its cache, resets its peaks, and gives the default pool."""
+    importlib.import_module("streampool.torch").install()
+    # Kernels are loaded at their first launch, which waits for stalled streams.
+    torch.empty(MIB, dtype=torch.uint8, device="cuda").fill_(1).clone().sum().item()
+    gc.collect()
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    return streampool.Device("cuda").default_pool()
 
 
 def python(*arguments, expect=0, cwd=None, **environment):

@@ -1,13 +1,12 @@
 """PyTorch's own features, on streampool."""
 
 import ctypes
-import gc
 import importlib
 import pickle
 import time
 
 import pytest
-from support import GIB, MIB, cuda, on_gpu, stalled
+from support import GIB, MIB, cuda, fresh_torch_pool, on_gpu, stalled
 
 import streampool
 
@@ -16,13 +15,7 @@ torch, pytestmark = on_gpu("torch")
 
 @pytest.fixture(autouse=True)
 def pool():
-    importlib.import_module("streampool.torch").install()
-    # Kernels are loaded at their first launch, which waits for stalled streams.
-    block(MIB).fill_(1).clone().sum().item()
-    gc.collect()
-    torch.cuda.empty_cache()
-    torch.cuda.reset_peak_memory_stats()
-    pool = streampool.Device("cuda").default_pool()
+    pool = fresh_torch_pool(torch)
     yield pool
     pool.set_max_pending(None)
     torch.cuda.set_per_process_memory_fraction(1.0)

@@ -1,10 +1,7 @@
 """A torch.cuda.MemPool that has no allocator of its own."""
 
-import gc
-import importlib
-
 import pytest
-from support import GIB, MIB, on_gpu, python, stalled
+from support import GIB, MIB, fresh_torch_pool, on_gpu, python, stalled
 
 import streampool
 
@@ -13,13 +10,7 @@ torch, pytestmark = on_gpu("torch")
 
 @pytest.fixture(autouse=True)
 def pool():
-    importlib.import_module("streampool.torch").install()
-    # Kernels are loaded at their first launch, which waits for stalled streams.
-    block(MIB).fill_(1).clone().sum().item()
-    gc.collect()
-    torch.cuda.empty_cache()
-    torch.cuda.reset_peak_memory_stats()
-    yield streampool.Device("cuda").default_pool()
+    yield fresh_torch_pool(torch)
     torch.cuda.set_per_process_memory_fraction(1.0)
 
 
