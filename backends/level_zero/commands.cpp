@@ -47,8 +47,8 @@ ze_memory_advice_t to_native(const Driver& driver, Advice advice, bool holds) {
 
 Endpoint Commands::endpoint_at(Address address) {
   const Device* owner = context_.residency().owner_out_of_reach(device_, address);
-  if (owner == nullptr) owner = context_.mappings().owner_out_of_reach(device_, address);
-  return {address, owner != nullptr ? *owner : device_};
+  return {address,
+          owner != nullptr ? *owner : context_.mappings().device_with_access(device_, address)};
 }
 
 void Commands::copy(QueueHandle queue, Address to, Address from, std::size_t size) {
@@ -71,6 +71,9 @@ void Commands::fill(QueueHandle queue, Extent memory, std::span<const std::byte>
   if (pattern.size() > largest_fill_pattern()) {
     throw_invalid("a pattern of {} bytes is over the device's largest, {}", pattern.size(),
                   largest_fill_pattern());
+  }
+  if (&context_.mappings().device_with_access(device_, memory.address) != &device_) {
+    throw_invalid("the device has no access to the mapping at {:#x}", memory.address);
   }
   // The specification does not say when the driver reads the pattern.
   const auto kept = std::make_shared<const std::vector<std::byte>>(pattern.begin(), pattern.end());

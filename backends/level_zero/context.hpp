@@ -9,6 +9,7 @@
 #include "backends/level_zero/list_table.hpp"
 #include "backends/level_zero/mappings.hpp"
 #include "backends/level_zero/page_table.hpp"
+#include "backends/level_zero/reservations.hpp"
 #include "backends/level_zero/residency.hpp"
 
 namespace streampool::level_zero {
@@ -29,6 +30,7 @@ class Context {
   EventPool& events() { return events_; }
   ListTable& lists() { return lists_; }
   Residency& residency() { return residency_; }
+  Reservations& reservations() { return reservations_; }
   Mappings& mappings() { return mappings_; }
 
  private:
@@ -53,6 +55,7 @@ class Context {
   EventPool events_{native_.handle, native_.health};
   ListTable lists_;
   Residency residency_{native_.handle};
+  Reservations reservations_;
   Mappings mappings_{native_.handle};
 };
 

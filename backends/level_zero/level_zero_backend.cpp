@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <iterator>
 #include <optional>
 #include <set>
@@ -43,6 +44,20 @@ const Device& usable(const Device& device) {
     throw_unavailable("{} has no command queue group for compute", device.name);
   }
   return device;
+}
+
+bool can_access(const Device& device, const Device& owner) {
+  ze_bool_t answer = 0;
+  ze().can_access_peer(device.handle, owner.handle, &answer);
+  return answer != 0;
+}
+
+/// Whether another root device reaches its memory.
+bool has_possible_peer(const Device& owner) {
+  return std::ranges::any_of(Hardware::get().roots, [&](const Device& root) {
+    return &root.driver == &owner.driver && root.ordinal != owner.ordinal &&
+           can_access(root, owner);
+  });
 }
 
 /// A root device, a sub-device, or one engine of either.
@@ -106,15 +121,15 @@ class LevelZeroBackend final : public engine::Backend {
   }
 
   engine::PageProvider* pages() override { return pages_.get(); }
+  // Level Zero lets a program give any plain allocation to a peer, with no call that would warn us,
+  // and a peer cannot use mapped pages.
+  bool prefers_mapping() override { return pages_ != nullptr && !has_possible_peer(device_); }
   engine::QueueProvider& queues() override { return queues_; }
   engine::CommandProvider* commands() override { return &commands_; }
   engine::ImportProvider* imports() override { return &imports_; }
 
   bool can_access_peer(Backend& owner) override {
-    if (owner.family() != family()) return false;
-    ze_bool_t can_access = 0;
-    ze().can_access_peer(device_.handle, device_of(owner).handle, &can_access);
-    return can_access != 0;
+    return owner.family() == family() && can_access(device_, device_of(owner));
   }
 
   void set_peer_access(Backend& owner, bool is_enabled) override {

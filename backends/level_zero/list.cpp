@@ -1,6 +1,7 @@
 #include "backends/level_zero/list.hpp"
 
 #include <atomic>
+#include <tuple>
 #include <utility>
 
 #include "pool/base/log.hpp"
@@ -10,6 +11,16 @@ namespace {
 
 /// ZE_COMMAND_QUEUE_FLAG_IN_ORDER, from version 1.7.
 constexpr ze_command_queue_flags_t kInOrder = ZE_BIT(1);
+
+/// Intel's driver may copy pageable memory on the calling thread: on some GPUs, 10 MiB of it.
+constexpr std::size_t kLargestHostCopy = 16 * engine::kMiB;
+
+/// Imported memory counts too, which does no harm.
+bool is_pageable(ze_context_handle_t context, Address address) {
+  ze_memory_allocation_properties_t found{.stype = ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES};
+  ze().get_allocation(context, to_pointer(address), &found, nullptr);
+  return found.type == ZE_MEMORY_TYPE_UNKNOWN;
+}
 
 }  // namespace
 
@@ -24,7 +35,7 @@ std::uint64_t List::new_id() {
 
 List::List(EventPool& events, const Device& device, ze_context_handle_t context,
            std::optional<std::uint32_t> engine)
-    : events_(events), device_(device), is_owned_(true) {
+    : events_(events), device_(device), context_(context), is_owned_(true) {
   events.health().watch(device.handle);
   ze_command_queue_desc_t plain{.stype = ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
                                 .ordinal = device.compute->ordinal,
@@ -42,8 +53,9 @@ List::List(EventPool& events, const Device& device, ze_context_handle_t context,
   if (!is_in_order_) ze().create_immediate_list(context, device.handle, &plain, &handle_);
 }
 
-List::List(EventPool& events, const Device& device, ze_command_list_handle_t borrowed)
-    : events_(events), device_(device), is_owned_(false), handle_(borrowed) {
+List::List(EventPool& events, const Device& device, ze_context_handle_t context,
+           ze_command_list_handle_t borrowed)
+    : events_(events), device_(device), context_(context), is_owned_(false), handle_(borrowed) {
   events.health().watch(device.handle);
 }
 
@@ -98,7 +110,9 @@ Event List::append_barrier(Event awaited, std::shared_ptr<const void> argument) 
   ze().append_barrier.unless_exited(handle_, barrier.signal.get(), has_wait ? 1 : 0,
                                     has_wait ? &waits : nullptr);
   adding.dismiss();
-  if (!has_wait) {
+  if (has_wait) {
+    last_wait_ = barrier.signal;
+  } else {
     barrier.arguments.swap(backlog_->trailing_arguments);
     has_unrecorded_work_ = false;
   }
@@ -154,11 +168,37 @@ void List::wait(Event event, std::shared_ptr<const void> argument) {
 }
 
 void List::copy(Address to, Address from, std::size_t size, std::shared_ptr<const void> argument) {
+  if (is_pageable(context_, from) || is_pageable(context_, to)) {
+    return copy_pageable(to, from, size, std::move(argument));
+  }
   enqueue(
       [&] {
         ze().append_copy(handle_, to_pointer(to), to_pointer(from), size, nullptr, 0, nullptr);
       },
       std::move(argument));
+}
+
+void List::copy_pageable(Address to, Address from, std::size_t size,
+                         std::shared_ptr<const void> argument) {
+  const LockGuard lock(mutex_);
+  // From Xe2 on, Intel's driver reads the source at once unless the copy has an event to wait for.
+  Event turn = record();
+  ze_event_handle_t waits = turn.get();
+  // To copy on this thread the driver waits for the list, under our lock, which a task that holds
+  // the list up may need. It never does so for a region.
+  const bool must_not_block = size <= kLargestHostCopy && !last_wait_.expired();
+  enqueue(
+      [&] {
+        if (must_not_block) {
+          const auto width = static_cast<std::uint32_t>(size);
+          const ze_copy_region_t row{.width = width, .height = 1};
+          ze().append_region_copy(handle_, to_pointer(to), &row, width, 0, to_pointer(from), &row,
+                                  width, 0, nullptr, 1, &waits);
+        } else {
+          ze().append_copy(handle_, to_pointer(to), to_pointer(from), size, nullptr, 1, &waits);
+        }
+      },
+      std::make_shared<Arguments>(Arguments{std::move(turn), std::move(argument)}));
 }
 
 void List::submit(std::function<void()> task) {
@@ -178,6 +218,8 @@ void List::synchronize() {
   events_.await(end.get());
   const LockGuard lock(mutex_);
   drop_finished_barriers();
+  // Only this call makes Intel's driver reuse the memory that holds the patterns of past fills.
+  std::ignore = ze().synchronize_list.is_granted(handle_, 0);
 }
 
 }  // namespace streampool::level_zero

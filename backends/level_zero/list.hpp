@@ -22,7 +22,8 @@ class List {
   List(EventPool& events, const Device& device, ze_context_handle_t context,
        std::optional<std::uint32_t> engine);
   /// Borrows the caller's, of which Level Zero cannot say whether it is in order.
-  List(EventPool& events, const Device& device, ze_command_list_handle_t borrowed);
+  List(EventPool& events, const Device& device, ze_context_handle_t context,
+       ze_command_list_handle_t borrowed);
   List(const List&) = delete;
   List& operator=(const List&) = delete;
   /// Blocks like `finish`. If work may still run then, the list and what it uses are leaked.
@@ -47,6 +48,7 @@ class List {
   Event record_last();
   /// Keeps `argument` until the wait is over.
   void wait(Event event, std::shared_ptr<const void> argument = nullptr);
+  /// Reads the source in list order, and does not wait for a task, whatever the memory.
   void copy(Address to, Address from, std::size_t size,
             std::shared_ptr<const void> argument = nullptr);
   void submit(std::function<void()> task);
@@ -76,11 +78,14 @@ class List {
   /// Throws if what is appended would go into a graph, or never run.
   void check_can_append() SP_REQUIRES(mutex_);
   void keep_in_order();
+  void copy_pageable(Address to, Address from, std::size_t size,
+                     std::shared_ptr<const void> argument);
   Event append_barrier(Event awaited, std::shared_ptr<const void> argument) SP_REQUIRES(mutex_);
   void drop_finished_barriers() SP_REQUIRES(mutex_);
 
   EventPool& events_;
   const Device& device_;
+  ze_context_handle_t context_;
   const std::uint64_t id_ = new_id();
   const bool is_owned_;
   ze_command_list_handle_t handle_ = nullptr;
@@ -90,6 +95,8 @@ class List {
   std::unique_ptr<Backlog> backlog_ SP_GUARDED_BY(mutex_) = std::make_unique<Backlog>();
   /// Whether the last barrier may finish before some of the work.
   bool has_unrecorded_work_ SP_GUARDED_BY(mutex_) = false;
+  /// The signal of the newest barrier that waits for an event, until that is known to have run.
+  Event::weak_type last_wait_ SP_GUARDED_BY(mutex_);
   std::optional<TaskThread> tasks_ SP_GUARDED_BY(mutex_);
 };
 

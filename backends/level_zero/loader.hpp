@@ -139,7 +139,7 @@ class Library {
   Function<decltype(name)> member = require<decltype(name)>(#name)
 // NOLINTEND(bugprone-macro-parentheses)
 
-/// The functions that the backend calls. All are in version 1.0 of the specification.
+/// The functions that the backend calls. Those it requires are in version 1.0 of the specification.
 struct Loader : Library {
   using Library::Library;
 
@@ -177,12 +177,12 @@ struct Loader : Library {
   STREAMPOOL_ZE_MEMBER(destroy_physical, zePhysicalMemDestroy);
   STREAMPOOL_ZE_MEMBER(map, zeVirtualMemMap);
   STREAMPOOL_ZE_MEMBER(unmap, zeVirtualMemUnmap);
-  STREAMPOOL_ZE_MEMBER(set_access, zeVirtualMemSetAccessAttribute);
 
   STREAMPOOL_ZE_MEMBER(create_immediate_list, zeCommandListCreateImmediate);
   STREAMPOOL_ZE_MEMBER(destroy_list, zeCommandListDestroy);
   STREAMPOOL_ZE_MEMBER(append_barrier, zeCommandListAppendBarrier);
   STREAMPOOL_ZE_MEMBER(append_copy, zeCommandListAppendMemoryCopy);
+  STREAMPOOL_ZE_MEMBER(append_region_copy, zeCommandListAppendMemoryCopyRegion);
   STREAMPOOL_ZE_MEMBER(append_fill, zeCommandListAppendMemoryFill);
   STREAMPOOL_ZE_MEMBER(append_prefetch, zeCommandListAppendMemoryPrefetch);
   STREAMPOOL_ZE_MEMBER(append_advice, zeCommandListAppendMemAdvise);
@@ -196,7 +196,10 @@ struct Loader : Library {
   STREAMPOOL_ZE_MEMBER(signal_event, zeEventHostSignal);
   STREAMPOOL_ZE_MEMBER(reset_event, zeEventHostReset);
 
-  // Older loaders lack these two.
+  // Older loaders lack these three.
+  using SynchronizeList = ze_result_t(ze_command_list_handle_t, std::uint64_t);
+  Function<SynchronizeList> synchronize_list =
+      find<SynchronizeList>("zeCommandListHostSynchronize");
   Function<decltype(zeDriverGetExtensionFunctionAddress)> get_extension_function =
       find<decltype(zeDriverGetExtensionFunctionAddress)>("zeDriverGetExtensionFunctionAddress");
   Function<decltype(zelLoaderTranslateHandle)> translate_handle =

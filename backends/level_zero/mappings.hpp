@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <map>
-#include <optional>
 #include <set>
 #include <vector>
 
@@ -18,53 +17,61 @@ struct Piece {
   std::size_t size = 0;
 };
 
-/// Empty when refused. `size` and `hint` (or 0) are multiples of the page size for `size`.
-std::optional<Address> reserve_addresses(ze_context_handle_t context, std::size_t size,
-                                         Address hint);
-
 /// The result of zeVirtualMemMap, with nothing left mapped if memory has run out.
-[[nodiscard]] ze_result_t try_map(ze_context_handle_t context, Address address, const Piece& piece,
-                                  ze_memory_access_attribute_t access);
+[[nodiscard]] ze_result_t try_map(ze_context_handle_t context, Address address, const Piece& piece);
 
-/// A context's mappings, and each device's access to them. Level Zero has one access attribute for
-/// all devices, which is kept at the most that any has. Residency is for each device.
+/// Comes before an unmap. Intel's driver would keep the memory resident, with no address.
+void evict_mapping(ze_context_handle_t context, const Device& owner, Extent mapping) noexcept;
+
+/// A context's mappings, and each device's access to them.
+///
+/// Intel's driver enforces no access attribute, and to change one may move the mapping to offset 0.
+/// So none is ever set: the driver has a mapping, for reading and writing, exactly while some
+/// device has access to it.
 class Mappings {
  public:
   explicit Mappings(ze_context_handle_t context) : context_(context) {}
 
-  /// Maps the pieces side by side, as one mapping with no access. False when memory has run out.
-  [[nodiscard]] bool map(const Device& owner, Extent where, const std::vector<Piece>& pieces);
-  /// Whether any part of the pieces' physical objects is mapped.
+  /// Notes the pieces side by side, as one mapping with no access.
+  void add(const Device& owner, Extent reservation, Extent where, const std::vector<Piece>& pieces);
+  /// Whether any part of the pieces' physical objects is in a mapping.
   [[nodiscard]] bool has_mapped(const std::vector<Piece>& pieces);
   /// If it fails, what it had unmapped is mapped again.
-  void unmap(Extent span);
+  void remove(Extent span);
+  /// False when memory has run out. Throws kUnsupported for reading alone, and for a device that is
+  /// not of the owner's root.
   [[nodiscard]] bool set_access(const Device& device, Extent span, Access access);
   [[nodiscard]] Access access(const Device& device, Address address);
-  /// The owner of the mapping at `address`, if that device has access and `user` has none.
-  [[nodiscard]] const Device* owner_out_of_reach(const Device& user, Address address);
+  /// A device with access to the mapping at `address`: `user` if it can, or if there is no mapping.
+  /// Throws if no device has access.
+  [[nodiscard]] const Device& device_with_access(const Device& user, Address address);
 
  private:
-  struct Part : Extent {
-    ze_physical_mem_handle_t physical = nullptr;
-    std::size_t offset = 0;
-  };
+  using Users = std::set<const Device*>;
   struct Mapping {
     const Device* owner = nullptr;
     std::size_t size = 0;
-    /// What the driver has mapped. Its calls take one at a time.
-    std::vector<Part> parts;
-    std::map<const Device*, Access> access;
+    /// The driver's calls take one at a time.
+    std::vector<Piece> pieces;
+    Users users;
+    /// So many of the first pieces, and the addresses that they take, are mapped in the driver.
+    std::size_t mapped_pieces = 0;
+    Extent mapped;
   };
 
-  void unmap_parts(Mapping& mapping) SP_REQUIRES(mutex_);
-  void map_again(const Mapping& mapping, const Part& part);
-  bool apply(Mapping& mapping, const Device& device, Access access);
+  /// Changes the users of whole mappings, or of none if it fails.
+  template <typename Change>
+  bool change_users(Extent span, Change change) SP_REQUIRES(mutex_);
+  /// If it fails, the driver may have any number of the pieces.
+  bool set_users(Mapping& mapping, Users users);
+  bool map_pieces(Mapping& mapping);
+  void unmap_pieces(Mapping& mapping);
 
   ze_context_handle_t context_;
   Mutex mutex_;
   std::map<Address, Mapping> mappings_ SP_GUARDED_BY(mutex_);
-  /// The physical object of every mapped part.
-  std::multiset<ze_physical_mem_handle_t> mapped_ SP_GUARDED_BY(mutex_);
+  /// The physical object of every mapping's pieces.
+  std::multiset<ze_physical_mem_handle_t> physicals_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::level_zero

@@ -13,7 +13,6 @@ using Word = std::uint64_t;
 
 constexpr Word kFirstHalf = 0x1122'3344'5566'7788;
 constexpr Word kSecondHalf = ~kFirstHalf;
-constexpr ze_memory_access_attribute_t kAccess = ZE_MEMORY_ACCESS_ATTRIBUTE_READWRITE;
 
 /// Experiments on one physical object of two halves, in addresses with room for it twice.
 class MappingProbe {
@@ -29,23 +28,32 @@ class MappingProbe {
 
   /// Empty if the driver ran out of memory, which says nothing of what it can do.
   std::optional<MappingAbilities> run() {
-    if (!map(base_, 2 * half_, 0)) return std::nullopt;
-    MappingAbilities found;
-    {
-      const ScopeGuard mapping([&] { unmap(base_, 2 * half_); });
+    with_whole_mapped([&] {
       write(base_, kFirstHalf);
       write(base_ + half_, kSecondHalf);
-      found.maps_twice = maps_again();
+    });
+    if (lacked_room_ || is_stuck_) return std::nullopt;
+    MappingAbilities found{.maps_parts = maps_second_half()};
+    // Intel's drivers that ignore the offset also accept a second mapping, which corrupts the
+    // first.
+    if (found.maps_parts && !is_stuck_) {
+      with_whole_mapped([&] { found.maps_twice = maps_again(); });
     }
-    if (is_stuck_) return is_driver_corrupt_ ? std::optional(found) : std::nullopt;
-    found.maps_parts = maps_second_half();
-    return lacked_room_ ? std::nullopt : std::optional(found);
+    const bool is_conclusive = !lacked_room_ && (!is_stuck_ || is_driver_corrupt_);
+    return is_conclusive ? std::optional(found) : std::nullopt;
   }
 
   /// Whether something is still mapped, so that the memory and the addresses must stay.
   [[nodiscard]] bool is_stuck() const { return is_stuck_; }
 
  private:
+  template <typename Action>
+  void with_whole_mapped(Action action) {
+    if (!map(base_, 2 * half_, 0)) return;
+    const ScopeGuard mapping([&] { unmap(base_, 2 * half_); });
+    action();
+  }
+
   bool maps_again() {
     const Address again = base_ + 2 * half_;
     const auto before = range_at(base_);
@@ -63,15 +71,18 @@ class MappingProbe {
   }
 
   bool map(Address address, std::size_t size, std::size_t offset) {
-    const ze_result_t result = try_map(context_, address, {physical_, offset, size}, kAccess);
-    if (means_no_room(result)) return false;
+    const ze_result_t result = try_map(context_, address, {physical_, offset, size});
+    if (means_no_room(result)) {
+      lacked_room_ = true;
+      return false;
+    }
     ze().map.check(result);
     return make_resident(address, size);
   }
 
   /// For a mapping that a driver may refuse, with any error.
   bool map_if_able(Address address, std::size_t size, std::size_t offset) {
-    const ze_result_t result = try_map(context_, address, {physical_, offset, size}, kAccess);
+    const ze_result_t result = try_map(context_, address, {physical_, offset, size});
     if (means_loss(result)) ze().map.check(result);
     lacked_room_ |= means_no_room(result);
     return result == ZE_RESULT_SUCCESS && make_resident(address, size);
@@ -80,7 +91,7 @@ class MappingProbe {
   /// If it fails, the mapping is gone.
   bool make_resident(Address address, std::size_t size) {
     ScopeGuard mapping([&] { unmap(address, size); });
-    if (!ze().make_resident.if_room(context_, device_.handle, to_pointer(address), size)) {
+    if (!level_zero::make_resident(context_, device_, {address, size})) {
       lacked_room_ = true;
       return false;
     }
@@ -90,7 +101,9 @@ class MappingProbe {
 
   void unmap(Address address, std::size_t size) {
     // After a failure the list may still be busy.
-    if (is_driver_corrupt_ || !list_.finish() ||
+    const bool is_idle = list_.finish();
+    if (is_idle) evict_mapping(context_, device_, {address, size});
+    if (is_driver_corrupt_ || !is_idle ||
         !ze().unmap.release(context_, to_pointer(address), size)) {
       is_stuck_ = true;
     }
@@ -129,7 +142,34 @@ class MappingProbe {
   bool lacked_room_ = false;
 };
 
+/// A driver that has no room for a call still has the call.
+template <typename Call>
+bool is_offered(const Call& call, ze_result_t result) {
+  if (means_missing(result)) return false;
+  if (!means_no_room(result)) call.check(result);
+  return true;
+}
+
 }  // namespace
+
+bool has_virtual_memory(ze_context_handle_t context, const Device& device) {
+  std::size_t size = 0;
+  const ze_result_t sized = ze().query_page_size.attempt(context, device.handle, 1, &size);
+  if (means_missing(sized)) return false;
+  ze().query_page_size.check(sized);
+
+  void* start = nullptr;
+  const ze_result_t reserved = try_reserve(context, size, 0, &start);
+  if (reserved == ZE_RESULT_SUCCESS) ze().unreserve.release(context, start, size);
+  if (!is_offered(ze().reserve, reserved)) return false;
+
+  ze_physical_mem_desc_t wanted{.stype = ZE_STRUCTURE_TYPE_PHYSICAL_MEM_DESC, .size = size};
+  ze_physical_mem_handle_t physical = nullptr;
+  const ze_result_t created =
+      ze().create_physical.attempt(context, device.handle, &wanted, &physical);
+  if (created == ZE_RESULT_SUCCESS) ze().destroy_physical.release(context, physical);
+  return is_offered(ze().create_physical, created);
+}
 
 std::optional<MappingAbilities> probe_mapping(Context& context, const Device& device) {
   ze_context_handle_t handle = context.handle();

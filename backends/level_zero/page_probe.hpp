@@ -7,6 +7,10 @@
 
 namespace streampool::level_zero {
 
+/// Whether the driver reserves addresses and creates physical memory. Debian 12's gives page sizes,
+/// but does neither.
+bool has_virtual_memory(ze_context_handle_t context, const Device& device);
+
 struct MappingAbilities {
   bool maps_parts = false;
   bool maps_twice = false;

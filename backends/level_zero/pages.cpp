@@ -22,11 +22,7 @@ std::vector<Piece> slice(const Page& page, std::size_t offset, std::size_t size)
 }  // namespace
 
 std::unique_ptr<Pages> Pages::open(Context& context, const Device& device) {
-  std::size_t page_size = 0;
-  const ze_result_t result =
-      ze().query_page_size.attempt(context.handle(), device.handle, engine::kMinPage, &page_size);
-  if (means_missing(result)) return nullptr;
-  ze().query_page_size.check(result);
+  if (!has_virtual_memory(context.handle(), device)) return nullptr;
   return std::unique_ptr<Pages>(new Pages(context, device));
 }
 
@@ -79,20 +75,18 @@ std::optional<Address> Pages::reserve(std::size_t size, std::size_t alignment, A
   if (!taken) return std::nullopt;
   ScopeGuard reserving([&] { give_back(*taken); });
   const Address address = engine::round_up(taken->address, alignment);
-  const LockGuard lock(mutex_);
-  reservations_.emplace(address, *taken);
+  context_.reservations().add(*taken);
   reserving.dismiss();
   return address;
 }
 
 void Pages::unreserve(Extent reservation) {
-  const LockGuard lock(mutex_);
-  const auto entry = reservations_.find(reservation.address);
-  if (entry == reservations_.end()) {
-    throw_invalid("no reservation starts at {:#x}", reservation.address);
-  }
-  give_back(entry->second);
-  reservations_.erase(entry);
+  const Extent taken = context_.reservations().around(reservation.address);
+  // First, since the addresses may be another thread's as soon as they are free.
+  context_.reservations().remove(taken);
+  ScopeGuard removing([&] { context_.reservations().add(taken); });
+  give_back(taken);
+  removing.dismiss();
 }
 
 std::optional<PageHandle> Pages::create(std::size_t size) {
@@ -145,7 +139,9 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
       throw_unsupported("the Level Zero driver maps a page at only one address at a time");
     }
   }
-  return context_.mappings().map(source.owner, where, pieces);
+  context_.mappings().add(source.owner, context_.reservations().around(where.address), where,
+                          pieces);
+  return true;
 }
 
 std::optional<MappingAbilities> Pages::abilities() {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <memory>
 #include <optional>
 
@@ -30,7 +29,7 @@ class Pages final : public engine::PageProvider {
   bool maps_parts() override { return abilities().value_or(MappingAbilities{}).maps_parts; }
   bool maps_twice() override { return abilities().value_or(MappingAbilities{}).maps_twice; }
   bool map(Extent where, PageHandle page, std::size_t offset) override;
-  void unmap(Extent mappings) override { context_.mappings().unmap(mappings); }
+  void unmap(Extent mappings) override { context_.mappings().remove(mappings); }
   bool set_access(Extent mappings, Access access) override {
     return context_.mappings().set_access(device_, mappings, access);
   }
@@ -52,8 +51,6 @@ class Pages final : public engine::PageProvider {
   std::size_t largest_piece_ = 0;
 
   Mutex mutex_;
-  /// What the driver reserved, by the address that was handed out.
-  std::map<Address, Extent> reservations_ SP_GUARDED_BY(mutex_);
   std::optional<MappingAbilities> abilities_ SP_GUARDED_BY(mutex_);
 };
 

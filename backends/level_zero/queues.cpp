@@ -83,8 +83,8 @@ QueueHandle Queues::create_queue() {
 }
 
 void Queues::borrow_queue(QueueHandle queue) {
-  context_->lists().add_use(this,
-                            std::make_shared<List>(context_->events(), device_, to_list(queue)));
+  context_->lists().add_use(this, std::make_shared<List>(context_->events(), device_,
+                                                         context_->handle(), to_list(queue)));
 }
 
 void Queues::retire(const std::shared_ptr<List>& list) {

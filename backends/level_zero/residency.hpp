@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <map>
 
@@ -8,6 +7,9 @@
 #include "backends/level_zero/types.hpp"
 
 namespace streampool::level_zero {
+
+/// False when the device has no room. A driver that lacks the call sees to residency by itself.
+[[nodiscard]] bool make_resident(ze_context_handle_t context, const Device& device, Extent memory);
 
 /// Keeps a context's device segments resident on its owner and on the owner's peers. A kernel
 /// that finds a pointer in memory, and not among its arguments, needs that.
@@ -38,19 +40,13 @@ class Residency {
     std::map<const Device*, int> peers;
   };
 
+  /// Ends a peer's residency, if it can. A driver may keep one residency for all parts of a root
+  /// device, so it stays while the owner or one of its remaining peers is of that peer's root.
+  void evict(const Device& owner, const Device& peer, Extent segment) noexcept SP_REQUIRES(mutex_);
+
   ze_context_handle_t context_;
   Mutex mutex_;
   std::map<const Device*, OwnerState> by_owner_ SP_GUARDED_BY(mutex_);
 };
-
-/// Ends a peer's residency, if it can. A driver may keep one residency for all parts of a root
-/// device, so it stays while the owner or one of the remaining `users` is of the peer's root.
-template <typename Devices>
-void evict_from_peer(ze_context_handle_t context, const Device& owner, Devices users,
-                     const Device& peer, Extent memory) noexcept {
-  const auto shares_root = [&](const Device* device) { return device->ordinal == peer.ordinal; };
-  if (shares_root(&owner) || std::ranges::any_of(users, shares_root)) return;
-  ze().evict.attempt(context, peer.handle, to_pointer(memory.address), memory.size);
-}
 
 }  // namespace streampool::level_zero

@@ -109,8 +109,10 @@ _IN_ORDER = {
     for name, profile, filter, env in [
         ("level_zero_contract_test", "new", "*/level_zero", {}),
         ("level_zero_in_order_contract_test", "new", "*/level_zero", _IN_ORDER),
+        ("level_zero_ideal_contract_test", "ideal", "*PageContract*/level_zero", {}),
+        ("level_zero_old_contract_test", "old", "*/level_zero", {}),
         # Importing throws on this driver.
-        ("level_zero_old_contract_test", "old", "*/level_zero:-*ImportContract*", {}),
+        ("level_zero_bare_contract_test", "bare", "*/level_zero:-*ImportContract*", {}),
     ]
 ]
 
@@ -123,10 +125,10 @@ _IN_ORDER = {
         program = ":level_zero_program",
     )
     for name, profile, filter, env in [
-        ("level_zero_test", "new", "-*OnOld*:*OnBare*", {}),
-        ("level_zero_in_order_test", "new,reuse_list_handles", "-*OnOld*:*OnBare*", _IN_ORDER),
-        ("level_zero_old_test", "old,overcommit_pages", "-*OnNew*:*OnBare*", {}),
-        ("level_zero_bare_test", "old,no_virtual_memory,no_peer_access", "*OnBare*", {}),
+        ("level_zero_test", "new,overcommit_pages", "-*OnIdeal*:*OnOld*:*OnBare*", {}),
+        ("level_zero_in_order_test", "ideal,reuse_list_handles", "-*OnNew*:*OnOld*:*OnBare*", _IN_ORDER),
+        ("level_zero_old_test", "old", "-*OnNew*:*OnIdeal*:*OnBare*:*Mapped*", {}),
+        ("level_zero_bare_test", "bare", "*OnBare*", {}),
     ]
 ]
 

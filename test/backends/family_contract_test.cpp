@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <list>
 #include <memory>
+#include <string_view>
 #include <utility>
 
 #include "test/backends/contract.hpp"
@@ -210,6 +211,8 @@ TEST_P(PeerContract, EachDeviceHasItsOwnAccessToAMapping) {
   if (backend().pages() == nullptr || second->backend().pages() == nullptr) {
     GTEST_SKIP() << "a device cannot map";
   }
+  if (std::string_view(GetParam().name) == "level_zero")
+    GTEST_SKIP() << "Level Zero gives a peer no mapped memory";
   engine::PageProvider& mine = *backend().pages();
   engine::PageProvider& theirs = *second->backend().pages();
   const std::size_t size = mine.recommended_granularity();

@@ -48,8 +48,10 @@ class LevelZero : public testing::Test {
   QueueHandle queue{};
 };
 
-// Suites that need one of the driver's profiles.
+// Suites that need a driver that maps, or one of the driver's profiles.
+using Mapped = LevelZero;
 using OnNewDriver = LevelZero;
+using OnIdealDriver = LevelZero;
 using OnOldDriver = LevelZero;
 using OnBareDriver = LevelZero;
 

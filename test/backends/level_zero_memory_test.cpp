@@ -32,7 +32,7 @@ TEST_F(LevelZero, MemoryGoesBackOnlyAfterTheEventBehindADelayedCopy) {
   queues().destroy_event(freed);
 }
 
-TEST_F(LevelZero, MoreThanIsFreeIsRefusedAndTheDeviceLivesOn) {
+TEST_F(Mapped, MoreThanIsFreeIsRefusedAndTheDeviceLivesOn) {
   const std::size_t total = memory().info().total_bytes;
   const std::size_t most = engine::round_up(total / 100 * 55, 2 * kMiB);
   const PageHandle held = pages().create(most).value();
@@ -65,7 +65,7 @@ TEST_F(LevelZero, MemoryThatOthersHoldIsFoundOutByResidency) {
   for (void* block : others) level_zero::ze().free(context, block);
 }
 
-TEST_F(OnNewDriver, EveryKindMayExceedTheCapOnOneAllocation) {
+TEST_F(LevelZero, EveryKindMayExceedTheCapOnOneAllocation) {
   for (const MemoryKind kind : {MemoryKind::kDevice, MemoryKind::kHost, MemoryKind::kShared}) {
     engine::MemoryProvider& provider = *backend->memory_of(kind);
     const std::size_t size = 4 * kGiB + 2 * kMiB;
@@ -78,12 +78,12 @@ TEST_F(OnNewDriver, EveryKindMayExceedTheCapOnOneAllocation) {
   }
 }
 
-TEST_F(OnOldDriver, ASizeOverTheCapGetsAnErrorThatNamesIt) {
+TEST_F(OnBareDriver, ASizeOverTheCapGetsAnErrorThatNamesIt) {
   EXPECT_TRUE(fails_with(Cause::kUnsupported, "cap of 4294967296", [&] { allocate(6 * kGiB); }));
   EXPECT_EQ(memory().info().free_bytes, memory().info().total_bytes);
 }
 
-TEST_F(LevelZero, APageOverTheCapMapsAsOne) {
+TEST_F(Mapped, APageOverTheCapMapsAsOne) {
   const Extent range{pages().reserve(6 * kGiB, 2 * kMiB, 0).value(), 6 * kGiB};
   const PageHandle page = pages().create(range.size).value();
   ASSERT_TRUE(pages().map(range, page, 0));
@@ -96,7 +96,7 @@ TEST_F(LevelZero, APageOverTheCapMapsAsOne) {
 
   const Extent part{range.address, 4 * kMiB};
   ASSERT_TRUE(pages().map(part, page, 4 * kGiB - 2 * kMiB));
-  ASSERT_TRUE(pages().set_access(part, Access::kRead));
+  ASSERT_TRUE(pages().set_access(part, Access::kReadWrite));
   EXPECT_EQ(load(*backend, part.address + 2 * kMiB + 255), 9);
   pages().unmap(part);
   pages().destroy(page);
@@ -162,23 +162,29 @@ TEST_F(LevelZero, ATileKeepsItsAccessWhenItsSiblingGivesItUp) {
   const auto leaving = other->open_sub_device(0);
   const auto staying = other->open_sub_device(1);
   const Extent block = allocate(kMiB);
+  leaving->set_peer_access(*backend, true);
+  staying->set_peer_access(*backend, true);
+  leaving->set_peer_access(*backend, false);
+  store(*staying, block, 6);
+  EXPECT_EQ(load(*staying, block.address), 6);
+  memory().deallocate(block);
+}
+
+TEST_F(Mapped, ATileKeepsAMappingWhenItsSiblingGivesItUp) {
+  const auto leaving = backend->open_sub_device(0);
+  const auto staying = backend->open_sub_device(1);
   const Extent range{pages().reserve(2 * kMiB, 2 * kMiB, 0).value(), 2 * kMiB};
   const PageHandle page = pages().create(range.size).value();
   ASSERT_TRUE(pages().map(range, page, 0));
-  for (engine::Backend* tile : {leaving.get(), staying.get()}) {
-    tile->set_peer_access(*backend, true);
-    ASSERT_TRUE(tile->pages()->set_access(range, Access::kReadWrite));
-  }
-  leaving->set_peer_access(*backend, false);
+  ASSERT_TRUE(leaving->pages()->set_access(range, Access::kReadWrite));
+  ASSERT_TRUE(staying->pages()->set_access(range, Access::kReadWrite));
   ASSERT_TRUE(leaving->pages()->set_access(range, Access::kNone));
-  for (const Extent memory : {block, range}) {
-    store(*staying, memory, 6);
-    EXPECT_EQ(load(*staying, memory.address), 6);
-  }
+  EXPECT_EQ(leaving->pages()->access(range.address), Access::kNone);
+  store(*staying, range, 6);
+  EXPECT_EQ(load(*leaving, range.address), 6);
   pages().unmap(range);
   pages().destroy(page);
   pages().unreserve(range);
-  memory().deallocate(block);
 }
 
 TEST_F(LevelZero, APeerThatIsClosedKeepsItsAccessForItsPendingWork) {
@@ -215,7 +221,7 @@ TEST_F(LevelZero, ASizeThatTheDriverRefusesIsALackOfMemory) {
   EXPECT_FALSE(memory().allocate(kMiB));
 }
 
-TEST_F(LevelZero, WhatAClosedContextKeptStopsCounting) {
+TEST_F(Mapped, WhatAClosedContextKeptStopsCounting) {
   allocate(kGiB);
   ASSERT_TRUE(pages().create(kGiB));
   queues().synchronize(queue);
@@ -226,14 +232,16 @@ TEST_F(LevelZero, WhatAClosedContextKeptStopsCounting) {
       eventually([&] { return memory().info().free_bytes == memory().info().total_bytes; }));
 }
 
-TEST_F(LevelZero, AFailedChangeOfMappingsLeavesThemAsTheyWere) {
+TEST_F(Mapped, AFailedChangeOfMappingsLeavesThemAsTheyWere) {
   const Extent range{pages().reserve(4 * kMiB, 2 * kMiB, 0).value(), 4 * kMiB};
   const std::array halves{pages().create(2 * kMiB).value(), pages().create(2 * kMiB).value()};
   ASSERT_TRUE(pages().map({range.address, 2 * kMiB}, halves[0], 0));
   ASSERT_TRUE(pages().map({range.address + 2 * kMiB, 2 * kMiB}, halves[1], 0));
+  ze::set_fault({ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, "zeVirtualMemMap", 1});
+  EXPECT_FALSE(pages().set_access(range, Access::kReadWrite));
+  EXPECT_EQ(pages().access(range.address), Access::kNone);
+  EXPECT_EQ(counts().mappings, 0U);
   ASSERT_TRUE(pages().set_access(range, Access::kReadWrite));
-  ze::set_fault({ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, "zeVirtualMemSetAccessAttribute", 1});
-  EXPECT_FALSE(pages().set_access(range, Access::kRead));
   store(*backend, range, 5);
   ze::set_fault({ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY, "zeVirtualMemUnmap", 1});
   EXPECT_TRUE(fails_with(Cause::kDriver, "zeVirtualMemUnmap", [&] { pages().unmap(range); }));
@@ -243,7 +251,7 @@ TEST_F(LevelZero, AFailedChangeOfMappingsLeavesThemAsTheyWere) {
   pages().unreserve(range);
 }
 
-TEST_F(OnOldDriver, AMappingThatFindsNoRoomIsNotLeftBehind) {
+TEST_F(OnNewDriver, AMappingThatFindsNoRoomIsNotLeftBehind) {
   auto* const context = static_cast<ze_context_handle_t>(backend->native_context());
   const ze_device_mem_alloc_desc_t wanted{.stype = ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC};
   std::array<void*, 4> others{};
@@ -254,23 +262,24 @@ TEST_F(OnOldDriver, AMappingThatFindsNoRoomIsNotLeftBehind) {
   }
   const Extent range{pages().reserve(2 * kMiB, 2 * kMiB, 0).value(), 2 * kMiB};
   const PageHandle page = pages().create(range.size).value();
-  EXPECT_FALSE(pages().map(range, page, 0));
+  ASSERT_TRUE(pages().map(range, page, 0));
+  EXPECT_FALSE(pages().set_access(range, Access::kReadWrite));
   EXPECT_FALSE(pages().maps_parts());
   EXPECT_EQ(counts().mappings, 0U);
   for (void* block : others) level_zero::ze().free(context, block);
-  ASSERT_TRUE(pages().map(range, page, 0));
+  ASSERT_TRUE(pages().set_access(range, Access::kReadWrite));
   pages().unmap(range);
   pages().destroy(page);
   pages().unreserve(range);
 }
 
-TEST_F(OnNewDriver, APageMapsTwiceOnceThereIsRoomToTry) {
+TEST_F(OnIdealDriver, APageMapsTwiceOnceThereIsRoomToTry) {
   const Extent range{pages().reserve(4 * kMiB, 2 * kMiB, 0).value(), 4 * kMiB};
   const Extent second{range.address + 2 * kMiB, 2 * kMiB};
   const PageHandle page = pages().create(second.size).value();
   ASSERT_TRUE(pages().map({range.address, second.size}, page, 0));
-  // The trial maps three times.
-  for (std::size_t passed = 0; passed < 3; ++passed) {
+  // The trial maps four times.
+  for (std::size_t passed = 0; passed < 4; ++passed) {
     ze::set_fault({ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY, "zeVirtualMemMap", passed});
     EXPECT_FALSE(pages().map(second, page, 0));
   }
@@ -281,7 +290,7 @@ TEST_F(OnNewDriver, APageMapsTwiceOnceThereIsRoomToTry) {
   pages().unreserve(range);
 }
 
-TEST_F(OnOldDriver, ASecondMappingIsRefusedAndTheFirstStays) {
+TEST_F(OnNewDriver, ASecondMappingIsRefusedAndTheFirstStays) {
   EXPECT_FALSE(pages().maps_twice());
   const std::size_t size = pages().granularity();
   const Extent range{pages().reserve(2 * size, size, 0).value(), 2 * size};
@@ -349,6 +358,16 @@ TEST_F(OnBareDriver, ACopyAcrossDevicesThatFailsMidwayStaysInOrder) {
   memory().deallocate(mine);
 }
 
+TEST_F(OnNewDriver, EachCallThatMappingNeedsIsTriedOnOpening) {
+  for (const char* call :
+       {"zeVirtualMemQueryPageSize", "zeVirtualMemReserve", "zePhysicalMemCreate"}) {
+    ze::set_fault({ZE_RESULT_ERROR_UNSUPPORTED_FEATURE, call});
+    EXPECT_EQ(level_zero::open(0)->pages(), nullptr) << call;
+  }
+  ze::set_fault({ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY, "zePhysicalMemCreate"});
+  EXPECT_NE(level_zero::open(0)->pages(), nullptr);
+}
+
 TEST_F(OnBareDriver, ThereIsNoMappingAndNoPeer) {
   EXPECT_EQ(backend->pages(), nullptr);
   EXPECT_FALSE(backend->prefers_mapping());
@@ -358,7 +377,7 @@ TEST_F(OnBareDriver, ThereIsNoMappingAndNoPeer) {
                          [&] { backend->set_peer_access(*other, true); }));
 }
 
-TEST_F(OnNewDriver, ARangeWithAnothersImportInsideIsKnownAlready) {
+TEST_F(LevelZero, ARangeWithAnothersImportInsideIsKnownAlready) {
   const std::size_t page = backend->imports()->granularity();
   void* const start =
       mmap(nullptr, 3 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -372,7 +391,7 @@ TEST_F(OnNewDriver, ARangeWithAnothersImportInsideIsKnownAlready) {
   munmap(start, whole.size);
 }
 
-TEST_F(OnOldDriver, ImportSaysWhatTheDriverLacks) {
+TEST_F(OnBareDriver, ImportSaysWhatTheDriverLacks) {
   alignas(64 * engine::kKiB) static std::array<char, 64 * engine::kKiB> bytes;
   EXPECT_TRUE(fails_with(Cause::kUnsupported, "zexDriverImportExternalPointer", [&] {
     backend->imports()->import_range({reinterpret_cast<Address>(bytes.data()), bytes.size()});

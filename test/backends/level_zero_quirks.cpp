@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 
 namespace streampool::test {
@@ -31,6 +32,11 @@ ze_result_t get_function(ze_driver_handle_t driver, const char* name, void** fun
 
 ze_result_t is_immediate(ze_command_list_handle_t list, ze_bool_t* answer) {
   *answer = list != quirks.regular_list ? 1 : 0;
+  return ZE_RESULT_SUCCESS;
+}
+
+ze_result_t synchronize_list(ze_command_list_handle_t /*list*/, std::uint64_t /*timeout*/) {
+  ++quirks.list_synchronizations;
   return ZE_RESULT_SUCCESS;
 }
 
@@ -86,6 +92,7 @@ void* intercept(std::string_view name, void* found) {
   if (name == "zePhysicalMemCreate") return replace(real_create, create);
   if (name == "zeVirtualMemMap") return replace(real_map, map);
   if (name == "zeMemGetAddressRange") return replace(real_get_range, get_range);
+  if (name == "zeCommandListHostSynchronize") return reinterpret_cast<void*>(synchronize_list);
   if (name == "zeCommandListIsImmediate" && found == nullptr && quirks.regular_list != nullptr) {
     return reinterpret_cast<void*>(is_immediate);
   }

@@ -13,6 +13,8 @@ struct Quirks {
   std::atomic<ze_command_list_handle_t> regular_list = nullptr;
   /// The driver's own handle.
   std::atomic<void*> capturing_list = nullptr;
+  /// Counts the calls of zeCommandListHostSynchronize, which then do nothing.
+  std::atomic<int> list_synchronizations = 0;
 
   // The source of Intel's driver has had each of these.
   /// A size's page size is the largest power of two that fits in it.

@@ -29,7 +29,8 @@ class Quirky : public LevelZero {
   }
 };
 
-using QuirkyOnNewDriver = Quirky;
+using QuirkyMapped = Quirky;
+using QuirkyOnIdealDriver = Quirky;
 
 TEST_F(Quirky, ACapturingListIsRefusedAndGetsNothing) {
   const Extent block = allocate(kMiB);
@@ -61,7 +62,7 @@ TEST_F(Quirky, ACapturingListIsRefusedAndGetsNothing) {
   memory().deallocate(block);
 }
 
-TEST_F(Quirky, OneGranularityServesPageSizesThatKeepGrowing) {
+TEST_F(QuirkyMapped, OneGranularityServesPageSizesThatKeepGrowing) {
   quirks.has_growing_pages = true;
   backend = level_zero::open(0);
   EXPECT_EQ(pages().granularity(), 2 * kMiB);
@@ -77,10 +78,11 @@ TEST_F(Quirky, OneGranularityServesPageSizesThatKeepGrowing) {
   pages().unreserve(range);
 }
 
-TEST_F(Quirky, ADriverThatIgnoresTheOffsetMapsNoParts) {
+TEST_F(QuirkyMapped, ADriverThatIgnoresTheOffsetMapsNoPartsAndIsNotAskedToMapTwice) {
   EXPECT_TRUE(level_zero::open(0)->pages()->maps_parts());
   quirks.ignores_map_offset = true;
   EXPECT_FALSE(pages().maps_parts());
+  EXPECT_FALSE(pages().maps_twice());
   const Extent range{pages().reserve(2 * kMiB, 2 * kMiB, 0).value(), 2 * kMiB};
   const PageHandle page = pages().create(4 * kMiB).value();
   EXPECT_TRUE(
@@ -89,7 +91,13 @@ TEST_F(Quirky, ADriverThatIgnoresTheOffsetMapsNoParts) {
   pages().unreserve(range);
 }
 
-TEST_F(QuirkyOnNewDriver, ADriverThatForgetsAMappingIsNotAskedToUndoIt) {
+TEST_F(Quirky, SynchronizingLetsTheDriverReuseItsFillPatterns) {
+  const int before = quirks.list_synchronizations;
+  queues().synchronize(queue);
+  EXPECT_EQ(quirks.list_synchronizations, before + 1);
+}
+
+TEST_F(QuirkyOnIdealDriver, ADriverThatForgetsAMappingIsNotAskedToUndoIt) {
   // In a process of its own, since the pages stay for good.
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto probe = [&] {

@@ -52,18 +52,50 @@ streampool_binary(
     ],
 )
 
-level_zero_test(
-    name = "faults_on_new_driver_test",
-    # So that the loader lets in-order lists through.
-    env = {"ZE_ENABLE_PARAMETER_VALIDATION": "0"},
-    filter = "-*OnOld*",
-    profile = "new,mixed_caps",
-    program = ":faults_program",
+streampool_binary(
+    name = "intel_behaviour_program",
+    srcs = ["intel_behaviour_test.cpp"],
+    deps = [
+        ":counts",
+        "//backends/level_zero:loader",
+        "//src:streampool",
+        "//test/support",
+        "//test/support:public_api",
+        "//toolchain:gtest_main",
+    ],
 )
 
-level_zero_test(
-    name = "faults_on_old_driver_test",
-    filter = "*OnOld*:*/commands_*:*/relays_*",
-    profile = "old,no_peer_access",
-    program = ":faults_program",
-)
+# So that the loader lets in-order lists through.
+_IN_ORDER = {"ZE_ENABLE_PARAMETER_VALIDATION": "0"}
+
+[
+    level_zero_test(
+        name = "faults_on_%s_test" % name,
+        env = env,
+        filter = filter,
+        profile = profile,
+        program = ":faults_program",
+    )
+    for name, profile, filter, env in [
+        ("new_driver", "new,mixed_caps", "-*OnOld*:*/windows_*", _IN_ORDER),
+        ("lone_gpu", "new,no_peer_access", "*/windows_*", _IN_ORDER),
+        ("ideal_driver", "ideal,no_peer_access", "*/windows_*", _IN_ORDER),
+        ("old_driver", "old", "*OnOld*:*/commands_*:*/relays_*", {}),
+    ]
+]
+
+[
+    level_zero_test(
+        name = "intel_behaviour_on_%s_test" % name,
+        env = env,
+        filter = filter,
+        # As on Intel's driver, a command needs no call to make its memory resident.
+        profile = profile + ",implicit_residency",
+        program = ":intel_behaviour_program",
+    )
+    for name, profile, filter, env in [
+        ("new_driver", "new", "-On*", _IN_ORDER),
+        ("lone_gpu", "new,no_peer_access", "OnLoneGpu.*:Mappings.*:Copies.*", {}),
+        ("old_driver", "old", "-OnLoneGpu.*:Mappings*", {}),
+    ]
+]

@@ -24,6 +24,8 @@ struct Counts {
   std::size_t resident_bytes = 0;  ///< What device and physical memory take of the devices.
   std::size_t reserved_bytes = 0;
   std::size_t mappings = 0;
+  std::size_t resident_without_address = 0;  ///< Physical objects that were unmapped, not evicted.
+  std::size_t peer_views = 0;                ///< Of mappings, as other root devices see them.
   std::size_t imported_ranges = 0;
 
   // Since the process began.

@@ -213,12 +213,16 @@ void relays(Bench& bench) {
 
 void mappings(Bench& bench) {
   const AddressRange range(bench.device, 4 * kMiB);
-  const PhysicalMemory memory(bench.device, 2 * kMiB);
-  auto& [first, second] = bench.mappings;
-  first = Mapping(range, 0, memory);
-  second = Mapping(range, 2 * kMiB, memory, AccessMode::read);
-  bench.queue.memset(first.data(), 6, 1);
-  bench.expect_byte(second.data(), 6, bench.queue);
+  const PhysicalMemory memory(bench.device, 4 * kMiB);
+  auto& [whole, part] = bench.mappings;
+  whole = Mapping(range, 0, memory);
+  whole.record_use(bench.queue);
+  bench.queue.memset(whole.data<char>() + 2 * kMiB, 6, 1);
+  whole.unmap();
+  part = Mapping(range, 0, memory, 2 * kMiB, 2 * kMiB);
+  part.set_access(AccessMode::none);
+  part.set_access(AccessMode::read_write);
+  bench.expect_byte(part.data(), 6, bench.queue);
 }
 
 struct Workload {

@@ -20,22 +20,26 @@ streampool_test(
     ],
 )
 
-level_zero_test(
-    name = "on_new_level_zero_test",
-    size = "medium",
-    # So that the loader lets in-order lists through.
-    env = {"ZE_ENABLE_PARAMETER_VALIDATION": "0"},
-    filter = "*/level_zero*",
-    program = ":usm_test",
-)
+# So that the loader lets in-order lists through.
+_IN_ORDER = {"ZE_ENABLE_PARAMETER_VALIDATION": "0"}
 
-level_zero_test(
-    name = "on_old_level_zero_test",
-    size = "medium",
-    filter = "*/level_zero*",
-    profile = "old,import",
-    program = ":usm_test",
-)
+[
+    level_zero_test(
+        name = "on_%s_level_zero_test" % name,
+        size = "medium",
+        env = env,
+        filter = filter,
+        profile = profile,
+        program = ":usm_test",
+    )
+    for name, profile, filter, env in [
+        ("new", "new", "*/level_zero*", _IN_ORDER),
+        # Without a possible peer, the default pools map.
+        ("lone", "new,no_peer_access", "*/level_zero:*/level_zero_device:-*WithPeerAccess*", _IN_ORDER),
+        ("ideal", "ideal", "Addresses.*/level_zero", _IN_ORDER),
+        ("old", "old", "*/level_zero*:-*OfStitched*:*OfMappings*:*OfAGrowable*", {}),
+    ]
+]
 
 cuda_stand_in_test(
     name = "on_stand_in",

@@ -136,8 +136,12 @@ TEST_P(TwoDevices, WithPeerAccessReachAllMemoryPresentAndFuture) {
   buffers[0].reset();
   buffers[3].reset();
   buffers[0] = Buffer(mapped, 2 * kSize, a());  // Stitched, where the driver can.
-  GrowableBuffer growable(kSize, a());
-  growable.resize(kSize);
+  // Level Zero gives a peer no mapped memory, and so its pools have mapped none.
+  GrowableBuffer growable;
+  if (GetParam() != Backend::level_zero) {
+    growable = GrowableBuffer(kSize, a());
+    growable.resize(kSize);
+  }
 
   there.wait(a());
   std::uint8_t value = 0;
@@ -148,7 +152,7 @@ TEST_P(TwoDevices, WithPeerAccessReachAllMemoryPresentAndFuture) {
   for (const Buffer& buffer : buffers) {
     if (buffer.size() != 0) use(buffer.data(), buffer.size());
   }
-  use(growable.data(), kSize);
+  if (growable.size() != 0) use(growable.data(), kSize);
   there.synchronize();
 
   {

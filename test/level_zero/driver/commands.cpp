@@ -65,16 +65,67 @@ void append_reset(ze_command_list_handle_t handle, ze_event_handle_t event) {
   append(list, {.kind = Kind::kEvent, .reset = event_for(list, event)});
 }
 
-void append_copy(ze_command_list_handle_t handle, void* to, const void* from, std::size_t size,
-                 ze_event_handle_t signal, std::uint32_t wait_count, ze_event_handle_t* waits) {
-  List& list = state().lists.get(handle);
+Command make_copy(const List& list, void* to, const void* from, std::size_t size) {
   const Range target = Range::of(not_null(to), size);
   const Range source = Range::of(not_null(from), size);
   require(!target.overlaps(source), ZE_RESULT_ERROR_OVERLAPPING_REGIONS, "a copy overlaps itself");
   check_use(list, target, Use::kWrite);
   check_use(list, source, Use::kRead);
-  append(list, {.kind = Kind::kCopy, .target = target, .source = source}, signal, wait_count,
-         waits);
+  return {.kind = Kind::kCopy,
+          .target = as_seen_by(*list.device, target),
+          .source = as_seen_by(*list.device, source)};
+}
+
+const Region* region_at(const void* pointer) {
+  return state().regions.holding(reinterpret_cast<Address>(pointer));
+}
+
+bool is_pageable(const void* pointer) {
+  return region_at(pointer) == nullptr &&
+         state().imports.holding(reinterpret_cast<Address>(pointer)) == nullptr;
+}
+
+/// Whether Intel's driver would wait for the list, and then copy on the calling thread.
+bool is_host_copy(const List& list, const void* to, const void* from, std::size_t size) {
+  constexpr std::size_t kLargestWrite = std::size_t{10} << 20;
+  constexpr std::size_t kLargestRead = std::size_t{64} << 10;
+  const auto is_own_allocation = [&](const Region* region) {
+    return region != nullptr && region->type == ZE_MEMORY_TYPE_DEVICE &&
+           region->physical == nullptr && region->device->root == list.device->root;
+  };
+  return (is_pageable(from) && is_own_allocation(region_at(to)) && size <= kLargestWrite) ||
+         (is_pageable(to) && is_own_allocation(region_at(from)) && size <= kLargestRead);
+}
+
+void append_copy(ze_command_list_handle_t handle, void* to, const void* from, std::size_t size,
+                 ze_event_handle_t signal, std::uint32_t wait_count, ze_event_handle_t* waits) {
+  List& list = state().lists.get(handle);
+  Command copy = make_copy(list, to, from, size);
+  const bool blocks = profile().host_copies && is_host_copy(list, to, from, size);
+  if (!blocks && profile().staged_copies && wait_count == 0 && is_pageable(from) &&
+      region_at(to) != nullptr) {
+    const auto* bytes = static_cast<const std::byte*>(from);
+    copy.bytes.assign(bytes, bytes + size);
+    copy.source = Range::of(copy.bytes.data(), size);
+  }
+  append(list, std::move(copy), signal, wait_count, waits);
+  if (blocks) drain(list, std::numeric_limits<std::uint64_t>::max());
+}
+
+void append_region_copy(ze_command_list_handle_t handle, void* to, const ze_copy_region_t* target,
+                        std::uint32_t to_pitch, std::uint32_t /*to_slice_pitch*/, const void* from,
+                        const ze_copy_region_t* source, std::uint32_t from_pitch,
+                        std::uint32_t /*from_slice_pitch*/, ze_event_handle_t signal,
+                        std::uint32_t wait_count, ze_event_handle_t* waits) {
+  List& list = state().lists.get(handle);
+  const std::uint32_t width = not_null(source)->width;
+  for (const ze_copy_region_t* region : {not_null(target), source}) {
+    require(region->originX + region->originY + region->originZ + region->depth == 0 &&
+                region->height == 1 && region->width == width,
+            "this driver copies no region but one whole row");
+  }
+  require(to_pitch >= width && from_pitch >= width, "a row is wider than its pitch");
+  append(list, make_copy(list, to, from, width), signal, wait_count, waits);
 }
 
 Range known_range(const List& list, const void* pointer, std::size_t size, Use use) {
@@ -82,7 +133,7 @@ Range known_range(const List& list, const void* pointer, std::size_t size, Use u
   if (!check_use(list, range, use)) {
     refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, "only a copy may use the process's ordinary memory");
   }
-  return range;
+  return as_seen_by(*list.device, range);
 }
 
 void append_fill(ze_command_list_handle_t handle, void* pointer, const void* pattern,
@@ -98,7 +149,7 @@ void append_fill(ze_command_list_handle_t handle, void* pointer, const void* pat
   require(target.begin % pattern_size == 0, ZE_RESULT_ERROR_UNSUPPORTED_ALIGNMENT,
           "a fill's address is not a multiple of its pattern");
   const auto* bytes = static_cast<const std::byte*>(not_null(pattern));
-  append(list, {.kind = Kind::kFill, .target = target, .pattern = {bytes, bytes + pattern_size}},
+  append(list, {.kind = Kind::kFill, .target = target, .bytes = {bytes, bytes + pattern_size}},
          signal, wait_count, waits);
 }
 
@@ -112,9 +163,10 @@ void append_advice(ze_command_list_handle_t handle, ze_device_handle_t device, c
                    std::size_t size, ze_memory_advice_t advice) {
   List& list = state().lists.get(handle);
   device_in(*list.context, device);
-  // Later versions add two, which set and clear the host as the preferred location.
-  const int last = ZE_MEMORY_ADVICE_BIAS_UNCACHED + (profile().new_api ? 2 : 0);
-  if (advice > last) refuse(ZE_RESULT_ERROR_INVALID_ENUMERATION, "the advice is unknown");
+  // Later versions add two, which set and clear the host as the preferred location. Debian's driver
+  // accepts them too.
+  if (advice > ZE_MEMORY_ADVICE_BIAS_UNCACHED + 2)
+    refuse(ZE_RESULT_ERROR_INVALID_ENUMERATION, "the advice is unknown");
   append(list, {.kind = Kind::kHint, .target = known_range(list, pointer, size, Use::kHint)});
   ++state().totals.advices;
 }
@@ -127,6 +179,8 @@ void add_append_entries(ze_command_list_dditable_t& table) {
   table.pfnAppendWaitOnEvents = kSoleEntry<append_wait, "zeCommandListAppendWaitOnEvents">;
   table.pfnAppendEventReset = kSoleEntry<append_reset, "zeCommandListAppendEventReset">;
   table.pfnAppendMemoryCopy = kSoleEntry<append_copy, "zeCommandListAppendMemoryCopy">;
+  table.pfnAppendMemoryCopyRegion =
+      kSoleEntry<append_region_copy, "zeCommandListAppendMemoryCopyRegion">;
   table.pfnAppendMemoryFill = kSoleEntry<append_fill, "zeCommandListAppendMemoryFill">;
   table.pfnAppendMemoryPrefetch = kSoleEntry<append_prefetch, "zeCommandListAppendMemoryPrefetch">;
   table.pfnAppendMemAdvise = kSoleEntry<append_advice, "zeCommandListAppendMemAdvise">;

@@ -74,8 +74,8 @@ void write_memory(const Command& command) {
     std::memcpy(target, command.source.pointer(), size);
     return;
   }
-  std::memcpy(target, command.pattern.data(), command.pattern.size());
-  for (std::size_t done = command.pattern.size(); done < size; done *= 2) {
+  std::memcpy(target, command.bytes.data(), command.bytes.size());
+  for (std::size_t done = command.bytes.size(); done < size; done *= 2) {
     std::memcpy(target + done, target, std::min(done, size - done));
   }
 }

@@ -22,11 +22,9 @@ ze_command_list_handle_t add_list(List list) {
   return std::exchange(last_destroyed, nullptr);
 }
 
+// Debian's driver accepts the flag, which it does not know.
 bool asks_for_order(std::uint32_t flags, std::uint32_t in_order) {
-  if ((flags & in_order) != 0 && !profile().new_api) {
-    refuse(ZE_RESULT_ERROR_INVALID_ENUMERATION, "this driver has no in-order lists");
-  }
-  return (flags & in_order) != 0;
+  return (flags & in_order) != 0 && profile().new_api;
 }
 
 void create_regular(ze_context_handle_t handle, ze_device_handle_t device,

@@ -20,7 +20,19 @@ void drop_allocations_of(const Context& context);
 
 // In virtual_memory.cpp.
 
+/// Maps part of the file behind physical memory, at `start` or else anywhere.
+Range map_file(void* start, Range in_file, int protection);
 void drop_virtual_memory_of(const Context& context);
+
+// In peer_views.cpp.
+
+bool needs_view(const Device& device, const Region& region);
+/// Makes one unless there is one for that address, however old.
+Range view_of(const Device& device, const Region& mapping);
+/// The addresses that a command of the device works on when it is given `range`.
+Range as_seen_by(const Device& device, Range range);
+void drop_views_at(Address start);
+void drop_views_of(const Context& context);
 
 // In residency.cpp.
 

@@ -10,22 +10,48 @@
 namespace streampool::test::ze {
 namespace {
 
-constexpr Profile kOld = {.new_api = false,
-                          .import = false,
-                          .relaxed_limits = false,
-                          .double_mapping = false,
-                          .long_patterns = false,
-                          .device_status = false};
+constexpr std::pair<const char*, Profile> kProfiles[] = {
+    {"new", {}},
+    {"old",
+     {.new_api = false,
+      .virtual_memory = false,
+      .peer_residency = false,
+      .device_status = false,
+      .staged_copies = false,
+      .host_copies = false}},
+    {"ideal",
+     {.staged_copies = false,
+      .host_copies = false,
+      .double_mapping = true,
+      .access_rights = true,
+      .peer_mappings = true}},
+    {"bare",
+     {.new_api = false,
+      .import = false,
+      .relaxed_limits = false,
+      .long_patterns = false,
+      .virtual_memory = false,
+      .peer_access = false,
+      .device_status = false,
+      .staged_copies = false,
+      .host_copies = false}},
+};
 
 constexpr std::pair<const char*, bool Profile::*> kSwitches[] = {
     {"new_api", &Profile::new_api},
     {"import", &Profile::import},
     {"relaxed_limits", &Profile::relaxed_limits},
-    {"double_mapping", &Profile::double_mapping},
     {"long_patterns", &Profile::long_patterns},
     {"virtual_memory", &Profile::virtual_memory},
     {"peer_access", &Profile::peer_access},
+    {"peer_residency", &Profile::peer_residency},
     {"device_status", &Profile::device_status},
+    {"staged_copies", &Profile::staged_copies},
+    {"host_copies", &Profile::host_copies},
+    {"double_mapping", &Profile::double_mapping},
+    {"access_rights", &Profile::access_rights},
+    {"peer_mappings", &Profile::peer_mappings},
+    {"large", &Profile::large},
     {"mixed_caps", &Profile::mixed_caps},
     {"implicit_residency", &Profile::implicit_residency},
     {"overcommit_pages", &Profile::overcommit_pages},
@@ -34,9 +60,11 @@ constexpr std::pair<const char*, bool Profile::*> kSwitches[] = {
 };
 
 void apply_word(const std::string& word, Profile& result) {
-  if (word == "old" || word == "new") {
-    result = word == "old" ? kOld : Profile();
-    return;
+  for (const auto& [name, whole] : kProfiles) {
+    if (word == name) {
+      result = whole;
+      return;
+    }
   }
   const bool is_on = !word.starts_with("no_");
   for (const auto& [name, field] : kSwitches) {

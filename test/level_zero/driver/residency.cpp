@@ -52,6 +52,17 @@ void add_residency(Region& region, const Device& device) {
     charge(*region.device, region.range.size);
   }
   region.resident_on.set(device.root);
+  if (needs_view(device, region)) {
+    view_of(device, region);
+  } else if (region.physical != nullptr) {
+    region.physical->is_resident = true;
+  }
+}
+
+/// Without `peer_residency`, only a command brings memory to a peer.
+bool is_resident_by_use(const Device& device, const Region& region) {
+  return !profile().peer_residency && region.type == ZE_MEMORY_TYPE_DEVICE &&
+         region.device->root != device.root;
 }
 
 void check_access(const Region& mapping, Range range, Use use) {
@@ -65,6 +76,17 @@ void check_access(const Region& mapping, Range range, Use use) {
   }
 }
 
+/// Intel's driver submits every mapping of the reservation with the command, whoever owns it.
+void check_reservation(const Device& device, Range range) {
+  const Reservation* reservation = state().reservations.holding(range.begin);
+  if (reservation == nullptr || profile().peer_mappings) return;
+  if (needs_view(device, *state().regions.holding(range.begin))) return;
+  for (const Region* mapping : state().regions.overlapping(reservation->range)) {
+    require(mapping->device->root == device.root,
+            "a command's reservation holds memory of another root device");
+  }
+}
+
 }  // namespace
 
 void charge(const Device& device, std::size_t size) {
@@ -72,7 +94,7 @@ void charge(const Device& device, std::size_t size) {
   auto charged = state().charged_by_tile;
   for (std::size_t tile = 0; tile < charged.size(); ++tile) {
     if (!device.tiles[tile]) continue;
-    if (share > kTileBytes - charged[tile]) {
+    if (share > tile_bytes() - charged[tile]) {
       refuse(ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY, "the device is full");
     }
     charged[tile] += share;
@@ -94,6 +116,9 @@ void make_resident(ze_context_handle_t context_handle, ze_device_handle_t device
   for (const Region* region : regions) {
     require(reaches(device, *region), ZE_RESULT_ERROR_INVALID_ARGUMENT,
             "memory is made resident on a device that cannot reach it");
+    if (is_resident_by_use(device, *region)) {
+      refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, "this driver makes nothing resident on a peer");
+    }
   }
   for (Region* region : regions) add_residency(*region, device);
 }
@@ -106,6 +131,9 @@ void evict(ze_context_handle_t context_handle, ze_device_handle_t device_handle,
     require(!is_in_use(region->range, &device), "memory is evicted under a pending command");
     if (!region->resident_on[device.root]) continue;
     region->resident_on.reset(device.root);
+    if (region->physical != nullptr && region->device->root == device.root) {
+      region->physical->is_resident = false;
+    }
     if (is_device_allocation(*region) && region->resident_on.none()) {
       refund(*region->device, region->range.size);
     }
@@ -117,12 +145,17 @@ bool check_use(const List& list, Range range, Use use) {
   for (Region* region : regions) {
     require(reaches(*list.device, *region), "the list's device cannot reach the memory");
     if (use == Use::kHint || region->type != ZE_MEMORY_TYPE_DEVICE) continue;
-    if (profile().implicit_residency) add_residency(*region, *list.device);
+    if (profile().implicit_residency || is_resident_by_use(*list.device, *region)) {
+      add_residency(*region, *list.device);
+    }
     require(region->resident_on[list.device->root],
             "device memory is not resident on the list's device");
-    if (region->physical != nullptr) check_access(*region, range, use);
+    if (region->physical != nullptr && profile().access_rights) check_access(*region, range, use);
   }
-  if (!regions.empty()) return true;
+  if (!regions.empty()) {
+    check_reservation(*list.device, range);
+    return true;
+  }
   require(is_in_process(range), "a command names memory that is freed, or never existed");
   const Import* import = state().imports.holding(range.begin);
   return import != nullptr && import->range.holds(range);

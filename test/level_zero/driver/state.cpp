@@ -29,9 +29,13 @@ void count_memory(Counts& counts) {
     if (region.type == ZE_MEMORY_TYPE_SHARED) counts.shared_bytes += region.range.size;
     if (region.is_write_combined) counts.write_combined_bytes += region.range.size;
   }
-  for (const auto& [handle, page] : state().physicals) counts.physical_bytes += page.in_file.size;
+  for (const auto& [handle, page] : state().physicals) {
+    counts.physical_bytes += page.in_file.size;
+    if (page.is_resident && page.mappings == 0) ++counts.resident_without_address;
+  }
   for (const auto& [address, held] : state().reservations) counts.reserved_bytes += held.range.size;
   for (const std::size_t bytes : state().charged_by_tile) counts.resident_bytes += bytes;
+  counts.peer_views = state().peer_views.size();
   counts.imported_ranges = state().imports.size();
 }
 

@@ -13,9 +13,11 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "test/level_zero/counts.hpp"
+#include "test/level_zero/driver/profile.hpp"
 #include "test/level_zero/driver/rules.hpp"
 
 namespace streampool::test::ze {
@@ -25,10 +27,11 @@ using Clock = std::chrono::steady_clock;
 
 inline constexpr std::size_t kRoots = 2;
 inline constexpr std::size_t kTilesPerRoot = 2;
-inline constexpr std::size_t kTileBytes = std::size_t{8} << 30;
 inline constexpr std::size_t kLargestAllocation = std::size_t{4} << 30;
 inline constexpr std::size_t kSmallPage = std::size_t{64} << 10;
 inline constexpr std::size_t kLargePage = std::size_t{2} << 20;
+
+inline std::size_t tile_bytes() { return std::size_t{profile().large ? 40U : 8U} << 30; }
 
 /// As in Intel's driver for Linux.
 constexpr std::size_t page_size_for(std::size_t size) {
@@ -61,7 +64,7 @@ struct Device {
 
   [[nodiscard]] bool is_root() const { return tiles.count() == kTilesPerRoot; }
   [[nodiscard]] bool is_among(Tiles others) const { return (tiles & ~others).none(); }
-  [[nodiscard]] std::size_t total_bytes() const { return tiles.count() * kTileBytes; }
+  [[nodiscard]] std::size_t total_bytes() const { return tiles.count() * tile_bytes(); }
 };
 
 struct Context {
@@ -96,7 +99,8 @@ struct Command {
   Kind kind = Kind::kEvent;
   Range target;
   Range source;
-  std::vector<std::byte> pattern;
+  /// A fill's pattern, or the source of a copy that has been read already.
+  std::vector<std::byte> bytes;
   std::vector<Event*> waits;
   Event* signal = nullptr;
   Event* reset = nullptr;
@@ -126,6 +130,8 @@ struct Physical {
   const Device* device = nullptr;
   Range in_file;
   bool is_charged = false;
+  /// From its mapping until it is evicted. An unmap does not end that.
+  bool is_resident = false;
   int mappings = 0;
 };
 
@@ -146,6 +152,14 @@ struct Region {
 };
 
 struct Reservation {
+  Range range;
+  const Context* context = nullptr;
+  /// Intel's driver keeps only the one that was last given for any part.
+  ze_memory_access_attribute_t access = ZE_MEMORY_ACCESS_ATTRIBUTE_NONE;
+};
+
+/// Where another root device sees a mapping's memory.
+struct PeerView {
   Range range;
   const Context* context = nullptr;
 };
@@ -216,6 +230,8 @@ struct State {
   Ranges<Region> regions;
   Ranges<Reservation> reservations;
   Ranges<Import> imports;
+  /// By the root device that sees it, and the start of the mapping.
+  std::map<std::pair<std::size_t, Address>, PeerView> peer_views;
   std::array<std::size_t, kRoots * kTilesPerRoot> charged_by_tile{};
   std::bitset<kRoots> lost_roots;
   /// Only the fields that count calls.

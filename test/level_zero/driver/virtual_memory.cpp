@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "test/level_zero/driver/engines.hpp"
@@ -42,10 +44,10 @@ void check_pages(Range range, std::size_t page) {
           "an address or offset is not a multiple of the page size");
 }
 
-const Reservation& reservation_around(ze_context_handle_t handle, Range range, std::size_t page) {
+Reservation& reservation_around(ze_context_handle_t handle, Range range, std::size_t page) {
   const Context& context = mapping_context(handle);
   check_pages(range, page);
-  const Reservation* found = state().reservations.holding(range.begin);
+  Reservation* found = state().reservations.holding(range.begin);
   require(found != nullptr && found->context == &context && found->range.holds(range),
           "a range is not within one reservation of the context");
   return *found;
@@ -71,6 +73,7 @@ void drop_mapping(const Region& mapping) {
 
 void drop_reservation(Range range) {
   for (const Region* mapping : state().regions.overlapping(range)) drop_mapping(*mapping);
+  drop_views_at(range.begin);
   munmap(range.pointer(), range.size);
   state().reservations.erase(range.begin);
 }
@@ -91,9 +94,11 @@ Physical& physical_in(const Context& context, ze_physical_mem_handle_t handle) {
 
 void query_page_size(ze_context_handle_t context, ze_device_handle_t device, std::size_t size,
                      std::size_t* page) {
-  device_in(mapping_context(context), device);
+  device_in(state().contexts.get(context), device);
   require(size != 0, ZE_RESULT_ERROR_UNSUPPORTED_SIZE, "the size is 0");
-  *not_null(page) = page_size_for(size);
+  // Debian's driver answers so, though it can neither reserve nor map.
+  *not_null(page) =
+      profile().virtual_memory ? page_size_for(size) : std::max(std::bit_floor(size), kSmallPage);
 }
 
 void reserve(ze_context_handle_t handle, const void* hint, std::size_t size, void** result) {
@@ -133,27 +138,22 @@ void destroy_physical(ze_context_handle_t context, ze_physical_mem_handle_t hand
   drop_physical(handle);
 }
 
-bool is_mapped(Range in_file) {
-  return std::ranges::any_of(
-      state().regions, [&](const auto& entry) { return entry.second.in_file.overlaps(in_file); });
-}
-
 void map(ze_context_handle_t context, const void* pointer, std::size_t size,
          ze_physical_mem_handle_t handle, std::size_t offset, ze_memory_access_attribute_t access) {
   const Range range = Range::of(pointer, size);
-  const Reservation& reservation = reservation_around(context, range, page_size_for(size));
+  Reservation& reservation = reservation_around(context, range, page_size_for(size));
   Physical& physical = physical_in(*reservation.context, handle);
   check_pages({offset, size}, page_size_for(size));
   const int protection = protection_for(access);
   const Range in_file = {physical.in_file.begin + offset, size};
   require(physical.in_file.holds(in_file), "a mapping runs out of its physical memory");
   require(state().regions.overlapping(range).empty(), "the addresses are mapped already");
-  if (!profile().double_mapping && physical.mappings > 0 && is_mapped(in_file)) {
-    refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, "this driver maps no page twice");
+  if (!profile().double_mapping && physical.mappings > 0) {
+    refuse(ZE_RESULT_ERROR_INVALID_ARGUMENT, "this driver maps no physical object twice");
   }
-  require(mmap(range.pointer(), size, protection, MAP_FIXED | MAP_SHARED, file(),
-               static_cast<off_t>(in_file.begin)) != MAP_FAILED,
-          "the process has too many mappings");
+  map_file(range.pointer(), in_file, profile().access_rights ? protection : PROT_READ | PROT_WRITE);
+  reservation.access = access;
+  physical.is_resident = true;
   ++physical.mappings;
   // As in Intel's driver, mapping makes the memory resident on its own device.
   state().regions[range.begin] = {.range = range,
@@ -187,11 +187,24 @@ ze_memory_access_attribute_t* access_at(Address address) {
   return &mapping->access_by_small_page[(address - mapping->range.begin) / kSmallPage];
 }
 
+/// Intel's way to set access, which forgets the offset and protects nothing.
+void map_again_from_start(Address address) {
+  Region* mapping = state().regions.holding(address);
+  if (mapping == nullptr || mapping->range.begin != address) return;
+  require(!is_in_use(mapping->range), "memory is mapped again under a pending command");
+  mapping->in_file.begin = mapping->physical->in_file.begin;
+  map_file(mapping->range.pointer(), mapping->in_file, PROT_READ | PROT_WRITE);
+}
+
 void set_access(ze_context_handle_t context, const void* pointer, std::size_t size,
                 ze_memory_access_attribute_t access) {
   const Range range = Range::of(pointer, size);
-  reservation_around(context, range, kSmallPage);
+  Reservation& reservation = reservation_around(context, range, kSmallPage);
   const int protection = protection_for(access);
+  if (!profile().access_rights) {
+    if (std::exchange(reservation.access, access) != access) map_again_from_start(range.begin);
+    return;
+  }
   for (const Region* mapping : state().regions.overlapping(range)) {
     const Address begin = std::max(range.begin, mapping->range.begin);
     const Range part = {begin, std::min(range.end(), mapping->range.end()) - begin};
@@ -208,7 +221,12 @@ void set_access(ze_context_handle_t context, const void* pointer, std::size_t si
 void get_access(ze_context_handle_t context, const void* pointer, std::size_t size,
                 ze_memory_access_attribute_t* access, std::size_t* alike) {
   const Range range = Range::of(pointer, size);
-  reservation_around(context, range, kSmallPage);
+  const Reservation& reservation = reservation_around(context, range, kSmallPage);
+  if (!profile().access_rights) {
+    *not_null(access) = reservation.access;
+    *not_null(alike) = reservation.range.size;
+    return;
+  }
   const auto at = [&](std::size_t offset) {
     const ze_memory_access_attribute_t* found = access_at(range.begin + offset);
     return found == nullptr ? ZE_MEMORY_ACCESS_ATTRIBUTE_NONE : *found;
@@ -219,7 +237,15 @@ void get_access(ze_context_handle_t context, const void* pointer, std::size_t si
 
 }  // namespace
 
+Range map_file(void* start, Range in_file, int protection) {
+  const int flags = MAP_SHARED | (start != nullptr ? MAP_FIXED : 0);
+  start = mmap(start, in_file.size, protection, flags, file(), static_cast<off_t>(in_file.begin));
+  require(start != MAP_FAILED, "the process has too many mappings");
+  return Range::of(start, in_file.size);
+}
+
 void drop_virtual_memory_of(const Context& context) {
+  drop_views_of(context);
   for (auto next = state().reservations.begin(); next != state().reservations.end();) {
     const Reservation& reservation = (next++)->second;
     if (reservation.context == &context) drop_reservation(reservation.range);

@@ -25,13 +25,20 @@ level_zero_test(
     program = ":program",
 )
 
-level_zero_test(
-    name = "old_driver_test",
-    allow_violations = True,
-    filter = "OldProfile.*",
-    profile = "old",
-    program = ":program",
-)
+[
+    level_zero_test(
+        name = profile + "_driver_test",
+        allow_violations = True,
+        filter = profile.capitalize() + "Profile.*",
+        profile = profile,
+        program = ":program",
+    )
+    for profile in [
+        "bare",
+        "ideal",
+        "old",
+    ]
+]
 
 level_zero_test(
     name = "switched_driver_test",

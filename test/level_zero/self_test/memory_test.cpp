@@ -16,6 +16,8 @@ class Pages : public Driver {};
 class Import : public Driver {};
 // Each of these runs under a profile of its own.
 class OldProfile : public Driver {};
+class IdealProfile : public Driver {};
+class BareProfile : public Driver {};
 class SwitchedProfile : public Driver {};
 
 TEST_F(Memory, TheValidationLayerIsOn) {
@@ -134,7 +136,7 @@ TEST_F(Pages, TheirSizeDependsOnTheSize) {
          ZE_RESULT_ERROR_UNSUPPORTED_ALIGNMENT);
 }
 
-TEST_F(Pages, AdjacentMappingsAreOneRangeAndAliasesShareBytes) {
+TEST_F(IdealProfile, AdjacentMappingsAreOneRangeAndAliasesShareBytes) {
   char* start = reserve(4 * kPage);
   ze_physical_mem_handle_t physical = make_physical(2 * kPage);
   ok(zeVirtualMemMap(context, start, 2 * kPage, physical, 0, kReadWrite));
@@ -161,7 +163,7 @@ TEST_F(Pages, StayUnderAPendingCommand) {
       [&] {
         zeVirtualMemSetAccessAttribute(context, start, kPage, ZE_MEMORY_ACCESS_ATTRIBUTE_NONE);
       },
-      "taken away under a pending");
+      "mapped again under a pending");
   finish(gate);
   expect(zePhysicalMemDestroy(context, physical), kInUse);
   ok(zeVirtualMemUnmap(context, start, kPage));
@@ -169,7 +171,7 @@ TEST_F(Pages, StayUnderAPendingCommand) {
   EXPECT_EQ(counts().resident_bytes, 0U);
 }
 
-TEST_F(Pages, CommandsObeyTheAccessAttribute) {
+TEST_F(IdealProfile, CommandsObeyTheAccessAttribute) {
   char* start = reserve(2 * kPage);
   ok(zeVirtualMemMap(context, start, 2 * kPage, make_physical(2 * kPage), 0, kReadWrite));
   ok(zeVirtualMemSetAccessAttribute(context, start, kPage, ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY));
@@ -180,6 +182,76 @@ TEST_F(Pages, CommandsObeyTheAccessAttribute) {
   ok(zeCommandListAppendMemoryCopy(list, start + kPage, start, 1, nullptr, 0, nullptr));
   finish();
   EXPECT_EQ(start[kPage], '\xa5');
+}
+
+TEST_F(Pages, NoObjectMapsTwiceButEachMayMove) {
+  char* start = reserve(2 * kPage);
+  ze_physical_mem_handle_t physical = make_physical(2 * kPage);
+  ok(zeVirtualMemMap(context, start, kPage, physical, 0, kReadWrite));
+  *start = 'a';
+  for (const std::size_t offset : {std::size_t{0}, kPage}) {
+    expect(zeVirtualMemMap(context, start + kPage, kPage, physical, offset, kReadWrite),
+           ZE_RESULT_ERROR_INVALID_ARGUMENT);
+  }
+  ok(zeVirtualMemUnmap(context, start, kPage));
+  EXPECT_EQ(counts().resident_without_address, 1U);
+  ok(zeVirtualMemMap(context, start + kPage, kPage, physical, 0, kReadWrite));
+  EXPECT_EQ(start[kPage], 'a');
+}
+
+TEST_F(Pages, SettingAccessForgetsTheOffsetAndProtectsNothing) {
+  char* start = reserve(kPage);
+  ok(zeVirtualMemMap(context, start, kPage, make_physical(2 * kPage), kPage, kReadWrite));
+  *start = 'a';
+  ok(zeVirtualMemSetAccessAttribute(context, start, kPage, ZE_MEMORY_ACCESS_ATTRIBUTE_READONLY));
+  EXPECT_EQ(*start, '\xa5');
+  ok(fill(start, 'b'));
+  finish();
+  EXPECT_EQ(*start, 'b');
+}
+
+TEST_F(Pages, APeerSeesEachByItselfAndKeepsSeeingWhatWasUnmapped) {
+  char* start = reserve(2 * kPage);
+  ze_physical_mem_handle_t first = make_physical(kPage);
+  ok(zeVirtualMemMap(context, start, kPage, first, 0, kReadWrite));
+  ok(zeVirtualMemMap(context, start + kPage, kPage, make_physical(kPage), 0, kReadWrite));
+  list = make_list(devices[1]);
+  ok(zeContextMakeMemoryResident(context, devices[1], start, 2 * kPage));
+  expect_death([&] { fill(start + kPage - 1, 'a', 2); }, "the one mapping that it sees");
+
+  ok(zeVirtualMemUnmap(context, start, kPage));
+  ok(zeVirtualMemMap(context, start, kPage, make_physical(kPage), 0, kReadWrite));
+  ok(zeContextMakeMemoryResident(context, devices[1], start, kPage));
+  ok(fill(start, 'a'));
+  finish();
+  EXPECT_EQ(*start, '\xa5');
+  char* elsewhere = reserve(kPage);
+  ok(zeVirtualMemMap(context, elsewhere, kPage, first, 0, kReadWrite));
+  EXPECT_EQ(*elsewhere, 'a');
+  ok(zeVirtualMemFree(context, start, 2 * kPage));
+  EXPECT_EQ(counts().peer_views, 1U);
+}
+
+TEST_F(Memory, APageableSourceIsReadAtOnceUnlessTheCopyWaitsForAnEvent) {
+  void* memory = nullptr;
+  ok(zeMemAllocHost(context, &kOnHost, 2, 0, &memory));
+  auto* pinned = static_cast<char*>(memory);
+  char source = 'a';
+  ze_event_handle_t gate = stall();
+  ok(zeCommandListAppendMemoryCopy(list, pinned, &source, 1, nullptr, 0, nullptr));
+  ok(zeCommandListAppendMemoryCopy(list, pinned + 1, &source, 1, nullptr, 1, &gate));
+  source = 'b';
+  finish(gate);
+  EXPECT_EQ(std::string(pinned, 2), "ab");
+}
+
+TEST_F(Memory, ASmallPageableCopyHoldsTheCallerUntilTheListIsDone) {
+  char* memory = allocate_resident(1);
+  ok(fill(memory, 'a'));
+  ok(zeCommandListAppendBarrier(list, nullptr, 0, nullptr));
+  char read = 0;
+  ok(zeCommandListAppendMemoryCopy(list, &read, memory, 1, nullptr, 0, nullptr));
+  EXPECT_EQ(read, 'a');
 }
 
 TEST_F(Import, KeepsNoCountAndRefusesPartialOverlaps) {
@@ -214,7 +286,7 @@ TEST_F(Import, StaysUnderAPendingCommand) {
   EXPECT_EQ(byte, 'a');
 }
 
-TEST_F(OldProfile, LacksTheLaterFeatures) {
+TEST_F(BareProfile, LacksTheLaterFeatures) {
   ze_api_version_t version{};
   ok(zeDriverGetApiVersion(driver, &version));
   EXPECT_EQ(version, ZE_API_VERSION_1_3);
@@ -231,14 +303,13 @@ TEST_F(OldProfile, LacksTheLaterFeatures) {
          ZE_RESULT_ERROR_INVALID_SIZE);
 }
 
-TEST_F(OldProfile, MapsNoPageTwice) {
-  char* start = reserve(2 * kPage);
-  ze_physical_mem_handle_t physical = make_physical(kPage);
-  ok(zeVirtualMemMap(context, start, kPage, physical, 0, kReadWrite));
-  expect(zeVirtualMemMap(context, start + kPage, kPage, physical, 0, kReadWrite),
-         ZE_RESULT_ERROR_INVALID_ARGUMENT);
-  ok(zeVirtualMemUnmap(context, start, kPage));
-  ok(zeVirtualMemMap(context, start + kPage, kPage, physical, 0, kReadWrite));
+TEST_F(OldProfile, HasPageSizesButNoVirtualMemory) {
+  std::size_t page = 0;
+  ok(zeVirtualMemQueryPageSize(context, devices[0], 5 * kGiB, &page));
+  EXPECT_EQ(page, 4 * kGiB);
+  void* start = nullptr;
+  expect(zeVirtualMemReserve(context, some_hint(), kPage, &start),
+         ZE_RESULT_ERROR_UNSUPPORTED_FEATURE);
 }
 
 TEST_F(SwitchedProfile, OnlySiblingsReachEachOther) {
