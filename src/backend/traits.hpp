@@ -38,6 +38,9 @@ struct BackendTraits {
   bool copies_between_families = false;
   bool has_legacy_ipc = false;
   bool reads_ur_variables = false;
+  /// When the host touches shared memory, its driver may move that whole allocation, and lose what
+  /// pending work writes to any other part.
+  bool moves_shared_memory_whole = false;
 };
 
 /// Throws for a value that is no backend.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "src/backend/traits.hpp"
 #include "src/config/sources.hpp"
 
 namespace streampool::config {
@@ -17,6 +18,12 @@ bool promises_read_only(const std::vector<Setting>& code) {
     if (setting.knob->name == "read_only") setting.knob->set(config, setting.value, {});
   }
   return config.read_only;
+}
+
+/// Blocks of one driver allocation would not be independent of each other.
+bool is_unpooled_by_default(const Target& target) {
+  return detail::traits_of(target.backend).moves_shared_memory_whole &&
+         (target.kind == MemoryKind::shared || target.kind == MemoryKind::read_only_shared);
 }
 
 void apply(const Setting& setting, const MemorySize& whole, Effective& effective) {
@@ -40,7 +47,7 @@ void reconcile_pooling(Effective& effective) {
     origins[kMaxPoolableSize] = origins.at(kPooling);
   } else if (config.pool.max_poolable_size == 0) {
     config.pooling = false;
-    origins[kPooling] = origins.at(kMaxPoolableSize);
+    if (origins.contains(kMaxPoolableSize)) origins[kPooling] = origins.at(kMaxPoolableSize);
   }
 }
 
@@ -53,6 +60,7 @@ Effective resolve(Target target, std::string_view code, const MemorySize& whole)
     target.kind = MemoryKind::read_only_shared;
   }
   Effective effective{.target = target};
+  if (is_unpooled_by_default(target)) effective.config.pool.max_poolable_size = 0;
   for (std::vector<Setting>& settings : sources) {
     std::ranges::stable_sort(settings, {},
                              [](const Setting& setting) { return setting.scope.specificity(); });

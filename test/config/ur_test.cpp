@@ -140,8 +140,16 @@ TEST_F(LevelZeroPools, ChangeOnlyTheFieldsThatTheStringGives) {
     EXPECT_TRUE(keeps(make_pool(kind), kMebibyte));
     EXPECT_FALSE(keeps(make_pool(kind), kMebibyte + 1));
   }
-  // Unified Runtime's defaults would pool neither.
+  // Unified Runtime's defaults would not pool it.
   EXPECT_TRUE(keeps(make_pool(MemoryKind::device), 8 * kMebibyte));
+}
+
+TEST_F(LevelZeroPools, KeepSharedMemoryOnlyOnRequest) {
+  for (const MemoryKind kind : {MemoryKind::shared, MemoryKind::read_only_shared}) {
+    EXPECT_FALSE(keeps(make_pool(kind), kKibibyte));
+    EXPECT_TRUE(keeps(make_pool(kind, "pooling=true"), kKibibyte));
+  }
+  set(kUr, "1;;shared:1M");
   EXPECT_TRUE(keeps(make_pool(MemoryKind::shared), kKibibyte));
 }
 
@@ -162,9 +170,9 @@ TEST_F(LevelZeroPools, AreRefusedForABadString) {
 
 TEST_F(LevelZeroPools, ByDefaultFollowTheEnvironmentToo) {
   const Device device(Backend::level_zero);
-  set(kUr, "shared:0");
+  set(kUr, "shared:1M");
   set_file("[level_zero:0]\nlimit=50%\n[host]\nlimit=25%\n");
-  EXPECT_FALSE(keeps(device.default_pool(MemoryKind::shared), kKibibyte));
+  EXPECT_TRUE(keeps(device.default_pool(MemoryKind::shared), kKibibyte));
   EXPECT_EQ(device.default_pool().limit(), device.memory_info().total_bytes / 2);
   EXPECT_EQ(device.default_pool(MemoryKind::host).limit(), system_memory().total_bytes / 4);
 }

@@ -4,6 +4,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
+#include <functional>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -39,8 +42,8 @@ class TwoGpus : public testing::Test {
     Bytes found(size);
     on.copy(found.data(), memory, size);
     on.synchronize();
+    if (found == Bytes(size, value)) return testing::AssertionSuccess();
     const auto wrong = std::ranges::find_if(found, [&](auto byte) { return byte != value; });
-    if (wrong == found.end()) return testing::AssertionSuccess();
     return testing::AssertionFailure() << "byte " << wrong - found.begin() << " is " << +*wrong;
   }
 
@@ -83,6 +86,19 @@ TEST_F(Pools, WorkOnADriverThatMakesNothingResident) {
   EXPECT_NE(ze::struck_function(), nullptr);
   queue.memset(block.data(), 1, kPage);
   EXPECT_TRUE(holds(queue, block.data(), kPage, 1));
+}
+
+// The driver moves a whole allocation when the host touches it, under any work on its other blocks.
+TEST_F(Pools, GiveEachSharedBlockAnAllocationOfItsOwn) {
+  for (const MemoryKind kind : {MemoryKind::shared, MemoryKind::read_only_shared}) {
+    const Pool pool(device, kind);
+    for (const Buffer& block : std::array{Buffer(pool, 256, queue), Buffer(pool, 256, queue)}) {
+      void* base = nullptr;
+      level_zero::ze().get_address_range(static_cast<ze_context_handle_t>(device.native()),
+                                         block.data(), &base, nullptr);
+      EXPECT_EQ(base, block.data());
+    }
+  }
 }
 
 TEST_F(OnLoneGpu, PoolsMapPagesButStitchNone) {
@@ -259,7 +275,7 @@ TEST_F(Copies, SendWhatAnEarlierTaskOrCopyWroteToPageableMemory) {
     Bytes relayed(size);
     Gate gate;
     queue.submit(gate.task());
-    queue.submit([&] { std::ranges::fill(written, 6); });
+    queue.submit([&] { std::memset(written.data(), 6, size); });
     queue.copy(ours.data(), written.data(), size);
     queue.copy(relayed.data(), ours.data(), size);
     queue.copy(pinned.data(), relayed.data(), size);

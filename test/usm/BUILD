@@ -34,7 +34,7 @@ _IN_ORDER = {"ZE_ENABLE_PARAMETER_VALIDATION": "0"}
     )
     for name, profile, filter, env in [
         ("new", "new", "*/level_zero*", _IN_ORDER),
-        # Without a possible peer, the default pools map.
+        # With no possible peer, the default pools map.
         ("lone", "new,no_peer_access", "*/level_zero:*/level_zero_device:-*WithPeerAccess*", _IN_ORDER),
         ("ideal", "ideal", "Addresses.*/level_zero", _IN_ORDER),
         ("old", "old", "*/level_zero*:-*OfStitched*:*OfMappings*:*OfAGrowable*", {}),

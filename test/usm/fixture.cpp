@@ -16,6 +16,8 @@ Bytes noise(std::size_t size, unsigned seed) {
 
 void TwoQueues::open(Backend backend) {
   unsetenv("STREAMPOOL_CONF");
+  // So that Level Zero's shared memory is pooled, as the other kinds are.
+  if (backend == Backend::level_zero) setenv("STREAMPOOL_CONF", "pooling=true", 1);
   need_device(backend);
   if (IsSkipped()) return;
   a_.emplace(Device(backend));
