@@ -1,5 +1,6 @@
 load("//test/cuda_stand_in:rules.bzl", "cuda_stand_in_test")
 load("//test/level_zero:rules.bzl", "level_zero_test")
+load("//test/level_zero/intel_driver:rules.bzl", "intel_driver_test")
 load("//toolchain:rules.bzl", "streampool_binary", "streampool_test")
 
 streampool_test(
@@ -129,6 +130,29 @@ _IN_ORDER = {
         ("level_zero_in_order_test", "ideal,reuse_list_handles", "-*OnNew*:*OnOld*:*OnBare*", _IN_ORDER),
         ("level_zero_old_test", "old", "-*OnNew*:*OnIdeal*:*OnBare*:*Mapped*", {}),
         ("level_zero_bare_test", "bare", "*OnBare*", {}),
+    ]
+]
+
+# The cases that need no command to run.
+[
+    intel_driver_test(
+        name = "level_zero_contract_on_%s_test" % product,
+        filter = ":".join(["*%s/level_zero" % case for case in [
+            "/DeviceContract.*",
+            ".ARangeKeepsItsBytesThroughImportAndRelease",
+            "/KindContract.AbsurdSizesAreRefusedHarmlessly",
+            "/KindContract.*Capabilit*",
+            ".DeviceMemoryIsOneOfTheKinds",
+            ".EachReportsItsMemory",
+            ".ItsOwnQueuesHaveOneSpelling",
+        ]]),
+        product = product,
+        program = ":contract_test",
+    )
+    for product in [
+        "dg1",
+        "dg2",
+        "pvc",
     ]
 ]
 

@@ -1,4 +1,5 @@
 load("//test/level_zero:rules.bzl", "level_zero_test")
+load("//test/level_zero/intel_driver:rules.bzl", "intel_driver_test")
 load("//toolchain:rules.bzl", "streampool_test")
 
 streampool_test(
@@ -25,6 +26,13 @@ level_zero_test(
     # So that the loader lets in-order lists through.
     env = {"ZE_ENABLE_PARAMETER_VALIDATION": "0"},
     filter = "LevelZeroPools.*",
+    program = ":config_test",
+)
+
+intel_driver_test(
+    name = "on_intel_driver_test",
+    filter = "LevelZeroPools.*",
+    product = "dg2",
     program = ":config_test",
 )
 
