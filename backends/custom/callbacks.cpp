@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstddef>
+#include <cstring>
 #include <initializer_list>
 
 namespace streampool::custom {
@@ -69,7 +71,8 @@ Ops checked(const Ops& given) {
     reject(fmt::format("is of version {}, newer than this library's {}", given.version,
                        STREAMPOOL_BACKEND_VERSION));
   }
-  Ops ops = given;
+  Ops ops{};
+  std::memcpy(&ops, &given, given.version == 1 ? offsetof(Ops, copy) : sizeof(Ops));
   require({{"name", ops.name},
            {"kinds", ops.kinds},
            {"allocate", ops.allocate},
@@ -103,6 +106,7 @@ Ops checked(const Ops& given) {
                          ops.granularity));
     }
   }
+  has_group({{"copy", ops.copy}, {"fill", ops.fill}});
   return ops;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "backends/custom/callbacks.hpp"
+#include "backends/custom/commands.hpp"
 #include "backends/custom/memory.hpp"
 #include "backends/custom/pages.hpp"
 #include "backends/custom/queues.hpp"
@@ -27,17 +28,24 @@ class CustomBackend final : public engine::Backend {
   engine::MemoryProvider& memory() override { return memories_.begin()->second; }
   engine::MemoryProvider* memory_of(MemoryKind kind) override;
   engine::Capabilities capabilities(Reach reach) override;
+  bool moves_shared_memory_whole() override {
+    return callbacks_.ops().moves_shared_memory_whole != 0;
+  }
 
   engine::PageProvider* pages() override {
     return callbacks_.ops().map != nullptr ? &pages_ : nullptr;
   }
   engine::QueueProvider& queues() override { return queues_; }
+  engine::CommandProvider* commands() override {
+    return callbacks_.ops().copy != nullptr ? &commands_ : nullptr;
+  }
 
  private:
   Callbacks callbacks_;  // First, so that it releases the state last.
   std::map<MemoryKind, Memory> memories_;
   Pages pages_{callbacks_};
   Queues queues_{callbacks_};
+  Commands commands_{callbacks_};
 };
 
 }  // namespace streampool::custom

@@ -22,6 +22,7 @@ class Pages final : public engine::PageProvider {
   std::optional<PageHandle> create(std::size_t size) override;
   void destroy(PageHandle page) override;
 
+  bool maps_twice() override { return callbacks_.ops().maps_once == 0; }
   bool map(Extent where, PageHandle page, std::size_t offset) override;
   void unmap(Extent mappings) override;
   bool set_access(Extent mappings, Access access) override;

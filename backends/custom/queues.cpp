@@ -70,6 +70,11 @@ void Queues::return_queue(QueueHandle queue) {
   }
 }
 
+bool Queues::is_unordered(QueueHandle queue) {
+  const auto callback = callbacks_.ops().is_unordered;
+  return callback != nullptr && callback(callbacks_.state(), to_native(queue)) != 0;
+}
+
 std::optional<std::uint64_t> Queues::identify(QueueHandle queue) {
   const LockGuard lock(mutex_);
   const auto found = live_.find(queue);

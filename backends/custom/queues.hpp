@@ -26,6 +26,7 @@ class Queues final : public engine::QueueProvider {
 
   void borrow_queue(QueueHandle queue) override;
   void return_queue(QueueHandle queue) override;
+  bool is_unordered(QueueHandle queue) override;
   /// Only the program knows its queues.
   void check_queue(QueueHandle /*queue*/) override {}
   std::optional<std::uint64_t> identify(QueueHandle queue) override;

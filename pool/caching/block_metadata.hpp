@@ -40,7 +40,7 @@ class BlockMetadata {
   bool is_last_user(const Block& block, Timeline& queue);
   /// A framework's block may also be in use by any queue that was never declared.
   bool follows_all_work(const Block& block, Timeline& queue) {
-    return !queue.is_framework() && is_last_user(block, queue);
+    return !queue.is_framework() && !queue.is_unordered() && is_last_user(block, queue);
   }
   /// Records the events that it takes to cover all work on the block.
   FenceSet fence_all_work(const Block& block, Timeline& queue);

@@ -17,6 +17,7 @@ Timeline::~Timeline() {
 
 void Timeline::attach(QueueHandle queue, QueueKind kind) {
   const LockGuard lock(mutex_);
+  is_unordered_ = kind == QueueKind::kPromised && queues_.is_unordered(queue);
   queue_ = queue;
   owes_last_event_ = false;
   kind_ = kind;
@@ -126,7 +127,7 @@ Fence Timeline::close_locked() {
   // With no room, the newest event moves forward: a later event covers all that an earlier one did.
   const Epoch epoch =
       record_event(event_count_ < policy::kMaxEvents ? event_count_ : event_count_ - 1);
-  waitable_.store(epoch, std::memory_order_release);
+  if (!is_unordered()) waitable_.store(epoch, std::memory_order_release);
   return {this, epoch};
 }
 

@@ -60,6 +60,8 @@ class alignas(64) Timeline {
   [[nodiscard]] bool has_event_per_free() const {
     return has_event_per_free_.load(std::memory_order_relaxed);
   }
+  /// As `QueueProvider::is_unordered`.
+  [[nodiscard]] bool is_unordered() const { return is_unordered_.load(std::memory_order_relaxed); }
   [[nodiscard]] Backend& backend() const { return backend_; }
   /// For a call that passed this queue.
   [[nodiscard]] QueueHandle queue() const { return queue_; }
@@ -172,6 +174,7 @@ class alignas(64) Timeline {
   const std::size_t slot_;
   std::atomic<QueueKind> kind_{QueueKind::kDestroyed};
   std::atomic<bool> has_event_per_free_{true};
+  std::atomic<bool> is_unordered_{false};
 
   // TimelineTable's: what the queue is looked up by, and how many callers rely on that.
   std::atomic<std::uint64_t> key_{0};

@@ -122,6 +122,9 @@ class QueueProvider : public Interface {
   /// Whether each free must record an event: because only that keeps the owner's later work behind
   /// the earlier, or because other threads may not touch the queue. Makes no driver call.
   virtual bool needs_event_at_free(QueueHandle /*queue*/) { return false; }
+  /// Whether the queue's events can only be polled, and a command of the pool's would not follow
+  /// its earlier work. Blocks are freed on such a queue, and never allocated.
+  virtual bool is_unordered(QueueHandle /*queue*/) { return false; }
 
   /// One value for all the spellings of a queue. Makes no driver call.
   virtual QueueHandle canonical(QueueHandle queue) { return queue; }
@@ -282,6 +285,9 @@ class Backend : public Interface {
     return kind == MemoryKind::kDevice ? &memory() : nullptr;
   }
   virtual Capabilities capabilities(Reach reach) { return {.access = reach == Reach::kDevice}; }
+  /// Whether a touch of the host's may move a whole allocation of shared memory, and lose what
+  /// pending work writes to any other part.
+  virtual bool moves_shared_memory_whole() { return false; }
   virtual Contents contents_of(MemoryKind kind) {
     if (commands() == nullptr) return Contents::kOutOfReach;
     if (kind == MemoryKind::kDevice) return Contents::kOnDevice;

@@ -5,6 +5,7 @@
 #include "src/base/errors.hpp"
 #include "src/runtime/pool_manager.hpp"
 #include "src/runtime/pool_state.hpp"
+#include "streampool/adapter_support.hpp"
 
 namespace streampool {
 namespace {
@@ -15,16 +16,23 @@ using detail::PoolManager;
 using detail::translate_errors;
 using engine::Address;
 
-/// The default pool that has a live block at `address`, if a quick look can tell.
-ManagedPool* builtin_pool_of(Address address) {
+/// The pool that has a live block at `address`, if a quick look can tell.
+[[gnu::always_inline]] inline ManagedPool* pool_with_block(Address address) {
   const engine::Block* const block = engine::BlockMap::find(address);
   if (block == nullptr || block->address != address || !block->is_live ||
-      PoolManager::instance().has_external_pools()) {
+      PoolManager::has_external_pools()) {
     return nullptr;
   }
-  auto* const pool = static_cast<ManagedPool*>(block->owner);
-  // A custom device's pool may be destroyed by the free of this very block.
-  return pool->is_builtin() && !pool->home().traits().is_program_defined ? pool : nullptr;
+  return static_cast<ManagedPool*>(block->owner);
+}
+
+[[gnu::noinline]] std::shared_ptr<ManagedPool> pool_holding(Address address) {
+  return std::dynamic_pointer_cast<ManagedPool>(PoolManager::instance().owner_of(address));
+}
+
+detail::BlockOwner describe(const ManagedPool& pool) {
+  return {pool.home().unchecked_backend().native_context(), pool.kind(),
+          pool.descriptor().owner == detail::PoolDescriptor::Owner::kDefault};
 }
 
 template <typename Call>
@@ -32,13 +40,15 @@ void with_pool_of(void* block, Call call) {
   if (block == nullptr) return;
   const auto address = reinterpret_cast<Address>(block);
   translate_errors([&] {
-    if (ManagedPool* const pool = builtin_pool_of(address)) {
-      if (!pool->is_inherited()) call(*pool, address);
-      return;
+    ManagedPool* const known = pool_with_block(address);
+    if (known != nullptr && known->is_inherited()) return;
+    // Any other pool may be destroyed by the free of this very block, on another thread too.
+    if (known != nullptr && known->is_builtin() && !known->home().traits().is_program_defined) {
+      return call(*known, address);
     }
-    // Held for the whole call: with its last block, a dropped pool may go on another thread.
-    const auto pool =
-        std::dynamic_pointer_cast<ManagedPool>(PoolManager::instance().owner_of(address));
+    const std::shared_ptr<ManagedPool> pool =
+        known != nullptr ? std::static_pointer_cast<ManagedPool>(known->shared_from_this())
+                         : pool_holding(address);
     if (pool == nullptr || pool->is_inherited()) {
       // A forked child cannot tell its parent's blocks from foreign pointers, so it ignores both.
       if (engine::Family::are_any_inherited()) return;
@@ -54,6 +64,15 @@ void with_pool_of(void* block, Call call) {
 }
 
 }  // namespace
+
+detail::BlockOwner detail::owner_of(const void* pointer) {
+  const auto address = reinterpret_cast<Address>(pointer);
+  if (const ManagedPool* const known = pool_with_block(address)) [[likely]] {
+    return describe(*known);
+  }
+  const std::shared_ptr<ManagedPool> pool = pool_holding(address);
+  return pool != nullptr ? describe(*pool) : BlockOwner{};
+}
 
 void* allocate(std::size_t size, MemoryKind kind, const Queue& queue, std::size_t alignment) {
   const detail::QueueState& state = *Access::state(queue);

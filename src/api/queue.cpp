@@ -158,6 +158,9 @@ Queue Queue::wrap_for_framework(const Device& device, void* native_queue,
   const auto handle = state->queues().canonical(std::bit_cast<engine::QueueHandle>(native_queue));
   return Queue(translate_errors([&] {
     state->queues().check_queue(handle);
+    // A backend may know a queue's identity only while it has borrowed the queue.
+    state->queues().borrow_queue(handle);
+    const engine::ScopeGuard borrowing([&] { state->queues().return_queue(handle); });
     return QueueState::share(state, framework_key(state->backend(), handle, framework),
                              QueueKind::kFramework);
   }));

@@ -22,7 +22,8 @@ bool promises_read_only(const std::vector<Setting>& code) {
 
 /// Blocks of one driver allocation would not be independent of each other.
 bool is_unpooled_by_default(const Target& target) {
-  return detail::traits_of(target.backend).moves_shared_memory_whole &&
+  return (target.moves_shared_memory_whole ||
+          detail::traits_of(target.backend).moves_shared_memory_whole) &&
          (target.kind == MemoryKind::shared || target.kind == MemoryKind::read_only_shared);
 }
 

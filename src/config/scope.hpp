@@ -14,6 +14,8 @@ struct Target {
   Backend backend = Backend::host;
   int ordinal = 0;
   MemoryKind kind = MemoryKind::device;
+  /// As the backend's trait of that name, for one device.
+  bool moves_shared_memory_whole = false;
 };
 
 /// An empty field covers every value.

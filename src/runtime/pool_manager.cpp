@@ -71,7 +71,8 @@ bool encloses(Extent outer, Extent inner) {
 }  // namespace
 
 Config pool_config(DeviceState& device, MemoryKind kind, std::string_view knobs) {
-  const config::Target target{device.kind(), device.backend().ordinal(), kind};
+  const config::Target target{device.kind(), device.backend().ordinal(), kind,
+                              device.backend().moves_shared_memory_whole()};
   return config::resolve(target, knobs, [&] { return device.memory_size(kind); }).config;
 }
 
@@ -232,14 +233,14 @@ void PoolManager::add(const std::shared_ptr<ManagedPool>& pool) {
   external_pools_.reserve(external_pools_.size() + 1);
   pools_.emplace(pool->descriptor(), pool);
   if (pool->stack().external() != nullptr) external_pools_.push_back(pool);
-  external_count_ = external_pools_.size();
+  external_count = external_pools_.size();
 }
 
 // The caller keeps the pool alive, so it is not destroyed under the lock.
 void PoolManager::forget(const ManagedPool& pool) {
   pools_.erase(pool.descriptor());
   std::erase_if(external_pools_, [&](const auto& other) { return other.get() == &pool; });
-  external_count_ = external_pools_.size();
+  external_count = external_pools_.size();
 }
 
 void PoolManager::forget_if_empty(ManagedPool& pool) {

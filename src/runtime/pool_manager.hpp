@@ -57,8 +57,8 @@ class PoolManager {
   /// What holds `address`: where pools are over other pools' blocks, the innermost.
   std::shared_ptr<RegionOwner> owner_of(engine::Address address);
   /// Whether any pool is over external memory, in which case BlockMap may not have the innermost.
-  [[nodiscard]] bool has_external_pools() const {
-    return external_count_.load(std::memory_order_acquire) != 0;
+  [[nodiscard]] static bool has_external_pools() {
+    return external_count.load(std::memory_order_acquire) != 0;
   }
 
  private:
@@ -78,7 +78,9 @@ class PoolManager {
   /// Held while a pool is made that must not be made twice.
   engine::Mutex opening_;
   std::atomic<std::uint64_t> explicit_count_{0};
-  std::atomic<std::size_t> external_count_{0};
+  /// Static, since each free by address reads it. A forked child may find it too high, which is
+  /// safe.
+  static inline constinit std::atomic<std::size_t> external_count{0};
 
   engine::SharedMutex mutex_;
   std::map<PoolDescriptor, std::shared_ptr<ManagedPool>> pools_ SP_GUARDED_BY(mutex_);

@@ -240,7 +240,7 @@ class EveryFunction(unittest.TestCase):
         for function, kind, name, call_with in self.each(lambda _, k, __: base_of(k) in STRUCTS):
             size = STRUCTS[base_of(kind)]
             wrong = (
-                {2: "newer", 0: "version"}
+                {3: "newer", 0: "version"}
                 if base_of(kind) == OPS
                 else {size + 8: "newer", 0: "sizeof", size - 1: "sizeof"}
             )

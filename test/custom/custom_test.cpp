@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <bit>
 #include <chrono>
 #include <cstdint>
 #include <cstring>
@@ -13,6 +14,7 @@
 
 #include "streampool/streampool.hpp"
 #include "test/custom/test_backend.hpp"
+#include "test/support/gate.hpp"
 #include "test/support/refusals.hpp"
 #include "test/support/stall.hpp"
 
@@ -129,6 +131,8 @@ TEST_F(Custom, RefusesABadStructAndKeepsNoState) {
   EXPECT_NEEDED(map);
   EXPECT_NEEDED(unmap);
   EXPECT_NEEDED(set_access);
+  EXPECT_NEEDED(copy);
+  EXPECT_NEEDED(fill);
 }
 
 TEST_F(Custom, WithoutQueuesAllWorkIsFinishedAtOnce) {
@@ -150,6 +154,8 @@ TEST_F(Custom, WithoutQueuesAllWorkIsFinishedAtOnce) {
 TEST_F(Custom, SaysWhatItCannotDo) {
   Ops ops = TestBackend::ops_without_pages();
   ops.submit = nullptr;
+  ops.copy = nullptr;
+  ops.fill = nullptr;
   const Device device = make(ops);
   const Queue queue(device);
   char byte = 0;
@@ -158,6 +164,97 @@ TEST_F(Custom, SaysWhatItCannotDo) {
   EXPECT_TRUE(is_refused(ErrorCode::unsupported, "nor fill",
                          [&] { std::ignore = Pool(device, "zero_init=true").allocate(1, queue); }));
   EXPECT_TRUE(is_refused(ErrorCode::unsupported, "map", [&] { Pool(device, "mapping=on"); }));
+}
+
+TEST_F(Custom, AStructOfVersionOneIsReadNoFurtherThanItsEnd) {
+  Ops ops = TestBackend::all_ops();
+  ops.version = 1;
+  const Device device = make(ops);
+  char byte = 0;
+  EXPECT_TRUE(
+      is_refused(ErrorCode::unsupported, "nor fill", [&] { Queue(device).memset(&byte, 1, 1); }));
+  EXPECT_TRUE(virtual_memory_info(device).supported);
+}
+
+TEST_F(Custom, ItsCommandsClearAndCopyBlocks) {
+  const Device device = make();
+  const Queue queue(device);
+  const Pool pool(device, "zero_init=true");
+  void* block = pool.allocate(4, queue);
+  queue.memset(block, 7, 4);
+  std::uint32_t before = 0;
+  queue.copy(&before, block, 4);
+  pool.deallocate(block, queue);
+  block = pool.allocate(4, queue);
+  std::uint32_t after = 1;
+  queue.copy(&after, block, 4);
+  queue.synchronize();
+  EXPECT_EQ(before, 0x07070707);
+  EXPECT_EQ(after, 0);
+  EXPECT_TRUE(reports("fill", [&] { queue.memset(block, 7, 4); }));
+  EXPECT_TRUE(reports("copy", [&] { queue.copy(&after, block, 4); }));
+  pool.deallocate(block, queue);
+}
+
+TEST_F(Custom, APoolDoesNotStitchPagesThatMapOnce) {
+  Ops ops = TestBackend::all_ops();
+  ops.maps_once = 1;
+  const Pool pool(make(ops), "limit=48M");
+  const std::array blocks{pool.allocate_sync(16 * kMiB), pool.allocate_sync(16 * kMiB),
+                          pool.allocate_sync(16 * kMiB)};
+  pool.deallocate_sync(blocks[0]);
+  pool.deallocate_sync(blocks[2]);
+  pool.deallocate_sync(pool.allocate_sync(32 * kMiB));
+  EXPECT_EQ(pool.stats().stitches, 0);
+  pool.deallocate_sync(blocks[1]);
+}
+
+TEST_F(Custom, AFullPoolPollsAnUnorderedQueueAndMakesNoneWaitForIt) {
+  for (const bool is_unordered : {false, true}) {
+    TestBackend own;
+    Ops ops = TestBackend::ops_without_pages();
+    if (is_unordered) ops.is_unordered = [](void*, void*) { return 1; };
+    const Device device = Device::custom(ops, &own);
+    const Pool pool(device, "limit=2M,max_wait=0");
+    const Queue stalled(device);
+    const Queue other(device);
+    pool.deallocate(pool.allocate(2 * kMiB, other), other);
+    other.synchronize();
+    void* block = pool.allocate_sync(2 * kMiB);
+    Gate gate;
+    stalled.submit(gate.task());
+    pool.deallocate(block, stalled);
+    block = pool.try_allocate(2 * kMiB, other);
+    EXPECT_EQ(block == nullptr, is_unordered);
+    gate.open();
+    stalled.synchronize();
+    if (block == nullptr) block = pool.allocate(2 * kMiB, other);
+    pool.deallocate(block, other);
+  }
+}
+
+TEST_F(Custom, SharedMemoryThatMovesWholeIsPooledOnlyOnRequest) {
+  Ops ops = TestBackend::memory_ops();
+  ops.moves_shared_memory_whole = 1;
+  const Device device = make(ops);
+  const auto keeps = [](const Pool& pool) {
+    pool.deallocate_sync(pool.allocate_sync(1));
+    return pool.stats().reserved_bytes != 0;
+  };
+  EXPECT_FALSE(keeps(Pool(device, MemoryKind::shared)));
+  EXPECT_TRUE(keeps(Pool(device, MemoryKind::shared, "pooling=true")));
+  EXPECT_TRUE(keeps(Pool(device)));
+}
+
+TEST_F(Custom, AFrameworkCanWrapAQueueOfTheProgramsOwn) {
+  const engine::QueueHandle native = backend.host->queues().create_queue();
+  {
+    const Queue queue = Queue::wrap_for_framework(make(), std::bit_cast<void*>(native), "mine");
+    const Pool pool(queue.device());
+    pool.deallocate(pool.allocate(1, queue), queue);
+    EXPECT_EQ(pool.stats().allocations, 1);
+  }
+  backend.host->queues().destroy_queue(native);
 }
 
 TEST_F(Custom, MemoryBehindAStalledQueueServesNoOther) {

@@ -1,6 +1,8 @@
 #include "test/custom/test_backend.hpp"
 
+#include <array>
 #include <bit>
+#include <cstdint>
 #include <optional>
 #include <string_view>
 
@@ -110,6 +112,18 @@ streampool_backend_ops_t TestBackend::ops_without_pages() {
   ops.submit = [](void* state, void* queue, void (*task)(void*), void* argument) {
     return run(state, "submit", 0, [&](Host& host) {
       host.queues().submit(bit_cast<QueueHandle>(queue), [=] { task(argument); });
+    });
+  };
+  ops.copy = [](void* state, void* queue, void* to, const void* from, std::size_t size) {
+    return run(state, "copy", 0, [&](Host& host) {
+      host.commands()->copy(bit_cast<QueueHandle>(queue), bit_cast<Address>(to),
+                            bit_cast<Address>(from), size);
+    });
+  };
+  ops.fill = [](void* state, void* queue, void* to, std::uint8_t value, std::size_t size) {
+    return run(state, "fill", 0, [&](Host& host) {
+      host.commands()->fill(bit_cast<QueueHandle>(queue), {bit_cast<Address>(to), size},
+                            std::array{std::byte{value}});
     });
   };
   return ops;

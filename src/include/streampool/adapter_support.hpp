@@ -28,6 +28,15 @@ STREAMPOOL_API void deallocate_on_stream(const Pool& pool, void* block, CUstream
 /// The reserved bytes of the default pool and of all those. It takes no lock.
 [[nodiscard]] STREAMPOOL_API std::size_t reserved_with_private_pools(const Device& device);
 
+struct BlockOwner {
+  /// What `Device::native` gives for the pool's device. Null if no pool holds the address.
+  void* native_device = nullptr;
+  MemoryKind kind = MemoryKind::device;
+  bool is_default_pool = false;
+};
+/// Which pool holds an address, live or not. For the start of a live block it takes no lock.
+[[nodiscard]] STREAMPOOL_API BlockOwner owner_of(const void* pointer);
+
 STREAMPOOL_API void log_failed_free(const std::exception& failure) noexcept;
 
 /// What cudaMalloc gives, and textures need.

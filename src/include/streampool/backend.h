@@ -12,7 +12,7 @@
 #include <stdint.h>
 
 /* A later version only appends members, and the library goes on taking every earlier one. */
-#define STREAMPOOL_BACKEND_VERSION 1
+#define STREAMPOOL_BACKEND_VERSION 2
 
 /* Bit `kind` is set for each kind of memory on offer. The host must be able to touch all but the
  * first. */
@@ -82,12 +82,33 @@ typedef struct streampool_backend_ops_t {
   const char* (*create_page)(void* state, size_t size, void** page);
   /* The page is mapped nowhere. */
   const char* (*destroy_page)(void* state, void* page);
-  /* Maps a whole page, with no access, into a reservation. It may be mapped elsewhere too. */
+  /* Maps a whole page, with no access, into a reservation. Unless `maps_once` is set, it may be
+   * mapped elsewhere too. */
   const char* (*map)(void* state, void* address, size_t size, void* page);
   /* One whole mapping. Its addresses stay reserved. */
   const char* (*unmap)(void* state, void* address, size_t size);
   /* For whole, adjacent mappings. `mode` is 0 for no access, 1 to read, 2 to read and write. */
   const char* (*set_access)(void* state, void* address, size_t size, int mode);
+
+  /* The rest came with version 2. */
+
+  /* Commands, which `zero_init` and `debug` need: both or neither. They run in queue order, and
+   * no size is 0. */
+
+  /* Between any kinds of memory, the process's ordinary memory included. The two do not overlap. */
+  const char* (*copy)(void* state, void* queue, void* to, const void* from, size_t size);
+  /* Sets each byte to `value`. */
+  const char* (*fill)(void* state, void* queue, void* to, uint8_t value, size_t size);
+
+  /* Optional. Not 0 for a wrapped queue whose commands run in any order. Its events are never given
+   * to `wait_event`. Free blocks on such a queue, but take them from `allocate_sync`. */
+  int (*is_unordered)(void* state, void* queue);
+
+  /* Not 0 if a page can be at only one address at a time, so that pools must not stitch. */
+  int maps_once;
+  /* Not 0 if the host must not touch one part of a shared allocation while the device works on
+   * another. Pools of shared memory then default to `pooling=false`. */
+  int moves_shared_memory_whole;
 } streampool_backend_ops_t;
 /* NOLINTEND(modernize-deprecated-headers, readability-identifier-naming) */
 

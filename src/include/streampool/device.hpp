@@ -122,7 +122,8 @@ class STREAMPOOL_API STREAMPOOL_DETAIL_LAYOUT Device {
   /// Whether `enable_peer_access` is allowed. False for the device itself and for another family.
   [[nodiscard]] bool can_access_peer(const Device& owner) const;
   /// This device's work may use all of `owner`'s memory, now and later, pooled or mapped. It is not
-  /// counted: one `disable_peer_access` undoes any number.
+  /// counted: one `disable_peer_access` undoes any number. On Level Zero it is refused while the
+  /// owner has mapped memory.
   void enable_peer_access(const Device& owner) const;
   /// No pending work of this device may still need the access.
   void disable_peer_access(const Device& owner) const;
