@@ -6,7 +6,10 @@ _SONAME = "libstreampool.so.1"
 
 filegroup(
     name = "public_headers",
-    srcs = ["//src/include:files"],
+    srcs = [
+        "//src/include:files",
+        "//src/include:sycl_files",
+    ],
     visibility = ["//visibility:public"],
 )
 
@@ -33,7 +36,7 @@ streampool_library(
 
 streampool_library(
     name = "streampool",
-    hdrs = [":public_headers"],
+    hdrs = ["//src/include:files"],
     includes = ["include"],
     visibility = ["//visibility:public"],
     deps = [":internal"],
@@ -60,6 +63,7 @@ streampool_binary(
 symlink(
     name = _SONAME,
     target = ":libstreampool.so",
+    visibility = ["//visibility:public"],
 )
 
 sealed_archive(

@@ -13,6 +13,7 @@ run_ci() {
   select_files
   set_up_lint
   need_sanitizers
+  need_dpcpp
   ask_bazel_for_lint "$scratch"
 
   touch "$scratch/testing"
@@ -22,6 +23,7 @@ run_ci() {
   ) &>"$scratch/lint.log" &
   lint=$!
   outcomes=$(list_all_outcomes) || status=$?
+  outcomes+=$'\n'$(list_sycl_outcomes) || status=$?
   rm "$scratch/testing"
 
   wait "$lint" || outcomes+=$'\n./dev lint\tfailed\t(see above)'

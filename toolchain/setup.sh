@@ -121,20 +121,25 @@ run_python_tool() {
   "$prefix/bin/$1" "${@:3}"
 }
 
+find_conda() { command -v micromamba || command -v mamba || command -v conda; }
+
+# Usage: install_from_conda_forge PREFIX PACKAGE...
+install_from_conda_forge() {
+  say "installing ${*:2} from conda-forge"
+  rm -rf "$1"
+  "$(find_conda)" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge \
+    "${@:2}" >&2
+}
+
 # apt has no buildifier. Without a conda client it stays missing, which only CI treats as an error.
 need_buildifier() {
-  local client prefix=$root/.tools/buildifier
+  local prefix=$root/.tools/buildifier
   PATH=$PATH:$prefix/bin
   has buildifier && return
-  for client in micromamba mamba conda; do
-    if has "$client"; then
-      say "installing buildifier with $client"
-      rm -rf "$prefix"
-      "$client" create --yes --quiet --prefix "$prefix" --override-channels \
-        --channel conda-forge buildifier=8 >&2
-      return
-    fi
-  done
+  if find_conda >/dev/null; then
+    install_from_conda_forge "$prefix" buildifier=8
+    return
+  fi
   [[ -z ${CI:-} ]] || die "put buildifier, or micromamba to fetch it, on PATH"
   say "skipping Bazel files: put buildifier, or micromamba to fetch it, on PATH"
 }

@@ -1,8 +1,23 @@
 load("//toolchain:rules.bzl", "streampool_library")
 
+SYCL_HEADERS = [
+    "streampool/sycl.hpp",
+    "streampool/sycl/*",
+]
+
 filegroup(
     name = "files",
-    srcs = glob(["streampool/**"]),
+    srcs = glob(
+        ["streampool/**"],
+        exclude = SYCL_HEADERS,
+    ),
+    visibility = ["//src:__pkg__"],
+)
+
+# Apart, so that a change to them rebuilds nothing of the library.
+filegroup(
+    name = "sycl_files",
+    srcs = glob(SYCL_HEADERS),
     visibility = ["//src:__pkg__"],
 )
 

@@ -17,6 +17,7 @@ compile() {
 # The adapters for other libraries are compiled by their own tests. With them out of the way, no
 # other header can lean on one.
 find "$include" -type f -exec grep -qE '^#include <(cuda|rmm|thrust|umf)[/_.]' {} ';' -delete
+rm -r "$include"/streampool/sycl{,.hpp}
 
 find "$include/streampool" -type f -printf '%P\n' | while read -r header; do
   echo "$header"

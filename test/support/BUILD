@@ -1,5 +1,13 @@
 load("//toolchain:rules.bzl", "streampool_library")
 
+exports_files(
+    [
+        "eventually.hpp",
+        "gate.hpp",
+    ],
+    visibility = ["//test/sycl:__pkg__"],
+)
+
 streampool_library(
     name = "support",
     testonly = True,
