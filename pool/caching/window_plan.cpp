@@ -20,11 +20,9 @@ void add_span(std::vector<Span>& spans, Extent run, const PageHeap& pages) {
   // A heap finds free memory only at such addresses.
   const Address start = round_up(run.address, kMinPage);
   if (start >= run.end()) return;
-  const Extent first = pages.page_at(start);
-  const Extent last = pages.page_at(run.end() - 1);
-  const Address low = first.address == start ? start : first.end();
-  const Address high = last.end() == run.end() ? run.end() : last.address;
-  if (low <= high) spans.push_back({low - start, {low, high - low}, run.end() - high});
+  const Extent whole = pages.whole_pages({start, run.end() - start});
+  if (whole.address <= run.end())
+    spans.push_back({whole.address - start, whole, run.end() - whole.end()});
 }
 
 /// Outside `used`, which is sorted.

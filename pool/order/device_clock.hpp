@@ -69,7 +69,7 @@ class DeviceClock {
   QueueProvider& queues_;
   Family& family_;
   std::atomic<bool> is_in_use_{false};
-  /// The latest epoch that `may_be_idle` gave up waiting for.
+  /// The latest epoch that `is_idle` gave up waiting for.
   std::atomic<Epoch> last_probe_{0};
   /// Held from the check for captures until the event is recorded, and so across a call that may
   /// wait for the device. It is locked before `mutex_`.

@@ -212,7 +212,7 @@ std::size_t PageHeap::count_pages(Extent extent) const {
 
 Extent PageHeap::whole_pages(Extent extent) const {
   // External memory is in no page.
-  if (extent.size < kMinPage || pages_.empty()) return {};
+  if (pages_.empty()) return {};
   const Extent first = page_at(extent.address);
   const Extent last = page_at(extent.end() - 1);
   const Address start = first.address == extent.address ? first.address : first.end();

@@ -44,7 +44,8 @@ class PageHeap {
   /// Either may be empty.
   void unmap_window(Extent mapped, Extent reservation) noexcept;
 
-  /// The span of the pages that lie wholly in `extent`; empty if there are none.
+  /// The span of the pages that lie wholly in `extent`, which has at least a byte. Even an empty
+  /// span starts at the first edge of a page from `extent.address` on.
   [[nodiscard]] Extent whole_pages(Extent extent) const;
   /// The page that holds `address`.
   [[nodiscard]] Extent page_at(Address address) const;
