@@ -2,11 +2,55 @@
 
 #include <algorithm>
 #include <functional>
+#include <tuple>
 
 #include "pool/base/scope_guard.hpp"
 #include "pool/heap/block_map.hpp"
 
 namespace streampool::engine {
+namespace {
+
+using IdlePages = CentralHeap::IdlePages;
+
+void add_idle_pages(std::vector<IdlePages>& idle, Heap& heap, Heap::Scope scope,
+                    const PageHeap& pages) {
+  heap.for_each_finished(scope, [&](Range* range) {
+    const Extent whole = pages.whole_pages(range->extent());
+    if (whole.size != 0) idle.push_back({range, whole});
+  });
+  heap.reserve_takes(idle.size());
+}
+
+// The fewest of a hole's pages that make up `bytes`, or all of them.
+using ChoosePages = Extent (*)(const IdlePages& hole, std::size_t bytes, const PageHeap& pages);
+
+Extent top_pages(const IdlePages& hole, std::size_t bytes, const PageHeap& pages) {
+  const Address end = hole.pages.end();
+  const Address start = pages.page_at(end - std::min(bytes, hole.pages.size)).address;
+  return {start, end - start};
+}
+
+// From the end at which less of the hole lies in a page that has to stay.
+Extent pages_that_strand_least(const IdlePages& hole, std::size_t bytes, const PageHeap& pages) {
+  const auto [start, size] = hole.pages;
+  if (start - hole.range->address >= hole.range->end() - hole.pages.end())
+    return top_pages(hole, bytes, pages);
+  return {start, pages.page_at(start + std::min(bytes, size) - 1).end() - start};
+}
+
+// Leaves in `idle` only what it has taken.
+void take_in_order(std::vector<IdlePages>& idle, std::size_t bytes, ChoosePages choose,
+                   Heaps& heaps, const PageHeap& pages) {
+  auto next = idle.begin();
+  for (; next != idle.end() && bytes != 0; ++next) {
+    next->pages = choose(*next, bytes, pages);
+    next->range = heaps[next->range->zone].take_finished(next->range, next->pages);
+    bytes = less_or_zero(bytes, next->pages.size);
+  }
+  idle.erase(next, idle.end());
+}
+
+}  // namespace
 
 void CentralHeap::add_queue(Timeline& queue, bool is_among_many) {
   const LockGuard lock(lock_);
@@ -239,24 +283,32 @@ std::vector<CentralHeap::IdlePages> CentralHeap::take_idle_pages(std::size_t byt
   for (Heap& heap : arena_.heaps()) {
     if (!is_all && &heap != &arena_.heaps()[Zone::kMain]) continue;
     if (!is_all) heap.narrow_fences();
-    heap.for_each_finished(is_all ? Heap::Scope::kAll : Heap::Scope::kLargest, [&](Range* range) {
-      const Extent whole = pages.whole_pages(range->extent());
-      if (whole.size != 0) idle.push_back({range, whole});
-    });
-    heap.reserve_takes(idle.size());
+    add_idle_pages(idle, heap, is_all ? Heap::Scope::kAll : Heap::Scope::kLargest, pages);
   }
   // From the top down, so that what stays is in one piece.
   std::ranges::sort(idle, std::greater(),
                     [](const IdlePages& one) { return one.range->position(); });
-  auto next = idle.begin();
-  for (; next != idle.end() && bytes != 0; ++next) {
-    const Address end = next->pages.end();
-    const Address start = pages.page_at(end - std::min(bytes, next->pages.size)).address;
-    next->pages = {start, end - start};
-    next->range = arena_.heaps()[next->range->zone].take_finished(next->range, next->pages);
-    bytes = less_or_zero(bytes, next->pages.size);
-  }
-  idle.erase(next, idle.end());
+  take_in_order(idle, bytes, top_pages, arena_.heaps(), pages);
+  return idle;
+}
+
+std::vector<CentralHeap::IdlePages> CentralHeap::take_pages_to_move(std::size_t bytes,
+                                                                    Extent spared,
+                                                                    const PageHeap& pages) {
+  std::vector<IdlePages> idle;
+  const LockGuard lock(lock_);
+  arena_.narrow_fences();
+  for (Heap& heap : arena_.heaps()) add_idle_pages(idle, heap, Heap::Scope::kLargest, pages);
+  std::erase_if(idle, [&](const IdlePages& one) {
+    return one.range->address < spared.end() && spared.address < one.range->end();
+  });
+  // The side zones' pages are small, and so cost the most to move. What a hole leaves behind is cut
+  // off by the new gap, and serves only small blocks.
+  std::ranges::sort(idle, {}, [](const IdlePages& one) {
+    return std::tuple(is_side_zone(one.range->zone), one.range->size - one.pages.size,
+                      one.range->position());
+  });
+  take_in_order(idle, bytes, pages_that_strand_least, arena_.heaps(), pages);
   return idle;
 }
 

@@ -108,7 +108,7 @@ class CentralHeap {
 
   /// New addresses, as a gap.
   void add_region(Zone zone, Extent region, bool is_mapped);
-  /// At the start of a gap, under a finished fence.
+  /// In a gap, under a finished fence.
   void add_memory(Zone zone, Extent memory, Fence fence);
   void set_spill(policy::Spill spill);
 
@@ -119,6 +119,9 @@ class CentralHeap {
   enum class Source : std::uint8_t { kAllHeaps, kLargestMainHoles };
   /// At least `bytes` of the pages that no queue uses, or all of them, from the top down.
   std::vector<IdlePages> take_idle_pages(std::size_t bytes, Source source, const PageHeap& pages);
+  /// The same, from the largest holes of any heap, but from none that touches `spared`.
+  std::vector<IdlePages> take_pages_to_move(std::size_t bytes, Extent spared,
+                                            const PageHeap& pages);
   void put_back(const IdlePages& idle) noexcept;
   void remove(const IdlePages& idle, bool is_whole_region) noexcept;
   void note_shrinking() noexcept;

@@ -8,10 +8,6 @@ namespace {
 
 using policy::Footprint;
 
-std::size_t bytes_needed(const GrowthPlan& plan) {
-  return plan.in_place ? plan.in_place->bytes : plan.layout.size;
-}
-
 // Takes dearer pieces only while the cheaper ones leave too much to grow.
 WindowPlan plan_window(const WindowSearch& search, const Window* base, const Footprint& footprint,
                        std::size_t growth) {
@@ -73,13 +69,29 @@ void shrink_to(GrowthPlan& plan, std::size_t missing, const Heap& heap, const Re
   }
 }
 
+std::size_t plan_move(const GrowthPlan& plan, const Arena& arena, const Timeline& queue,
+                      const Footprint& footprint) {
+  const std::size_t size = plan.layout.size;
+  const std::size_t free_bytes = arena.free_bytes();
+  // With no page to take, or too few for the request to succeed, the pool is best left as it is.
+  if (free_bytes < kMinPage || less_or_zero(size, free_bytes) > footprint.headroom) return 0;
+  const std::size_t growth =
+      plan.in_place
+          ? std::max(plan.in_place->total_bytes, std::min(plan.min_bytes, plan.in_place->gap.size))
+          : size;
+  return policy::bytes_to_move(footprint, growth,
+                               arena.heaps()[plan.zone].may_fit(policy::near_fit(size), queue));
+}
+
 }  // namespace
 
 GrowthPlan GrowthPlanner::plan(const Arena& arena, const PageHeap& pages, const Need& need) {
   GrowthPlan plan{.zone = arena.growth_zone(need.request), .layout = need.request.heap_layout()};
   const Heap& heap = arena.heaps()[plan.zone];
   plan.heap_bytes = heap.backed_bytes();
-  plan.in_place = heap.plan_growth(plan.layout, plan.zone, need.filter);
+  plan.in_place = pages.maps_once()
+                      ? heap.plan_bridge(plan.layout, plan.zone, need.filter, pages.granule())
+                      : heap.plan_growth(plan.layout, plan.zone, need.filter);
 
   const std::size_t size = plan.layout.size;
   const std::size_t bytes = arena.heaps().sum(&Heap::backed_bytes);
@@ -92,8 +104,9 @@ GrowthPlan GrowthPlanner::plan(const Arena& arena, const PageHeap& pages, const 
                             .headroom = pages.quota().headroom(),
                             .debt = debt_.pages(),
                             .are_blocks_growing = trend_.are_blocks_growing()};
-  if (need.goal == policy::GrowthGoal::kLeastMemory && pages.can_stitch() && size > kMinPage) {
-    if (auto window = choose_window(arena, pages, need, footprint, bytes_needed(plan))) {
+  const bool wants_idle_pages = need.goal == policy::GrowthGoal::kLeastMemory && size > kMinPage;
+  if (wants_idle_pages && pages.can_stitch()) {
+    if (auto window = choose_window(arena, pages, need, footprint, plan.bytes_needed())) {
       if (window->missing_bytes == 0) {
         trend_.note_window(/*is_extension=*/window->base != Window::kNone);
         return {.window = std::move(*window)};
@@ -104,7 +117,7 @@ GrowthPlan GrowthPlanner::plan(const Arena& arena, const PageHeap& pages, const 
 
   const policy::Growth growth{.zone = plan.zone,
                               .request = size,
-                              .needed = bytes_needed(plan),
+                              .needed = plan.bytes_needed(),
                               .heap_bytes = plan.heap_bytes,
                               .former_bytes = former_bytes_,
                               .min_growth = min_growth_,
@@ -119,6 +132,8 @@ GrowthPlan GrowthPlanner::plan(const Arena& arena, const PageHeap& pages, const 
   plan.segment_bytes = policy::segment_size(growth, footprint, is_outgrown);
   plan.replaces_idle =
       is_outgrown || (is_side_zone(plan.zone) && policy::should_move_pages(footprint, main_free));
+  if (wants_idle_pages && pages.maps_once())
+    plan.moved_bytes = plan_move(plan, arena, need.filter.queue(), footprint);
   return plan;
 }
 

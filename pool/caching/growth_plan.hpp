@@ -26,6 +26,13 @@ struct GrowthPlan {
   std::size_t segment_bytes = 0;
   /// Whether as much of the main heap's idle memory should go back first.
   bool replaces_idle = false;
+  /// So much of the new memory should take the place of idle pages, which go back first.
+  std::size_t moved_bytes = 0;
+
+  /// The least that this step has to add.
+  [[nodiscard]] std::size_t bytes_needed() const {
+    return in_place ? in_place->bytes : layout.size;
+  }
 };
 
 /// Decides how to meet a request that fits nowhere in the arena. It changes nothing there, and has
@@ -46,6 +53,7 @@ class GrowthPlanner {
 
   /// For pages that were mapped again, or made anew in another zone.
   void note_remapping(std::size_t page_count) { debt_.add(page_count); }
+  void note_move(std::size_t page_count) { debt_.add(page_count * policy::kRemappingsPerMove); }
   /// The pool has gone from `before` to `after` bytes by a trim, of all that was idle or of a part.
   void note_trim(std::size_t before, std::size_t after, bool is_whole);
 

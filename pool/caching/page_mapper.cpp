@@ -6,6 +6,7 @@
 #include "pool/base/invariant.hpp"
 #include "pool/base/scope_guard.hpp"
 #include "pool/heap/block_map.hpp"
+#include "pool/order/poll_deadline.hpp"
 
 namespace streampool::engine {
 
@@ -18,6 +19,7 @@ PageMapper::PageMapper(const PoolContext& context, const Settings& settings, Own
       central_(central),
       reclaimer_(reclaimer),
       monitor_(monitor),
+      max_wait_(settings.max_wait),
       pages_(context, settings.mapping, quota, owner),
       planner_(context.kind, round_up(settings.min_growth, kMinPage)) {
   review_headroom(0);
@@ -32,10 +34,13 @@ Block* PageMapper::take_or_grow(Miss& miss, SearchOptions options) {
   // Under a finished fence of the queue's own, new memory merges with what the queue has freed.
   // With no search, though, other queues would not find the rest of it.
   const Fence fence = options.effort == Arena::Effort::kQuick ? Fence{} : Fence{&miss.queue, 0};
+  // One move covers all the gaps under a block. A second could undo the first, and so on for ever.
+  bool has_moved = false;
   for (;;) {
     auto [block, plan] = central_.take_or_plan(miss, options, pages_, planner_);
     if (block == nullptr) {
       if (plan.replaces_idle && !release_idle_for(plan)) continue;
+      if (plan.moved_bytes != 0 && !std::exchange(has_moved, true)) release_for_move(plan);
       const bool has_grown = grow(plan, miss.request.heap_layout(), fence);
       review_headroom(miss.request.layout().size);
       if (!has_grown) return nullptr;
@@ -60,7 +65,7 @@ bool PageMapper::grow(const GrowthPlan& plan, Layout whole, Fence fence) {
   if (quota_.reserved() != reserved) {
     central_.add_memory(plan.zone, *gap, fence);
   } else {
-    const std::size_t needed = plan.in_place ? plan.in_place->bytes : plan.layout.size;
+    const std::size_t needed = plan.bytes_needed();
     const std::size_t ample = std::min(plan.min_bytes, gap->size);
     std::optional<Extent> pages;
     if (ample > round_up(needed, kMinPage))
@@ -114,6 +119,27 @@ bool PageMapper::release_idle_for(const GrowthPlan& plan) {
   if (!is_side || released != 0 || policy::may_side_zones_grow(quota_.headroom())) return true;
   central_.set_spill(policy::Spill::for_a_while());
   return false;
+}
+
+// Even on an idle queue a new event takes a moment, and the latest frees would never move. So the
+// host gives it that moment, but no longer than growing would take.
+void PageMapper::poll_before_move(std::size_t bytes) {
+  PollDeadline deadline(queues_, std::min(max_wait_, policy::kIdleProbeTime));
+  do {
+    reclaimer_.reclaim(CentralHeap::Drain::kLargeBlocks, nullptr, DeviceEvent::kIfHarmless);
+  } while (!central_.unfinished_work().empty() && deadline.pause(growth_pause_.limit(bytes)));
+}
+
+// The pool then grows by new pages, since the sizes of the old ones would seldom suit the gap.
+void PageMapper::release_for_move(const GrowthPlan& plan) {
+  poll_before_move(plan.moved_bytes);
+  std::vector<CentralHeap::IdlePages> idle = central_.take_pages_to_move(
+      plan.moved_bytes, plan.in_place ? plan.in_place->place : Extent{}, pages_);
+  std::size_t page_count = 0;
+  for (const CentralHeap::IdlePages& one : idle) page_count += pages_.count_pages(one.pages);
+  if (release(std::move(idle), /*may_block=*/false) == 0) return;
+  planner_.note_move(page_count);
+  ++moves_;
 }
 
 // Gives a block that was taken from the plan's pieces its one address, or else puts it back.
@@ -211,14 +237,17 @@ Extent PageMapper::page_in_window(const Block& block, Address address) {
 }
 
 std::size_t PageMapper::release_idle(std::size_t bytes, CentralHeap::Source source) {
-  std::vector<CentralHeap::IdlePages> idle = central_.take_idle_pages(bytes, source, pages_);
+  return release(central_.take_idle_pages(bytes, source, pages_),
+                 /*may_block=*/source == CentralHeap::Source::kAllHeaps);
+}
+
+std::size_t PageMapper::release(std::vector<CentralHeap::IdlePages> idle, bool may_block) {
   if (idle.empty()) return 0;
   ScopeGuard taking([&] {
     for (const CentralHeap::IdlePages& one : idle) central_.put_back(one);
   });
   // Nobody has asked for this, so it must not wait for work that may in turn await this thread.
-  if (source != CentralHeap::Source::kAllHeaps && pages_.has_segments() &&
-      pages_.blocks_to_release() && !device_.is_idle()) {
+  if (!may_block && pages_.has_segments() && pages_.blocks_to_release() && !device_.is_idle()) {
     return 0;
   }
   std::ranges::sort(idle, {}, [](const CentralHeap::IdlePages& one) { return one.pages.address; });

@@ -68,12 +68,17 @@ class PageMapper {
   }
   /// Windows made so far.
   [[nodiscard]] std::uint64_t stitches() const { return stitches_; }
+  /// Times that idle pages have gone back for new ones, in place of a window.
+  [[nodiscard]] std::uint64_t moves() const { return moves_; }
 
  private:
   bool grow(const GrowthPlan& plan, Layout whole, Fence fence) SP_REQUIRES(mutex_);
   std::optional<Extent> add_region(const GrowthPlan& plan, Layout whole) SP_REQUIRES(mutex_);
   bool release_idle_for(const GrowthPlan& plan) SP_REQUIRES(mutex_);
+  void poll_before_move(std::size_t bytes);
+  void release_for_move(const GrowthPlan& plan) SP_REQUIRES(mutex_);
   std::size_t release_idle(std::size_t bytes, CentralHeap::Source source) SP_REQUIRES(mutex_);
+  std::size_t release(std::vector<CentralHeap::IdlePages> idle, bool may_block) SP_REQUIRES(mutex_);
   bool stitch(Block& block, const WindowPlan& plan) SP_REQUIRES(mutex_);
   bool map_window(Block& block, const WindowPlan& plan) SP_REQUIRES(mutex_);
   void evict_windows(policy::WindowUsage bound) SP_REQUIRES(mutex_);
@@ -85,9 +90,11 @@ class PageMapper {
   CentralHeap& central_;
   Reclaimer& reclaimer_;
   LoadMonitor& monitor_;
+  const std::chrono::nanoseconds max_wait_;
   policy::GrowthPause growth_pause_;
   RetiredSegments retired_;
   std::atomic<std::uint64_t> stitches_{0};
+  std::atomic<std::uint64_t> moves_{0};
 
   Mutex mutex_;
   PageHeap pages_ SP_GUARDED_BY(mutex_);

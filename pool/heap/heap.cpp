@@ -41,6 +41,39 @@ Range* lowest_start(Range* range, std::size_t size, const ReuseFilter& filter) {
   return first;
 }
 
+/// The far end of the free ranges that touch `gap` on one side, or else the gap itself.
+const Range* last_free_beside(const Range* gap, Range* Range::*side, const ReuseFilter& filter) {
+  const Range* last = gap;
+  while (is_free_for(last->*side, filter)) last = last->*side;
+  return last;
+}
+
+/// For a block whose lowest gap is `gap`. Empty if anything but gaps and free memory is in the way.
+std::optional<Heap::Growth> bridge(const Range* gap, Extent block, const ReuseFilter& filter,
+                                   std::size_t granule) {
+  const Address start = std::max(gap->address, round_down(block.address, granule));
+  if (start >= std::min(gap->end(), block.end())) return std::nullopt;
+  const std::size_t bytes = std::min(gap->end(), block.end()) - start;
+  Heap::Growth growth{{start, gap->end() - start}, bytes, block, bytes};
+  for (const Range* range = gap; range->end() < block.end();) {
+    range = range->above;
+    if (range != nullptr && range->state == State::kGap) {
+      growth.total_bytes += std::min(range->end(), block.end()) - range->address;
+    } else if (!is_free_for(range, filter)) {
+      return std::nullopt;
+    }
+  }
+  return growth;
+}
+
+// Low addresses first, so that the addresses in use level off.
+void keep_least(std::optional<Heap::Growth>& best, const std::optional<Heap::Growth>& growth) {
+  if (growth && (!best || std::tie(growth->total_bytes, growth->gap.address) <
+                              std::tie(best->total_bytes, best->gap.address))) {
+    best = growth;
+  }
+}
+
 }  // namespace
 
 void Heap::add_queue(Timeline& queue, bool is_among_many) {
@@ -378,27 +411,40 @@ std::optional<Heap::Growth> Heap::plan_growth(Layout layout, Zone zone,
   std::optional<Growth> best;
   for (const Range* gap = gaps_.front(); gap != nullptr; gap = gap->next) {
     if (gap->zone != zone) continue;
-    const Range* first = gap;
-    while (is_free_for(first->below, filter)) first = first->below;
-    const Address end = std::max(place(layout, first->address).end(), gap->address + 1);
-    const Growth growth{gap->extent(), end - gap->address};
-    // Low addresses first, so that the addresses in use level off.
-    if (growth.bytes <= gap->size && (!best || std::tie(growth.bytes, gap->address) <
-                                                   std::tie(best->bytes, best->gap.address))) {
-      best = growth;
-    }
+    const Extent block = place(layout, last_free_beside(gap, &Range::below, filter)->address);
+    const std::size_t bytes = std::max(block.end(), gap->address + 1) - gap->address;
+    if (bytes <= gap->size) keep_least(best, Growth{gap->extent(), bytes, block, bytes});
+  }
+  return best;
+}
+
+std::optional<Heap::Growth> Heap::plan_bridge(Layout layout, Zone zone, const ReuseFilter& filter,
+                                              std::size_t granule) const {
+  std::optional<Growth> best = plan_growth(layout, zone, filter);
+  for (const Range* gap = gaps_.front(); gap != nullptr; gap = gap->next) {
+    if (gap->zone != zone) continue;
+    const Address low = last_free_beside(gap, &Range::below, filter)->address;
+    keep_least(best, bridge(gap, place(layout, low), filter, granule));
+    const Address high = last_free_beside(gap, &Range::above, filter)->end();
+    const Address start =
+        round_down(less_or_zero(high, layout.size), std::max(layout.alignment, granule));
+    if (start > gap->address) keep_least(best, bridge(gap, {start, layout.size}, filter, granule));
   }
   return best;
 }
 
 Range* Heap::fill_gap(Extent extent) {
   Range* range = gaps_.front();
-  while (range->address != extent.address) range = range->next;
-  if (range->size > extent.size) records_.reserve(1);
+  while (!range->extent().contains(extent.address)) range = range->next;
+  if (range->size > extent.size) records_.reserve(2);
   if (range->region != 0) regions_[range->region - 1].extend_to(extent.end());
   backed_bytes_ += extent.size;
   taken_bytes_ += extent.size;
-  gaps_.remove(range);
+  if (range->address < extent.address) {
+    range = split(range, extent.address);
+  } else {
+    gaps_.remove(range);
+  }
   if (range->size > extent.size) gaps_.push_front(split(range, extent.end()));
   range->state = State::kTaken;
   return range;

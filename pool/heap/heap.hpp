@@ -81,10 +81,18 @@ class Heap {
   struct Growth {
     Extent gap;
     std::size_t bytes = 0;
+    /// Where the block would lie, and what it lacks in all: this gap's bytes, and any later ones'.
+    Extent place;
+    std::size_t total_bytes = 0;
   };
   [[nodiscard]] std::optional<Growth> plan_growth(Layout layout, Zone zone,
                                                   const ReuseFilter& filter) const;
-  /// Memory has come to the start of a gap. The result is a taken range.
+  /// The same, but the block may also lie on free memory above the gap, and on further gaps. So the
+  /// result's gap may be only the upper part of one, from a multiple of `granule`.
+  [[nodiscard]] std::optional<Growth> plan_bridge(Layout layout, Zone zone,
+                                                  const ReuseFilter& filter,
+                                                  std::size_t granule) const;
+  /// Memory has come to a part of a gap. The result is a taken range.
   Range* fill_gap(Extent extent);
   /// A taken range has lost its memory.
   void make_gap(Range* range) noexcept;

@@ -60,6 +60,9 @@ class PageHeap {
   [[nodiscard]] const Quota& quota() const { return quota_; }
   [[nodiscard]] bool can_map() const { return provider_ != nullptr; }
   [[nodiscard]] bool can_stitch() const { return can_stitch_; }
+  /// Whether idle pages can serve a block elsewhere only by leaving their addresses.
+  [[nodiscard]] bool maps_once() const { return can_map() && !can_stitch_; }
+  [[nodiscard]] std::size_t granule() const { return granule_; }
   /// Whether giving back a segment waits for the device.
   [[nodiscard]] bool blocks_to_release() const { return segments_.blocks_to_deallocate(); }
   /// The addresses that all pools have reserved.

@@ -192,6 +192,18 @@ bool has_too_many_windows(WindowUsage windows, std::size_t reserved) {
   return windows.exceeds({(2 * kMaxWindows) - 1, 2 * kWindowBytesPerReservedByte * reserved});
 }
 
+// The slack rises smoothly, so that work that repeats stops near the least size at which it fits.
+std::size_t bytes_to_move(const Footprint& footprint, std::size_t growth, bool has_near_fit) {
+  if (!has_room_to_grow(footprint, growth)) return growth;
+  const std::size_t peak = footprint.peak_bytes;
+  const std::size_t over_peak = less_or_zero(footprint.bytes + growth, peak);
+  if (has_near_fit && over_peak < peak / kNearFitSlackShare) return 0;
+  const double doublings = static_cast<double>(footprint.debt) / kDebtToDoubleMoveSlack;
+  const auto slack = static_cast<std::size_t>(static_cast<double>(peak) / kMoveSlackShare *
+                                              std::exp2(std::min(doublings, kMaxDoublings)));
+  return std::min(growth, less_or_zero(over_peak, std::max(slack, kMinSlack)));
+}
+
 std::size_t bytes_to_keep(std::size_t peak_bytes) {
   return round_up(peak_bytes + (peak_bytes / kReleaseSpareShare), kMinPage);
 }

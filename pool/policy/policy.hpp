@@ -190,6 +190,13 @@ WindowUsage windows_to_keep(std::size_t reserved, std::size_t size);
 /// Whether pending work has kept so many open that the pool should grow rather than add one.
 bool has_too_many_windows(WindowUsage windows, std::size_t reserved);
 
+// Moving.
+
+/// How much of `growth` should come from idle pages, on a device that maps a page only once.
+std::size_t bytes_to_move(const Footprint& footprint, std::size_t growth, bool has_near_fit);
+/// The least hole that nearly fits a request.
+constexpr std::size_t near_fit(std::size_t size) { return size - (size / kNearFitShare); }
+
 /// What `release_after` leaves a heap whose blocks have lately taken up to `peak_bytes`.
 std::size_t bytes_to_keep(std::size_t peak_bytes);
 

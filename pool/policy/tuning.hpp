@@ -126,6 +126,20 @@ inline constexpr std::size_t kUsesToRepay = 2;
 /// So many blocks that are cut with no driver call save as much time as a page costs.
 inline constexpr std::size_t kCutsPerPage = 256;
 
+// Moving, where pages cannot be stitched. It runs up the same debt.
+
+/// To unmap a page, destroy it and make another takes about so many times as long as to map it
+/// again.
+inline constexpr std::size_t kRemappingsPerMove = 3;
+/// A pool grows rather than moves pages until it holds this share more than its peak.
+inline constexpr std::size_t kMoveSlackShare = 64;
+/// No move serves twice, so no debt is free, and that slack doubles with each so much.
+inline constexpr double kDebtToDoubleMoveSlack = 150;
+/// A hole that lacks under this share of a request tends to fit the next, once a neighbour is
+/// freed. Beside one, the slack is at least this share of the peak.
+inline constexpr std::size_t kNearFitShare = 16;
+inline constexpr std::size_t kNearFitSlackShare = 8;
+
 // Addresses.
 
 /// A sixteenth of what x86-64 gives a process, and enough for thirty pools on an 80 GiB card.

@@ -24,6 +24,7 @@ streampool_test(
         "frameworks_test.cpp",
         "growth_pause_test.cpp",
         "heap_test.cpp",
+        "moves_test.cpp",
         "ordering_test.cpp",
         "placement_test.cpp",
         "policy_test.cpp",

@@ -106,6 +106,43 @@ TEST_F(AHeap, GrowsOnlyByWhatItsLastHoleLacks) {
   EXPECT_FALSE(heap.plan_growth({2 * kGiB}, Zone::kMain, ReuseFilter(a.timeline)));
 }
 
+TEST_F(AHeap, BridgesTheGapsBetweenItsHoles) {
+  std::vector<Range*> parts(8);
+  for (Range*& part : parts) part = take(2 * kMiB, a);
+  for (const std::size_t index : {0, 2, 4}) heap.give(parts[index], {});
+  for (const std::size_t index : {1, 3}) heap.make_gap(parts[index]);
+  const ReuseFilter filter(a.timeline);
+  const Heap::Growth growth = heap.plan_bridge({10 * kMiB}, Zone::kMain, filter, kMinPage).value();
+  EXPECT_EQ(growth.place, (Extent{kBase, 10 * kMiB}));
+  EXPECT_EQ(growth.gap, (Extent{kBase + (2 * kMiB), 2 * kMiB}));
+  EXPECT_EQ(growth.bytes, 2 * kMiB);
+  EXPECT_EQ(growth.total_bytes, 4 * kMiB);
+  // A live block is in the way of a larger one.
+  EXPECT_EQ(heap.plan_bridge({11 * kMiB}, Zone::kMain, filter, kMinPage).value().place.address,
+            kBase + (16 * kMiB));
+}
+
+TEST_F(AHeap, GrowsDownFromAHoleOnTheGranuleIfTheQueueMayTakeThatHole) {
+  Range* const lower = take(8 * kMiB, a);
+  Range* const hole = take(7 * kMiB, a);
+  take(kMiB, a);
+  heap.make_gap(lower);
+  heap.give(hole, a.timeline.now());
+  const auto gap_for = [&](const Rig::Queue& queue, std::size_t granule) {
+    return heap.plan_bridge({9 * kMiB}, Zone::kMain, ReuseFilter(queue.timeline), granule)
+        .value()
+        .gap;
+  };
+  EXPECT_EQ(gap_for(b, kMinPage).address, kBase + (16 * kMiB));
+  EXPECT_EQ(gap_for(a, 4 * kMiB), (Extent{kBase + (4 * kMiB), 4 * kMiB}));
+  const Extent gap = gap_for(a, kMinPage);
+  EXPECT_EQ(gap, (Extent{kBase + (6 * kMiB), 2 * kMiB}));
+  heap.give(heap.fill_gap(gap), {});
+  EXPECT_EQ(take(9 * kMiB, a)->address, gap.address);
+  EXPECT_EQ(heap.plan_growth({6 * kMiB}, Zone::kMain, ReuseFilter(a.timeline)).value().gap,
+            (Extent{kBase, 6 * kMiB}));
+}
+
 TEST_F(AHeap, GrowsEachZoneInItsOwnRegion) {
   const ReuseFilter filter(a.timeline);
   EXPECT_FALSE(heap.plan_growth({kMiB}, Zone::kMedium, filter));

@@ -19,6 +19,21 @@ TEST(Policy, APoolIsNearItsLimitWithLittleHeadroomOrTooLittleForItsNextGrowth) {
   EXPECT_TRUE(is_near_limit(0, kGiB, 2 * kGiB));
 }
 
+TEST(Policy, PagesMoveOnlyForGrowthPastASlackThatDebtRaises) {
+  Footprint footprint{.bytes = 6400 * kMiB, .peak_bytes = 6400 * kMiB, .headroom = 64 * kGiB};
+  EXPECT_EQ(bytes_to_move(footprint, 100 * kMiB, /*has_near_fit=*/false), 0U);
+  EXPECT_EQ(bytes_to_move(footprint, 500 * kMiB, /*has_near_fit=*/false), 400 * kMiB);
+  EXPECT_EQ(bytes_to_move(footprint, 500 * kMiB, /*has_near_fit=*/true), 0U);
+  EXPECT_EQ(bytes_to_move(footprint, 900 * kMiB, /*has_near_fit=*/true), 800 * kMiB);
+  footprint.debt = static_cast<std::size_t>(2 * kDebtToDoubleMoveSlack);
+  EXPECT_EQ(bytes_to_move(footprint, 500 * kMiB, /*has_near_fit=*/false), 100 * kMiB);
+}
+
+TEST(Policy, WithNoRoomPagesMoveWhateverTheDebt) {
+  const Footprint footprint{.bytes = kGiB, .peak_bytes = kGiB, .debt = 1'000'000};
+  EXPECT_EQ(bytes_to_move(footprint, 4 * kMiB, /*has_near_fit=*/true), 4 * kMiB);
+}
+
 TEST(Policy, ALoneQueueRecordsNoEvents) {
   EXPECT_EQ(event_interval({.queue_count = 1, .device_queue_count = 5}), kNoEvents);
   EXPECT_EQ(event_interval({.queue_count = 1, .device_queue_count = 1, .is_near_limit = true}),

@@ -31,8 +31,8 @@ class Program {
     std::size_t size = 0;
   };
 
-  explicit Program(unsigned seed, std::size_t card_bytes = 80 * kGiB)
-      : rig({}, {.memory_bytes = card_bytes}), random_(seed) {}
+  explicit Program(unsigned seed, const sim::Hardware& hardware = {})
+      : rig({}, hardware), random_(seed) {}
 
   Held allocate(std::size_t size) {
     const Address address = rig.pool.allocate(size, kTextureAlignment, queue_.timeline);
@@ -168,6 +168,7 @@ struct Workload {
   std::uint64_t most_calls;
   /// How much of the live bytes it needs when there is no more.
   std::optional<double> room;
+  bool maps_twice = true;
 };
 
 const std::vector<Workload>& workloads() {
@@ -179,7 +180,14 @@ const std::vector<Workload>& workloads() {
       {"sessions_among_requests", sessions_among_requests, 1.15, 2500, 1.06},
       {"small_then_large", small_then_large, 1.15, 2500, std::nullopt},
       {"large_then_small", large_then_small, 1.06, 2600, 1.02},
-      {"drifting_sizes", drifting_sizes, 1.7, 100, std::nullopt}};
+      {"drifting_sizes", drifting_sizes, 1.7, 100, std::nullopt},
+      {"features_then_index_unstitched", features_then_index, 1.02, 1800, 1.02, false},
+      {"appended_log_unstitched", appended_log, 1.05, 1600, 1.02, false},
+      {"growing_caches_unstitched", growing_caches, 1.12, 1300, 1.02, false},
+      {"scored_batches_unstitched", scored_batches, 1.02, 1800, 1.02, false},
+      {"sessions_among_requests_unstitched", sessions_among_requests, 1.15, 2000, 1.06, false},
+      {"small_then_large_unstitched", small_then_large, 1.25, 2500, std::nullopt, false},
+      {"large_then_small_unstitched", large_then_small, 1.06, 2600, 1.02, false}};
   return all;
 }
 
@@ -188,7 +196,7 @@ class OneOffWork : public testing::TestWithParam<std::tuple<std::size_t, unsigne
 TEST_P(OneOffWork, HoldsLittleMakesFewCallsAndFitsWithLittleRoom) {
   const auto [index, seed] = GetParam();
   const Workload& workload = workloads()[index];
-  Program roomy(seed);
+  Program roomy(seed, {.maps_twice = workload.maps_twice});
   workload.run(roomy);
   EXPECT_LE(roomy.footprint(), workload.most_footprint);
   EXPECT_LE(roomy.driver_calls(), workload.most_calls);
@@ -196,7 +204,8 @@ TEST_P(OneOffWork, HoldsLittleMakesFewCallsAndFitsWithLittleRoom) {
   if (!workload.room) return;
   const auto card =
       static_cast<std::size_t>(*workload.room * static_cast<double>(roomy.peak_bytes));
-  Program tight(seed, round_down(card, kMinPage));
+  Program tight(seed,
+                {.memory_bytes = round_down(card, kMinPage), .maps_twice = workload.maps_twice});
   EXPECT_NO_THROW(workload.run(tight));
 }
 
@@ -255,14 +264,15 @@ TEST_P(AtSeed, BlocksThatGrowALittleStayWithinATenthOfTheirSize) {
 }
 
 // Lifetimes that overlap at random are the hardest to place, and few windows serve twice in a pass.
-TEST_P(AtSeed, WorkThatRepeatsSettles) {
+// Returns the driver calls before the last pass.
+std::uint64_t repeat_random_lives(Program& program, int passes) {
   std::vector<std::pair<std::size_t, std::size_t>> sizes_and_lives(400);
   for (auto& [size, life] : sizes_and_lives) {
     size = program.log_uniform(kMiB, 300 * kMiB);
     life = program.log_uniform(1, 60);
   }
   std::uint64_t calls = 0;
-  for (int pass = 0; pass < 10; ++pass) {
+  for (int pass = 0; pass < passes; ++pass) {
     calls = program.driver_calls();
     std::multimap<std::size_t, Program::Held> ends;
     for (std::size_t now = 0; now < sizes_and_lives.size() || !ends.empty(); ++now) {
@@ -273,9 +283,23 @@ TEST_P(AtSeed, WorkThatRepeatsSettles) {
       ends.emplace(now + sizes_and_lives[now].second, program.allocate(sizes_and_lives[now].first));
     }
   }
+  return calls;
+}
+
+TEST_P(AtSeed, WorkThatRepeatsSettles) {
+  const std::uint64_t calls = repeat_random_lives(program, 10);
   EXPECT_EQ(program.driver_calls(), calls);
   EXPECT_LE(calls, 4000U);
   EXPECT_LE(program.footprint(), 1.3);
+}
+
+TEST_P(AtSeed, WorkThatRepeatsStopsMovingPages) {
+  Program unstitched(GetParam(), {.maps_twice = false});
+  const std::uint64_t calls = repeat_random_lives(unstitched, 20);
+  EXPECT_NE(unstitched.rig.pool.core().mapper().moves(), 0U);
+  EXPECT_EQ(unstitched.driver_calls(), calls);
+  EXPECT_LE(calls, 1500U);
+  EXPECT_LE(unstitched.footprint(), 1.4);
 }
 
 TEST_P(AtSeed, RegrowthAfterATrimTakesLargePages) {
