@@ -82,13 +82,13 @@ class Generator {
 
   void open_all() {
     for (std::size_t device = 0; device < device_count_; ++device) {
-      program_.push_back({.verb = Verb::kOpenDevice,
-                          .way = one_in(3)
-                                     ? pick({Way::kNoMapping, Way::kMapsOnce, Way::kFewAddresses,
-                                             Way::kBlockingFrees, Way::kNoDeviceEvents})
-                                     : Way::kUsual,
-                          .device = device,
-                          .size = one_in(3) ? tight_bytes() : 80 * kGiB});
+      program_.push_back(
+          {.verb = Verb::kOpenDevice,
+           .way = one_in(3) ? pick({Way::kNoMapping, Way::kMapsOnce, Way::kFewAddresses,
+                                    Way::kBlockingFrees, Way::kNoDeviceEvents})
+                            : pick({Way::kUsual, Way::kUsual, Way::kUsual, Way::kMapsOnce}),
+           .device = device,
+           .size = one_in(3) ? tight_bytes() : 80 * kGiB});
     }
     program_.push_back({.verb = Verb::kBudget, .size = tight_bytes()});
     for (std::size_t pool = 0; pool < pool_count_; ++pool) program_.push_back(open_pool(pool));

@@ -13,6 +13,7 @@
 #include "src/base/access.hpp"
 #include "src/base/memory_kind.hpp"
 #include "src/runtime/device_registry.hpp"
+#include "src/runtime/pool_state.hpp"
 #include "test/oracle/spy.hpp"
 
 namespace streampool::oracle {
@@ -159,6 +160,7 @@ void Machine::drop_pool(PoolRecord& pool) {
   if (!handle) return;
   const PoolStats stats = handle->stats();
   count(&Tally::stitches, stats.stitches);
+  count(&Tally::moves, detail::Access::state(*handle)->engine().core().mapper().moves());
   count(&Tally::waits, stats.waits);
   {
     const std::lock_guard lock(pool.mutex);

@@ -112,9 +112,10 @@ int campaign(int count, char** arguments) {
   });
   const Tally tally = progress().tally;
   fmt::print(
-      "# seeds {} to {}: {} operations, {} stitches, {} waits, {} out-of-memories, {} graphs, "
+      "# seeds {} to {}: {} operations, {} stitches, {} moves, {} waits, {} out-of-memories, {} "
+      "graphs, "
       "{} audits, {} faults, {} undeclared uses\n# {}\n",
-      recipe.seed, progress().seed, tally.operations, tally.stitches, tally.waits,
+      recipe.seed, progress().seed, tally.operations, tally.stitches, tally.moves, tally.waits,
       tally.out_of_memories, tally.graphs, tally.audits, tally.faults, tally.undeclared_uses,
       finding.empty() ? "no finding" : finding);
   if (finding.empty()) return 0;

@@ -44,8 +44,8 @@ TEST(RandomPrograms, KeepEveryGuarantee) {
     ASSERT_EQ(result.finding, "") << "to shrink it: bazel run //test/oracle:run -- --seed " << seed;
     tally += result.tally;
   }
-  EXPECT_THAT((std::vector{tally.stitches, tally.waits, tally.out_of_memories, tally.graphs,
-                           tally.audits, tally.faults, tally.undeclared_uses}),
+  EXPECT_THAT((std::vector{tally.stitches, tally.moves, tally.waits, tally.out_of_memories,
+                           tally.graphs, tally.audits, tally.faults, tally.undeclared_uses}),
               testing::Each(testing::Gt(0)));
 }
 
@@ -84,12 +84,16 @@ TEST_P(NamedPrograms, KeepEveryGuarantee) {
 INSTANTIATE_TEST_SUITE_P(, NamedPrograms, testing::ValuesIn(program_names()),
                          [](const auto& program) { return program.param; });
 
-/// The way, and whether the fault lasts until the library returns.
-class EachFaultInTurn : public testing::TestWithParam<std::tuple<Way, bool>> {};
+TEST(TheTourOfMoves, MovesPagesForEachOfItsLargerBlocks) {
+  EXPECT_EQ(run(load_named("tour_of_moves")).tally.moves, 3U);
+}
+
+/// The program, the way, and whether the fault lasts until the library returns.
+class EachFaultInTurn : public testing::TestWithParam<std::tuple<std::string, Way, bool>> {};
 
 TEST_P(EachFaultInTurn, IsReportedAndLeavesThePoolWhole) {
-  const auto [way, is_lasting] = GetParam();
-  Program program = load_named("tour");
+  const auto [name, way, is_lasting] = GetParam();
+  Program program = load_named(name);
   // What the process sets up once is no leak.
   set_log_callback({});
   run(program);
@@ -106,7 +110,8 @@ TEST_P(EachFaultInTurn, IsReportedAndLeavesThePoolWhole) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, EachFaultInTurn,
-                         testing::Combine(testing::Values(Way::kUsual, Way::kDriverMemory,
+                         testing::Combine(testing::Values("tour", "tour_of_moves"),
+                                          testing::Values(Way::kUsual, Way::kDriverMemory,
                                                           Way::kHostMemory),
                                           testing::Bool()));
 

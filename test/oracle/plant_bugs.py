@@ -36,6 +36,15 @@ BUGS = [
      "range->fence = range->above->fence;", "if (!BUG) @"),
     ("a trim unmaps under pending work", "heap/heap.cpp",
      "range->fence.is_finished()) visit(range);", "BUG || @"),
+    ("a move takes a pending page", "caching/central_heap.cpp",
+     "for (Heap& heap : arena_.heaps()) add_idle_pages(idle, heap, Heap::Scope::kLargest, pages);",
+     """if (BUG) for (Heap& heap : arena_.heaps())
+        heap.for_each_free_part([&](Extent part, Fence fence) {
+          const Extent whole = pages.whole_pages(part);
+          if (fence.is_finished() || whole.size == 0) return;
+          Range* const range = heap.find_free(whole, ReuseFilter(*fence.timeline));
+          if (range != nullptr && range->size == part.size) idle.push_back({range, whole});
+        }); @"""),
     ("a range is ready one epoch early", "heap/heap.cpp",
      "range->fence.epoch > finished", "@ + (BUG ? 1 : 0)"),
     ("a fence is narrowed past the log's end", "heap/free_log.hpp",

@@ -12,6 +12,8 @@ struct Tally {
   /// Calls of the library.
   std::uint64_t operations = 0;
   std::uint64_t stitches = 0;
+  /// Of idle pages, on devices that cannot stitch.
+  std::uint64_t moves = 0;
   std::uint64_t waits = 0;
   /// Those that the oracle could check, and found justified.
   std::uint64_t out_of_memories = 0;
@@ -22,7 +24,7 @@ struct Tally {
 
   void operator+=(const Tally& other) {
     for (const auto count :
-         {&Tally::operations, &Tally::stitches, &Tally::waits, &Tally::graphs,
+         {&Tally::operations, &Tally::stitches, &Tally::moves, &Tally::waits, &Tally::graphs,
           &Tally::out_of_memories, &Tally::audits, &Tally::faults, &Tally::undeclared_uses}) {
       this->*count += other.*count;
     }
