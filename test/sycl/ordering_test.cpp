@@ -16,6 +16,12 @@ namespace {
 /// A pool's least size, so that a pool of it has one block to give.
 constexpr std::size_t kWhole = 2 * kMiB;
 
+sycl::event count_slowly(sycl::queue& queue, void* block) {
+  return queue.single_task([=] {
+    for (int i = 0; i <= 100'000'000; ++i) *static_cast<volatile int*>(block) = i;
+  });
+}
+
 class Ordering : public Sycl, public testing::WithParamInterface<Order> {
  protected:
   /// Frees the block on `first`, behind the gate and a kernel that paints it with 1.
@@ -104,9 +110,7 @@ TEST_P(Ordering, AFreeInACommandGroupFollowsItsDependencyOnAnotherQueue) {
 TEST_P(Ordering, AFreeInACommandGroupFollowsAKernelThatRunsOnAnotherQueue) {
   const syclex::memory_pool pool = limited_pool(kWhole, Kind::shared);
   auto* const block = static_cast<int*>(syclex::async_malloc_from_pool(first, kWhole, pool));
-  sycl::event counted = queue.single_task([=] {
-    for (int i = 0; i <= 100'000'000; ++i) *static_cast<volatile int*>(block) = i;
-  });
+  sycl::event counted = count_slowly(queue, block);
   syclex::submit(first, [&](sycl::handler& handler) {
     handler.depends_on(counted);
     syclex::async_free(handler, block);
@@ -197,14 +201,66 @@ TEST_P(Ordering, AMissInsideACommandGroupCanAskOtherQueues) {
   EXPECT_TRUE(holds_only(queue, cleared, 100, 0));
 }
 
-TEST_P(Ordering, AHostTaskMayAllocateAndFree) {
-  first
-      .submit([&](sycl::handler& handler) {
-        handler.host_task([&] { syclex::free(syclex::malloc_host(kMiB, first), first); });
-      })
-      .wait();
-  EXPECT_EQ(default_pool(Kind::host).native().stats().allocations, 1);
+// DPC++ blocks every submission while a thread waits for a command behind a host task.
+TEST_P(Ordering, AHostTaskMayAllocateWhileTheProgramWaitsForWhatFollowsIt) {
+  syclex::async_free(first, syclex::async_malloc(first, Kind::host, kWhole));
+  const sycl::event task = first.submit([&](sycl::handler& handler) {
+    handler.host_task([&] {
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+      syclex::free(syclex::malloc_host(2 * kWhole, second), second);
+    });
+  });
+  first.single_task(task, [] {});
+  first.wait();
+  EXPECT_EQ(default_pool(Kind::host).native().stats().allocations, 2);
   EXPECT_EQ(default_pool(Kind::host).get_used_size_current(), 0);
+}
+
+TEST_P(Ordering, AFreeInACommandGroupFollowsTheQueuesBarrier) {
+  const syclex::memory_pool pool = limited_pool(kWhole, Kind::shared);
+  void* const block = syclex::async_malloc_from_pool(first, kWhole, pool);
+  sycl::event counted = count_slowly(first, block);
+  first.ext_oneapi_submit_barrier();
+  syclex::submit(first, [&](sycl::handler& handler) { syclex::async_free(handler, block); });
+  ASSERT_EQ(syclex::async_malloc_from_pool(second, kWhole, pool), block);
+  second.ext_oneapi_submit_barrier().wait();
+  EXPECT_TRUE(is_done(counted));
+  counted.wait();
+}
+
+TEST_P(Ordering, ABlockThatIsFreedInAGraphLastsAsLongAndHoldsBackNoOther) {
+  const syclex::memory_pool pool = limited_pool(2 * kWhole);
+  void* const block = syclex::async_malloc_from_pool(second, kWhole, pool);
+  {
+    syclex::command_graph graph(context, device);
+    graph.begin_recording(first);
+    syclex::async_free(first, block);
+    graph.end_recording();
+    first.ext_oneapi_graph(graph.finalize()).wait();
+    for (int round = 0; round < 3; ++round) {
+      void* const other = syclex::async_malloc_from_pool(second, kWhole, pool);
+      EXPECT_NE(other, block);
+      second.submit([&](sycl::handler& handler) { syclex::async_free(handler, other); }).wait();
+    }
+  }
+  first.wait();
+  EXPECT_TRUE(eventually([&] {
+    pool.native().trim();
+    return pool.get_reserved_size_current() == 0;
+  }));
+}
+
+TEST_P(Ordering, AQueueIsNotKeptBySynchronousCallsNorOnceItIsReleased) {
+  sycl::ext::oneapi::weak_object<sycl::queue> weak = first;
+  syclex::free(syclex::malloc_device(1, first), first);
+  first = queue;
+  EXPECT_TRUE(weak.expired());
+
+  weak = second;
+  syclex::async_free(second, syclex::async_malloc(second, Kind::device, 1));
+  syclex::wait_and_release(second);
+  second = queue;
+  EXPECT_TRUE(eventually([&] { return weak.expired(); }));
 }
 
 TEST_P(Ordering, AHostThatRunsFarAheadTakesBoundedMemory) {
@@ -225,7 +281,6 @@ TEST_P(Ordering, AHostThatRunsFarAheadTakesBoundedMemory) {
 
 TEST_P(Ordering, ARecordingQueueTakesNoPoolMemoryAndGetsNoNode) {
   namespace intel = sycl::ext::oneapi::experimental;
-  void* const live = syclex::async_malloc(first, Kind::device, kWhole);
   void* const freed = free_behind_gate(default_pool());
   syclex::command_graph graph(context, device);
   graph.begin_recording(first);
@@ -239,10 +294,9 @@ TEST_P(Ordering, ARecordingQueueTakesNoPoolMemoryAndGetsNoNode) {
     EXPECT_TRUE(throws(code, [&] { syclex::async_malloc(first, Kind::device, 1); }));
     EXPECT_TRUE(throws(code, [&] { syclex::async_malloc_from_pool(first, 1, default_pool()); }));
   }
-  EXPECT_TRUE(throws(sycl::errc::invalid, [&] { syclex::async_free(first, live); }));
   graph.end_recording();
   EXPECT_TRUE(graph.get_nodes().empty());
-  EXPECT_EQ(default_pool().get_used_size_current(), 2 * kWhole);
+  EXPECT_EQ(default_pool().get_used_size_current(), kWhole);
   gate.open();
   painted.wait();
   EXPECT_TRUE(eventually([&] { return default_pool().native().trim() == kWhole; }));
@@ -314,6 +368,42 @@ TEST_F(Sycl, AnOutOfOrderQueuesLaterWorkIsNeverHeldUp) {
   EXPECT_FALSE(is_done(stalled));
   gate.open();
   stalled.wait();
+}
+
+TEST_F(Sycl, FreesInCommandGroupsAreReusedThoughTheQueueIsNeverIdle) {
+  sycl::queue unordered = make_queue(Order::kOutOfOrder);
+  const syclex::memory_pool pool = limited_pool(kWhole);
+  Gate gate;
+  sycl::event stalled = stall(unordered, gate);
+  for (int round = 0; round < 20; ++round) {
+    void* const block = syclex::async_malloc_from_pool(unordered, kWhole, pool);
+    const sycl::event used = paint(unordered, block, 1, 1);
+    syclex::submit(unordered, [&](sycl::handler& handler) {
+      handler.depends_on(used);
+      syclex::async_free(handler, block);
+    });
+  }
+  EXPECT_FALSE(is_done(stalled));
+  gate.open();
+  unordered.wait();
+}
+
+TEST_F(Sycl, AnAllocationInAGroupOfAnUnknownQueueTakesItsPlaceInIt) {
+  sycl::event counted = count_slowly(queue, syclex::malloc_shared<int>(1, queue));
+  queue.submit([&](sycl::handler& h) { syclex::async_malloc_from_pool(h, 1, default_pool()); })
+      .wait();
+  EXPECT_TRUE(is_done(counted));
+  counted.wait();
+}
+
+TEST_F(Sycl, WhatARecordingQueueHasFinishedWithServesOthers) {
+  const syclex::memory_pool pool = limited_pool(kWhole);
+  void* const block = syclex::async_malloc_from_pool(queue, kWhole, pool);
+  syclex::async_free(queue, block);
+  syclex::command_graph graph(context, device);
+  graph.begin_recording(queue);
+  EXPECT_EQ(syclex::async_malloc_from_pool(make_queue(), kWhole, pool), block);
+  graph.end_recording();
 }
 
 TEST_F(Sycl, ThreadsShareAnOutOfOrderQueue) {

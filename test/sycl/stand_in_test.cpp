@@ -111,6 +111,8 @@ TEST_F(Sycl, AWarmPairOnlyAsksWhetherItsQueueIsRecording) {
     for (const std::function<void()>& calls :
          {std::function<void()>(pairs), std::function<void()>(synchronous_pair)}) {
       for (int round = 0; round < 3; ++round) calls();
+      // The pools' own thread has to be out of SYCL too.
+      syclex::detail::Submitter::instance().ask([] { return std::nullopt; }).wait();
       const std::uint64_t before = default_pool(kind).native().stats().hits;
       without_sycl([&] {
         for (int round = 0; round < 1000; ++round) calls();

@@ -78,6 +78,8 @@ TEST_F(Sycl, FreeAndTheQueriesTakeSyclsOwnAllocations) {
   EXPECT_EQ(syclex::get_pointer_device(plain, context), device);
   syclex::free(plain, queue);
   EXPECT_EQ(sycl::get_pointer_type(plain, context), Kind::unknown);
+  auto annotated = syclex::malloc_device_annotated<int>(1, queue);
+  syclex::free(annotated, queue);
   int ordinary = 0;
   EXPECT_TRUE(throws(errc::invalid, [&] { syclex::free(&ordinary, queue); }));
 }

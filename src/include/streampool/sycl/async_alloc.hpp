@@ -8,6 +8,7 @@
 #include <sycl/sycl.hpp>
 
 #include "streampool/adapter_support.hpp"
+#include "streampool/sycl/command_frees.hpp"
 #include "streampool/sycl/errors.hpp"
 #include "streampool/sycl/memory_pool.hpp"
 #include "streampool/sycl/queue_table.hpp"
@@ -16,8 +17,9 @@ namespace streampool::sycl_ext {
 
 namespace detail {
 
-inline void* allocate_on(Lane& lane, const PoolState& state, std::size_t size) {
-  return state.source.making_room([&] { return lane.allocate(state.pool, size); });
+template <typename Allocator>
+void* allocate_on(Allocator& allocator, const PoolState& state, std::size_t size) {
+  return state.source.making_room([&] { return allocator.allocate(state.pool, size); });
 }
 
 inline void check_serves(const PoolState& pool, const QueueState& queue) {
@@ -37,6 +39,21 @@ inline BlockOwner checked_owner(const void* block, const QueueState& queue) {
   const BlockOwner owner = streampool::detail::owner_of(block);
   if (!queue.source(owner.kind).has_native(owner.native_device)) reject_block(owner);
   return owner;
+}
+
+/// For a group whose queue is unknown, or is recording. What no pool holds may be a graph's.
+inline void free_with_task(sycl::handler& handler, void* block, bool may_be_a_graphs) {
+  const BlockOwner owner = streampool::detail::owner_of(block);
+  Source* const source = Source::find(owner.native_device);
+  if (source != nullptr) return CommandFrees::of(*source).free_in(handler, block);
+  if (!may_be_a_graphs) reject_block(owner);
+  intel::async_free(handler, block);
+}
+
+[[gnu::noinline]] inline void free_in_graph(const sycl::queue& queue, void* block) {
+  intel::submit(queue, [&](sycl::handler& handler) {
+    free_with_task(handler, block, /*may_be_a_graphs=*/true);
+  });
 }
 
 /// `target` is the queue, or a handler of it.
@@ -77,8 +94,8 @@ inline void* async_malloc_from_pool(const sycl::queue& queue, std::size_t size,
 /// any block of the queue's device, or of its context's host memory. Null is ignored.
 inline void async_free(const sycl::queue& queue, void* block) {
   if (block == nullptr) return;
-  if (detail::is_recording(queue)) return detail::intel::async_free(queue, block);
   detail::with_sycl_errors([&] {
+    if (detail::is_recording(queue)) return detail::free_in_graph(queue, block);
     detail::QueueState& state = detail::QueueTable::find(queue);
     const detail::BlockOwner owner = detail::checked_owner(block, state);
     state.lane(owner.kind).deallocate(block, owner);
@@ -86,13 +103,14 @@ inline void async_free(const sycl::queue& queue, void* block) {
 }
 
 /// streampool's own: `queue.wait()`, which the pools hear of. They then give back the idle memory
-/// that is above their thresholds.
+/// that is above their thresholds, and let go of the queue.
 inline void wait_and_release(sycl::queue queue) {
   queue.wait();
   detail::with_sycl_errors([&] {
     for (const MemoryKind kind : {MemoryKind::device, MemoryKind::host}) {
       detail::QueueTable::find(queue).lane(kind).queue().synchronize();
     }
+    detail::QueueTable::forget(queue);
   });
 }
 

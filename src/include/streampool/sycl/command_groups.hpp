@@ -1,22 +1,17 @@
 // Allocating and freeing as the command of a command group.
 //
-// A handler tells neither its queue nor what it depends on. The `submit` calls here know the queue.
-// In any other command group a pool stands in for it, and a free is a host task.
+// A handler tells neither its queue nor what it depends on. The `submit` calls here know the queue
+// and the group's event. In any other group the command is a host task.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
-#include <map>
-#include <memory>
-#include <mutex>
 #include <sycl/sycl.hpp>
 #include <utility>
-#include <vector>
 
 #include "streampool/export.h"
 #include "streampool/sycl/async_alloc.hpp"
+#include "streampool/sycl/command_frees.hpp"
 #include "streampool/sycl/errors.hpp"
-#include "streampool/sycl/lanes.hpp"
 
 namespace streampool::sycl_ext {
 
@@ -39,56 +34,35 @@ class Submission {
 
   [[nodiscard]] const sycl::queue& queue() const { return queue_; }
 
-  /// The event of a group with no command would not follow an in-order queue's earlier work.
-  void take_place_in_queue(sycl::handler& handler) const {
-    if (queue_.is_in_order()) handler.ext_oneapi_barrier();
+  /// The event of a group with no command follows neither an in-order queue's work nor a barrier.
+  void add_command(sycl::handler& handler) const {
+    if (queue_.is_in_order()) return handler.ext_oneapi_barrier();
+    handler.memset(QueueTable::find(queue_).source(MemoryKind::device).scratch_byte(), 0, 1);
   }
 
-  /// The queue holds the group's dependencies only once it has been submitted.
-  void free_afterwards(void* block) { blocks_.push_back(block); }
-  void finish(const sycl::event& group) const {
-    if (!blocks_.empty()) QueueTable::find(queue_).expect(group);
-    finish();
+  /// The free has to follow the group, which has yet to be submitted.
+  void free_afterwards(void* block, Source& source) {
+    block_ = block;
+    source_ = &source;
   }
-  void finish() const {
-    for (void* const block : blocks_) sycl_ext::async_free(queue_, block);
+
+  /// `group` may be left out for an in-order queue.
+  void finish(const sycl::event* group = nullptr) const {
+    if (block_ == nullptr) return;
+    if (queue_.is_in_order()) return sycl_ext::async_free(queue_, block_);
+    with_sycl_errors([&] { CommandFrees::of(*source_).free_after(*group, block_); });
   }
 
  private:
   const sycl::queue& queue_;
   Submission* const outer_;
-  std::vector<void*> blocks_;
+  void* block_ = nullptr;
+  Source* source_ = nullptr;
 };
 
-/// One source's frees in command groups of unknown queues. Each is done once its host task has
-/// been destroyed: after it has run, or with the graph that it is a node of.
-class HostTaskFrees {
- public:
-  explicit HostTaskFrees(Source& source)
-      : lane_(source, [this] {
-          const bool is_idle = ticket_.use_count() == 1;
-          std::atomic_thread_fence(std::memory_order_acquire);
-          return is_idle;
-        }) {}
-
-  STREAMPOOL_API static HostTaskFrees& of(Source& source) {
-    static std::mutex mutex;
-    static auto* const all = new std::map<Source*, HostTaskFrees>;  // They last as sources do.
-    const std::lock_guard lock(mutex);
-    return all->try_emplace(&source, source).first->second;
-  }
-
-  Lane& lane() { return lane_; }
-
-  void add(sycl::handler& handler, void* block, const BlockOwner& owner) {
-    handler.host_task([ticket = ticket_] {});
-    lane_.deallocate(block, owner);
-  }
-
- private:
-  const std::shared_ptr<int> ticket_ = std::make_shared<int>();
-  UnorderedLane lane_;
-};
+inline void add_empty_task(sycl::handler& handler) {
+  handler.host_task([] {});
+}
 
 }  // namespace detail
 
@@ -99,7 +73,7 @@ sycl::event submit_with_event(const sycl::queue& queue, Arguments&&... arguments
   detail::Submission submission(queue);
   sycl::event event =
       detail::intel::submit_with_event(queue, std::forward<Arguments>(arguments)...);
-  submission.finish(event);
+  submission.finish(&event);
   return event;
 }
 
@@ -125,7 +99,7 @@ inline void* async_malloc(sycl::handler& handler, sycl::usm::alloc kind, std::si
   if (detail::is_recording(submission->queue())) {
     return detail::intel::async_malloc(handler, kind, size);
   }
-  submission->take_place_in_queue(handler);
+  submission->add_command(handler);
   return sycl_ext::async_malloc(submission->queue(), kind, size);
 }
 
@@ -135,33 +109,33 @@ inline void* async_malloc_from_pool(sycl::handler& handler, std::size_t size,
     const detail::PoolState& from = detail::PoolAccess::state(pool);
     const detail::Submission* const submission = detail::Submission::current();
     if (submission == nullptr) {
-      return detail::allocate_on(detail::HostTaskFrees::of(from.source).lane(), from, size);
+      detail::add_empty_task(handler);
+      return detail::allocate_on(detail::CommandFrees::of(from.source), from, size);
     }
     const sycl::queue& queue = submission->queue();
     if (detail::is_recording(queue)) {
       detail::check_serves(from, detail::QueueTable::find(queue));
       return detail::allocate_in_graph(handler, queue, size, from);
     }
-    submission->take_place_in_queue(handler);
+    submission->add_command(handler);
     return sycl_ext::async_malloc_from_pool(queue, size, pool);
   });
 }
 
 /// The block is dead once the group's dependencies are done.
 inline void async_free(sycl::handler& handler, void* block) {
-  if (block == nullptr) return;
   detail::with_sycl_errors([&] {
     detail::Submission* const submission = detail::Submission::current();
-    if (submission == nullptr) {
-      const detail::BlockOwner owner = streampool::detail::owner_of(block);
-      detail::Source* const source = detail::Source::find(owner.native_device);
-      if (source == nullptr) detail::reject_block(owner);
-      return detail::HostTaskFrees::of(*source).add(handler, block, owner);
+    if (submission != nullptr && !detail::is_recording(submission->queue())) {
+      submission->add_command(handler);
+      if (block == nullptr) return;
+      const detail::QueueState& queue = detail::QueueTable::find(submission->queue());
+      submission->free_afterwards(block, queue.source(detail::checked_owner(block, queue).kind));
+    } else if (block == nullptr) {
+      detail::add_empty_task(handler);
+    } else {
+      detail::free_with_task(handler, block, /*may_be_a_graphs=*/submission != nullptr);
     }
-    if (detail::is_recording(submission->queue())) return detail::intel::async_free(handler, block);
-    detail::checked_owner(block, detail::QueueTable::find(submission->queue()));
-    submission->take_place_in_queue(handler);
-    submission->free_afterwards(block);
   });
 }
 

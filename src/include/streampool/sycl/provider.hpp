@@ -157,7 +157,7 @@ class Provider {
       return as_callback([&] { in_order(queue).wait(marker_of(event)); });
     };
     ops.is_unordered = [](void*, void* queue) {
-      return dynamic_cast<UnorderedStream*>(&stream_of(queue)) != nullptr ? 1 : 0;
+      return dynamic_cast<InOrderStream*>(&stream_of(queue)) == nullptr ? 1 : 0;
     };
   }
 

@@ -17,8 +17,8 @@
 #include <vector>
 
 #include "streampool/export.h"
-#include "streampool/sycl/idle_probe.hpp"
 #include "streampool/sycl/lanes.hpp"
+#include "streampool/sycl/out_of_order.hpp"
 #include "streampool/sycl/source.hpp"
 
 namespace streampool::sycl_ext::detail {
@@ -42,11 +42,6 @@ class QueueState {
     return *slot.lane;
   }
 
-  /// Later frees follow this command of the queue's.
-  void expect(const sycl::event& command) const {
-    if (probe_ != nullptr) probe_->expect(command);
-  }
-
   void note_use() {
     if (!is_used_.load(std::memory_order_relaxed)) is_used_.store(true, std::memory_order_relaxed);
   }
@@ -65,19 +60,15 @@ class QueueState {
   [[gnu::noinline]] void open(Slot& slot) {
     const std::lock_guard lock(mutex_);
     if (slot.is_open) return;
-    if (probe_ == nullptr) {
+    if (queue_.is_in_order()) {
       slot.lane = std::make_unique<InOrderLane>(slot.source, queue_);
     } else {
-      slot.lane = std::make_unique<UnorderedLane>(slot.source,
-                                                  [probe = probe_] { return probe->is_idle(); });
+      slot.lane = std::make_unique<OutOfOrderLane>(slot.source, queue_);
     }
     slot.is_open = true;
   }
 
   const sycl::queue queue_;
-  /// Null for an in-order queue.
-  const std::shared_ptr<IdleProbe> probe_ =
-      queue_.is_in_order() ? nullptr : std::make_shared<IdleProbe>(queue_);
   Slot device_;
   Slot host_;
   std::atomic<bool> is_used_{true};
@@ -100,12 +91,44 @@ class QueueTable {
     return remember(queue);
   }
 
+  /// For calls that put nothing in the queue, and so must not keep it alive.
+  static Source& find_source(const sycl::queue& queue, MemoryKind kind) {
+    for (const QueueState* const state : recent().states) {
+      if (state != nullptr && state->queue() == queue) return state->source(kind);
+    }
+    const WeakQueue weak(queue);
+    Owners& last = owners();
+    if (last.queue.owner_before(weak) || weak.owner_before(last.queue)) look_up(queue, last);
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): no queue equals an empty one.
+    return kind == MemoryKind::host ? *last.host : *last.device;
+  }
+
+  /// Other threads that have used it lately still hold it.
+  static void forget(const sycl::queue& queue) {
+    for (std::size_t place = 0; place < kRecentCount; ++place) {
+      QueueState*& state = recent().states[place];
+      if (state == nullptr || state->queue() != queue) continue;
+      state = nullptr;
+      owners().states[place].reset();
+    }
+    std::unique_lock lock(instance().mutex_);
+    const auto known = instance().states_.extract(queue);
+    lock.unlock();
+  }
+
  private:
   static constexpr std::size_t kRecentCount = 4;
   static constexpr std::size_t kFirstCapacity = 8;
 
   using WeakQueue = sycl::ext::oneapi::weak_object<sycl::queue>;
-  using Owners = std::array<std::shared_ptr<QueueState>, kRecentCount>;
+
+  /// What a thread holds, and the last queue whose sources it has looked up.
+  struct Owners {
+    std::array<std::shared_ptr<QueueState>, kRecentCount> states;
+    WeakQueue queue;
+    Source* device = nullptr;
+    Source* host = nullptr;
+  };
 
   /// It has no destructor, so static objects can still free after the thread's own have gone.
   struct Recent {
@@ -129,15 +152,26 @@ class QueueTable {
     return *table;
   }
 
+  static Owners& owners() {
+    if (recent().owners == nullptr) {
+      static thread_local const ThreadExit at_exit;
+      recent().owners = new Owners;
+    }
+    return *recent().owners;
+  }
+
   [[gnu::noinline]] static QueueState& remember(const sycl::queue& queue) {
-    static thread_local const ThreadExit at_exit;
     std::shared_ptr<QueueState> state = instance().find_or_add(queue);
-    Recent& queues = recent();
-    if (queues.owners == nullptr) queues.owners = new Owners;
-    const std::size_t place = queues.next++ % kRecentCount;
-    queues.states[place] = state.get();
-    (*queues.owners)[place].swap(state);
-    return *queues.states[place];
+    const std::size_t place = recent().next++ % kRecentCount;
+    owners().states[place].swap(state);
+    return *(recent().states[place] = owners().states[place].get());
+  }
+
+  [[gnu::noinline]] static void look_up(const sycl::queue& queue, Owners& last) {
+    last.queue.reset();
+    last.device = &Source::of_device(queue.get_context(), queue.get_device());
+    last.host = &Source::of_host(queue.get_context());
+    last.queue = queue;
   }
 
   std::shared_ptr<QueueState> find_or_add(const sycl::queue& queue) {

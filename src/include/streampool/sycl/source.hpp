@@ -82,6 +82,14 @@ class Source {
     return known.state;
   }
 
+  /// Device memory for commands that are to have no effect.
+  void* scratch_byte() {
+    const std::lock_guard lock(mutex_);
+    if (scratch_byte_ == nullptr) scratch_byte_ = sycl::malloc_device(1, sycl_device(), context());
+    if (scratch_byte_ == nullptr) fail(sycl::errc::memory_allocation, "out of memory for one byte");
+    return scratch_byte_;
+  }
+
   /// Runs `allocate`, once more if other sources' pools held memory that SYCL then lacked.
   template <typename Allocate>
   void* making_room(Allocate allocate) {
@@ -192,6 +200,7 @@ class Source {
   const Device device_ = provider_.open();
   Source* const older_;
   std::mutex mutex_;
+  void* scratch_byte_ = nullptr;
   std::array<DefaultPool, static_cast<std::size_t>(MemoryKind::read_only_shared) + 1>
       default_pools_;
 };

@@ -1,9 +1,8 @@
-// SYCL's queues as the in-order queues and the events of backend.h. Not for direct use.
+// SYCL's queues as the queues and the events of backend.h. Not for direct use.
 #pragma once
 
 #include <chrono>
 #include <functional>
-#include <future>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -12,10 +11,9 @@
 #include <utility>
 
 #include "streampool/sycl/errors.hpp"
+#include "streampool/sycl/submitter.hpp"
 
 namespace streampool::sycl_ext::detail {
-
-using CommandGroup = std::function<void(sycl::handler&)>;
 
 inline constexpr std::chrono::microseconds kPollInterval{50};
 
@@ -28,46 +26,18 @@ inline bool is_complete(const sycl::event& event) {
          sycl::info::event_command_status::complete;
 }
 
-/// A program may allocate inside a command group, and SYCL refuses that thread's submissions then.
-template <typename Submit>
-sycl::event outside_command_group(Submit submit) {
-  try {
-    return submit();
-  } catch (const sycl::exception& refusal) {
-    if (refusal.code() != sycl::errc::invalid) throw;
-    return std::async(std::launch::async, submit).get();
-  }
-}
-
 /// The end of the work that a stream held at some time.
 class Marker {
  public:
-  /// Gives an event that covers the work, or nothing while there can be none.
-  using FindEvent = std::function<std::optional<sycl::event>()>;
+  Marker() = default;
+  Marker(const Marker&) = delete;
+  Marker& operator=(const Marker&) = delete;
+  virtual ~Marker() = default;
 
-  explicit Marker(FindEvent find_event) : find_event_(std::move(find_event)) {}
-
-  std::optional<sycl::event> event() {
-    const std::lock_guard lock(mutex_);
-    if (!event_) event_ = find_event_();
-    if (event_) find_event_ = nullptr;  // It may hold a queue that the program has dropped.
-    return event_;
+  virtual bool is_reached() = 0;
+  virtual void await() {
+    while (!is_reached()) std::this_thread::sleep_for(kPollInterval);
   }
-
-  bool is_reached() {
-    const std::optional<sycl::event> found = event();
-    return found && is_complete(*found);
-  }
-
-  void await() {
-    while (!event()) std::this_thread::sleep_for(kPollInterval);
-    event()->wait();
-  }
-
- private:
-  std::mutex mutex_;
-  FindEvent find_event_;
-  std::optional<sycl::event> event_;
 };
 
 /// What the engine takes for a queue.
@@ -81,58 +51,87 @@ class Stream {
   virtual std::unique_ptr<Marker> mark() = 0;
 };
 
+/// One for which a queue has to be asked, perhaps more than once.
+class QueueMarker final : public Marker {
+ public:
+  /// Gives an event that covers the work, or nothing while there can be none.
+  using Question = std::function<std::optional<sycl::event>()>;
+
+  explicit QueueMarker(Question question) : question_(std::move(question)) {}
+
+  std::optional<sycl::event> find_event() {
+    const std::lock_guard lock(mutex_);
+    if (event_) return event_;
+    if (!answer_.valid()) answer_ = Submitter::instance().ask(question_);
+    if (Submitter::instance().await_briefly(answer_)) event_ = answer_.get();
+    if (event_) question_ = nullptr;  // It may hold a queue that the program has dropped.
+    return event_;
+  }
+
+  sycl::event await_event() {
+    for (;; std::this_thread::sleep_for(kPollInterval)) {
+      if (const std::optional<sycl::event> event = find_event()) return *event;
+    }
+  }
+
+  bool is_reached() override {
+    const std::optional<sycl::event> event = find_event();
+    return event && is_complete(*event);
+  }
+  void await() override { await_event().wait(); }
+
+ private:
+  std::mutex mutex_;
+  Question question_;
+  Submitter::Answer answer_;
+  std::optional<sycl::event> event_;
+};
+
+inline std::optional<sycl::event> complete_if(bool is_idle) {
+  return is_idle ? std::optional(sycl::event()) : std::nullopt;
+}
+
 class InOrderStream final : public Stream {
  public:
   explicit InOrderStream(sycl::queue queue) : queue_(std::move(queue)) {}
 
   std::unique_ptr<Marker> mark() override {
-    auto marker = std::make_unique<Marker>([queue = queue_]() mutable { return barrier(queue); });
-    marker->event();
+    auto marker =
+        std::make_unique<QueueMarker>([queue = queue_]() mutable { return barrier(queue); });
+    marker->find_event();
     return marker;
   }
 
-  /// Later work follows the marker.
+  /// Later work follows the marker, which is another in-order stream's.
   void wait(Marker& marker) {
-    const std::optional<sycl::event> event = marker.event();
-    if (!event) return marker.await();
+    const sycl::event event = dynamic_cast<QueueMarker&>(marker).await_event();
     // A barrier with a wait list would block this thread for as long as a host task holds it up.
     submit([&](sycl::handler& handler) {
-      handler.depends_on(*event);
+      handler.depends_on(event);
       handler.ext_oneapi_barrier();
     });
   }
 
-  void submit(const CommandGroup& command) {
-    outside_command_group([&] { return queue_.submit(command); });
+  void submit(const std::function<void(sycl::handler&)>& group) {
+    try {
+      queue_.submit(group);
+    } catch (const sycl::exception& refusal) {
+      // This thread may be inside a command group of the program's.
+      if (refusal.code() != sycl::errc::invalid) throw;
+      Submitter::instance().ask([&] { return queue_.submit(group); }).get();
+    }
   }
 
  private:
   /// In a recording it would be a node of the graph, whose event tells nothing of earlier work.
   static std::optional<sycl::event> barrier(sycl::queue& queue) {
-    if (is_recording(queue)) return std::nullopt;
-    sycl::event event = outside_command_group([&] { return queue.ext_oneapi_submit_barrier(); });
+    if (is_recording(queue)) return complete_if(queue.ext_oneapi_empty());
+    sycl::event event = queue.ext_oneapi_submit_barrier();
     if (is_recording(queue)) return std::nullopt;
     return event;
   }
 
   sycl::queue queue_;
-};
-
-/// Commands that run in any order. SYCL's only event for all of them is a barrier, which would hold
-/// up later commands, so a marker is reached once the stream has been seen idle.
-class UnorderedStream final : public Stream {
- public:
-  using IsIdle = std::function<bool()>;
-
-  explicit UnorderedStream(IsIdle is_idle) : is_idle_(std::move(is_idle)) {}
-
-  std::unique_ptr<Marker> mark() override {
-    return std::make_unique<Marker>(
-        [is_idle = is_idle_] { return is_idle() ? std::optional(sycl::event()) : std::nullopt; });
-  }
-
- private:
-  const IsIdle is_idle_;
 };
 
 }  // namespace streampool::sycl_ext::detail

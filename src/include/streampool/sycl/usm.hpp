@@ -78,7 +78,7 @@ template <typename T = void>
 T* aligned_alloc(std::size_t alignment, std::size_t count, const sycl::queue& queue,
                  sycl::usm::alloc kind, const sycl::property_list& list = {}) {
   return detail::allocate_array<T>(alignment, count, kind, list, [&](MemoryKind own) -> auto& {
-    return detail::QueueTable::find(queue).source(own);
+    return detail::QueueTable::find_source(queue, own);
   });
 }
 
@@ -187,9 +187,11 @@ inline void free(void* block, const sycl::context& context) {
 
 inline void free(void* block, const sycl::queue& queue) {
   sycl_ext::free(block, detail::with_sycl_errors([&]() -> auto& {
-                   return detail::QueueTable::find(queue).source(MemoryKind::host).context();
+                   return detail::QueueTable::find_source(queue, MemoryKind::host).context();
                  }));
 }
+
+using detail::intel::free;  // For an annotated_ptr.
 
 /// Unlike SYCL's own, it knows a pool's blocks: a freed one is `unknown`.
 inline sycl::usm::alloc get_pointer_type(const void* pointer, const sycl::context& context) {
