@@ -154,7 +154,8 @@ constexpr std::array kKnobs{
         "For device memory only. `on`: the heap is mapped pages, which can be stitched. `off`: "
         "segments, which are plain driver allocations. `single`: each segment is one mapped "
         "handle, which NCCL can "
-        "register. `auto` is `on` for GPUs that can map, and `off` on the host backend"),
+        "register. `auto` is `on` for GPUs that can map, and `off` on the host backend and where a "
+        "Level Zero GPU could have a peer"),
     knob<&Settings::max_pending, Or<Cap, automatic>, kRecorded>(
         "max_pending",
         "Once more freed memory than this awaits other queues, a queue waits for some of it "
@@ -164,7 +165,9 @@ constexpr std::array kKnobs{
         "How long the host waits for pending memory before it reports out-of-memory. `0` never "
         "blocks"),
     knob<&Config::pooling, Flag, kImplied>(
-        "pooling", "With `false` nothing is cached: it is `max_poolable_size=0`"),
+        "pooling",
+        "With `false` nothing is cached: it is `max_poolable_size=0`. That is the default for "
+        "Level Zero's shared memory"),
     knob<&Settings::max_poolable_size, Cap, kRecorded>(
         "max_poolable_size",
         "A larger block is a driver allocation of its own, which goes back once the work before "
