@@ -40,7 +40,11 @@ Block* PageMapper::take_or_grow(Miss& miss, SearchOptions options) {
     auto [block, plan] = central_.take_or_plan(miss, options, pages_, planner_);
     if (block == nullptr) {
       if (plan.replaces_idle && !release_idle_for(plan)) continue;
-      if (plan.moved_bytes != 0 && !std::exchange(has_moved, true)) release_for_move(plan);
+      if (plan.moved_bytes != 0 && !std::exchange(has_moved, true)) {
+        poll_before_move(plan.moved_bytes);
+        if (Block* const finished = central_.take(miss, options)) return finished;
+        release_for_move(plan);
+      }
       const bool has_grown = grow(plan, miss.request.heap_layout(), fence);
       review_headroom(miss.request.layout().size);
       if (!has_grown) return nullptr;
@@ -132,7 +136,6 @@ void PageMapper::poll_before_move(std::size_t bytes) {
 
 // The pool then grows by new pages, since the sizes of the old ones would seldom suit the gap.
 void PageMapper::release_for_move(const GrowthPlan& plan) {
-  poll_before_move(plan.moved_bytes);
   std::vector<CentralHeap::IdlePages> idle = central_.take_pages_to_move(
       plan.moved_bytes, plan.in_place ? plan.in_place->place : Extent{}, pages_);
   std::size_t page_count = 0;

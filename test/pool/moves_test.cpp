@@ -137,6 +137,15 @@ TEST(Moves, TheHostGivesWorkAMomentToEndUnlessItMayNotWait) {
   }
 }
 
+TEST(Moves, AHoleThatFitsOnceItsWorkHasEndedIsTakenWhereItLies) {
+  Scattered rig({.limit = Scattered::kBytes}, {.maps_twice = false, .time_to_create = 50us});
+  const Rig::Queue other = rig.make_queue();
+  rig.queues.submit(rig.queue.handle, [] {});
+  rig.free(rig.large[0], rig.queue);
+  EXPECT_EQ(rig.allocate(kHole, other), rig.large[0]);
+  EXPECT_EQ(rig.unmapped_bytes(), 0U);
+}
+
 TEST(Moves, AStalledQueueHoldsTheHostUpForOnlyThatMoment) {
   const auto time_to_allocate = [](std::chrono::nanoseconds max_wait) {
     Scattered rig({.max_wait = max_wait}, {.maps_twice = false, .time_to_create = 50us});
