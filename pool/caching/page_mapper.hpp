@@ -58,7 +58,6 @@ class PageMapper {
   // These take no lock.
   policy::GrowthPause& growth_pause() { return growth_pause_; }
   [[nodiscard]] bool can_map() const SP_NO_LOCK_ANALYSIS { return pages_.can_map(); }
-  [[nodiscard]] bool can_stitch() const SP_NO_LOCK_ANALYSIS { return pages_.can_stitch(); }
   /// Whether it holds segments that the driver takes back only once the device is idle.
   [[nodiscard]] bool blocks_to_release() const SP_NO_LOCK_ANALYSIS {
     return pages_.blocks_to_release() && (pages_.has_segments() || retired_.bytes() != 0);

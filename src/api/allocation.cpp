@@ -109,7 +109,7 @@ std::string advise(engine::Pool& pool, const engine::Stats& stats, engine::Memor
   } else if (stats.pending_bytes != 0) {
     advice.emplace_back("synchronize the queues that hold the pending memory, or raise max_wait");
   } else {
-    advice.emplace_back(pool.core().mapper().can_stitch()
+    advice.emplace_back(pool.core().mapper().can_map()
                             ? "free the blocks that lie scattered among the cached memory"
                             : "free the blocks that share driver allocations with the cached "
                               "memory, which only mapped device memory can work round");

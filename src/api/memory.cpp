@@ -1,6 +1,7 @@
 #include "streampool/memory.hpp"
 
 #include "src/api/queue_calls.hpp"
+#include "src/api/warm_calls.hpp"
 #include "src/base/access.hpp"
 #include "src/base/errors.hpp"
 #include "src/runtime/pool_manager.hpp"
@@ -81,9 +82,10 @@ void* allocate(std::size_t size, MemoryKind kind, const Queue& queue, std::size_
   return detail::allocate_on(*pool, size, state, alignment);
 }
 
-void deallocate(void* block, const Queue& queue) {
+[[gnu::flatten]] void deallocate(void* block, const Queue& queue) {
   with_pool_of(block, [&](ManagedPool& pool, Address address) {
-    detail::deallocate_on(pool, address, *Access::state(queue));
+    const detail::WarmCall call(pool, queue);
+    if (!call.try_deallocate(block)) detail::deallocate_on(pool, address, call.queue());
   });
 }
 

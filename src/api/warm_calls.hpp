@@ -19,6 +19,10 @@ class WarmCall {
       : pool_(Access::state(pool)->unchecked_engine()),
         queue_(*Access::state(queue)),
         plain_device_(Access::state(pool)->plain_device()) {}
+  WarmCall(ManagedPool& pool, const Queue& queue)
+      : pool_(pool),
+        queue_(*Access::state(queue)),
+        plain_device_(pool.stack().is_plain() ? &pool.home() : nullptr) {}
 
   [[nodiscard]] ManagedPool& pool() const { return pool_; }
   [[nodiscard]] const QueueState& queue() const { return queue_; }

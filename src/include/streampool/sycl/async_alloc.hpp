@@ -23,7 +23,7 @@ void* allocate_on(Allocator& allocator, const PoolState& state, std::size_t size
 }
 
 inline void check_serves(const PoolState& pool, const QueueState& queue) {
-  if (&pool.source != &queue.source(pool.pool.kind())) {
+  if (&pool.source != &queue.source(pool.kind)) {
     fail(sycl::errc::invalid, "the pool is of another context or device than the queue");
   }
 }
@@ -60,7 +60,7 @@ inline void free_with_task(sycl::handler& handler, void* block, bool may_be_a_gr
 template <typename Target>
 void* allocate_in_graph(Target& target, const sycl::queue& queue, std::size_t size,
                         const PoolState& pool) {
-  const sycl::usm::alloc kind = to_sycl(pool.pool.kind());
+  const sycl::usm::alloc kind = to_sycl(pool.kind);
   if (!pool.is_zeroed) return intel::async_malloc(target, kind, size);
   const intel::memory_pool zeroed(queue, kind, properties{zero_init{}});
   return intel::async_malloc_from_pool(target, size, zeroed);
@@ -86,7 +86,7 @@ inline void* async_malloc_from_pool(const sycl::queue& queue, std::size_t size,
     detail::QueueState& state = detail::QueueTable::find(queue);
     detail::check_serves(from, state);
     if (detail::is_recording(queue)) return detail::allocate_in_graph(queue, queue, size, from);
-    return detail::allocate_on(state.lane(from.pool.kind()), from, size);
+    return detail::allocate_on(state.lane(from.kind), from, size);
   });
 }
 
@@ -98,6 +98,11 @@ inline void async_free(const sycl::queue& queue, void* block) {
     if (detail::is_recording(queue)) return detail::free_in_graph(queue, block);
     detail::QueueState& state = detail::QueueTable::find(queue);
     const detail::BlockOwner owner = detail::checked_owner(block, state);
+    // With constants for the commonest case, the processor need not wait for the owner's look-up.
+    static constexpr detail::BlockOwner kUsual{nullptr, MemoryKind::device, true};
+    if (owner.kind == kUsual.kind && owner.is_default_pool) {
+      return state.lane(kUsual.kind).deallocate(block, kUsual);
+    }
     state.lane(owner.kind).deallocate(block, owner);
   });
 }

@@ -155,9 +155,7 @@ class memory_pool {  // NOLINT(readability-identifier-naming): SYCL's spelling.
     return get_alloc_kind() == sycl::usm::alloc::host ? get_context().get_devices().front()
                                                       : state_->source.sycl_device();
   }
-  [[nodiscard]] sycl::usm::alloc get_alloc_kind() const {
-    return detail::to_sycl(state_->pool.kind());
-  }
+  [[nodiscard]] sycl::usm::alloc get_alloc_kind() const { return detail::to_sycl(state_->kind); }
 
   /// The pool keeps at least so much once it has it.
   [[nodiscard]] std::size_t get_threshold() const { return state_->threshold; }

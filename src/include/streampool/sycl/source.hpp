@@ -28,6 +28,7 @@ struct PoolState {
 
   Source& source;
   const Pool pool;
+  const MemoryKind kind = pool.kind();
   std::atomic<std::size_t> threshold{0};
   bool is_zeroed = false;
   bool is_over_allocation = false;
