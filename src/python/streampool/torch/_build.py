@@ -72,7 +72,7 @@ def _compile(output: Path) -> None:
 
 def _fingerprint() -> str:
     digest = hashlib.sha256(f"{torch.version.git_version} {platform.libc_ver()}".encode())
-    for source in sorted([*_HERE.glob("*.[ch]pp"), *include_dir().glob("streampool/*")]):
+    for source in sorted([*_HERE.glob("*.[ch]pp"), *include_dir().glob("streampool/*.h*")]):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
 
