@@ -55,7 +55,7 @@ def test_arrays_come_from_the_default_pool(pool):
     assert pool.stats().allocated_bytes == before + SIZE
     assert int(cupy.sort(-array).sum()) == -MIB * (MIB - 1) // 2
     assert cupy.empty(0).sum() == 0
-    assert cupy.get_default_memory_pool().total_bytes() == 0
+    assert cupy.get_default_memory_pool().used_bytes() == SIZE
 
 
 def test_blocks_have_cupys_alignment_beside_others(pool):

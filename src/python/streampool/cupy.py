@@ -14,7 +14,7 @@ from typing import Any
 import cupy
 from cupy.cuda import driver, runtime
 
-from streampool import _c, _cuda, _peers
+from streampool import _c, _cuda, _cupy_hooks, _cupy_pools, _peers
 from streampool._enums import MemoryKind
 from streampool._errors import OutOfMemory
 from streampool._objects import Capture, Queue
@@ -59,6 +59,10 @@ def _is_cupys_own(stream: Any) -> bool:
     return isinstance(stream, cupy.cuda.Stream) and stream.device_id >= 0
 
 
+def _is_capturing(stream: Any) -> bool:
+    return bool(stream.ptr > _cuda.LEGACY_STREAM and stream.is_capturing())
+
+
 def _queue_of(stream: Any, device: int) -> Queue:
     # One object stands for a default stream of every device, and of every thread.
     holder = _this_thread if stream.ptr == _cuda.PER_THREAD_STREAM else stream
@@ -88,6 +92,7 @@ class _Memory(cupy.cuda.BaseMemory):  # type: ignore[misc]
         if status != 0:
             raise _CudaError(_CUDA_UNKNOWN_ERROR, _c.last_error())
         self.ptr = block.value or 0
+        _cupy_pools.used_bytes[device] += size
 
     def _can_reach(self, stream: Any) -> bool:
         # Another library may have destroyed a stream that CuPy merely wraps.
@@ -100,6 +105,13 @@ class _Memory(cupy.cuda.BaseMemory):  # type: ignore[misc]
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if not self.ptr or is_finalizing():
             return
+        if _cupy_hooks.are_active():
+            _cupy_hooks.free(self._give_back, self)
+        else:
+            self._give_back()
+
+    def _give_back(self) -> None:
+        _cupy_pools.used_bytes[self.device_id] -= self.size
         queue = self._queue()
         if queue is None:
             _cuda.free_after_all_work(self.ptr, self.device_id)
@@ -109,7 +121,7 @@ class _Memory(cupy.cuda.BaseMemory):  # type: ignore[misc]
             _pool_deallocate_sync(self._pool._handle, self.ptr)
 
 
-def _take(size: int, device: int, stream: Any) -> _Memory:
+def _take_or_make_room(size: int, device: int, stream: Any) -> _Memory:
     try:
         return _Memory(size, device, stream)
     except _OutOfMemoryError:
@@ -117,10 +129,22 @@ def _take(size: int, device: int, stream: Any) -> _Memory:
         gc.collect()
         gc.collect()
         # It may have been in use before install().
-        cupy.get_default_memory_pool().free_all_blocks()
-        if stream.ptr <= _cuda.LEGACY_STREAM or not stream.is_capturing():
+        _cupy_pools.own_pool.free_all_blocks()
+        if not _is_capturing(stream):
             _cuda.await_frees(device)
     return _Memory(size, device, stream)
+
+
+def _take(size: int, device: int) -> _Memory:
+    stream = cupy.cuda.get_current_stream(device)
+    limit = _cupy_pools.own_pool.get_limit()
+    if not limit:
+        return _take_or_make_room(size, device, stream)
+    _cupy_pools.check_limit(size, device, limit)
+    memory = _take_or_make_room(size, device, stream)
+    if not _is_capturing(stream):
+        _cupy_pools.note_limited_allocation(size, device, limit)
+    return memory
 
 
 @functools.cache
@@ -133,10 +157,15 @@ def _allocate(size: int) -> Any:
     device = runtime.getDevice()
     # The pool sees no work of any other context.
     if driver.ctxGetCurrent() not in _contexts_of(device):
-        return cupy.get_default_memory_pool().malloc(size)
+        return _cupy_pools.own_pool.malloc(size)
     _peers.use(device)
-    size += -size % _ALIGNMENT
-    return cupy.cuda.MemoryPointer(_take(size, device, cupy.cuda.get_current_stream(device)), 0)
+    rounded = size + -size % _ALIGNMENT
+    if _cupy_hooks.are_active():
+        take = functools.partial(_take, rounded, device)
+        memory = _cupy_hooks.allocate(take, _cuda.default_pool(device), device, size, rounded)
+    else:
+        memory = _take(rounded, device)
+    return cupy.cuda.MemoryPointer(memory, 0)
 
 
 class _PinnedMemory:
@@ -220,10 +249,17 @@ def _watch_peers() -> None:
     cupy._core._kernel.warnings = _KernelWarnings()
 
 
+@functools.cache
+def _replace_default_pools() -> None:
+    cupy._default_memory_pool = _cupy_pools.MemoryPool(_allocate)
+    cupy._default_pinned_memory_pool = _cupy_pools.PinnedMemoryPool(_allocate_pinned)
+
+
 def install() -> None:
     """CuPy allocates from streampool from now on. It may be called at any time, and again."""
     _watch_captures(cupy.cuda.Stream)
     _watch_captures(cupy.cuda.ExternalStream)
     _watch_peers()
+    _replace_default_pools()
     cupy.cuda.set_allocator(_allocate)
     cupy.cuda.set_pinned_memory_allocator(_allocate_pinned)

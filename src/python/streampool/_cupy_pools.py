@@ -1,0 +1,124 @@
+"""What CuPy's `get_default_memory_pool()` and its pinned twin give once streampool serves it.
+
+CuPy's own pools stay behind them, for earlier arrays, for other contexts, and to hold the limit.
+"""
+
+import gc
+import sys
+import warnings
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import cupy
+from cupy.cuda import runtime
+
+from streampool import _cuda
+from streampool._enums import MemoryKind
+from streampool._objects import Pool
+from streampool._statistics import BlockState
+
+own_pool = cupy.get_default_memory_pool()
+own_pinned_pool = cupy.get_default_pinned_memory_pool()
+
+# By device: the bytes of CuPy's live blocks, and those allocated since the last look at its limit.
+used_bytes: defaultdict[int, int] = defaultdict(int)
+_unchecked_bytes: defaultdict[int, int] = defaultdict(int)
+
+_OTHER_ADAPTERS = ("streampool.torch", "streampool.numba", "streampool.rmm")
+_CHECKS_PER_LIMIT = 16
+
+
+def _trim(pool: Pool, device: int, kept_bytes: int = 0, tolerated_pending: int = 0) -> None:
+    """As cudaFree does, it waits for the device if it has to."""
+    pool.trim_to(kept_bytes)
+    stats = pool.stats()
+    if stats.reserved_bytes > kept_bytes and stats.pending_bytes > tolerated_pending:
+        _cuda.await_frees(device)
+        pool.trim_to(kept_bytes)
+
+
+def _count_free_blocks(pool: Pool) -> int:
+    return sum(block.state is not BlockState.live for block in pool.snapshot().blocks)
+
+
+def check_limit(size: int, device: int, limit: int) -> None:
+    """The limit is on CuPy's arrays alone: another library's memory never counted against it."""
+
+    def used() -> int:
+        return used_bytes[device] + int(own_pool.used_bytes())
+
+    if used() + size > limit:
+        gc.collect()
+        if used() + size > limit:
+            raise cupy.cuda.memory.OutOfMemoryError(size, used(), limit)
+
+
+def trim_to_limit(device: int, limit: int) -> None:
+    """Unless other libraries share the pool, whose cache this would keep emptying."""
+    _unchecked_bytes[device] = 0
+    if not any(adapter in sys.modules for adapter in _OTHER_ADAPTERS):
+        _trim(_cuda.default_pool(device), device, limit, limit // _CHECKS_PER_LIMIT)
+
+
+def note_limited_allocation(size: int, device: int, limit: int) -> None:
+    _unchecked_bytes[device] += size
+    if _unchecked_bytes[device] * _CHECKS_PER_LIMIT >= limit:
+        trim_to_limit(device, limit)
+
+
+class MemoryPool(cupy.cuda.MemoryPool):  # type: ignore[misc]
+    """The current device's default pool."""
+
+    def __init__(self, allocate: Callable[[int], Any]) -> None:
+        super().__init__()
+        self.malloc = allocate
+
+    def free_all_blocks(self, stream: Any = None) -> None:
+        """The pool's idle memory belongs to no one stream, so `stream` does not narrow it."""
+        own_pool.free_all_blocks(stream)
+        device = runtime.getDevice()
+        _trim(_cuda.default_pool(device), device)
+
+    def free_all_free(self) -> None:
+        warnings.warn("use free_all_blocks", DeprecationWarning, stacklevel=2)
+        self.free_all_blocks()
+
+    def n_free_blocks(self) -> int:
+        pool = _cuda.default_pool(runtime.getDevice())
+        return _count_free_blocks(pool) + int(own_pool.n_free_blocks())
+
+    def used_bytes(self) -> int:
+        return used_bytes[runtime.getDevice()] + int(own_pool.used_bytes())
+
+    def free_bytes(self) -> int:
+        stats = _cuda.default_pool(runtime.getDevice()).stats()
+        return stats.reserved_bytes - stats.requested_bytes + int(own_pool.free_bytes())
+
+    def total_bytes(self) -> int:
+        return self.used_bytes() + self.free_bytes()
+
+    def set_limit(self, size: float | None = None, fraction: float | None = None) -> None:
+        own_pool.set_limit(size, fraction)
+        if limit := self.get_limit():
+            trim_to_limit(runtime.getDevice(), limit)
+
+    def get_limit(self) -> int:
+        return int(own_pool.get_limit())
+
+
+class PinnedMemoryPool(cupy.cuda.PinnedMemoryPool):  # type: ignore[misc]
+    """The default pool of pinned memory."""
+
+    def __init__(self, allocate: Callable[[int], Any]) -> None:
+        super().__init__()
+        self.malloc = allocate
+
+    def free_all_blocks(self) -> None:
+        own_pinned_pool.free_all_blocks()
+        device = runtime.getDevice()
+        _trim(_cuda.default_pool(device, MemoryKind.host), device)
+
+    def n_free_blocks(self) -> int:
+        pool = _cuda.default_pool(runtime.getDevice(), MemoryKind.host)
+        return _count_free_blocks(pool) + int(own_pinned_pool.n_free_blocks())
