@@ -32,9 +32,10 @@ def libraries(tmp_path_factory):
     """A PYTHONPATH with them all."""
     site = tmp_path_factory.mktemp("site")
     package = site / "streampool"
-    adapters = shutil.ignore_patterns("torch", "cupy.py", "numba.py")
+    adapters = shutil.ignore_patterns("torch", "cupy.py", "numba.py", "rmm.py")
     shutil.copytree(Path(streampool.__file__).parent, package, ignore=adapters)
-    for adapter, library in [("torch", "torch"), ("cupy", "cupy"), ("numba", "numba.cuda")]:
+    for adapter in ("torch", "cupy", "numba", "rmm"):
+        library = "numba.cuda" if adapter == "numba" else adapter
         source = f"""
             import os, {library}
             def install():
@@ -52,6 +53,11 @@ def libraries(tmp_path_factory):
     write(site / "cupy/__init__.py", "class cuda:\n  class runtime: is_hip = False")
     write(site / "numba/__init__.py", "")
     write(site / "numba/cuda/__init__.py", "")
+    write(
+        site / "rmm/__init__.py",
+        "import os\nif 'OLD' not in os.environ: import rmm.pylibrmm.stream",
+    )
+    write(site / "rmm/pylibrmm/stream.py", "class Stream: __cuda_stream__ = None")
     return str(site)
 
 
@@ -81,6 +87,11 @@ def test_another_sitecustomize_still_runs(tmp_path):
     path = f"{tmp_path}/other:{os.environ['PYTHONPATH']}"
     result = python(*RUN, "-c", "import sitecustomize; print(sitecustomize.mark)", PYTHONPATH=path)
     assert result.stdout.split()[-2:] == ["theirs", "7"]
+
+
+def test_an_rmm_that_cannot_be_served_is_left_alone(libraries):
+    assert python(*RUN, "-c", "import rmm", PYTHONPATH=libraries).stdout == "installed rmm\n"
+    assert python(*RUN, "-c", "import rmm", PYTHONPATH=libraries, OLD="1").stdout == ""
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A stream-ordered caching pool allocator.
 
-The modules torch, cupy and numba each have an `install()`, and only they import those libraries.
+The modules torch, cupy, numba and rmm each have an `install()`, and cuda_core has a memory
+resource. Only they import those libraries.
 """
 
 from streampool import _c

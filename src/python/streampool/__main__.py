@@ -13,7 +13,7 @@ _BAD_INPUT = 2
 
 _MORE_HELP = """\
 With Python:
-  run                         Run a script with PyTorch, CuPy and Numba on streampool
+  run                         Run a script with PyTorch, CuPy, Numba and RMM on streampool
   convert                     Turn a PyTorch memory snapshot into a trace"""
 
 

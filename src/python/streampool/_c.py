@@ -112,6 +112,10 @@ PARAMETERS: dict[str, list[Any]] = {
     "record_use": [_P, _P],
     "deallocate_sync": [_P],
     "pointer_info": [_P, POINTER(PointerInfo), POINTER(_P), POINTER(_P)],
+    # These three return a cudaError_t.
+    "cuda_mem_pool": [POINTER(_P), _P],
+    "cuda_malloc_from_pool_async": [POINTER(_P), c_size_t, _P, _P],
+    "cuda_free_async": [_P, _P],
 }
 RESULTS: dict[str, Any] = {"last_error": c_char_p, "free_text": None}
 

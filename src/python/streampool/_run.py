@@ -29,7 +29,7 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
     parser = argparse.ArgumentParser(
         prog="streampool run",
         usage="%(prog)s [OPTION...] (SCRIPT | -m MODULE | -c CODE) [ARG...]",
-        description="Run a script with whichever of PyTorch, CuPy and Numba it imports on "
+        description="Run a script with whichever of PyTorch, CuPy, Numba and RMM it imports on "
         "streampool, in every Python process that it starts.",
         allow_abbrev=False,
     )

@@ -13,7 +13,7 @@ from streampool._statistics import SnapshotDetail
 _FAILURE = 3
 
 
-def _uses_cuda(library: str) -> bool:
+def can_serve(library: str) -> bool:
     """Starts neither a context nor the driver, so that the script may still fork."""
     module = sys.modules[library]
     if library == "torch":
@@ -22,11 +22,15 @@ def _uses_cuda(library: str) -> bool:
             return module.version.cuda is not None and module.cuda.device_count() > 0
     if library == "cupy":
         return not module.cuda.runtime.is_hip
+    if library == "rmm":
+        # An older one's callbacks get no stream that we could name. It may be another `rmm`, too.
+        streams = sys.modules.get("rmm.pylibrmm.stream")
+        return hasattr(getattr(streams, "Stream", None), "__cuda_stream__")
     return "numba.cuda.simulator_init" not in sys.modules
 
 
 def install(library: str, adapter: str) -> None:
-    if not _uses_cuda(library):
+    if not can_serve(library):
         return
     try:
         importlib.import_module(adapter).install()

@@ -21,6 +21,7 @@ _ADAPTERS = {
     "torch": "streampool.torch",
     "cupy": "streampool.cupy",
     "numba.cuda": "streampool.numba",
+    "rmm": "streampool.rmm",
 }
 
 
