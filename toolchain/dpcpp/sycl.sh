@@ -44,7 +44,7 @@ list_sycl_outcomes() {
 run_sycl() {
   local outcomes status=0
   [[ ${1:-bench} == bench ]] || die "sycl takes nothing, or bench and Google Benchmark's flags"
-  set_up_build "${test_packages[@]}"
+  set_up_build jq libgmock-dev libgtest-dev xmlstarlet
   need_dpcpp
   if (($# > 0)); then
     run_bazel run //bench/sycl -- "${@:2}"
