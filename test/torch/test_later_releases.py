@@ -5,6 +5,8 @@ import importlib
 import pytest
 from support import MIB, on_gpu
 
+import streampool
+
 torch, pytestmark = on_gpu("torch")
 
 
@@ -39,6 +41,19 @@ def test_a_lazy_clone_takes_no_memory():
     clone = original._lazy_clone()
     assert torch._C._is_cow_tensor(clone)
     assert torch.cuda.memory_allocated() == before
+
+
+def test_pytorch_serves_a_host_mem_pool():
+    def pinned():
+        return torch.empty(MIB, dtype=torch.uint8, pin_memory=True)
+
+    pool = streampool.Device("cuda").default_pool("host")
+    before = pool.stats().allocations
+    with torch.cuda.use_mem_pool(torch.cuda.HostMemPool()):
+        assert pinned().is_pinned()
+    assert pool.stats().allocations == before
+    pinned()
+    assert pool.stats().allocations == before + 1
 
 
 @pytest.mark.parametrize("is_capturing", [False, True])

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Part of ./dev: c10's headers of the oldest and the newest PyTorch, to compile and lint its
-# allocator. About 200 MB.
+# Part of ./dev: the allocators' headers of the oldest and the newest PyTorch, to compile and lint
+# the adapter. About 200 MB.
 
 : "${root:?this file is sourced by ./dev}"
 
@@ -8,12 +8,14 @@
 need_pytorch_headers() {
   local folder=$root/toolchain/pytorch/fetched/$1 requirement=$2
   local work=$folder/wheel
-  grep -qsxF "$requirement" "$folder/version" && return
+  local host_allocator=ATen/core/CachingHostAllocator.h
+  grep -qsxF "$requirement" "$folder/version" && [[ -f $folder/$host_allocator ]] && return
   say "fetching the headers of $requirement"
   rm -rf "$folder"
   python3 -m pip download --quiet --no-deps --only-binary :all: --dest "$work" \
     --platform macosx_14_0_arm64 --python-version 3.12 "$requirement" >&2
-  unzip -q "$work"/*.whl 'torch/include/c10/*' 'torch/include/torch/headeronly/*' -d "$work"
+  unzip -q "$work"/*.whl 'torch/include/c10/*' 'torch/include/torch/headeronly/*' \
+    "torch/include/$host_allocator" -d "$work"
   mv "$work"/torch/include/* "$folder"
   rm -r "$work"
   echo "$requirement" >"$folder/version"

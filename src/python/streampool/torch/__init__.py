@@ -1,4 +1,4 @@
-"""Puts PyTorch's CUDA tensors in each device's default pool."""
+"""Puts PyTorch's CUDA tensors in each device's default pool, and pinned ones in the host's."""
 
 import ctypes
 import threading
@@ -42,7 +42,7 @@ def _check_pytorch() -> None:
 
 
 def install() -> None:
-    """Replaces PyTorch's CUDA allocator. Call it before PyTorch's first use of the GPU.
+    """Replaces PyTorch's CUDA and pinned allocators. Call it before PyTorch first uses a GPU.
 
     The first call for each release of PyTorch compiles the allocator. Further calls in a process do
     nothing. Raises RuntimeError, which says what to do, if it cannot.

@@ -58,9 +58,9 @@ def _compile(output: Path) -> None:
     command += ["-fvisibility=hidden", "-I", str(include_dir())]
     for folder in [_TORCH / "include", *_cuda_include_dirs()]:
         command += ["-isystem", str(folder)]
-    # No run path: by the time that it is loaded, all three libraries are.
+    # No run path: by the time that it is loaded, all four libraries are.
     command += [str(_HERE / "allocator.cpp"), "-o", str(output), str(library_path())]
-    command += ["-L", str(_TORCH / "lib"), "-lc10", "-lc10_cuda"]
+    command += ["-L", str(_TORCH / "lib"), "-lc10", "-lc10_cuda", "-ltorch_cpu"]
     result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if result.returncode != 0:
         raise RuntimeError(

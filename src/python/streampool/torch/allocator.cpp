@@ -3,13 +3,13 @@
 #include <pthread.h>
 #include <torch/headeronly/version.h>
 
-#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "host_allocator.hpp"
 #include "segments.hpp"
 #include "streampool/sharing.hpp"
 #include "tensors.hpp"
@@ -19,13 +19,9 @@ namespace {
 
 using c10::DeviceIndex;
 using c10::MempoolId_t;
-using c10::CachingAllocator::Stat;
 
 /// Starts the handles of shared tensors. PyTorch's own allocator refuses it as a later version.
 constexpr std::string_view kHandlePrefix = "\x7fstreampool";
-
-// Forked after CUDA had started: it can use none of that, and a lock may have been held.
-constinit std::atomic<bool> is_forked_child = false;
 
 struct Checkpoint final : caching::AllocatorState {
   MempoolId_t pool;
@@ -38,6 +34,8 @@ class Allocator final : public caching::CUDAAllocator {
       : state_(native, is_mapped), native_(native) {}
 
   static inline Allocator* installed = nullptr;
+
+  State& state() { return state_; }
 
   std::string name() override { return "streampool"; }
   void init(int device_count) override {
@@ -461,6 +459,7 @@ extern "C" STREAMPOOL_API void streampool_torch_install(bool is_mapped) {
        priority <= UINT8_MAX && c10::GetAllocator(c10::kCUDA) != Allocator::installed; ++priority) {
     c10::SetAllocator(c10::kCUDA, Allocator::installed, static_cast<std::uint8_t>(priority));
   }
+  streampool::pytorch::HostAllocator::install(Allocator::installed->state());
   pthread_atfork(nullptr, nullptr, [] {
     streampool::pytorch::is_forked_child = Allocator::installed->initialized();
   });

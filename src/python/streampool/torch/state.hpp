@@ -20,6 +20,9 @@
 
 namespace streampool::pytorch {
 
+/// Forked after CUDA had started: it can use none of that, and a lock may have been held.
+inline constinit std::atomic<bool> is_forked_child = false;
+
 /// The driver tells of a graph's end a moment after it has been destroyed.
 inline void await_return(const std::vector<Pool>& pools, const std::set<void*>& parts) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
@@ -50,14 +53,18 @@ struct State {
     const auto found = gpus.find(device);
     return found != gpus.end() ? &found->second : nullptr;
   }
+  /// On any device.
+  bool may_be_capturing() {
+    const std::lock_guard lock(mutex);
+    return std::ranges::any_of(gpus, [](const auto& at) { return at.second.may_be_capturing(); });
+  }
+  void end_abandoned_captures() {
+    const std::lock_guard lock(mutex);
+    for (auto& [device, gpu] : gpus) gpu.end_abandoned_captures();
+  }
   /// PyTorch's own allocator empties the caches of all devices at once.
   void empty_native_cache(c10::MempoolId_t pool) {
-    std::unique_lock lock(mutex);
-    if (std::ranges::any_of(gpus, [](const auto& at) { return at.second.may_be_capturing(); })) {
-      return;
-    }
-    lock.unlock();
-    native.empty_cache(pool);
+    if (!may_be_capturing()) native.empty_cache(pool);
   }
   /// Trims the pools that `choose` gives. As PyTorch's own allocator does, it first waits for the
   /// device's work, unless a graph is being captured.
