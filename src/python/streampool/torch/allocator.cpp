@@ -123,22 +123,21 @@ class Allocator final : public caching::CUDAAllocator {
   // Statistics and history
 
   caching::DeviceStats getDeviceStats(DeviceIndex device) override {
-    const caching::DeviceStats native = native_.getDeviceStats(device);
+    // Of PyTorch's own figures, those of its segments stay. The ledger has its tensors too.
+    caching::DeviceStats stats = native_.getDeviceStats(device);
     const std::lock_guard lock(state_.mutex);
-    caching::DeviceStats stats = state_.ledger.stats(device);
-    stats.active = stats.allocation;
-    stats.active_bytes = stats.allocated_bytes;
-    stats.reserved_bytes = native.reserved_bytes;
+    const caching::DeviceStats& tensors = state_.ledger.stats(device);
+    stats.active = stats.allocation = tensors.allocation;
+    stats.active_bytes = stats.allocated_bytes = tensors.allocated_bytes;
+    stats.requested_bytes = tensors.requested_bytes;
+    stats.num_alloc_retries = tensors.num_alloc_retries;
+    stats.num_ooms = tensors.num_ooms;
     stats.max_split_size = -1;
-    if (const Gpu* const gpu = state_.open_gpu(device)) {
-      const auto current = static_cast<std::int64_t>(gpu->pools().reserved_bytes());
-      const auto peak = static_cast<std::int64_t>(gpu->pools().peak_reserved_bytes());
-      using Type = c10::CachingAllocator::StatType;
-      for (const Type type : {Type::AGGREGATE, Type::LARGE_POOL}) {
-        Stat& reserved = stats.reserved_bytes[static_cast<std::size_t>(type)];
-        reserved.current += current;
-        reserved.peak += peak;
-      }
+    if (Gpu* const gpu = state_.open_gpu(device)) {
+#if TORCH_VERSION_MINOR >= 13
+      gpu->figures().look_at_private_pools(gpu->reserved_by_private_pools());
+#endif
+      gpu->figures().add_to(stats);
     }
     return stats;
   }
@@ -147,12 +146,13 @@ class Allocator final : public caching::CUDAAllocator {
     const std::lock_guard lock(state_.mutex);
     state_.ledger.reset(device, &Stat::reset_accumulated);
     state_.ledger.stats(device).num_alloc_retries = state_.ledger.stats(device).num_ooms = 0;
+    if (Gpu* const gpu = state_.open_gpu(device)) gpu->figures().reset_accumulated();
   }
   void resetPeakStats(DeviceIndex device) override {
     native_.resetPeakStats(device);
     const std::lock_guard lock(state_.mutex);
     state_.ledger.reset(device, &Stat::reset_peak);
-    if (Gpu* const gpu = state_.open_gpu(device)) gpu->pools().reset_peaks();
+    if (Gpu* const gpu = state_.open_gpu(device)) gpu->figures().reset_peaks();
   }
   caching::SnapshotInfo snapshot(MempoolId_t pool, bool include_traces) override {
     caching::SnapshotInfo snapshot = native_.snapshot(pool, false);

@@ -19,6 +19,7 @@
 
 #include "ledger.hpp"
 #include "mem_pool.hpp"
+#include "pool_figures.hpp"
 #include "pool_set.hpp"
 #include "streampool/error.hpp"
 #include "streampool/graph.hpp"
@@ -99,6 +100,16 @@ class Gpu {
   Streams& streams() { return streams_; }
   PoolSet& pools() { return pools_; }
   [[nodiscard]] const PoolSet& pools() const { return pools_; }
+  PoolFigures& figures() { return figures_; }
+  /// Leaves out those that PyTorch's own allocator serves.
+  [[nodiscard]] std::map<c10::MempoolId_t, std::size_t> reserved_by_private_pools() const {
+    std::map<c10::MempoolId_t, std::size_t> reserved;
+    for (const auto& [id, pool] : private_pools_) {
+      if (pool.memory) reserved[id] = pool.memory->reserved_bytes();
+    }
+    for (const auto& own : pools_.mem_pools()) reserved[own->id] = own->pool.stats().reserved_bytes;
+    return reserved;
+  }
 
   [[nodiscard]] const std::map<c10::MempoolId_t, PrivatePool>& private_pools() const {
     return private_pools_;
@@ -263,6 +274,7 @@ class Gpu {
   const std::size_t first_limit_ = pool_.limit();
   Streams streams_{device_};
   PoolSet pools_{device_};
+  PoolFigures figures_{pools_};
   std::map<c10::MempoolId_t, PrivatePool> private_pools_;
   /// Innermost first.
   std::list<Scope> scopes_;

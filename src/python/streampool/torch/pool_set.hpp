@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <vector>
 
@@ -19,8 +20,11 @@ class PoolSet {
     return mem_pools_.emplace_back(std::make_shared<MemPool>(device_, id));
   }
   void forget_released_if_empty() {
-    std::erase_if(mem_pools_, [](const auto& mem_pool) {
-      return mem_pool->is_released && mem_pool->pool.stats().reserved_bytes == 0;
+    std::erase_if(mem_pools_, [&](const auto& mem_pool) {
+      if (!mem_pool->is_released) return false;
+      const PoolStats stats = mem_pool->pool.stats();
+      if (stats.reserved_bytes == 0) forgotten_driver_calls_ += stats.driver_calls;
+      return stats.reserved_bytes == 0;
     });
   }
 
@@ -54,8 +58,14 @@ class PoolSet {
   void note_peak() {
     if (!mem_pools_.empty()) peak_ = std::max(peak_, reserved_bytes());
   }
-  [[nodiscard]] std::size_t peak_reserved_bytes() const {
-    return std::max({peak_, reserved_bytes(), default_pool_.stats().peak_reserved_bytes});
+  /// Only the reserved bytes, their peak and the driver calls.
+  [[nodiscard]] PoolStats sums() const {
+    PoolStats sums = default_pool_.stats();
+    sums.reserved_bytes = reserved_bytes();
+    sums.peak_reserved_bytes = std::max({peak_, sums.reserved_bytes, sums.peak_reserved_bytes});
+    sums.driver_calls += forgotten_driver_calls_;
+    for (const auto& own : mem_pools_) sums.driver_calls += own->pool.stats().driver_calls;
+    return sums;
   }
   void reset_peaks() {
     for (const Pool& pool : all()) pool.reset_peaks();
@@ -68,6 +78,7 @@ class PoolSet {
   const Pool default_pool_ = device_.default_pool();
   std::vector<std::shared_ptr<MemPool>> mem_pools_;
   std::size_t peak_ = 0;
+  std::uint64_t forgotten_driver_calls_ = 0;
 };
 
 }  // namespace streampool::pytorch

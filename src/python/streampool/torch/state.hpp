@@ -84,8 +84,12 @@ struct State {
     if (pools.empty() || gpu->is_current_stream_capturing()) return;
     const auto has_pending = [](const Pool& pool) { return pool.stats().pending_bytes != 0; };
     if (has_released_pools || std::ranges::any_of(pools, has_pending)) await_frees(*gpu);
+    lock.lock();
+    gpu->figures().look();
+    lock.unlock();
     for (const Pool& pool : pools) pool.trim();
     lock.lock();
+    gpu->figures().look_after_trim();
     gpu->pools().forget_released_if_empty();
   }
   /// Until all that has been freed is idle, released pools included. Not during a capture.
@@ -95,6 +99,7 @@ struct State {
     lock.unlock();
     if (!gpu.try_synchronize()) return;
     lock.lock();
+    gpu.figures().note_device_wait();
     gpu.renew_unused_graph_memory();
     registrations.end_released(gpu, ledger, history);
     const std::vector<Pool> pools = gpu.pools().all();
