@@ -50,20 +50,21 @@ class Allocator final : public caching::CUDAAllocator {
 
   c10::DataPtr allocate(std::size_t size) override {
     if (!state_.native.is_caching()) return native_.allocate(size);
-    const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream();
-    return own(tensors_.allocate(size, stream), stream.device_index());
+    const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream(current_device());
+    return own(allocate_on(size, stream), stream.device_index());
   }
   void* raw_alloc(std::size_t size) override {
     if (!state_.native.is_caching()) return native_.raw_alloc(size);
-    return tensors_.allocate(size, c10::cuda::getCurrentCUDAStream());
+    return allocate_on(size, c10::cuda::getCurrentCUDAStream(current_device()));
   }
   void* raw_alloc_with_stream(std::size_t size, cudaStream_t stream) override {
     if (!state_.native.is_caching()) return native_.raw_alloc_with_stream(size, stream);
-    const c10::cuda::CUDAStream current = c10::cuda::getCurrentCUDAStream();
-    return tensors_.allocate(
-        size, stream == current.stream()
-                  ? current
-                  : c10::cuda::getStreamFromExternal(stream, current.device_index()));
+    const DeviceIndex device = current_device();
+    if (void* const address = tensors_.try_allocate_plain(size, device, stream)) return address;
+    const c10::cuda::CUDAStream current = c10::cuda::getCurrentCUDAStream(device);
+    return tensors_.allocate(size, stream == current.stream()
+                                       ? current
+                                       : c10::cuda::getStreamFromExternal(stream, device));
   }
   void raw_delete(void* address) override {
     if (is_forked_child) return;
@@ -126,12 +127,7 @@ class Allocator final : public caching::CUDAAllocator {
     // Of PyTorch's own figures, those of its segments stay. The ledger has its tensors too.
     caching::DeviceStats stats = native_.getDeviceStats(device);
     const std::lock_guard lock(state_.mutex);
-    const caching::DeviceStats& tensors = state_.ledger.stats(device);
-    stats.active = stats.allocation = tensors.allocation;
-    stats.active_bytes = stats.allocated_bytes = tensors.allocated_bytes;
-    stats.requested_bytes = tensors.requested_bytes;
-    stats.num_alloc_retries = tensors.num_alloc_retries;
-    stats.num_ooms = tensors.num_ooms;
+    state_.ledger.usage(device).copy_to(stats);
     stats.max_split_size = -1;
     if (Gpu* const gpu = state_.open_gpu(device)) {
 #if TORCH_VERSION_MINOR >= 13
@@ -144,14 +140,13 @@ class Allocator final : public caching::CUDAAllocator {
   void resetAccumulatedStats(DeviceIndex device) override {
     native_.resetAccumulatedStats(device);
     const std::lock_guard lock(state_.mutex);
-    state_.ledger.reset(device, &Stat::reset_accumulated);
-    state_.ledger.stats(device).num_alloc_retries = state_.ledger.stats(device).num_ooms = 0;
+    state_.ledger.usage(device).reset_accumulated();
     if (Gpu* const gpu = state_.open_gpu(device)) gpu->figures().reset_accumulated();
   }
   void resetPeakStats(DeviceIndex device) override {
     native_.resetPeakStats(device);
     const std::lock_guard lock(state_.mutex);
-    state_.ledger.reset(device, &Stat::reset_peak);
+    state_.ledger.usage(device).reset_peaks();
     if (Gpu* const gpu = state_.open_gpu(device)) gpu->figures().reset_peaks();
   }
   caching::SnapshotInfo snapshot(MempoolId_t pool, bool include_traces) override {
@@ -358,7 +353,7 @@ class Allocator final : public caching::CUDAAllocator {
   void annotateMemory(const void* address, const std::string& note) override {
     const Context stack = state_.history.gather(caching::RecordContext::ALLOC);
     const std::lock_guard lock(state_.mutex);
-    if (const Block* const block = state_.ledger.find(address)) {
+    if (const std::optional<Block> block = state_.ledger.find(address)) {
       state_.history.record(History::Action::ANNOTATE, address, *block, stack, note);
     }
   }
@@ -379,14 +374,22 @@ class Allocator final : public caching::CUDAAllocator {
     return {address, address, &delete_block, {c10::kCUDA, device}};
   }
 
+  /// With one GPU it spares the warm path a call of the runtime.
+  [[nodiscard]] DeviceIndex current_device() const {
+    return state_.device_count == 1 ? DeviceIndex{0} : c10::cuda::current_device();
+  }
+  void* allocate_on(std::size_t size, c10::cuda::CUDAStream stream) {
+    void* const address = tensors_.try_allocate_plain(size, stream.device_index(), stream.stream());
+    return address != nullptr ? address : tensors_.allocate(size, stream);
+  }
+
   const Gpu& open(DeviceIndex device) {
     const std::lock_guard lock(state_.mutex);
     return state_.gpu(device);
   }
   std::optional<Block> find_block(const void* address) {
     const std::lock_guard lock(state_.mutex);
-    const Block* const block = state_.ledger.find(address);
-    return block != nullptr ? std::optional(*block) : std::nullopt;
+    return state_.ledger.find(address);
   }
   Block block_at(void* address) {
     const std::optional<Block> block = find_block(address);

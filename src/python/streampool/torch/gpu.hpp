@@ -6,6 +6,7 @@
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <list>
@@ -97,6 +98,10 @@ class Gpu {
     pool.record_use(block, Queue::wrap(device_, cudaStreamPerThread));
   }
 
+  /// Whether a private pool may serve some stream.
+  [[nodiscard]] bool has_routes() const { return has_routes_; }
+  void note_peak() { pools_.note_peak(); }
+
   Streams& streams() { return streams_; }
   PoolSet& pools() { return pools_; }
   [[nodiscard]] const PoolSet& pools() const { return pools_; }
@@ -166,6 +171,7 @@ class Gpu {
     }
     using_pool.release();
     scopes_.splice(scopes_.begin(), added);
+    has_routes_ = true;
     return scope.is_for_graph ? &scope.companion : nullptr;
   }
   void end(c10::MempoolId_t id) {
@@ -175,6 +181,7 @@ class Gpu {
     if (found == scopes_.end()) found = std::ranges::find(scopes_, id, &Scope::id);
     if (found != scopes_.end()) {
       scopes_.erase(found);
+      has_routes_ = !scopes_.empty();
       return;
     }
     TORCH_CHECK(abandoned_.erase(id) != 0, "endAllocateToPool: not recording to that pool");
@@ -201,6 +208,7 @@ class Gpu {
       release(scope.id);
       return true;
     });
+    has_routes_ = !scopes_.empty();
   }
   /// Newer releases end a capture's scope around the body of a conditional node, and mark the
   /// whole.
@@ -278,6 +286,7 @@ class Gpu {
   std::map<c10::MempoolId_t, PrivatePool> private_pools_;
   /// Innermost first.
   std::list<Scope> scopes_;
+  std::atomic<bool> has_routes_{false};
   std::set<c10::MempoolId_t> abandoned_;
   std::list<Capture> marked_captures_;
 };

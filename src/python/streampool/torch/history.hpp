@@ -16,7 +16,7 @@
 
 namespace streampool::pytorch {
 
-/// The caller holds the allocator's lock, but for `gather`.
+/// The caller holds the allocator's lock, but for `gather` and the two questions.
 class History {
  public:
   using Action = caching::TraceEntry::Action;
@@ -38,6 +38,7 @@ class History {
     }
   }
   [[nodiscard]] bool is_enabled() const { return is_enabled_; }
+  [[nodiscard]] bool has_listeners() const { return is_enabled_ || has_trackers_; }
 
   /// The caller's stack, if stacks are wanted at this level. It may take Python's lock.
   [[nodiscard]] Context gather(caching::RecordContext level) const {
@@ -47,7 +48,7 @@ class History {
 
   void record(Action action, const void* address, const Block& block, Context context,
               const std::string& note = metadata) {
-    if (!is_enabled_ && trackers_.empty()) return;
+    if (!has_listeners()) return;
     caching::TraceEntry entry(action, block.device, reinterpret_cast<std::size_t>(address),
                               block.requested, block.stream, block.private_pool,
                               c10::getApproximateTime(),
@@ -82,6 +83,7 @@ class History {
 
   void add_tracker(caching::AllocatorTraceTracker tracker) {
     trackers_.push_back(std::move(tracker));
+    has_trackers_ = true;
   }
 
   /// `snapshot` has a list of traces for each device.
@@ -112,6 +114,7 @@ class History {
   }
 
   std::atomic<bool> is_enabled_{false};
+  std::atomic<bool> has_trackers_{false};
   std::atomic<caching::CreateContextFn> gatherer_{nullptr};
   std::atomic<caching::RecordContext> when_{caching::RecordContext::NEVER};
   std::size_t capacity_ = 1;

@@ -3,29 +3,26 @@
 
 #include <c10/cuda/CUDACachingAllocator.h>
 
+#include <array>
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "plain_blocks.hpp"
 #include "streampool/queue.hpp"
+#include "usage.hpp"
 
 namespace streampool::pytorch {
 
+// NOLINTNEXTLINE(misc-unused-alias-decls): the files that include this one use it.
 namespace caching = c10::cuda::CUDACachingAllocator;
 using Context = std::shared_ptr<c10::GatheredContext>;
 
 inline constexpr c10::MempoolId_t kNoPool{0, 0};
-/// Where PyTorch's statistics draw the line between small and large.
-inline constexpr std::size_t kLargestSmallBlock = std::size_t{1} << 20;
-
-inline constexpr std::size_t kAlignment = 512;
-
-/// As PyTorch does, so that both count the same bytes for a tensor.
-inline std::size_t rounded(std::size_t size) {
-  return size > SIZE_MAX - kAlignment ? size : (size + kAlignment - 1) / kAlignment * kAlignment;
-}
 
 struct MemPool;
 
@@ -48,25 +45,54 @@ struct Block {
   [[nodiscard]] bool is_direct() const { return mem_pool != nullptr && !is_in_graph_memory; }
 };
 
+/// The caller holds the allocator's lock, for the calls from `add` on.
 class Ledger {
  public:
-  void add(void* address, Block block) {
-    count(block, &c10::CachingAllocator::Stat::increase);
-    blocks_.insert_or_assign(address, std::move(block));
-  }
+  [[nodiscard]] const Homes& homes() const { return homes_; }
+  Usage& usage(c10::DeviceIndex device) { return usage_[static_cast<std::uint8_t>(device)]; }
 
-  /// `address` is that of a live block.
-  Block remove(void* address) {
-    Block block = std::move(blocks_.extract(address).mapped());
-    count(block, &c10::CachingAllocator::Stat::decrease);
+  /// If there is no room for it, it is for `add`.
+  [[nodiscard]] bool try_add_plain(void* address, PlainBlock block) {
+    if (!plain_.try_add(address, block)) return false;
+    usage(homes_[block.home].device).add(block.requested);
+    return true;
+  }
+  std::optional<PlainBlock> remove_plain(const void* address) {
+    const std::optional<PlainBlock> block = plain_.take(address);
+    if (block) usage(homes_[block->home].device).remove(block->requested);
     return block;
   }
-
-  Block* find(const void* address) {
-    const auto found = blocks_.find(const_cast<void*>(address));
-    return found != blocks_.end() ? &found->second : nullptr;
+  [[nodiscard]] Block describe(PlainBlock block) const {
+    const Home& home = homes_[block.home];
+    return {.requested = block.requested,
+            .device = home.device,
+            .stream = home.stream,
+            .queue = home.queue};
   }
 
+  void add(void* address, Block block) {
+    usage(block.device).add(block.requested);
+    blocks_.insert_or_assign(address, std::move(block));
+  }
+  void add_home(const Home& home) { homes_.add(home); }
+
+  /// Empty if no block is live there. `address` is not null.
+  std::optional<Block> remove(void* address) {
+    if (const auto plain = remove_plain(address)) return describe(*plain);
+    const auto entry = blocks_.extract(address);
+    if (!entry) return std::nullopt;
+    usage(entry.mapped().device).remove(entry.mapped().requested);
+    return std::move(entry.mapped());
+  }
+
+  std::optional<Block> find(const void* address) {
+    if (address == nullptr) return std::nullopt;
+    if (const auto plain = plain_.find(address)) return describe(*plain);
+    const auto found = blocks_.find(const_cast<void*>(address));
+    return found != blocks_.end() ? std::optional(found->second) : std::nullopt;
+  }
+
+  /// `pool` is a private one.
   [[nodiscard]] std::vector<std::pair<void*, Block>> blocks_of(c10::MempoolId_t pool) const {
     std::vector<std::pair<void*, Block>> found;
     for (const auto& [address, block] : blocks_) {
@@ -75,33 +101,23 @@ class Ledger {
     return found;
   }
 
-  [[nodiscard]] const std::unordered_map<void*, Block>& blocks() const { return blocks_; }
-
-  /// Without the reserved bytes, which only the pool knows.
-  caching::DeviceStats& stats(c10::DeviceIndex device) { return stats_[device]; }
-
-  void reset(c10::DeviceIndex device, void (c10::CachingAllocator::Stat::*reset_one)()) {
-    caching::DeviceStats& all = stats_[device];
-    for (auto* array : {&all.allocation, &all.allocated_bytes, &all.requested_bytes}) {
-      for (auto& stat : *array) (stat.*reset_one)();
-    }
+  /// By address.
+  [[nodiscard]] std::map<std::size_t, Block> blocks_on(c10::DeviceIndex device) const {
+    std::map<std::size_t, Block> found;
+    const auto note = [&](void* address, const Block& block) {
+      if (block.device == device) found.emplace(reinterpret_cast<std::size_t>(address), block);
+    };
+    for (const auto& [address, block] : blocks_) note(address, block);
+    plain_.for_each([&](void* address, PlainBlock block) { note(address, describe(block)); });
+    return found;
   }
 
  private:
-  void count(const Block& block, void (c10::CachingAllocator::Stat::*change)(std::size_t)) {
-    using Type = c10::CachingAllocator::StatType;
-    caching::DeviceStats& all = stats_[block.device];
-    const Type own = block.requested <= kLargestSmallBlock ? Type::SMALL_POOL : Type::LARGE_POOL;
-    for (const Type type : {Type::AGGREGATE, own}) {
-      const auto index = static_cast<std::size_t>(type);
-      (all.allocation[index].*change)(1);
-      (all.allocated_bytes[index].*change)(rounded(block.requested));
-      (all.requested_bytes[index].*change)(block.requested);
-    }
-  }
-
+  PlainBlocks plain_;
+  std::array<Usage, C10_COMPILE_TIME_MAX_GPUS> usage_;
+  Homes homes_;
+  /// All others.
   std::unordered_map<void*, Block> blocks_;
-  std::unordered_map<c10::DeviceIndex, caching::DeviceStats> stats_;
 };
 
 }  // namespace streampool::pytorch

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -11,12 +12,13 @@
 
 namespace streampool::pytorch {
 
-/// The caller holds the allocator's lock.
+/// The caller holds the allocator's lock, but for `note_peak`.
 class PoolSet {
  public:
   explicit PoolSet(const Device& device) : device_(device) {}
 
   std::shared_ptr<MemPool> add(c10::MempoolId_t id) {
+    has_mem_pools_ = true;
     return mem_pools_.emplace_back(std::make_shared<MemPool>(device_, id));
   }
   void forget_released_if_empty() {
@@ -26,6 +28,7 @@ class PoolSet {
       if (stats.reserved_bytes == 0) forgotten_driver_calls_ += stats.driver_calls;
       return stats.reserved_bytes == 0;
     });
+    has_mem_pools_ = !mem_pools_.empty();
   }
 
   [[nodiscard]] const std::vector<std::shared_ptr<MemPool>>& mem_pools() const {
@@ -56,13 +59,17 @@ class PoolSet {
 
   /// After an allocation. Each pool knows its own peak, but those need not have come together.
   void note_peak() {
-    if (!mem_pools_.empty()) peak_ = std::max(peak_, reserved_bytes());
+    if (!has_mem_pools_) return;
+    const std::size_t now = reserved_bytes();
+    std::size_t known = peak_;
+    while (known < now && !peak_.compare_exchange_weak(known, now)) continue;
   }
   /// Only the reserved bytes, their peak and the driver calls.
   [[nodiscard]] PoolStats sums() const {
     PoolStats sums = default_pool_.stats();
     sums.reserved_bytes = reserved_bytes();
-    sums.peak_reserved_bytes = std::max({peak_, sums.reserved_bytes, sums.peak_reserved_bytes});
+    sums.peak_reserved_bytes =
+        std::max({peak_.load(), sums.reserved_bytes, sums.peak_reserved_bytes});
     sums.driver_calls += forgotten_driver_calls_;
     for (const auto& own : mem_pools_) sums.driver_calls += own->pool.stats().driver_calls;
     return sums;
@@ -77,7 +84,8 @@ class PoolSet {
   const Device device_;
   const Pool default_pool_ = device_.default_pool();
   std::vector<std::shared_ptr<MemPool>> mem_pools_;
-  std::size_t peak_ = 0;
+  std::atomic<bool> has_mem_pools_{false};
+  std::atomic<std::size_t> peak_{0};
   std::uint64_t forgotten_driver_calls_ = 0;
 };
 

@@ -15,10 +15,7 @@ inline bool is_graph_memory(const BlockInfo& block) { return block.tag == "graph
 class Segments {
  public:
   Segments(c10::DeviceIndex device, const Gpu& gpu, const Ledger& ledger, bool is_mapped)
-      : device_(device), is_mapped_(is_mapped) {
-    for (const auto& [address, block] : ledger.blocks()) {
-      if (block.device == device) blocks_.emplace(number(address), &block);
-    }
+      : device_(device), is_mapped_(is_mapped), blocks_(ledger.blocks_on(device)) {
     add_default_pool(gpu);
     for (const auto& mem_pool : gpu.pools().mem_pools()) add_mem_pool(*mem_pool);
   }
@@ -65,7 +62,7 @@ class Segments {
   [[nodiscard]] c10::MempoolId_t released_owner(std::size_t address, std::size_t size) const {
     if (end_ > address) return segments_.back().owner_private_pool_id;
     const auto block = blocks_.lower_bound(address);
-    return block != blocks_.end() && block->first - address < size ? block->second->private_pool
+    return block != blocks_.end() && block->first - address < size ? block->second.private_pool
                                                                    : kNoPool;
   }
 
@@ -74,7 +71,7 @@ class Segments {
     for (std::size_t address = std::max(start, end_); address < stop; address = end_) {
       const auto next = blocks_.lower_bound(address);
       if (next != blocks_.end() && next->first == address) {
-        add(address, rounded(next->second->requested), owner, BlockState::live, 0);
+        add(address, rounded(next->second.requested), owner, BlockState::live, 0);
       } else {
         const std::size_t hole_end = next != blocks_.end() ? std::min(next->first, stop) : stop;
         add(address, hole_end - address, owner, BlockState::cached, 0);
@@ -101,9 +98,9 @@ class Segments {
     block.allocated = block.active = true;
     block.requested_size = requested;
     if (const auto known = blocks_.find(address); known != blocks_.end()) {
-      block.requested_size = known->second->requested;
-      block.context_when_allocated = known->second->context;
-      segment.stream = known->second->stream;
+      block.requested_size = known->second.requested;
+      block.context_when_allocated = known->second.context;
+      segment.stream = known->second.stream;
     }
     segment.allocated_size += size;
     segment.active_size += size;
@@ -112,7 +109,7 @@ class Segments {
 
   const c10::DeviceIndex device_;
   const bool is_mapped_;
-  std::map<std::size_t, const Block*> blocks_;
+  const std::map<std::size_t, Block> blocks_;
   std::vector<caching::SegmentInfo> segments_;
   /// Of the last segment, within one pool.
   std::size_t end_ = 0;

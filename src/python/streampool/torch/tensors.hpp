@@ -19,6 +19,32 @@ class Tensors {
  public:
   explicit Tensors(State& state) : state_(state) {}
 
+  /// The warm path, which takes no lock of the adapter's. Null if the request needs `allocate`.
+  void* try_allocate_plain(std::size_t size, c10::DeviceIndex device, cudaStream_t stream) {
+    Ledger& ledger = state_.ledger;
+    const std::optional<Homes::Id> id = ledger.homes().find(device, stream);
+    if (!id || size == 0 || size > kLargestPlainBlock) return nullptr;
+    const Home& home = ledger.homes()[*id];
+    Gpu& gpu = *home.gpu;
+    if (gpu.has_routes() || state_.history.has_listeners() || is_asked_to_be_native()) {
+      return nullptr;
+    }
+    const PlainBlock plain{.requested = size, .home = *id};
+    void* address = nullptr;
+    try {
+      address = gpu.pool().allocate(rounded(size), *home.queue, kAlignment);
+    } catch (const OutOfMemory&) {
+      Block block = ledger.describe(plain);
+      address = take_again(gpu, std::nullopt, block);
+      return hand_out(gpu, address, std::move(block));
+    }
+    if (!ledger.try_add_plain(address, plain))
+      return hand_out(gpu, address, ledger.describe(plain));
+    gpu.note_peak();
+    tell_profilers(gpu, address, static_cast<std::int64_t>(rounded(size)));
+    return address;
+  }
+
   void* allocate(std::size_t size, c10::cuda::CUDAStream stream) {
     if (size == 0) return nullptr;
     Block block{.requested = size,
@@ -28,6 +54,9 @@ class Tensors {
     std::unique_lock lock(state_.mutex);
     Gpu& gpu = state_.gpu(block.device);
     block.queue = gpu.streams().lasting_home(stream);
+    if (block.queue != nullptr) {
+      state_.ledger.add_home({block.device, block.stream, block.queue, &gpu});
+    }
     const std::shared_ptr<const Queue> external =
         block.queue == nullptr ? gpu.streams().external_home(block.stream) : nullptr;
     block.external_queue = external;
@@ -41,8 +70,7 @@ class Tensors {
         memory = pool.memory;
       }
     } else {
-      // Programs turn it off for tensors that legacy IPC or a network card is to reach.
-      block.is_native = state_.is_mapped && !says_expandable_segments();
+      block.is_native = is_asked_to_be_native();
     }
     lock.unlock();
 
@@ -54,41 +82,23 @@ class Tensors {
     } catch (const c10::OutOfMemoryError&) {
       address = take_native_again(gpu, block);
     }
-    lock.lock();
-    state_.history.record(History::Action::ALLOC, address, block, block.context);
-    state_.ledger.add(address, std::move(block));
-    gpu.pools().note_peak();
-    lock.unlock();
-    tell_profilers(gpu, address, static_cast<std::int64_t>(rounded(size)));
-    return address;
+    return hand_out(gpu, address, std::move(block));
   }
 
   void deallocate(void* address) {
     if (address == nullptr) return;
-    const Context stack = state_.history.gather(caching::RecordContext::ALL);
-    std::unique_lock lock(state_.mutex);
-    TORCH_CHECK(state_.ledger.find(address) != nullptr, "invalid device pointer: ", address);
-    const Block block = state_.ledger.remove(address);
-    for (const auto action : {History::Action::FREE_REQUESTED, History::Action::FREE_COMPLETED}) {
-      state_.history.record(action, address, block, stack ? stack : block.context);
-    }
-    const Gpu& gpu = state_.gpu(block.device);
-    const bool is_withheld = block.is_direct() && block.mem_pool->is_fixed;
-    if (is_withheld) block.mem_pool->withheld.insert(address);
-    lock.unlock();
-    try {
-      if (!is_withheld) give_back(gpu, address, block);
-    } catch (const Error& error) {
-      // Tensors are freed in destructors, and also after the driver has failed or gone.
-      TORCH_WARN_ONCE("streampool could not free a tensor: ", error.what());
-    }
-    tell_profilers(gpu, address, -static_cast<std::int64_t>(rounded(block.requested)));
+    const std::optional<PlainBlock> plain =
+        state_.history.has_listeners() ? std::nullopt : state_.ledger.remove_plain(address);
+    if (!plain) return deallocate_any(address);
+    const Home& home = state_.ledger.homes()[plain->home];
+    free_or_warn([&] { home.gpu->pool().deallocate(address, *home.queue); });
+    tell_profilers(*home.gpu, address, -static_cast<std::int64_t>(rounded(plain->requested)));
   }
 
   void record_use(void* address, c10::cuda::CUDAStream stream) {
     std::unique_lock lock(state_.mutex);
-    Block* const block = state_.ledger.find(address);
-    TORCH_CHECK(block != nullptr, "invalid device pointer: ", address);
+    const std::optional<Block> block = state_.ledger.find(address);
+    TORCH_CHECK(block.has_value(), "invalid device pointer: ", address);
     if (block->is_native) {
       lock.unlock();
       return state_.native.record_use(address, stream);
@@ -101,6 +111,49 @@ class Tensors {
   }
 
  private:
+  /// Programs turn the setting off for tensors that legacy IPC or a network card is to reach.
+  [[nodiscard]] bool is_asked_to_be_native() const {
+    return state_.is_mapped && !says_expandable_segments();
+  }
+
+  void* hand_out(Gpu& gpu, void* address, Block block) {
+    const auto size = static_cast<std::int64_t>(rounded(block.requested));
+    std::unique_lock lock(state_.mutex);
+    state_.history.record(History::Action::ALLOC, address, block, block.context);
+    state_.ledger.add(address, std::move(block));
+    lock.unlock();
+    gpu.note_peak();
+    tell_profilers(gpu, address, size);
+    return address;
+  }
+
+  void deallocate_any(void* address) {
+    const Context stack = state_.history.gather(caching::RecordContext::ALL);
+    std::unique_lock lock(state_.mutex);
+    const std::optional<Block> removed = state_.ledger.remove(address);
+    TORCH_CHECK(removed.has_value(), "invalid device pointer: ", address);
+    const Block& block = *removed;
+    for (const auto action : {History::Action::FREE_REQUESTED, History::Action::FREE_COMPLETED}) {
+      state_.history.record(action, address, block, stack ? stack : block.context);
+    }
+    const Gpu& gpu = state_.gpu(block.device);
+    const bool is_withheld = block.is_direct() && block.mem_pool->is_fixed;
+    if (is_withheld) block.mem_pool->withheld.insert(address);
+    lock.unlock();
+    if (!is_withheld) free_or_warn([&] { give_back(gpu, address, block); });
+    tell_profilers(gpu, address, -static_cast<std::int64_t>(rounded(block.requested)));
+  }
+
+  /// Tensors are freed in destructors, and also after the driver has failed or gone.
+  template <typename Free>
+  static void free_or_warn(const Free& free) {
+    try {
+      free();
+    } catch (const Error& error) {
+      TORCH_WARN_ONCE("streampool could not free a tensor: ", error.what());
+    }
+  }
+
   /// Needs the lock.
   bool needs_graph_memory(Gpu& gpu, MemPool& mem_pool, c10::cuda::CUDAStream stream) {
     const auto capture = gpu.may_be_capturing() ? capture_of(stream) : std::nullopt;
@@ -140,7 +193,7 @@ class Tensors {
     std::vector<c10::MempoolId_t> native_helpers;
     {
       const std::lock_guard lock(state_.mutex);
-      ++state_.ledger.stats(block.device).num_alloc_retries;
+      ++state_.ledger.usage(block.device).retries;
       gpu.end_abandoned_captures();
       for (const auto& [id, pool] : gpu.private_pools()) {
         if (!pool.helps_when_out_of_memory || block.private_pool != kNoPool) continue;
@@ -204,7 +257,7 @@ class Tensors {
   void* take_native_again(const Gpu& gpu, const Block& block) {
     {
       const std::lock_guard lock(state_.mutex);
-      ++state_.ledger.stats(block.device).num_alloc_retries;
+      ++state_.ledger.usage(block.device).retries;
     }
     state_.empty_native_cache(kNoPool);
     state_.empty_cache(block.device);
@@ -221,7 +274,7 @@ class Tensors {
     std::unique_lock lock(state_.mutex);
     const std::size_t allocated = gpu.pools().allocated_bytes();
     const std::size_t reserved = gpu.pools().reserved_bytes();
-    ++state_.ledger.stats(block.device).num_ooms;
+    ++state_.ledger.usage(block.device).failures;
     // This entry has the free bytes in place of an address.
     state_.history.record(History::Action::OOM, reinterpret_cast<void*>(free_bytes), block,
                           block.context);
@@ -255,10 +308,12 @@ class Tensors {
       change > 0 ? (*tracer)->trace_gpu_memory_allocation(c10::kCUDA, number)
                  : (*tracer)->trace_gpu_memory_deallocation(c10::kCUDA, number);
     }
-    if (!c10::memoryProfilingEnabled()) return;
+    if (c10::memoryProfilingEnabled()) report_usage(gpu, address, change);
+  }
+  void report_usage(const Gpu& gpu, void* address, std::int64_t change) {
     const auto device = static_cast<c10::DeviceIndex>(gpu.device().ordinal());
     std::unique_lock lock(state_.mutex);
-    const std::int64_t allocated = state_.ledger.stats(device).allocated_bytes[0].current;
+    const std::int64_t allocated = state_.ledger.usage(device).allocated_bytes();
     const std::size_t reserved = gpu.pools().reserved_bytes();
     lock.unlock();
     c10::reportMemoryUsageToProfiler(address, change, allocated, reserved, {c10::kCUDA, device});
