@@ -1,5 +1,5 @@
 load("//toolchain:rules.bzl", "streampool_binary", "streampool_library")
-load(":rules.bzl", "level_zero_test")
+load(":rules.bzl", "IN_ORDER_LISTS", "level_zero_test")
 
 package(
     default_testonly = True,
@@ -65,9 +65,6 @@ streampool_binary(
     ],
 )
 
-# So that the loader lets in-order lists through.
-_IN_ORDER = {"ZE_ENABLE_PARAMETER_VALIDATION": "0"}
-
 [
     level_zero_test(
         name = "faults_on_%s_test" % name,
@@ -77,9 +74,9 @@ _IN_ORDER = {"ZE_ENABLE_PARAMETER_VALIDATION": "0"}
         program = ":faults_program",
     )
     for name, profile, filter, env in [
-        ("new_driver", "new,mixed_caps", "-*OnOld*:*/windows_*", _IN_ORDER),
-        ("lone_gpu", "new,no_peer_access", "*/windows_*", _IN_ORDER),
-        ("ideal_driver", "ideal,no_peer_access", "*/windows_*", _IN_ORDER),
+        ("new_driver", "new,mixed_caps", "-*OnOld*:*/windows_*", IN_ORDER_LISTS),
+        ("lone_gpu", "new,no_peer_access", "*/windows_*", IN_ORDER_LISTS),
+        ("ideal_driver", "ideal,no_peer_access", "*/windows_*", IN_ORDER_LISTS),
         ("old_driver", "old", "*OnOld*:*/commands_*:*/relays_*", {}),
     ]
 ]
@@ -94,7 +91,7 @@ _IN_ORDER = {"ZE_ENABLE_PARAMETER_VALIDATION": "0"}
         program = ":intel_behaviour_program",
     )
     for name, profile, filter, env in [
-        ("new_driver", "new", "-On*", _IN_ORDER),
+        ("new_driver", "new", "-On*", IN_ORDER_LISTS),
         ("lone_gpu", "new,no_peer_access", "OnLoneGpu.*:Mappings.*:Copies.*", {}),
         ("old_driver", "old", "-OnLoneGpu.*:Mappings*", {}),
     ]

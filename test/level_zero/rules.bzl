@@ -1,5 +1,8 @@
 """Runs test programs on the Level Zero test driver."""
 
+# So that the loader lets in-order lists through.
+IN_ORDER_LISTS = {"ZE_ENABLE_PARAMETER_VALIDATION": "0"}
+
 def level_zero_test(
         name,
         program,

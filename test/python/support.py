@@ -32,13 +32,14 @@ def on_gpu(name):
 
 
 def fresh_torch_pool(torch):
-    """Installs the adapter, empties its cache, resets its peaks, and gives the default pool."""
+    """Installs the adapter, clears its cache and statistics, and gives the default pool."""
     importlib.import_module("streampool.torch").install()
     # Kernels are loaded at their first launch, which waits for stalled streams.
     torch.empty(MIB, dtype=torch.uint8, device="cuda").fill_(1).clone().sum().item()
     gc.collect()
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
+    torch.cuda.reset_accumulated_memory_stats()
     return streampool.Device("cuda").default_pool()
 
 

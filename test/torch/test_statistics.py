@@ -11,9 +11,7 @@ torch, pytestmark = on_gpu("torch")
 
 @pytest.fixture(autouse=True)
 def pool():
-    pool = fresh_torch_pool(torch)
-    torch.cuda.reset_accumulated_memory_stats()
-    return pool
+    return fresh_torch_pool(torch)
 
 
 def block(size):

@@ -1,5 +1,5 @@
 load("//test/cuda_stand_in:rules.bzl", "cuda_stand_in_test")
-load("//test/level_zero:rules.bzl", "level_zero_test")
+load("//test/level_zero:rules.bzl", "IN_ORDER_LISTS", "level_zero_test")
 load("//toolchain:rules.bzl", "streampool_test")
 
 streampool_test(
@@ -20,9 +20,6 @@ streampool_test(
     ],
 )
 
-# So that the loader lets in-order lists through.
-_IN_ORDER = {"ZE_ENABLE_PARAMETER_VALIDATION": "0"}
-
 [
     level_zero_test(
         name = "on_%s_level_zero_test" % name,
@@ -33,10 +30,10 @@ _IN_ORDER = {"ZE_ENABLE_PARAMETER_VALIDATION": "0"}
         program = ":usm_test",
     )
     for name, profile, filter, env in [
-        ("new", "new", "*/level_zero*", _IN_ORDER),
+        ("new", "new", "*/level_zero*", IN_ORDER_LISTS),
         # With no possible peer, the default pools map.
-        ("lone", "new,no_peer_access", "*/level_zero:*/level_zero_device:-*WithPeerAccess*", _IN_ORDER),
-        ("ideal", "ideal", "Addresses.*/level_zero", _IN_ORDER),
+        ("lone", "new,no_peer_access", "*/level_zero:*/level_zero_device:-*WithPeerAccess*", IN_ORDER_LISTS),
+        ("ideal", "ideal", "Addresses.*/level_zero", IN_ORDER_LISTS),
         ("old", "old", "*/level_zero*:-*OfStitched*:*OfMappings*:*OfAGrowable*", {}),
     ]
 ]

@@ -13,11 +13,6 @@ __all__ = ["MemoryResource"]
 _HOST_KINDS = (MemoryKind.host, MemoryKind.write_combined)
 
 
-def _handle_of(stream: Any) -> int:
-    """Of a Stream or a GraphBuilder."""
-    return int(stream.__cuda_stream__()[1])
-
-
 class MemoryResource(cuda.core.MemoryResource):  # type: ignore[misc]
     """Stream-ordered buffers from a CUDA pool: by default, that of the current device."""
 
@@ -26,7 +21,7 @@ class MemoryResource(cuda.core.MemoryResource):  # type: ignore[misc]
         self._allocator = _streams.StreamAllocator(self.pool)
 
     def allocate(self, size: int, *, stream: Any) -> Any:
-        block = self._allocator.allocate(size, _handle_of(stream))
+        block = self._allocator.allocate(size, stream)
         try:
             return cuda.core.Buffer.from_handle(block, size, self, stream=stream)
         except Exception:
@@ -34,7 +29,7 @@ class MemoryResource(cuda.core.MemoryResource):  # type: ignore[misc]
             raise
 
     def deallocate(self, ptr: Any, size: int, *, stream: Any) -> None:
-        _streams.deallocate(int(ptr), _handle_of(stream))
+        _streams.deallocate(int(ptr), stream)
 
     @property
     def is_device_accessible(self) -> bool:

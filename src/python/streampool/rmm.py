@@ -31,7 +31,7 @@ class _DeviceCallbacks:
 
     def allocate(self, size: int, stream: Any) -> int:
         _peers.use(self._ordinal)
-        return self._allocator.allocate(size, stream.__cuda_stream__()[1])
+        return self._allocator.allocate(size, stream)
 
     def deallocate(
         self,
@@ -41,7 +41,7 @@ class _DeviceCallbacks:
         is_finalizing: Callable[[], bool] = sys.is_finalizing,
     ) -> None:
         if not is_finalizing() and self._process == os.getpid():
-            _streams.deallocate(block, stream.__cuda_stream__()[1])
+            _streams.deallocate(block, stream)
 
 
 @functools.cache

@@ -1,8 +1,6 @@
 // How much of some pools' free memory no trim can give back.
 #pragma once
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -10,6 +8,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "driver.hpp"
 #include "reservation.hpp"
 #include "streampool/pool.hpp"
 
@@ -25,8 +24,7 @@ inline constexpr std::size_t kSmallestPage = std::size_t{2} << 20;
 /// What the driver takes back only as a whole: a mapped page, or a segment.
 inline Span page_at(std::uintptr_t address) {
   using GetAttributes = int (*)(unsigned, const int*, void* const*, std::uintptr_t);
-  static const auto get = reinterpret_cast<GetAttributes>(
-      dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuPointerGetAttributes"));
+  static const auto get = driver_function<GetAttributes>("cuPointerGetAttributes");
   constexpr std::array kMappingStartAndSize{19, 18};
   std::uintptr_t start = 0;
   std::size_t size = 0;

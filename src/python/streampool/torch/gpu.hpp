@@ -100,7 +100,6 @@ class Gpu {
 
   /// Whether a private pool may serve some stream.
   [[nodiscard]] bool has_routes() const { return has_routes_; }
-  void note_peak() { pools_.note_peak(); }
 
   Streams& streams() { return streams_; }
   PoolSet& pools() { return pools_; }

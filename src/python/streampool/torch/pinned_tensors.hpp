@@ -155,7 +155,7 @@ class PinnedTensors {
   /// For a page's alignment the pool would pad each new segment by 2 MiB. Blocks of whole pages
   /// have it anyway, unless another library's block lies before them.
   static void* take_pages(const Pool& pool, std::size_t size) {
-    const std::size_t whole = size > SIZE_MAX - kPage ? size : (size + kPage - 1) / kPage * kPage;
+    const std::size_t whole = rounded(size, kPage);
     void* const address = pool.allocate_sync(whole, kAlignment);
     if (reinterpret_cast<std::uintptr_t>(address) % kPage == 0) return address;
     pool.deallocate_sync(address);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "mem_pool.hpp"
+#include "usage.hpp"
 
 namespace streampool::pytorch {
 
@@ -59,10 +60,7 @@ class PoolSet {
 
   /// After an allocation. Each pool knows its own peak, but those need not have come together.
   void note_peak() {
-    if (!has_mem_pools_) return;
-    const std::size_t now = reserved_bytes();
-    std::size_t known = peak_;
-    while (known < now && !peak_.compare_exchange_weak(known, now)) continue;
+    if (has_mem_pools_) raise_peak(peak_, reserved_bytes());
   }
   /// Only the reserved bytes, their peak and the driver calls.
   [[nodiscard]] PoolStats sums() const {

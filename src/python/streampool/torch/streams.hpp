@@ -3,13 +3,13 @@
 
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAStream.h>
-#include <dlfcn.h>
 
 #include <memory>
 #include <optional>
 #include <unordered_map>
 #include <vector>
 
+#include "driver.hpp"
 #include "streampool/queue.hpp"
 
 namespace streampool::pytorch {
@@ -31,10 +31,9 @@ inline std::optional<c10::CaptureId_t> capture_of(cudaStream_t stream) {
 }
 
 inline bool is_green_context_current() {
-  // PyTorch has loaded the driver, but links nobody to it. The function came with CUDA 12.4.
+  // The function came with CUDA 12.4.
   using GetGreenContext = int (*)(cudaStream_t, void**);
-  static const auto get = reinterpret_cast<GetGreenContext>(
-      dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuStreamGetGreenCtx"));
+  static const auto get = driver_function<GetGreenContext>("cuStreamGetGreenCtx");
   void* green = nullptr;
   return get != nullptr && get(nullptr, &green) == 0 && green != nullptr;
 }

@@ -40,7 +40,7 @@ class Tensors {
     }
     if (!ledger.try_add_plain(address, plain))
       return hand_out(gpu, address, ledger.describe(plain));
-    gpu.note_peak();
+    gpu.pools().note_peak();
     tell_profilers(gpu, address, static_cast<std::int64_t>(rounded(size)));
     return address;
   }
@@ -122,7 +122,7 @@ class Tensors {
     state_.history.record(History::Action::ALLOC, address, block, block.context);
     state_.ledger.add(address, std::move(block));
     lock.unlock();
-    gpu.note_peak();
+    gpu.pools().note_peak();
     tell_profilers(gpu, address, size);
     return address;
   }

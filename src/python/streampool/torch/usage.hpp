@@ -16,9 +16,15 @@ inline constexpr std::size_t kLargestSmallBlock = std::size_t{1} << 20;
 
 inline constexpr std::size_t kAlignment = 512;
 
-/// As PyTorch does, so that both count the same bytes for a tensor.
-inline std::size_t rounded(std::size_t size) {
-  return size > SIZE_MAX - kAlignment ? size : (size + kAlignment - 1) / kAlignment * kAlignment;
+/// By default as PyTorch does, so that both count the same bytes for a tensor.
+inline std::size_t rounded(std::size_t size, std::size_t unit = kAlignment) {
+  return size > SIZE_MAX - unit ? size : (size + unit - 1) / unit * unit;
+}
+
+template <typename Count>
+void raise_peak(std::atomic<Count>& peak, Count value) {
+  Count known = peak;
+  while (known < value && !peak.compare_exchange_weak(known, value)) continue;
 }
 
 /// Any thread may add and remove. The other calls need the allocator's lock. A peak takes a free
@@ -34,9 +40,9 @@ class Usage {
       const std::int64_t added = totals.added[measure] += amounts[measure];
       const std::int64_t others_added = others.added[measure];
       const std::int64_t current = added - totals.removed[measure];
-      raise(peaks_[measure][index_of(own)], current);
-      raise(peaks_[measure][index_of(Type::AGGREGATE)],
-            current + others_added - others.removed[measure]);
+      raise_peak(peaks_[measure][index_of(own)], current);
+      raise_peak(peaks_[measure][index_of(Type::AGGREGATE)],
+                 current + others_added - others.removed[measure]);
     }
   }
   void remove(std::size_t requested) {
@@ -69,7 +75,7 @@ class Usage {
       for (Counter& peak : peaks_[measure]) peak = 0;
       const Stats now = read(measure);
       for (std::size_t type = 0; type < now.size(); ++type) {
-        raise(peaks_[measure][type], now[type].current);
+        raise_peak(peaks_[measure][type], now[type].current);
       }
     }
   }
@@ -96,10 +102,6 @@ class Usage {
   }
   static Amounts amounts_of(std::size_t requested) {
     return {1, static_cast<std::int64_t>(rounded(requested)), static_cast<std::int64_t>(requested)};
-  }
-  static void raise(Counter& peak, std::int64_t value) {
-    std::int64_t known = peak;
-    while (known < value && !peak.compare_exchange_weak(known, value)) continue;
   }
   Totals& totals_of(Type type) { return type == Type::SMALL_POOL ? small_ : large_; }
 
