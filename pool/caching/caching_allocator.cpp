@@ -105,6 +105,7 @@ bool CachingAllocator::take_initial_size() {
   central_.settle(Heap::Merging::kAbsorbReady);
   // Until the pool has to grow, so that work that fits needs no driver call.
   central_.set_spill(policy::Spill::always());
+  central_.admit_all();
   return true;
 }
 

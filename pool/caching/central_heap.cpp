@@ -259,9 +259,14 @@ std::pair<std::size_t, std::size_t> CentralHeap::restart_peaks() {
   return {held, needed};
 }
 
-void CentralHeap::add_region(Zone zone, Extent region, bool is_mapped) {
+void CentralHeap::add_region(Zone zone, Extent region, bool is_mapped, std::size_t least_block) {
   const LockGuard lock(lock_);
-  arena_.add_region(region, zone, is_mapped);
+  arena_.add_region(region, zone, is_mapped, least_block);
+}
+
+void CentralHeap::admit_all() {
+  const LockGuard lock(lock_);
+  arena_.heaps()[Zone::kMain].admit_all();
 }
 
 void CentralHeap::add_memory(Zone zone, Extent memory, Fence fence) {

@@ -107,7 +107,8 @@ class CentralHeap {
   // For growing and shrinking.
 
   /// New addresses, as a gap.
-  void add_region(Zone zone, Extent region, bool is_mapped);
+  void add_region(Zone zone, Extent region, bool is_mapped, std::size_t least_block = 0);
+  void admit_all();
   /// In a gap, under a finished fence.
   void add_memory(Zone zone, Extent memory, Fence fence);
   void set_spill(policy::Spill spill);

@@ -88,7 +88,7 @@ std::size_t plan_move(const GrowthPlan& plan, const Arena& arena, const Timeline
 GrowthPlan GrowthPlanner::plan(const Arena& arena, const PageHeap& pages, const Need& need) {
   GrowthPlan plan{.zone = arena.growth_zone(need.request), .layout = need.request.heap_layout()};
   const Heap& heap = arena.heaps()[plan.zone];
-  plan.heap_bytes = heap.backed_bytes();
+  plan.heap_bytes = heap.backed_bytes_for(plan.layout.size);
   plan.in_place = pages.maps_once()
                       ? heap.plan_bridge(plan.layout, plan.zone, need.filter, pages.granule())
                       : heap.plan_growth(plan.layout, plan.zone, need.filter);
@@ -124,8 +124,10 @@ GrowthPlan GrowthPlanner::plan(const Arena& arena, const PageHeap& pages, const 
                               .creep_bytes = trend_.creep_bytes(),
                               .is_hasty = need.goal == policy::GrowthGoal::kLeastTime};
   const std::size_t main_free = arena.heaps()[Zone::kMain].free_bytes();
+  const bool is_pinned = !is_side_zone(plan.zone) && is_host(kind_);
   const bool is_outgrown =
-      !is_side_zone(plan.zone) && is_host(kind_) && policy::has_outgrown_segments(size, main_free);
+      is_pinned && policy::has_outgrown_segments(size, heap.bytes_outgrown_by(size));
+  if (is_pinned) plan.least_block = policy::least_pinned_block(size);
   plan.min_bytes = policy::growth_step(growth, footprint);
   if (plan.zone == Zone::kMain) trend_.note_growth(size, growth.needed, plan.min_bytes);
   plan.largest_page = policy::page_size(growth, footprint);

@@ -13,7 +13,7 @@ namespace streampool::engine {
 struct GrowthPlan {
   WindowPlan window;
   Zone zone = Zone::kMain;
-  /// What the zone's heap holds now.
+  /// What the zone's heap holds now for blocks of this size.
   std::size_t heap_bytes = 0;
   /// What a new region has to hold: the request, or only what the free pages lack for a window.
   Layout layout;
@@ -24,6 +24,8 @@ struct GrowthPlan {
   std::size_t largest_page = 0;
   /// What to ask for where no page can be mapped.
   std::size_t segment_bytes = 0;
+  /// Smaller blocks keep out of that segment while the pool can grow.
+  std::size_t least_block = 0;
   /// Whether as much of the main heap's idle memory should go back first.
   bool replaces_idle = false;
   /// So much of the new memory should take the place of idle pages, which go back first.

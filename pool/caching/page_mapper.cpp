@@ -103,7 +103,7 @@ std::optional<Extent> PageMapper::add_region(const GrowthPlan& plan, Layout whol
     assume_held(mutex_);
     if (!is_mapped) pages_.release(*region);
   });
-  central_.add_region(plan.zone, *region, is_mapped);
+  central_.add_region(plan.zone, *region, is_mapped, plan.least_block);
   allocating.dismiss();
   return region;
 }

@@ -21,8 +21,8 @@ void Arena::add_queue(Timeline& queue, bool is_among_many) {
   pending_.add_queue(queue);
 }
 
-void Arena::add_region(Extent region, Zone zone, bool is_mapped) {
-  heaps_[zone].add_region(region, zone, is_mapped);
+void Arena::add_region(Extent region, Zone zone, bool is_mapped, std::size_t least_block) {
+  heaps_[zone].add_region(region, zone, is_mapped, least_block);
   if (zone == Zone::kSlabs && region.address % kSlabStep != 0) may_have_loose_blocks_ = false;
 }
 

@@ -41,7 +41,7 @@ class Arena {
   void add_queue(Timeline& queue, bool is_among_many = false);
 
   /// As `Heap::add_region`.
-  void add_region(Extent region, Zone zone, bool is_mapped);
+  void add_region(Extent region, Zone zone, bool is_mapped, std::size_t least_block = 0);
 
   /// One large block, or a batch of small ones joined by `next`. Null if nothing fits.
   Block* take(const Request& request, ReuseFilter& filter, Effort effort);

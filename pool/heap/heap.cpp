@@ -98,12 +98,22 @@ Range* Heap::smallest_of_at_least(std::size_t size, const Timeline& queue) {
   return ready == nullptr || (own != nullptr && SizeIndex::is_better(*own, *ready)) ? own : ready;
 }
 
+[[gnu::noinline]] bool Heap::admits(const Range& range, std::size_t size) const {
+  const auto found = selective_regions_.upper_bound(range.address);
+  if (found == selective_regions_.end()) return true;
+  const auto& [end, region] = *found;
+  return range.address < end - region.size || size >= region.least_block;
+}
+
 [[gnu::flatten]] Range* Heap::take_best_fit(Layout layout, ReuseFilter& filter) {
   Range* range = smallest_of_at_least(layout.size, filter.queue());
   if (range != nullptr && place(layout, range->address).end() > range->end()) {
     range = smallest_of_at_least(layout.size + layout.alignment - kMinAlignment, filter.queue());
   }
   if (range == nullptr) return nullptr;
+  if (!selective_regions_.empty() && !admits(*range, layout.size)) [[unlikely]] {
+    return take_any_fit(layout, filter, Scope::kLargest);
+  }
   // Start where the hole would, had its ready and its fenced parts merged, unless that would take
   // a framework's block off its own memory altogether.
   Range* start = range;
@@ -128,7 +138,7 @@ void Heap::for_each_free(std::size_t count, std::size_t least, const ReuseFilter
   }
 }
 
-Range* Heap::take_any_fit(Layout layout, ReuseFilter& filter, Scope scope) {
+[[gnu::noinline]] Range* Heap::take_any_fit(Layout layout, ReuseFilter& filter, Scope scope) {
   if (!filter.reaches_others() && !filter.queue().is_device_wide()) {
     // Ready ranges never touch, nor do those of one queue, so then only a single range can do.
     const SizeIndex& own = index_of(&filter.queue());
@@ -147,6 +157,7 @@ Range* Heap::take_any_fit(Layout layout, ReuseFilter& filter, Scope scope) {
       if (!is_free_for(last, filter)) return;
       delay = std::max(delay, filter.delay(last->fence));
     }
+    if (scope != Scope::kAll && !admits(*first, layout.size)) return;
     const std::tuple cost(delay, last->end() - first->address, first->position());
     if (best == nullptr || cost < best_cost) {
       best = first;
@@ -394,9 +405,13 @@ std::size_t Heap::whole_device_bytes() const {
   return bytes;
 }
 
-void Heap::add_region(Extent region, Zone zone, bool is_mapped) {
+void Heap::add_region(Extent region, Zone zone, bool is_mapped, std::size_t least_block) {
   records_.reserve(1);
-  if (is_mapped) regions_.emplace_back(region);
+  if (is_mapped) {
+    regions_.emplace_back(region);
+  } else if (least_block != 0) {
+    selective_regions_[region.end()] = {region.size, least_block};
+  }
   Range* const gap = records_.take();
   *gap = Range{};
   gap->address = region.address;
@@ -404,6 +419,24 @@ void Heap::add_region(Extent region, Zone zone, bool is_mapped) {
   gap->zone = zone;
   gap->region = is_mapped ? static_cast<std::uint32_t>(regions_.size()) : 0;
   gaps_.push_front(gap);
+}
+
+std::size_t Heap::backed_bytes_for(std::size_t size) const {
+  std::size_t bytes = backed_bytes_;
+  for (const auto& [end, region] : selective_regions_) {
+    if (size < region.least_block) bytes = less_or_zero(bytes, region.size);
+  }
+  return bytes;
+}
+
+std::size_t Heap::bytes_outgrown_by(std::size_t size) const {
+  std::size_t bytes = 0;
+  const auto count = [&](const Range* range) {
+    if (range->size < size && admits(*range, size)) bytes += range->size;
+  };
+  ready_.for_each(count);
+  for (const PendingRanges* pending : listed_) pending->index.for_each(count);
+  return bytes;
 }
 
 std::optional<Heap::Growth> Heap::plan_growth(Layout layout, Zone zone,
@@ -451,6 +484,7 @@ Range* Heap::fill_gap(Extent extent) {
 }
 
 void Heap::remove_region(Range* range) noexcept {
+  selective_regions_.erase(range->end());
   backed_bytes_ -= range->size;
   taken_bytes_ -= range->size;
   records_.give(range);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -75,8 +76,11 @@ class Heap {
   void narrow_fences();
   [[nodiscard]] Merging merging() const { return merging_; }
 
-  /// New addresses, as a gap. `find_free` sees only regions of mapped pages.
-  void add_region(Extent region, Zone zone, bool is_mapped);
+  /// New addresses, as a gap. `find_free` sees only regions of mapped pages. A block under
+  /// `least_block` bytes gets a place there only from a search of Scope::kAll.
+  void add_region(Extent region, Zone zone, bool is_mapped, std::size_t least_block = 0);
+  /// The regions so far take blocks of any size from now on.
+  void admit_all() noexcept { selective_regions_.clear(); }
   /// The least memory, at the start of one of a zone's gaps, that would make room for `layout`.
   struct Growth {
     Extent gap;
@@ -108,6 +112,10 @@ class Heap {
   void for_each_free_part(const std::function<void(Extent, Fence)>& visit) const;
 
   [[nodiscard]] std::size_t backed_bytes() const { return backed_bytes_; }
+  /// Those of the regions that take a block of `size` bytes.
+  [[nodiscard]] std::size_t backed_bytes_for(std::size_t size) const;
+  /// In those regions, the free ranges that are too small for it. Slow.
+  [[nodiscard]] std::size_t bytes_outgrown_by(std::size_t size) const;
   [[nodiscard]] std::size_t taken_bytes() const { return taken_bytes_; }
   [[nodiscard]] std::size_t free_bytes() const { return backed_bytes_ - taken_bytes_; }
   /// All that `take_at` has ever taken.
@@ -141,6 +149,12 @@ class Heap {
     bool is_listed = false;
   };
 
+  struct SelectiveRegion {
+    std::size_t size;
+    std::size_t least_block;
+  };
+
+  [[nodiscard]] bool admits(const Range& range, std::size_t size) const;
   SizeIndex& index_of(const Timeline* queue) {
     return queue == nullptr ? ready_ : pending_[queue->slot()]->index;
   }
@@ -164,6 +178,7 @@ class Heap {
   std::size_t taken_bytes_ = 0;
   std::size_t turnover_ = 0;
   std::vector<AddressIndex> regions_;
+  std::map<Address, SelectiveRegion> selective_regions_;  // By their ends.
   SizeIndex ready_;
   std::vector<std::unique_ptr<PendingRanges>> pending_;  // By the timeline's slot.
   std::vector<PendingRanges*> listed_;  // All that are not empty, and some that are.

@@ -154,7 +154,11 @@ std::size_t graph_chunk_size(std::size_t size, std::size_t headroom);
 Spill spill(std::size_t headroom, bool can_map, std::size_t min_growth);
 /// Whether a side zone should grow at the cost of a main heap with so many free bytes.
 bool should_move_pages(const Footprint& footprint, std::size_t main_free_bytes);
-/// Whether the free memory that has just failed a request of `size` bytes is worth replacing.
+/// The least block for a pinned segment that is made for one of `size` bytes.
+constexpr std::size_t least_pinned_block(std::size_t size) {
+  return size > kMaxOpenPinnedSegment ? size / kLeastShareOfPinnedSegment : 0;
+}
+/// Whether the free memory that is too small for a request of `size` bytes is worth replacing.
 constexpr bool has_outgrown_segments(std::size_t size, std::size_t free_bytes) {
   return size > kMinPage && free_bytes >= size / 2;
 }

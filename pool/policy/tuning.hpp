@@ -92,6 +92,10 @@ inline constexpr int kExtensionScore = 4;
 inline constexpr int kMaxTrendScore = 32;
 /// A segment is this share of its heap. Segments never merge, so several blocks should share one.
 inline constexpr std::size_t kSegmentShare = 16;
+/// A segment goes back only whole. So one of pinned memory, which the system cannot swap, takes no
+/// block that is under this share of the one that it was made for, unless that one was small too.
+inline constexpr std::size_t kLeastShareOfPinnedSegment = 4;
+inline constexpr std::size_t kMaxOpenPinnedSegment = 16 * kMiB;
 inline constexpr std::size_t kBlocksPerSideSegment = 4;
 /// No page or segment takes more of the headroom, unless the request needs it.
 inline constexpr std::size_t kHeadroomShare = 4;

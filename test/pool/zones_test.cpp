@@ -156,5 +156,60 @@ TEST_F(PinnedPool, KeepsThemWhileAnyQueueIsBusy) {
   EXPECT_LE(pool.stats().reserved_bytes, 512 * kMiB);
 }
 
+TEST_F(PinnedPool, ABlockThatStaysDoesNotKeepAFarLargerSegment) {
+  for (const std::size_t size : {3 * kMiB, 11 * kMiB, 200 * kMiB}) {
+    for (const bool is_beside_live_block : {false, true}) {
+      upload(kGiB);
+      const Address large =
+          is_beside_live_block ? pool.allocate(600 * kMiB, kMinAlignment, queue.timeline) : 0;
+      const Address kept = pool.allocate(size, kMinAlignment, queue.timeline);
+      if (large != 0) pool.deallocate(large, queue.timeline);
+      queue.timeline.synchronize();
+      pool.trim(kUnlimited);
+      EXPECT_EQ(pool.stats().reserved_bytes, round_up(size, kMinPage));
+      pool.deallocate(kept, queue.timeline);
+      queue.timeline.synchronize();
+      pool.trim(kUnlimited);
+    }
+  }
+}
+
+TEST_F(PinnedPool, LargeAndSmallUploadsInTurnSettle) {
+  const auto step = [&] {
+    for (const std::size_t size : {kGiB, 3 * kMiB, 40 * kMiB, 700 * kMiB}) upload(size);
+  };
+  step();
+  step();
+  const std::uint64_t calls = pool.stats().driver_calls;
+  for (int count = 0; count < 5; ++count) step();
+  EXPECT_EQ(pool.stats().driver_calls, calls);
+  EXPECT_LE(pool.stats().peak_reserved_bytes, kGiB + (68 * kMiB));
+}
+
+TEST_F(PinnedPool, RisingUploadsBesideALargeIdleSegmentStayBounded) {
+  upload(kGiB);
+  for (std::size_t size = 6 * kMiB; size <= 200 * kMiB; size += 2 * kMiB) upload(size);
+  EXPECT_LE(pool.stats().peak_reserved_bytes, kGiB + (256 * kMiB));
+}
+
+TEST_F(PinnedPool, AtItsLimitAnySegmentTakesAnyBlock) {
+  pool.set_limit(256 * kMiB);
+  upload(256 * kMiB);
+  const std::uint64_t calls = pool.stats().driver_calls;
+  for (int count = 0; count < 64; ++count) {
+    ASSERT_NE(pool.allocate(4 * kMiB, kMinAlignment, queue.timeline), 0U);
+  }
+  EXPECT_EQ(pool.stats().driver_calls, calls);
+}
+
+TEST_F(PinnedPool, ItsInitialSizeTakesAnyBlock) {
+  Pool& reserved =
+      rig.pools.emplace_back(PoolContext{.device = rig.device, .kind = MemoryKind::kHost},
+                             Settings{.initial_size = 256 * kMiB});
+  ASSERT_TRUE(reserved.core().take_initial_size());
+  ASSERT_NE(reserved.allocate(3 * kMiB, kMinAlignment, queue.timeline), 0U);
+  EXPECT_EQ(reserved.stats().reserved_bytes, 256 * kMiB);
+}
+
 }  // namespace
 }  // namespace streampool::engine

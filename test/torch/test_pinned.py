@@ -87,6 +87,15 @@ def test_batches_in_flight_take_the_bytes_that_they_ask_for(pool):
     assert pool.stats().reserved_bytes <= before
 
 
+@pytest.mark.parametrize("size", [4 * KIB, 3 * MIB, 40 * MIB])
+def test_a_tensor_that_outlives_a_far_larger_one_keeps_no_more_than_its_own(pool, size):
+    before = pool.stats().reserved_bytes
+    pinned(1024 * MIB)
+    kept = pinned(size)
+    empty_host_cache()
+    assert pool.stats().reserved_bytes - before <= kept.numel() + 4 * MIB
+
+
 @pytest.mark.parametrize("size", [4 * KIB, 16 * MIB])
 @pytest.mark.parametrize(
     "view",
