@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "pool/base/address_map.hpp"
+#include "pool/order/interruption.hpp"
 #include "pool/order/poll_deadline.hpp"
 
 namespace streampool::engine {
@@ -48,6 +49,7 @@ std::optional<Extent> UnpooledAdaptor::obtain(Layout layout, Misses& cost) {
         less_or_zero(layout.size, trimmed.pending_bytes) <= quota.headroom_at_refusal();
     if (!(is_worth_waiting && deadline.pause()) && round >= policy::kMinRoundsBeforeFailing)
       return std::nullopt;
+    throw_if_interrupted();
   }
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "pool/order/interruption.hpp"
 #include "pool/order/poll_deadline.hpp"
 
 namespace streampool::engine {
@@ -103,6 +104,7 @@ Block* SlowPath::await_backlog(Miss& miss) {
   if (!polls || device_.family().is_capture_known()) return pause_before_growing(miss);
   PollDeadline deadline(queues(), settings_.max_wait);
   while (is_excessive(miss, central_.backlog(miss)) && deadline.pause()) {
+    throw_if_interrupted();
     reclaimer_.reclaim(Drain::kAllBlocks, &miss.queue, DeviceEvent::kNeeded);
     if (Block* const block = central_.take(miss, {})) return block;
   }
@@ -115,6 +117,7 @@ Block* SlowPath::pause_before_growing(Miss& miss) {
   for (policy::Backlog last = central_.backlog(miss); is_excessive(miss, last);) {
     const std::chrono::nanoseconds start = queues().now();
     if (!deadline.pause(pause.limit(miss.request.heap_layout().size))) break;
+    throw_if_interrupted();
     reclaimer_.reclaim(Drain::kAllBlocks, &miss.queue);
     const policy::Backlog before = std::exchange(last, central_.backlog(miss));
     // A framework's memory returns only as the whole device runs dry, which does cost time.
@@ -134,6 +137,7 @@ Block* SlowPath::retry_until_deadline(Miss& miss) {
     if (block != nullptr) return block;
     if (!(is_worth_waiting && deadline.pause()) && round >= policy::kMinRoundsBeforeFailing)
       return nullptr;
+    throw_if_interrupted();
   }
 }
 

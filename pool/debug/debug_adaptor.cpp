@@ -12,6 +12,7 @@
 #include "pool/base/scope_guard.hpp"
 #include "pool/device/asan_view.hpp"
 #include "pool/device/side_queue.hpp"
+#include "pool/order/interruption.hpp"
 #include "pool/order/poll_deadline.hpp"
 
 namespace streampool::engine {
@@ -206,6 +207,7 @@ void DebugAdaptor::await_pending() {
   lock.unlock();
   PollDeadline deadline(device_.backend().queues(), settings_.max_wait);
   for (awaited.drop_finished(); !awaited.empty() && deadline.pause(); awaited.drop_finished()) {
+    throw_if_interrupted();
     poll(DeviceEvent::kNeeded);
   }
   sweep(0);

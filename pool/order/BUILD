@@ -11,8 +11,11 @@ engine_layer(
         "//pool/graph:__pkg__",
         "//pool/heap:__pkg__",
         "//pool/pages:__pkg__",
+        "//src/api:__pkg__",
+        "//src/c_api:__pkg__",
         "//src/recording:__pkg__",
         "//src/runtime:__pkg__",
+        "//src/sharing:__pkg__",
     ],
     deps = [
         "//pool/base",

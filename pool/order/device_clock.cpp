@@ -5,6 +5,7 @@
 
 #include "pool/base/failure.hpp"
 #include "pool/base/scope_guard.hpp"
+#include "pool/order/interruption.hpp"
 #include "pool/order/poll_deadline.hpp"
 
 namespace streampool::engine {
@@ -94,7 +95,7 @@ void DeviceClock::synchronize() {
   const EventHandle event = queues_.record_all(EventHandle::kNone);
   const ScopeGuard recorded([&] { queues_.destroy_event(event); });
   recording.unlock();
-  queues_.await(event);
+  await_interruptibly(queues_, event);
   lock.lock();
   finish(closed);
 }

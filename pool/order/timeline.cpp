@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "pool/base/log.hpp"
+#include "pool/base/scope_guard.hpp"
+#include "pool/order/interruption.hpp"
 
 namespace streampool::engine {
 
@@ -214,7 +216,13 @@ bool Timeline::is_idle() {
 
 void Timeline::synchronize() {
   const FenceSet covered = history();
-  queues_.synchronize(queue_);
+  if (is_interruptible() && !queues_.is_idle(queue_)) {
+    const EventHandle end = queues_.record(queue_, EventHandle::kNone);
+    const ScopeGuard recording([&] { queues_.destroy_event(end); });
+    await_interruptibly(queues_, end);
+  } else {
+    queues_.synchronize(queue_);
+  }
   finish_all(covered);
 }
 

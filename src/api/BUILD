@@ -15,6 +15,7 @@ streampool_library(
         "//pool",
         "//pool/base",
         "//pool/graph",
+        "//pool/order",
         "//src/backend",
         "//src/base",
         "//src/include",

@@ -1,5 +1,6 @@
 #include "streampool/event.hpp"
 
+#include "pool/order/interruption.hpp"
 #include "src/base/access.hpp"
 #include "src/base/errors.hpp"
 #include "src/runtime/queue_state.hpp"
@@ -28,7 +29,8 @@ bool Event::is_finished() const {
 }
 
 void Event::synchronize() const {
-  translate_errors([&] { state_->device()->queues().await(state_->handle()); });
+  translate_errors(
+      [&] { engine::await_interruptibly(state_->device()->queues(), state_->handle()); });
   engine::Timeline::finish_all(state_->history());
 }
 

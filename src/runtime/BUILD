@@ -8,6 +8,7 @@ streampool_library(
     visibility = [
         "//src:__pkg__",
         "//src/api:__pkg__",
+        "//src/c_api:__pkg__",
         "//src/cli:__pkg__",
         "//src/cuda:__pkg__",
         "//src/sharing:__pkg__",

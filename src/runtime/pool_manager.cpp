@@ -232,6 +232,7 @@ void PoolManager::add(const std::shared_ptr<ManagedPool>& pool) {
   const engine::LockGuard lock(mutex_);
   external_pools_.reserve(external_pools_.size() + 1);
   pools_.emplace(pool->descriptor(), pool);
+  ++pools_opened;
   if (pool->stack().external() != nullptr) external_pools_.push_back(pool);
   external_count = external_pools_.size();
 }

@@ -60,6 +60,8 @@ class PoolManager {
   [[nodiscard]] static bool has_external_pools() {
     return external_count.load(std::memory_order_acquire) != 0;
   }
+  /// It grows once `for_each` can see a new pool.
+  [[nodiscard]] static std::uint64_t opened_count() { return pools_opened.load(); }
 
  private:
   using Pools = std::vector<std::shared_ptr<ManagedPool>>;
@@ -81,6 +83,7 @@ class PoolManager {
   /// Static, since each free by address reads it. A forked child may find it too high, which is
   /// safe.
   static inline constinit std::atomic<std::size_t> external_count{0};
+  static inline constinit std::atomic<std::uint64_t> pools_opened{0};
 
   engine::SharedMutex mutex_;
   std::map<PoolDescriptor, std::shared_ptr<ManagedPool>> pools_ SP_GUARDED_BY(mutex_);

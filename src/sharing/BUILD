@@ -12,6 +12,7 @@ streampool_library(
     deps = [
         "//pool/base",
         "//pool/heap",
+        "//pool/order",
         "//pool/provider",
         "//src/base",
         "//src/include",

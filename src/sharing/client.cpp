@@ -1,10 +1,12 @@
 #include "src/sharing/client.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <optional>
 #include <thread>
 #include <utility>
 
+#include "pool/order/interruption.hpp"
 #include "src/base/errors.hpp"
 #include "src/sharing/socket.hpp"
 
@@ -15,6 +17,7 @@ using Status = Reply::Status;
 
 constexpr std::chrono::seconds kTimeout(10);
 constexpr std::chrono::milliseconds kPauseBetweenCalls(1);
+constexpr std::chrono::milliseconds kTimePerPoll(20);
 
 struct Call {
   Answer answer;
@@ -26,7 +29,10 @@ std::optional<Call> try_call(const Request& request, Clock::time_point deadline)
   auto [socket, has_ended] = connect_to(request.ticket.exporter);
   if (has_ended) return Call{{{.status = Status::kEnded}}};
   if (!socket.is_open() || !send_request(socket, request)) return std::nullopt;
-  await_input(socket, deadline);
+  while (!await_input(socket, std::min(deadline, Clock::now() + kTimePerPoll)) &&
+         Clock::now() < deadline) {
+    engine::throw_if_interrupted();
+  }
   std::optional<Answer> answer = receive_answer(socket);
   if (!answer) return std::nullopt;
   return Call{*std::move(answer), std::move(socket)};
@@ -56,6 +62,7 @@ Call call(const Request& request) {
       return *std::move(made);
     }
     std::this_thread::sleep_for(kPauseBetweenCalls);
+    engine::throw_if_interrupted();
   }
   detail::throw_error(ErrorCode::unavailable,
                       "the exporting process has not answered in {} s: it may be stopped, or "
