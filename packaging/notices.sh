@@ -34,3 +34,10 @@ add_bundled_notices() {
     install -D -m 644 -t "$1/common-licenses" "/usr/share/common-licenses/$license"
   done
 }
+
+# Usage: add_extension_notices FOLDER
+add_extension_notices() {
+  printf '\n==== %s, in the Python extension ====\n\n%s\n' \
+    "Cython and DLPack" "Copyright their contributors, under the terms in common-licenses/Apache-2.0." \
+    >>"$1/copyright"
+}

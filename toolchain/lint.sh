@@ -12,7 +12,7 @@ readonly ignored_warnings=(
 )
 
 # Sorts the named files, or else all that git does not ignore, into cpp_files, bazel_files,
-# python_files and shell_files, and moves to the root, to which their paths are relative.
+# python_files, cython_files and shell_files, and moves to the root, to which their paths are relative.
 select_files() {
   local file files=()
   for file; do
@@ -24,13 +24,14 @@ select_files() {
     mapfile -d '' files < <(git ls-files -z --cached --others --exclude-standard)
     ((${#files[@]} > 0)) || die "git lists no files here"
   fi
-  cpp_files=() bazel_files=() python_files=() shell_files=()
+  cpp_files=() bazel_files=() python_files=() cython_files=() shell_files=()
   for file in "${files[@]}"; do
     [[ -f $file ]] || continue
     case /$file in
       *.c | *.h | *.cpp | *.hpp | *.cu) cpp_files+=("$file") ;;
       */BUILD | */WORKSPACE | *.bazel | *.bzl) bazel_files+=("$file") ;;
       *.py | *.pyi) python_files+=("$file") ;;
+      *.pyx | *.pxd | *.pxi) cython_files+=("$file") ;;
       *.sh | /dev | /.ci/run) shell_files+=("$file") ;;
     esac
   done
@@ -80,6 +81,9 @@ run_linters() {
   if ((${#python_files[@]} > 0)); then
     ruff check "${python_files[@]}" || failed+=("ruff check")
     ruff format --diff "${python_files[@]}" || failed+=("ruff format")
+  fi
+  if ((${#cython_files[@]} > 0)); then
+    run_python_tool cython-lint 0.22.1 --max-line-length=100 "${cython_files[@]}" || failed+=(cython-lint)
   fi
   if [[ " ${python_files[*]}" == *" src/python/"* ]]; then
     mypy --strict src/python || failed+=(mypy)

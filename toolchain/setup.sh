@@ -64,6 +64,10 @@ need_cuda_headers() {
   "$root/toolchain/fetch_cuda_headers.sh" "$1" "$folder"
 }
 
+print_python_headers() { python3 -c 'import sysconfig; print(sysconfig.get_path("include"))'; }
+
+has_python_headers() { [[ -f $(print_python_headers)/Python.h ]]; }
+
 # Takes further packages to install.
 # shellcheck disable=SC2120
 set_up_build() {
@@ -78,6 +82,7 @@ set_up_tests() {
   set_up_build "${test_packages[@]}"
   # Here, since the fetches run side by side, and only one of them could use apt.
   python3 -c 'import ensurepip, pip' 2>/dev/null || need_packages ca-certificates python3-{pip,venv}
+  has_python_headers || need_packages python3-dev
   local script fetch fetches=() status=0
   for script in "$root"/toolchain/*/fetch.sh; do
     # shellcheck source=/dev/null
@@ -118,7 +123,7 @@ run_python_tool() {
     python3 -m venv --clear "$prefix"
     "$prefix/bin/pip" install --quiet --disable-pip-version-check "$1==$2" >&2
   fi
-  "$prefix/bin/$1" "${@:3}"
+  PATH=$prefix/bin:$PATH "$prefix/bin/$1" "${@:3}"
 }
 
 find_conda() { command -v micromamba || command -v mamba || command -v conda; }

@@ -1,12 +1,28 @@
-load("//toolchain:rules.bzl", "streampool_binary", "streampool_library")
+load("//toolchain:rules.bzl", "streampool_library")
+load("//toolchain/python:extension.bzl", "cython_extension")
 load("//toolchain/python:package.bzl", "python_package")
 
-streampool_binary(
-    name = "libstreampool_dlpack.so",
-    srcs = ["dlpack.cpp"],
-    linkopts = ["-Wl,-rpath,$$ORIGIN"],
-    linkshared = True,
-    deps = ["//:streampool"],
+streampool_library(
+    name = "dlpack_export",
+    srcs = ["native/dlpack_export.cpp"],
+    hdrs = ["native/dlpack_export.h"],
+    deps = [
+        "//:streampool",
+        "//toolchain/python:headers",
+    ],
+)
+
+cython_extension(
+    name = "_native",
+    src = "native/_native.pyx",
+    includes = glob([
+        "native/*.pxd",
+        "native/*.pxi",
+    ]),
+    deps = [
+        ":dlpack_export",
+        "//src/c_api:binding",
+    ],
 )
 
 python_package(
@@ -16,7 +32,7 @@ python_package(
         exclude = ["**/__pycache__/**"],
     ),
     command = "//src/cli:streampool",
-    dlpack = ":libstreampool_dlpack.so",
+    extensions = [":_native.so"],
     headers = "//src:public_headers",
     library = "//src:libstreampool.so",
     visibility = ["//test:__subpackages__"],

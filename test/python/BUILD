@@ -17,7 +17,10 @@ pytest_test(
     name = "cuda_test_on_stand_in",
     srcs = [
         "test_cuda.py",
+        "test_cupy_allocator.py",
+        "test_interrupts.py",
         "test_peers.py",
+        "test_sharing.py",
     ],
     on_stand_in = True,
 )

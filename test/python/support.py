@@ -6,6 +6,8 @@ import gc
 import importlib
 import importlib.util
 import os
+import random
+import signal
 import subprocess
 import sys
 import textwrap
@@ -89,3 +91,50 @@ def stalled(stream):
     finally:
         rescue.cancel()
         libc.sem_post(semaphore)
+
+
+def allocate_natively(size):
+    """From the simulated device's default pool, as another library would. It gives the status."""
+    library = ctypes.CDLL(str(streampool.library_path()))
+    device, pool, block = (ctypes.c_void_p() for _ in range(3))
+    assert library.streampool_device_create(3, 0, ctypes.byref(device)) == 0
+    assert library.streampool_device_default_pool(device, 0, ctypes.byref(pool)) == 0
+    size, alignment = ctypes.c_size_t(size), ctypes.c_size_t(256)
+    return library.streampool_pool_allocate_sync(pool, size, alignment, ctypes.byref(block))
+
+
+@contextlib.contextmanager
+def interrupt_after(seconds, handler=signal.default_int_handler):
+    """As Ctrl-C, but from the kernel's timer, which needs no other thread."""
+    previous = signal.signal(signal.SIGALRM, handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+def interrupt_often(step, times=500):
+    """Interrupts a loop of `step` at random moments. Each interrupt must end it."""
+    sent, moments = [], random.Random(1)
+
+    def interrupt(*_):
+        sent.append(True)
+        raise KeyboardInterrupt
+
+    step()
+    gc.collect()  # Other tests' garbage may have finalizers.
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        for _ in range(times):
+            sent.clear()
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, moments.uniform(1e-4, 5e-4))
+                while not sent:
+                    step()
+                pytest.fail("an interrupt was swallowed")
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    gc.collect()

@@ -8,7 +8,8 @@ import pytest
 from support import MIB, cuda, needs_gpu, stalled
 
 import streampool
-from streampool import Buffer, Capture, Device, Event, Pool, Queue, _cuda
+from streampool import Buffer, Capture, Device, Event, MemoryKind, Pool, Queue
+from streampool._native import AnyStreamBlock
 
 pytestmark = needs_gpu
 
@@ -81,16 +82,18 @@ def test_a_buffer_refuses_the_per_thread_stream(device):
         Buffer(8, Queue.wrap(device, 2))
 
 
-@pytest.mark.parametrize(("kind", "ordinal"), [("device", 0), ("host", None)])
-def test_a_free_with_no_stream_awaits_every_stream(device, stream, kind, ordinal):
-    _cuda.whole_device(0)
-    pool = Pool(device, kind=kind)
-    block = pool.allocate_sync(4 * MIB)
+@pytest.mark.parametrize("kind", [MemoryKind.device, MemoryKind.host])
+def test_a_free_with_no_stream_awaits_every_stream(device, stream, kind):
+    device.synchronize()
+    device.default_pool(kind).trim()
+    block = AnyStreamBlock(4 * MIB, 0, kind)
+    address = block.ptr
     with stalled(stream):
-        _cuda.free_after_all_work(block, ordinal)
-        assert pool.allocate_sync(4 * MIB) != block
+        del block
+        other = AnyStreamBlock(4 * MIB, 0, kind)
+        assert other.ptr != address
     cuda("cuCtxSynchronize")
-    assert pool.allocate_sync(4 * MIB) == block
+    assert AnyStreamBlock(4 * MIB, 0, kind).ptr == address
 
 
 def test_events_pass_to_and_from_the_driver(device, stream):
@@ -123,12 +126,13 @@ def test_a_block_of_an_announced_capture_is_the_graphs(device):
 
 def test_such_a_free_leaves_an_unannounced_capture_valid(device, stream):
     pool, graph = Pool(device), ctypes.c_void_p()
-    block, capsule = pool.allocate_sync(MIB), Buffer(MIB, Queue(device), pool=pool).__dlpack__()
+    block = AnyStreamBlock(MIB, 0, MemoryKind.device)
+    address, capsule = block.ptr, Buffer(MIB, Queue(device), pool=pool).__dlpack__()
     cuda("cuStreamBeginCapture", stream, 0)
-    _cuda.free_after_all_work(block, 0)
-    del capsule
+    del block, capsule
     cuda("cuStreamEndCapture", stream, ctypes.byref(graph))
     assert pool.stats().allocated_bytes == 0
+    assert streampool.pointer_info(address) is None
 
 
 def test_a_frameworks_block_awaits_every_stream_and_a_synchronize_tells_the_pool(device, stream):

@@ -1,8 +1,10 @@
+import collections
 import ctypes
+import functools
 import gc
 
 import pytest
-from support import MIB, on_gpu, stalled
+from support import MIB, interrupt_often, on_gpu, stalled
 
 import streampool
 
@@ -89,8 +91,19 @@ def test_bad_requests_are_refused(device):
     resource = resource_of(streampool.Pool(streampool.Device("cuda"), "limit=2M"))
     with pytest.raises(streampool.OutOfMemory, match="limit"):
         resource.allocate(4 * MIB, stream=device.default_stream)
-    with pytest.raises(streampool.Error, match="no size"):
+    with pytest.raises(streampool.Error, match="-1 is not from 0"):
         resource.allocate(-1, stream=device.default_stream)
     with pytest.raises(streampool.Error):
         resource_of(streampool.Pool(streampool.Device("host")))
     assert resource.allocate(0, stream=device.default_stream).size == 0
+
+
+def test_interrupts_lose_nothing(device):
+    resource, stream = (
+        resource_of(streampool.Pool(streampool.Device("cuda"))),
+        device.create_stream(),
+    )
+    allocate = functools.partial(resource.allocate, stream=stream)
+    # Each buffer goes before Python can raise: cuda.core cannot free one while a stack unwinds.
+    interrupt_often(lambda: collections.deque(map(allocate, [4096]), maxlen=0))
+    assert resource.pool.stats().allocated_bytes == 0

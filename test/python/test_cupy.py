@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import GIB, MIB, cuda, on_gpu, stalled
+from support import GIB, MIB, cuda, interrupt_often, on_gpu, stalled
 
 import streampool
 
@@ -297,3 +297,27 @@ def test_threads_on_short_lived_streams_keep_their_values():
 
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(work, range(0, 400, 100))) == [[True] * 60] * 4
+
+
+@pytest.mark.parametrize("kind", ["device", "host"])
+def test_interrupts_lose_nothing(pool, kind):
+    pool = pool.device().default_pool(kind)
+    cupy.cuda.alloc_pinned_memory(1)  # CuPy lets go of earlier uploads' sources here.
+    before = pool.stats()
+    interrupt_often(lambda: (block if kind == "device" else cupy.cuda.alloc_pinned_memory)(4096))
+    assert pool.stats().allocations > before.allocations
+    assert pool.stats().allocated_bytes == before.allocated_bytes
+
+
+def test_another_contexts_arrays_come_from_cupys_own_pool(pool):
+    ours = block()
+    context = cupy.cuda.driver.ctxCreate(0)
+    try:
+        theirs = cupy.cuda.alloc(3 * SIZE)
+        assert streampool.pointer_info(theirs.ptr) is None
+        del theirs
+        cupy.get_default_memory_pool().free_all_blocks()
+    finally:
+        cupy.cuda.driver.ctxDestroy(context)
+    assert streampool.pointer_info(block().data.ptr).pool == pool
+    del ours

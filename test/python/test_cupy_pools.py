@@ -6,7 +6,7 @@ import json
 
 import numpy as np
 import pytest
-from support import MIB, on_gpu, python, stalled
+from support import MIB, interrupt_often, on_gpu, python, stalled
 
 import streampool
 
@@ -139,4 +139,16 @@ def test_a_hook_that_fails_loses_no_block(cupys):
     with Failing(), pytest.raises(KeyError):
         block(MIB)
     gc.collect()
+    assert cupys.used_bytes() == before
+
+
+def test_interrupts_lose_nothing_with_a_limit_and_a_hook(cupys):
+    class Idle(cupy.cuda.MemoryHook):
+        def free_preprocess(self, **arguments):
+            sum(range(1000))
+
+    before = cupys.used_bytes()
+    cupys.set_limit(size=before + 64 * MIB)
+    with Idle():
+        interrupt_often(lambda: block(4096))
     assert cupys.used_bytes() == before

@@ -1,14 +1,13 @@
 """Out-of-memory handlers."""
 
-import ctypes
 import gc
 import weakref
 
 import pytest
-from support import GIB, MIB, python
+from support import GIB, MIB, allocate_natively, python
 
 import streampool
-from streampool import Buffer, Device, OutOfMemory, Pool, Queue, _c
+from streampool import Buffer, Device, OutOfMemory, Pool, Queue
 
 
 @pytest.fixture
@@ -79,11 +78,13 @@ def test_the_allocation_raises_what_the_handler_raised(pool, kind):
         pool.allocate_sync(GIB)
 
 
-def test_an_exception_is_printed_if_another_library_allocates(pool, capsys):
+def test_an_exception_is_printed_if_another_library_allocates(capsys):
+    pool = Device("sim").default_pool()
     pool.set_out_of_memory_handler(lambda size: size / 0)
-    pool.allocate_sync(MIB)
-    status = _c.functions["pool_allocate_sync"](pool._handle, GIB, 256, ctypes.c_void_p())
-    assert status == _c.OUT_OF_MEMORY
+    pool.deallocate_sync(pool.allocate_sync(MIB))
+    status = allocate_natively(1024 * GIB)
+    pool.set_out_of_memory_handler(None)
+    assert status == 6  # Out of memory.
     assert "ZeroDivisionError" in capsys.readouterr().err
 
 

@@ -2,7 +2,7 @@ import gc
 
 import numpy as np
 import pytest
-from support import MIB, on_gpu, python, stalled, write
+from support import MIB, interrupt_often, on_gpu, python, stalled, write
 
 import streampool
 
@@ -160,3 +160,37 @@ def test_another_process_opens_a_handle_with_an_offset(tmp_path):
 def test_installing_too_late_says_what_to_do():
     code = "from numba import cuda; cuda.device_array(1); import streampool.numba as n; n.install()"
     assert "streampool run" in python("-c", code, expect=1).stderr
+
+
+@pytest.mark.parametrize("kind", ["device", "host"])
+def test_interrupts_lose_nothing(pool, kind):
+    pool, context = pool.device().default_pool(kind), cuda.current_context()
+    before = pool.stats()
+    interrupt_often(lambda: (context.memalloc if kind == "device" else context.memhostalloc)(4096))
+    assert pool.stats().allocations > before.allocations
+    assert pool.stats().allocated_bytes == before.allocated_bytes
+
+
+def test_memory_that_is_freed_by_hand_goes_at_once(pool):
+    memory = cuda.current_context().memalloc(SIZE)
+    before = pool.stats().allocated_bytes
+    memory.free()
+    assert pool.stats().allocated_bytes == before - SIZE
+    del memory
+    assert pool.stats().allocated_bytes == before - SIZE
+
+
+def test_freed_memory_does_not_pile_up_behind_a_busy_device(pool):
+    gc.collect()
+    cuda.synchronize()
+    pool.trim()
+    size = pool.device().memory_info().total_bytes // 64
+    stream = cuda.stream()
+    for _ in range(48):
+        array = cuda.device_array(size, "uint8")
+        for _ in range(50):
+            array.gpu_data.memset(1, stream=stream)
+        del array
+        assert pool.stats().reserved_bytes <= 32 * size
+    cuda.synchronize()
+    pool.trim()

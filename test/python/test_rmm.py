@@ -1,5 +1,5 @@
 import pytest
-from support import GIB, MIB, on_gpu, python, stalled
+from support import GIB, MIB, interrupt_often, on_gpu, python, stalled
 
 rmm, pytestmark = on_gpu("rmm")
 
@@ -62,3 +62,10 @@ def test_the_runner_installs_it_and_the_script_may_fork_and_exit_with_buffers():
     result = python("-m", "streampool", "run", "-c", code)
     assert result.stderr.count("\n") == 1, result.stderr
     assert "cuda:0 device pool: peak 40.0 MiB allocated" in result.stderr
+
+
+def test_interrupts_lose_nothing(pool):
+    before = pool.stats()
+    interrupt_often(lambda: rmm.DeviceBuffer(size=4096))
+    assert pool.stats().allocations > before.allocations
+    assert pool.stats().allocated_bytes == before.allocated_bytes

@@ -49,17 +49,21 @@ def venv(wheel, tmp_path_factory):
 
 
 def test_it_is_for_every_python_and_names_its_platform(wheel):
-    pattern = rf"streampool-{streampool.__version__}-py3-none-manylinux_2_\d+_\w+\.whl"
+    pattern = rf"streampool-{streampool.__version__}-cp310-abi3-manylinux_2_\d+_\w+\.whl"
     assert re.fullmatch(pattern, wheel.name)
     with zipfile.ZipFile(wheel) as archive:
         metadata = archive.read(f"streampool-{streampool.__version__}.dist-info/METADATA").decode()
         names = set(archive.namelist())
         notices = archive.read("streampool/notices/copyright").decode()
-    assert all(f"==== {name} " in notices for name in ("fmtlib", "libcsv", "jemalloc"))
+    assert all(f"==== {name} " in notices for name in ("fmtlib", "libcsv", "jemalloc", "Cython"))
     assert "Requires-Python: >=3.10" in metadata
     assert "Requires-Dist" not in metadata
     assert {str(path.relative_to(SITE)) for path in SITE.rglob("*") if path.is_file()} <= names
-    assert {"streampool/py.typed", "streampool/include/streampool/streampool.h"} <= names
+    assert {
+        "streampool/py.typed",
+        "streampool/_native.pyi",
+        "streampool/include/streampool/streampool.h",
+    } <= names
 
 
 def test_its_command_replays_a_trace(venv):
@@ -71,7 +75,7 @@ def test_its_command_replays_a_trace(venv):
 
 def test_it_needs_only_the_systems_runtimes(venv):
     (package,) = venv.glob("lib/*/site-packages/streampool")
-    for file in [package / "bin/streampool", *package.glob("lib/*.so*")]:
+    for file in [package / "bin/streampool", *package.glob("lib/*.so*"), *package.glob("*.so")]:
         for name, path in re.findall(r"(\S+) => (\S+)", run("ldd", file)):
             is_runtime = re.match(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so", name)
             assert is_runtime or Path(path).resolve().is_relative_to(venv.resolve()), name

@@ -20,6 +20,8 @@ has "${CC:-g++}" || lack "a C++20 compiler, as ${CC:-g++}"
 # shellcheck disable=SC2317
 need_packages() { :; }
 set_up_build
+# shellcheck source=toolchain/python/extension_tools.sh
+source "$root/toolchain/python/extension_tools.sh"
 run_bazel --batch --output_base="$1/bazel" build --symlink_prefix="$1/link-" //src/python:site ||
   lack "the development packages below; the build failed as shown above"
 cp -RL "$1/link-bin/src/python/site" "$1/site"

@@ -14,3 +14,5 @@ need_python_tools() {
 }
 
 need_python_tools
+# shellcheck source=toolchain/python/extension_tools.sh
+source "$root/toolchain/python/extension_tools.sh"

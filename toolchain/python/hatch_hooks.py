@@ -26,9 +26,12 @@ class Build(BuildHookInterface):
             sys.exit("streampool runs on Linux only")
         site = os.environ.get("STREAMPOOL_BUILT_SITE") or self._build()
         build_data["force_include"][str(Path(site, "streampool"))] = "streampool"
-        # It has no extension module, so it suits every Python, but only this platform.
         build_data["pure_python"] = False
-        build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")
+        # As toolchain/python/limited_api.h decides.
+        if sysconfig.get_config_var("Py_GIL_DISABLED"):
+            build_data["infer_tag"] = True
+        else:
+            build_data["tag"] = "cp310-abi3-" + sysconfig.get_platform().replace("-", "_")
 
     def _build(self) -> Path:
         self._scratch = tempfile.TemporaryDirectory()  # It goes when this process ends.

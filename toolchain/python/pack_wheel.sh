@@ -18,6 +18,7 @@ ldd "$package/bin/streampool" | awk '$1 ~ /^lib(benchmark|jemalloc)\./ { print $
 source packaging/notices.sh
 write_notices "$package/notices"
 add_bundled_notices "$package/notices"
+add_extension_notices "$package/notices"
 
 # auditwheel tags the wheel with the oldest system that it suits.
 {

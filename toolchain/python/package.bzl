@@ -13,9 +13,10 @@ def _python_package_impl(ctx):
     folder = ctx.actions.declare_directory(ctx.label.name)
     places = {
         ctx.file.command: "streampool/bin/streampool",
-        ctx.file.dlpack: "streampool/lib/libstreampool_dlpack.so",
         ctx.file.library: "streampool/lib/libstreampool.so.1",
     }
+    for extension in ctx.files.extensions:
+        places[extension] = "streampool/" + extension.basename
     for header in ctx.files.headers:
         places[header] = "streampool/include/" + header.short_path.rpartition("/include/")[2]
     for source in ctx.files.srcs:
@@ -39,7 +40,7 @@ python_package = rule(
     doc = "A folder for PYTHONPATH, named after the target.",
     attrs = {
         "command": attr.label(allow_single_file = True),
-        "dlpack": attr.label(allow_single_file = True),
+        "extensions": attr.label_list(allow_files = True),
         "headers": attr.label(),
         "library": attr.label(allow_single_file = True),
         "srcs": attr.label_list(allow_files = True),

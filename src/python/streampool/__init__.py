@@ -4,24 +4,28 @@ The modules torch, cupy, numba and rmm each have an `install()`, and cuda_core h
 resource. Only they import those libraries.
 """
 
-from streampool import _c
-from streampool._buffer import Buffer
-from streampool._enums import Backend, MemoryKind
+from streampool import _native
+from streampool._enums import Backend, MemoryKind, SnapshotDetail
 from streampool._errors import Error, ErrorCode, OutOfMemory
 from streampool._files import include_dir, library_path
-from streampool._objects import (
-    BackendInfo,
+from streampool._info import BackendInfo, LegacyIpcHandle, MemoryInfo, PointerInfo
+from streampool._native import (
     Budget,
+    Buffer,
     Capture,
     Device,
     Event,
-    MemoryInfo,
+    ImportedBlock,
     Pool,
     Queue,
     all_pools,
     backend_info,
     default_alignment,
+    export_block,
+    legacy_ipc_handle,
     no_limit,
+    pointer_info,
+    to_prometheus,
 )
 from streampool._statistics import (
     BlockInfo,
@@ -31,10 +35,8 @@ from streampool._statistics import (
     PoolStats,
     QueueStats,
     Snapshot,
-    SnapshotDetail,
     to_json,
     to_leak_list,
-    to_prometheus,
 )
 from streampool._torch_snapshot import convert_torch_snapshot
 
@@ -52,9 +54,12 @@ __all__ = [
     "Error",
     "ErrorCode",
     "Event",
+    "ImportedBlock",
+    "LegacyIpcHandle",
     "MemoryInfo",
     "MemoryKind",
     "OutOfMemory",
+    "PointerInfo",
     "Pool",
     "PoolStats",
     "Queue",
@@ -65,15 +70,18 @@ __all__ = [
     "backend_info",
     "convert_torch_snapshot",
     "default_alignment",
+    "export_block",
     "include_dir",
+    "legacy_ipc_handle",
     "library_path",
     "no_limit",
+    "pointer_info",
     "to_json",
     "to_leak_list",
     "to_prometheus",
 ]
 
-__version__ = ".".join(str(_c.functions["version"]() // unit % 1000) for unit in (10**6, 10**3, 1))
+__version__ = ".".join(str(_native.version // unit % 1000) for unit in (10**6, 10**3, 1))
 
 # So that tracebacks give the names to catch.
 Error.__module__ = OutOfMemory.__module__ = __name__

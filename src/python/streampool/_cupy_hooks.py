@@ -1,11 +1,10 @@
 """Tells CuPy's memory hooks of blocks, with the calls and arguments that its own pool uses."""
 
 from collections.abc import Callable
-from typing import Any
 
 from cupy.cuda import memory_hook
 
-from streampool._objects import Pool
+from streampool._native import CupyBlock, Pool
 
 are_active: Callable[[], bool] = memory_hook._has_memory_hooks
 
@@ -15,7 +14,9 @@ def _tell(event: str, **arguments: int) -> None:
         getattr(hook, event)(**arguments)
 
 
-def allocate(take: Callable[[], Any], pool: Pool, device: int, size: int, rounded: int) -> Any:
+def allocate(
+    take: Callable[[], CupyBlock], pool: Pool, device: int, size: int, rounded: int
+) -> CupyBlock:
     """Gives the memory that `take` gives."""
     request = {"device_id": device, "size": size, "mem_size": rounded}
     _tell("malloc_preprocess", **request)
@@ -34,15 +35,5 @@ def allocate(take: Callable[[], Any], pool: Pool, device: int, size: int, rounde
         _tell("malloc_postprocess", **request, **result)
 
 
-def free(give_back: Callable[[], None], memory: Any) -> None:
-    block = {
-        "device_id": memory.device_id,
-        "mem_size": memory.size,
-        "mem_ptr": memory.ptr,
-        "pmem_id": id(memory),
-    }
-    try:
-        _tell("free_preprocess", **block)
-    finally:
-        give_back()
-    _tell("free_postprocess", **block)
+def tell_of_free(event: str, device: int, size: int, address: int, identity: int) -> None:
+    _tell(event, device_id=device, mem_size=size, mem_ptr=address, pmem_id=identity)

@@ -13,20 +13,30 @@ from typing import Any
 import cupy
 from cupy.cuda import runtime
 
-from streampool import _cuda
+from streampool import _peers
 from streampool._enums import MemoryKind
-from streampool._objects import Pool
+from streampool._native import CupyDevice, Pool, await_frees, cuda_pool
 from streampool._statistics import BlockState
 
 own_pool = cupy.get_default_memory_pool()
 own_pinned_pool = cupy.get_default_pinned_memory_pool()
 
-# By device: the bytes of CuPy's live blocks, and those allocated since the last look at its limit.
-used_bytes: defaultdict[int, int] = defaultdict(int)
+_devices: dict[int, CupyDevice] = {}
+# By device: the bytes that CuPy has allocated since the last look at its limit.
 _unchecked_bytes: defaultdict[int, int] = defaultdict(int)
 
 _OTHER_ADAPTERS = ("streampool.torch", "streampool.numba", "streampool.rmm")
 _CHECKS_PER_LIMIT = 16
+
+
+def device_of(ordinal: int) -> CupyDevice:
+    """`ordinal` is the current device."""
+    if ordinal not in _devices:
+        device = CupyDevice(ordinal, _peers.watch_of(ordinal))
+        device.has_limit = own_pool.get_limit() != 0
+        # Threads may race to make it, and must then count on the same one.
+        _devices.setdefault(ordinal, device)
+    return _devices[ordinal]
 
 
 def _trim(pool: Pool, device: int, kept_bytes: int = 0, tolerated_pending: int = 0) -> None:
@@ -34,7 +44,7 @@ def _trim(pool: Pool, device: int, kept_bytes: int = 0, tolerated_pending: int =
     pool.trim_to(kept_bytes)
     stats = pool.stats()
     if stats.reserved_bytes > kept_bytes and stats.pending_bytes > tolerated_pending:
-        _cuda.await_frees(device)
+        await_frees(device)
         pool.trim_to(kept_bytes)
 
 
@@ -46,7 +56,7 @@ def check_limit(size: int, device: int, limit: int) -> None:
     """The limit is on CuPy's arrays alone: another library's memory never counted against it."""
 
     def used() -> int:
-        return used_bytes[device] + int(own_pool.used_bytes())
+        return device_of(device).used_bytes + int(own_pool.used_bytes())
 
     if used() + size > limit:
         gc.collect()
@@ -58,7 +68,7 @@ def trim_to_limit(device: int, limit: int) -> None:
     """Unless other libraries share the pool, whose cache this would keep emptying."""
     _unchecked_bytes[device] = 0
     if not any(adapter in sys.modules for adapter in _OTHER_ADAPTERS):
-        _trim(_cuda.default_pool(device), device, limit, limit // _CHECKS_PER_LIMIT)
+        _trim(cuda_pool(device), device, limit, limit // _CHECKS_PER_LIMIT)
 
 
 def note_limited_allocation(size: int, device: int, limit: int) -> None:
@@ -78,21 +88,21 @@ class MemoryPool(cupy.cuda.MemoryPool):  # type: ignore[misc]
         """The pool's idle memory belongs to no one stream, so `stream` does not narrow it."""
         own_pool.free_all_blocks(stream)
         device = runtime.getDevice()
-        _trim(_cuda.default_pool(device), device)
+        _trim(cuda_pool(device), device)
 
     def free_all_free(self) -> None:
         warnings.warn("use free_all_blocks", DeprecationWarning, stacklevel=2)
         self.free_all_blocks()
 
     def n_free_blocks(self) -> int:
-        pool = _cuda.default_pool(runtime.getDevice())
+        pool = cuda_pool(runtime.getDevice())
         return _count_free_blocks(pool) + int(own_pool.n_free_blocks())
 
     def used_bytes(self) -> int:
-        return used_bytes[runtime.getDevice()] + int(own_pool.used_bytes())
+        return device_of(runtime.getDevice()).used_bytes + int(own_pool.used_bytes())
 
     def free_bytes(self) -> int:
-        stats = _cuda.default_pool(runtime.getDevice()).stats()
+        stats = cuda_pool(runtime.getDevice()).stats()
         return stats.reserved_bytes - stats.requested_bytes + int(own_pool.free_bytes())
 
     def total_bytes(self) -> int:
@@ -100,8 +110,10 @@ class MemoryPool(cupy.cuda.MemoryPool):  # type: ignore[misc]
 
     def set_limit(self, size: float | None = None, fraction: float | None = None) -> None:
         own_pool.set_limit(size, fraction)
-        if limit := self.get_limit():
-            trim_to_limit(runtime.getDevice(), limit)
+        device, limit = runtime.getDevice(), self.get_limit()
+        device_of(device).has_limit = limit != 0
+        if limit:
+            trim_to_limit(device, limit)
 
     def get_limit(self) -> int:
         return int(own_pool.get_limit())
@@ -117,8 +129,8 @@ class PinnedMemoryPool(cupy.cuda.PinnedMemoryPool):  # type: ignore[misc]
     def free_all_blocks(self) -> None:
         own_pinned_pool.free_all_blocks()
         device = runtime.getDevice()
-        _trim(_cuda.default_pool(device, MemoryKind.host), device)
+        _trim(cuda_pool(device, MemoryKind.host), device)
 
     def n_free_blocks(self) -> int:
-        pool = _cuda.default_pool(runtime.getDevice(), MemoryKind.host)
+        pool = cuda_pool(runtime.getDevice(), MemoryKind.host)
         return _count_free_blocks(pool) + int(own_pinned_pool.n_free_blocks())

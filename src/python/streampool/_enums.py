@@ -1,4 +1,4 @@
-"""The C API's backends and kinds of memory."""
+"""The choices that the C API's calls take."""
 
 import enum
 
@@ -17,3 +17,10 @@ class MemoryKind(enum.Enum):
     write_combined = 2
     shared = 3
     read_only_shared = 4
+
+
+class SnapshotDetail(enum.Enum):
+    """With `counts`, a snapshot lists no blocks."""
+
+    counts = 0
+    blocks = 1

@@ -6,9 +6,9 @@ import os
 import sys
 import warnings
 
+from streampool._enums import SnapshotDetail
 from streampool._errors import Error
-from streampool._objects import Queue, all_pools
-from streampool._statistics import SnapshotDetail
+from streampool._native import Queue, all_pools
 
 _FAILURE = 3
 

@@ -1,21 +1,16 @@
 """Where a pool's memory went. docs/statistics.md says what each count means."""
 
-import ctypes
+from __future__ import annotations
+
 import enum
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from streampool import _c
 from streampool._enums import Backend, MemoryKind
 
-
-class SnapshotDetail(enum.Enum):
-    """With `counts`, a snapshot lists no blocks."""
-
-    counts = 0
-    blocks = 1
+if TYPE_CHECKING:
+    from streampool._native import SnapshotHandle
 
 
 class BlockState(enum.Enum):
@@ -69,13 +64,6 @@ class BlockInfo:
     """The addresses and sizes of a stitched block's memory among the other blocks."""
 
 
-class SnapshotHandle(_c.Handle):
-    _prefix = "snapshot"
-
-    def __deepcopy__(self, memo: object) -> "SnapshotHandle":
-        return self  # It never changes, and dataclasses.asdict asks.
-
-
 @dataclass(frozen=True)
 class Snapshot:
     """A pool at one moment."""
@@ -110,7 +98,7 @@ def _block_info(block: dict[str, Any]) -> BlockInfo:
 
 def read_snapshot(native: SnapshotHandle) -> Snapshot:
     # One call, where the C getters would take one for each block.
-    snapshot = json.loads(_c.text("snapshot_to_json", native._handle))
+    snapshot = json.loads(native.to_json())
     return Snapshot(
         pool=snapshot["pool"],
         backend=Backend[snapshot["backend"]],
@@ -126,16 +114,9 @@ def read_snapshot(native: SnapshotHandle) -> Snapshot:
 
 def to_json(snapshot: Snapshot) -> str:
     """One line, with the names of Snapshot's fields. Addresses are hexadecimal text."""
-    return _c.text("snapshot_to_json", snapshot._native._handle)
-
-
-def to_prometheus(snapshots: Iterable[Snapshot]) -> str:
-    """Prometheus' text format, without the blocks."""
-    kept = list(snapshots)
-    handles = (ctypes.c_void_p * len(kept))(*(snapshot._native._handle for snapshot in kept))
-    return _c.text("snapshots_to_prometheus", handles, len(kept))
+    return snapshot._native.to_json()
 
 
 def to_leak_list(snapshot: Snapshot) -> str:
     """A line for each live block, largest first, under a line that sums them."""
-    return _c.text("snapshot_to_leak_list", snapshot._native._handle)
+    return snapshot._native.to_leak_list()

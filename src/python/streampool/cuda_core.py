@@ -1,12 +1,9 @@
 """A pool as a memory resource of cuda.core."""
 
-from typing import Any
-
 import cuda.core
 
-from streampool import _cuda, _streams
 from streampool._enums import MemoryKind
-from streampool._objects import Pool
+from streampool._native import Pool, StreamAllocator, allocate_buffer, cuda_pool, deallocate_buffer
 
 __all__ = ["MemoryResource"]
 
@@ -17,19 +14,13 @@ class MemoryResource(cuda.core.MemoryResource):  # type: ignore[misc]
     """Stream-ordered buffers from a CUDA pool: by default, that of the current device."""
 
     def __init__(self, pool: Pool | None = None) -> None:
-        self.pool = _cuda.default_pool(cuda.core.Device().device_id) if pool is None else pool
-        self._allocator = _streams.StreamAllocator(self.pool)
+        self.pool = cuda_pool(cuda.core.Device().device_id) if pool is None else pool
+        self._allocator = StreamAllocator(self.pool)
 
-    def allocate(self, size: int, *, stream: Any) -> Any:
-        block = self._allocator.allocate(size, stream)
-        try:
-            return cuda.core.Buffer.from_handle(block, size, self, stream=stream)
-        except Exception:
-            self.deallocate(block, size, stream=stream)
-            raise
-
-    def deallocate(self, ptr: Any, size: int, *, stream: Any) -> None:
-        _streams.deallocate(int(ptr), stream)
+    # Native, since Ctrl-C could end Python code between a block and its owner, or in a destructor.
+    allocate = allocate_buffer
+    deallocate = deallocate_buffer
+    _from_handle = staticmethod(cuda.core.Buffer.from_handle)
 
     @property
     def is_device_accessible(self) -> bool:

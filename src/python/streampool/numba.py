@@ -3,17 +3,23 @@
 import contextlib
 import ctypes
 import functools
-import os
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from numba.cuda.cudadrv import driver
 
-from streampool import _c, _cuda, _peers
+from streampool import _peers
 from streampool._enums import MemoryKind
 from streampool._errors import Error, ErrorCode, OutOfMemory
-from streampool._objects import Capture, Pool
+from streampool._native import (
+    AnyStreamBlock,
+    Capture,
+    await_frees,
+    cuda_pool,
+    pointer_info,
+    whole_device,
+)
 
 __all__ = ["install"]
 
@@ -28,9 +34,8 @@ class _OutOfMemoryError(driver.CudaAPIError, OutOfMemory):  # type: ignore[misc]
 
 def _extents(memory: Any) -> tuple[int, int]:
     """Numba takes an array's size from this. The driver would give a whole segment, or one page."""
-    info = _c.PointerInfo(struct_size=ctypes.sizeof(_c.PointerInfo))
-    _c.call("pointer_info", driver.device_pointer(memory) or 0, info, None, None)
-    start, end = (info.base, info.base + info.size) if info.base else _drivers_extents(memory)
+    info = pointer_info(driver.device_pointer(memory) or 0)
+    start, end = (info.base, info.base + info.size) if info else _drivers_extents(memory)
     return start, end
 
 
@@ -38,7 +43,7 @@ class _MemoryManager(driver.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
     """Numba names no stream, so a block has no work pending, and its free awaits every stream."""
 
     interface_version = 1
-    _freed_bytes = 0
+    _unchecked_bytes = 0
 
     def initialize(self) -> None:
         # Numba sizes its own list of pending frees, for managed memory, by this.
@@ -49,58 +54,51 @@ class _MemoryManager(driver.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
     def _ordinal(self) -> int:
         return int(self.context.device.id)
 
-    def _allocate(self, size: int, kind: MemoryKind) -> tuple[int, Callable[[], None]]:
-        """A block, and what frees it."""
+    def _allocate(self, size: int, kind: MemoryKind) -> AnyStreamBlock:
         _peers.use(self._ordinal)
-        pool = _cuda.default_pool(self._ordinal, kind)
         try:
             try:
-                block = pool.allocate_sync(max(size, 1))
+                return AnyStreamBlock(max(size, 1), self._ordinal, kind)
             except OutOfMemory:
-                _cuda.await_frees(self._ordinal)
-                block = pool.allocate_sync(max(size, 1))
+                await_frees(self._ordinal)
+                return AnyStreamBlock(max(size, 1), self._ordinal, kind)
         except OutOfMemory as error:
             raise _OutOfMemoryError(_CUDA_OUT_OF_MEMORY, str(error)) from None
-        ordinal = self._ordinal if kind is MemoryKind.device else None
-        process = os.getpid()
 
-        def free() -> None:
-            if os.getpid() == process:
-                self.allocations.pop(block, None)
-                _cuda.free_after_all_work(block, ordinal)
-                if kind is MemoryKind.device:
-                    self._bound_pending(pool, size)
-
-        return block, free
-
-    def _bound_pending(self, pool: Pool, freed: int) -> None:
+    def _bound_pending(self, size: int) -> None:
         """Numba's own manager waits for the device once a fifth of its memory awaits freeing."""
+        pool = cuda_pool(self._ordinal)
         bound = min(self.deallocations.memory_capacity, pool.limit()) // 5
-        self._freed_bytes += freed
-        if self._freed_bytes > bound:
-            self._freed_bytes = 0
+        self._unchecked_bytes += size
+        if self._unchecked_bytes > bound:
+            self._unchecked_bytes = 0
             if pool.stats().pending_bytes > bound:
-                _cuda.await_frees(pool.device().ordinal())
+                await_frees(self._ordinal)
 
     def memalloc(self, size: int) -> Any:
-        block, free = self._allocate(size, MemoryKind.device)
-        context = weakref.proxy(self.context)
-        return driver.MemoryPointer(context, ctypes.c_void_p(block), size, finalizer=free)
+        self._bound_pending(size)
+        block = self._allocate(size, MemoryKind.device)
+        memory = driver.MemoryPointer(weakref.proxy(self.context), ctypes.c_void_p(block.ptr), size)
+        # This keeps the block. A finalizer would be Python code, in which Ctrl-C gets lost.
+        memory.free = block.free
+        return memory
 
     def memhostalloc(
         self, size: int, mapped: bool = False, portable: bool = False, wc: bool = False
     ) -> Any:
-        block, free = self._allocate(size, MemoryKind.write_combined if wc else MemoryKind.host)
+        block = self._allocate(size, MemoryKind.write_combined if wc else MemoryKind.host)
         context = weakref.proxy(self.context)
         if not mapped:
-            return driver.PinnedMemory(context, block, size, finalizer=free)
+            return driver.PinnedMemory(context, block.ptr, size, owner=block)
         # What `own` gives holds it only weakly.
-        memory = self.allocations[block] = driver.MappedMemory(context, block, size, finalizer=free)
+        forget = functools.partial(self.allocations.pop, block.ptr, None)
+        memory = driver.MappedMemory(context, block.ptr, size, owner=block, finalizer=forget)
+        self.allocations[block.ptr] = memory
         return memory.own()
 
     def get_memory_info(self) -> Any:
         """What the pool holds idle counts as free, and its limit as the total."""
-        pool = _cuda.default_pool(self._ordinal)
+        pool = cuda_pool(self._ordinal)
         device, stats = pool.device().memory_info(), pool.stats()
         reachable = min(device.free_bytes + stats.reserved_bytes, pool.limit())
         return driver.MemoryInfo(
@@ -129,12 +127,12 @@ class _MemoryManager(driver.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
             self.context.synchronize()
         finally:
             self.context.pop()
-        _cuda.default_pool(self._ordinal).trim()
+        cuda_pool(self._ordinal).trim()
 
     @contextlib.contextmanager
     def defer_cleanup(self) -> Iterator[None]:
         """While a capture is announced, pools neither wait for the device nor void one."""
-        with super().defer_cleanup(), Capture(_cuda.whole_device(self._ordinal).device()):
+        with super().defer_cleanup(), Capture(whole_device(self._ordinal).device()):
             yield
 
 
