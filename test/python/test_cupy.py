@@ -58,6 +58,17 @@ def test_arrays_come_from_the_default_pool(pool):
     assert cupy.get_default_memory_pool().used_bytes() == SIZE
 
 
+def test_a_pointer_is_as_cupys_constructors_make_it():
+    pointer = cupy.cuda.alloc(1000)
+    memory, info = pointer.mem, streampool.pointer_info(pointer.ptr)
+    assert (memory.ptr, memory.size, memory.device_id) == (info.base, 1024, 0)
+    assert (pointer.device_id, (pointer + 8).ptr, (pointer + 8).mem) == (0, info.base + 8, memory)
+    del pointer
+    assert streampool.pointer_info(info.base) == info
+    del memory
+    assert streampool.pointer_info(info.base) is None
+
+
 def test_blocks_have_cupys_alignment_beside_others(pool):
     queue = streampool.Queue.wrap(pool.device(), 0)
     odd = [streampool.Buffer(MIB + 256, queue), streampool.Buffer(64 * 1024 + 256, queue)]

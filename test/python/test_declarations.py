@@ -83,3 +83,5 @@ def test_the_stub_has_the_extensions_names_and_parameters(node):
             actual = getattr(owner, function.name)
             if callable(actual):
                 assert declared_parameters(function) == actual_parameters(actual), function.name
+        elif getattr(function, "name", "") == "__init__" and node.name in streampool.__all__:
+            assert declared_parameters(function)[1:] == actual_parameters(owner)

@@ -10,7 +10,7 @@ source "$root/toolchain/setup.sh"
 
 lack() {
   printf 'streampool is built from source, and needs %s\n' "$1" >&2
-  printf 'On Debian or Ubuntu: sudo apt-get install %s\n' "bazel-bootstrap ${build_packages[*]}" >&2
+  printf 'On Debian or Ubuntu: sudo apt-get install %s\n' "bazel-bootstrap ${build_packages[*]} python3-dev" >&2
   exit 1
 }
 

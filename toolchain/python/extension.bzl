@@ -5,8 +5,7 @@ load("//toolchain:rules.bzl", "streampool_binary")
 _CYTHON = " ".join([
     "tools=$$(dirname $(location //toolchain/python:fetched/versions));",
     "PYTHONPATH=$$tools/cython $$(realpath $$tools/versions | xargs dirname)/python -B -m cython",
-    "-3 --warning-errors -X auto_pickle=False,embedsignature=True",
-    "-X embedsignature.format=python",
+    "-3 --warning-errors -X auto_pickle=False,embedsignature.format=clinic",
 ])
 
 def cython_extension(name, src, includes = [], deps = []):

@@ -2,13 +2,15 @@
 
 Python raises KeyboardInterrupt only between its own instructions. So a block is taken and given to
 its owner here, with none of those between, and is freed by a destructor that runs none.
+
+The calls for each block have `binding` off: Python's own kind of function is quicker to call.
 """
 
 cimport c_api as c
 cimport cython
-from cpython.exc cimport PyErr_CheckSignals, PyErr_SetInterrupt
+from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear, PyErr_SetInterrupt
 from cpython.number cimport PyNumber_Index
-from cpython.object cimport PyObject
+from cpython.object cimport PyObject, PyObject_CallFunctionObjArgs
 from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
@@ -40,4 +42,5 @@ include "buffers.pxi"
 include "sharing.pxi"
 include "whole_device.pxi"
 include "raw_streams.pxi"
+include "cupy_pointers.pxi"
 include "cupy_blocks.pxi"

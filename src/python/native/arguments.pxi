@@ -11,12 +11,16 @@ cdef object _in_range(value, first, last):
     return number
 
 
+cdef extern from "Python.h":
+    # It leaves its error set.
+    size_t unchecked_size "PyLong_AsSize_t"(object)
+
+
 cdef inline size_t _to_size(value) except? 0:
-    if type(value) is int:
-        try:
-            return value
-        except OverflowError:
-            pass
+    cdef size_t size = unchecked_size(value)
+    if size != <size_t>-1:
+        return size
+    PyErr_Clear()
     return _in_range(value, 0, c.NO_LIMIT)
 
 

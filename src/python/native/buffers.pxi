@@ -101,7 +101,8 @@ cdef tuple _checked_shape(given):
 
 
 cdef class Buffer(Handle):
-    """Owns one block, in C order, and frees it on its queue once no library holds it.
+    """Buffer(shape, queue, *, dtype="uint8", pool=None, alignment=256)\n--\n
+    Owns one block, in C order, and frees it on its queue once no library holds it.
 
     `dtype` is a name such as "float32", or NumPy's or PyTorch's type. Without `pool` it takes the
     default pool of the queue's device.

@@ -21,15 +21,18 @@ cdef GetContext _find_get_context() except NULL:
 cdef class CupyDevice:
     """A GPU, as CuPy's allocator knows it."""
 
-    cdef readonly object ordinal
+    cdef readonly int ordinal
     cdef readonly Pool pool
     cdef readonly size_t used_bytes
-    cdef public bint has_limit
+    # All that CuPy has ever allocated. Up to `next_check` of that, its limit needs no look.
+    cdef readonly size_t turnover
+    cdef public size_t next_check
     cdef PeerWatch peers
     cdef void* context
 
     def __cinit__(self, ordinal, PeerWatch peers not None):
         self.ordinal, self.peers = ordinal, peers
+        self.next_check = c.NO_LIMIT
         self.pool = cuda_pool(ordinal)
         self.context = _to_address(self.pool.device().native())
 
@@ -112,7 +115,8 @@ cdef class CupyAllocator:
     # Until then, nothing asks each thread whether it has any.
     cdef public bint has_seen_hooks
     cdef object policy, get_device, set_device, get_current_stream, thread_has_hooks
-    cdef object memory_class, pointer_class, pinned_pointer_class
+    cdef object pinned_pointer_class
+    cdef PointerMaker pointers
     # CuPy's own call gives up the GIL.
     cdef GetContext get_context
     # Those of the last call, which the next is likely to have too.
@@ -127,7 +131,7 @@ cdef class CupyAllocator:
         self.get_current_stream = cuda.get_current_stream
         self.thread_has_hooks = cuda.memory_hook._has_memory_hooks
         self.has_seen_hooks = self.thread_has_hooks()
-        self.memory_class, self.pointer_class = cuda.UnownedMemory, cuda.MemoryPointer
+        self.pointers = PointerMaker(cuda)
         self.pinned_pointer_class = cuda.PinnedMemoryPointer
 
     cdef bint has_hooks(self) except -1:
@@ -168,16 +172,28 @@ cdef class CupyAllocator:
     def _forget_stream(self, weak_stream):
         self.stream = NULL
 
-    cpdef CupyBlock take(self, size_t size, CupyDevice device, stream):
-        """One try, for a size that is rounded already."""
-        cdef CupyLane lane = self.lane_of(device, stream)
+    cdef CupyBlock take_on(self, CupyLane lane, size_t size, bint is_warm):
+        """None if it has to be warm, and is not."""
+        cdef Pool pool = lane.device.pool
         cdef Queue queue = lane.queue
         cdef CupyBlock block = CupyBlock.__new__(CupyBlock)
         block.allocator, block.lane, block.size = self, lane, size
-        block.ptr = <uintptr_t>device.pool.take(size, queue.handle, CUPY_ALIGNMENT, False)
-        device.used_bytes += size
+        if is_warm:
+            block.ptr = <uintptr_t>c.try_allocate(pool.handle, size, queue.handle, CUPY_ALIGNMENT)
+            if block.ptr == 0:
+                return None
+        else:
+            block.ptr = <uintptr_t>pool.take(size, queue.handle, CUPY_ALIGNMENT, False)
+        lane.device.used_bytes += size
+        lane.device.turnover += size
         return block
 
+    def take(self, size_t size, CupyDevice device not None, stream):
+        """One try, for a size that is rounded already."""
+        return self.take_on(self.lane_of(device, stream), size, False)
+
+    @cython.binding(False)
+    @cython.embedsignature(True)
     def malloc(self, size_t size):
         """A MemoryPointer, for work on the current stream."""
         cdef CupyDevice device = self.current_device()
@@ -185,17 +201,25 @@ cdef class CupyAllocator:
             return self.policy.allocate_elsewhere(size)
         device.peers.update()
         cdef size_t rounded = max(size, size + -size % CUPY_ALIGNMENT)
-        stream = self.get_current_stream(device.ordinal)
+        ordinal = <object>device.ordinal
+        # Cython's own call would make a tuple.
+        stream = PyObject_CallFunctionObjArgs(self.get_current_stream, <PyObject*>ordinal, NULL)
         cdef CupyBlock block
-        if device.has_limit or self.has_hooks():
+        cdef CupyLane lane
+        if device.turnover + rounded > device.next_check or self.has_hooks():
             block = self.policy.take(size, rounded, device, stream)
         else:
-            try:
-                block = self.take(rounded, device, stream)
-            except (Error, OutOfMemory) as failure:
-                block = self.policy.recover(failure, rounded, device, stream)
-        return self.pointer_class(self.memory_class(block.ptr, rounded, block, device.ordinal), 0)
+            lane = self.lane_of(device, stream)
+            block = self.take_on(lane, rounded, True)
+            if block is None:
+                try:
+                    block = self.take_on(lane, rounded, False)
+                except (Error, OutOfMemory) as failure:
+                    block = self.policy.recover(failure, rounded, device, stream)
+        return self.pointers.make(block.ptr, rounded, block, device.ordinal)
 
+    @cython.binding(False)
+    @cython.embedsignature(True)
     def malloc_pinned(self, size):
         """A PinnedMemoryPointer."""
         try:

@@ -11,7 +11,9 @@ def backend_info(backend):
 
 
 cdef class Device(Handle):
-    """One device. On CUDA it is the primary context, which PyTorch, CuPy and Numba use."""
+    """Device(backend, ordinal=0)\n--\n
+    One device. On CUDA it is the primary context, which PyTorch, CuPy and Numba use.
+    """
 
     cdef c.device_t* handle
 
@@ -167,7 +169,8 @@ cdef class Event(Handle):
 
 
 cdef class Queue(Handle):
-    """An in-order queue: on CUDA, a non-blocking stream. Addresses are plain numbers.
+    """Queue(device)\n--\n
+    An in-order queue: on CUDA, a non-blocking stream. Addresses are plain numbers.
 
     Announce any graph capture that may involve it: see Capture.
     """
@@ -280,7 +283,8 @@ cdef class Queue(Handle):
 
 
 cdef class Capture(Handle):
-    """Announces graph captures on the device's family, until its `with` block ends.
+    """Capture(device)\n--\n
+    Announces graph captures on the device's family, until its `with` block ends.
 
     A capture that involves any Queue's stream needs one. Begin and end it inside the block.
     """

@@ -1,7 +1,9 @@
 # Pools and their budgets.
 
 cdef class Budget(Handle):
-    """One cap on the reserved bytes of several pools, of any devices."""
+    """Budget(limit)\n--\n
+    One cap on the reserved bytes of several pools, of any devices.
+    """
 
     cdef c.budget_t* handle
 
@@ -42,7 +44,8 @@ cdef class Budget(Handle):
 
 
 cdef class Pool(Handle):
-    """A caching pool of one kind of memory. Blocks are their addresses; see Buffer for an owner.
+    """Pool(device, knobs="", *, kind="device", budget=None)\n--\n
+    A caching pool of one kind of memory. Blocks are their addresses; see Buffer for an owner.
 
     `knobs`, such as "limit=8G,record=run.csv", override those in STREAMPOOL_CONF. Its reserved
     bytes also count against `budget`.
@@ -121,10 +124,11 @@ cdef class Pool(Handle):
         try:
             # Python would raise for a pending signal before the caller has the address.
             PyErr_CheckSignals()
-            return <uintptr_t>block
-        except BaseException:
-            self.give_back(block, queue)
-            raise
+            address, block = <uintptr_t>block, NULL
+        finally:
+            if block != NULL:
+                self.give_back(block, queue)
+        return address
 
     cdef SnapshotHandle take_snapshot(self, c.detail_t detail):
         cdef SnapshotHandle snapshot = SnapshotHandle.__new__(SnapshotHandle)
@@ -149,18 +153,26 @@ cdef class Pool(Handle):
         _check(c.pool_kind(self.handle, &kind))
         return MemoryKind(kind)
 
-    def allocate(self, size, Queue queue not None, alignment=default_alignment):
+    @cython.binding(False)
+    @cython.embedsignature(True)
+    def allocate(self, size, Queue queue not None, alignment=256):
         """A block for work enqueued on `queue` from now on; 0 for size 0."""
         return self.take_address(size, _handle_of(queue), alignment)
 
-    def allocate_sync(self, size, alignment=default_alignment):
+    @cython.binding(False)
+    @cython.embedsignature(True)
+    def allocate_sync(self, size, alignment=256):
         """A block on which no earlier work is pending, for the host and every queue at once."""
         return self.take_address(size, NULL, alignment)
 
+    @cython.binding(False)
+    @cython.embedsignature(True)
     def deallocate(self, block, Queue queue not None):
         """The block is dead once the work that `queue` holds now is done."""
         _check(self.give_back(_to_address(block), _handle_of(queue)))
 
+    @cython.binding(False)
+    @cython.embedsignature(True)
     def deallocate_sync(self, block):
         """Frees with no queue, and never waits for the device.
 

@@ -85,6 +85,8 @@ cdef class RmmCallbacks:
     def __cinit__(self, int ordinal, PeerWatch peers not None):
         self.ordinal, self.peers = ordinal, peers
 
+    @cython.binding(False)
+    @cython.embedsignature(True)
     def allocate(self, size, stream):
         try:
             self.peers.update()
@@ -96,6 +98,8 @@ cdef class RmmCallbacks:
             _raise_later(interrupt)  # RMM would make a RuntimeError of it.
             raise
 
+    @cython.binding(False)
+    @cython.embedsignature(True)
     def deallocate(self, block, size, stream):
         if self.fork_count == _fork_count and not _is_finalizing():
             _free_on_stream(_to_address(block), _to_stream(stream))

@@ -27,7 +27,8 @@ def legacy_ipc_handle(pointer):
 
 @cython.no_gc_clear
 cdef class ImportedBlock(Handle):
-    """This process's view of an exported block, until `reset` or the end of its `with` block.
+    """ImportedBlock(exported, *, device=None)\n--\n
+    This process's view of an exported block, until `reset` or the end of its `with` block.
 
     Without `device` it opens the one that has the memory. Closing waits only for the queues given
     to `record_use`: other work that is still pending then faults.

@@ -92,7 +92,7 @@ class _Policy:
             raise _CudaError(_CUDA_UNKNOWN_ERROR, str(error)) from None
 
     def take(self, size: int, rounded: int, device: CupyDevice, stream: Any) -> CupyBlock:
-        """Under a limit, or with hooks."""
+        """When the limit needs a look, or with hooks."""
         take = functools.partial(self._take_within_limit, rounded, device, stream)
         if not _cupy_hooks.are_active():
             return take()
@@ -101,13 +101,13 @@ class _Policy:
     def _take_within_limit(self, size: int, device: CupyDevice, stream: Any) -> CupyBlock:
         limit = _cupy_pools.own_pool.get_limit()
         if limit:
-            _cupy_pools.check_limit(size, device.ordinal, limit)
+            _cupy_pools.check_limit(size, device, limit)
         try:
             block = allocator.take(size, device, stream)
         except (Error, OutOfMemory) as failure:
             block = self.recover(failure, size, device, stream)
-        if limit and not _is_capturing(stream):
-            _cupy_pools.note_limited_allocation(size, device.ordinal, limit)
+        if limit:
+            _cupy_pools.plan_next_check(device, limit, may_trim=not _is_capturing(stream))
         return block
 
     def pinned_failure(self, failure: OutOfMemory) -> Exception:

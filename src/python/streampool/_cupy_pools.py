@@ -15,15 +15,15 @@ from cupy.cuda import runtime
 
 from streampool import _peers
 from streampool._enums import MemoryKind
-from streampool._native import CupyDevice, Pool, await_frees, cuda_pool
+from streampool._native import CupyDevice, Pool, await_frees, cuda_pool, no_limit
 from streampool._statistics import BlockState
 
 own_pool = cupy.get_default_memory_pool()
 own_pinned_pool = cupy.get_default_pinned_memory_pool()
 
 _devices: dict[int, CupyDevice] = {}
-# By device: the bytes that CuPy has allocated since the last look at its limit.
-_unchecked_bytes: defaultdict[int, int] = defaultdict(int)
+# By device: its turnover when the pool was last trimmed to the limit.
+_trimmed_at: defaultdict[int, int] = defaultdict(int)
 
 _OTHER_ADAPTERS = ("streampool.torch", "streampool.numba", "streampool.rmm")
 _CHECKS_PER_LIMIT = 16
@@ -33,7 +33,7 @@ def device_of(ordinal: int) -> CupyDevice:
     """`ordinal` is the current device."""
     if ordinal not in _devices:
         device = CupyDevice(ordinal, _peers.watch_of(ordinal))
-        device.has_limit = own_pool.get_limit() != 0
+        device.next_check = 0 if own_pool.get_limit() else no_limit
         # Threads may race to make it, and must then count on the same one.
         _devices.setdefault(ordinal, device)
     return _devices[ordinal]
@@ -52,29 +52,32 @@ def _count_free_blocks(pool: Pool) -> int:
     return sum(block.state is not BlockState.live for block in pool.snapshot().blocks)
 
 
-def check_limit(size: int, device: int, limit: int) -> None:
+def _used_bytes(device: CupyDevice) -> int:
+    return device.used_bytes + int(own_pool.used_bytes())
+
+
+def check_limit(size: int, device: CupyDevice, limit: int) -> None:
     """The limit is on CuPy's arrays alone: another library's memory never counted against it."""
-
-    def used() -> int:
-        return device_of(device).used_bytes + int(own_pool.used_bytes())
-
-    if used() + size > limit:
+    if _used_bytes(device) + size > limit:
         gc.collect()
-        if used() + size > limit:
-            raise cupy.cuda.memory.OutOfMemoryError(size, used(), limit)
+        if _used_bytes(device) + size > limit:
+            raise cupy.cuda.memory.OutOfMemoryError(size, _used_bytes(device), limit)
 
 
-def trim_to_limit(device: int, limit: int) -> None:
+def _trim_to_limit(device: CupyDevice, limit: int) -> None:
     """Unless other libraries share the pool, whose cache this would keep emptying."""
-    _unchecked_bytes[device] = 0
+    _trimmed_at[device.ordinal] = device.turnover
     if not any(adapter in sys.modules for adapter in _OTHER_ADAPTERS):
-        _trim(cuda_pool(device), device, limit, limit // _CHECKS_PER_LIMIT)
+        _trim(device.pool, device.ordinal, limit, limit // _CHECKS_PER_LIMIT)
 
 
-def note_limited_allocation(size: int, device: int, limit: int) -> None:
-    _unchecked_bytes[device] += size
-    if _unchecked_bytes[device] * _CHECKS_PER_LIMIT >= limit:
-        trim_to_limit(device, limit)
+def plan_next_check(device: CupyDevice, limit: int, *, may_trim: bool) -> None:
+    """After an allocation under a limit."""
+    step = limit // _CHECKS_PER_LIMIT
+    if may_trim and device.turnover >= _trimmed_at[device.ordinal] + step:
+        _trim_to_limit(device, limit)
+    room = max(limit - _used_bytes(device), 0)
+    device.next_check = min(device.turnover + room, _trimmed_at[device.ordinal] + step)
 
 
 class MemoryPool(cupy.cuda.MemoryPool):  # type: ignore[misc]
@@ -99,7 +102,7 @@ class MemoryPool(cupy.cuda.MemoryPool):  # type: ignore[misc]
         return _count_free_blocks(pool) + int(own_pool.n_free_blocks())
 
     def used_bytes(self) -> int:
-        return device_of(runtime.getDevice()).used_bytes + int(own_pool.used_bytes())
+        return _used_bytes(device_of(runtime.getDevice()))
 
     def free_bytes(self) -> int:
         stats = cuda_pool(runtime.getDevice()).stats()
@@ -110,10 +113,10 @@ class MemoryPool(cupy.cuda.MemoryPool):  # type: ignore[misc]
 
     def set_limit(self, size: float | None = None, fraction: float | None = None) -> None:
         own_pool.set_limit(size, fraction)
-        device, limit = runtime.getDevice(), self.get_limit()
-        device_of(device).has_limit = limit != 0
+        device, limit = device_of(runtime.getDevice()), self.get_limit()
+        device.next_check = 0 if limit else no_limit
         if limit:
-            trim_to_limit(device, limit)
+            _trim_to_limit(device, limit)
 
     def get_limit(self) -> int:
         return int(own_pool.get_limit())

@@ -183,7 +183,8 @@ class CupyDevice:
     ordinal: int
     pool: Pool
     used_bytes: int
-    has_limit: bool
+    turnover: int
+    next_check: int
     def __init__(self, ordinal: int, peers: PeerWatch) -> None: ...
 
 @final
