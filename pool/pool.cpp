@@ -27,7 +27,8 @@ Address Pool::allocate(std::size_t size, std::size_t alignment, Timeline& queue,
                        const std::shared_ptr<GraphHeap>& heap) {
   for (Retries retries = first_try();;) {
     const Address address = graphs_->allocate(heap, size, alignment, queue);
-    if (address != 0 || !recover_from_oom(size, retries)) return address;
+    if (address != 0) return note_call_site_in_graph(address);
+    if (!recover_from_oom(size, queue, retries)) return 0;
   }
 }
 
@@ -36,12 +37,18 @@ Address Pool::allocate(std::size_t size, std::size_t alignment, CapturingQueue q
   const auto capturing = device_.family().note_capturing_call();
   for (Retries retries = first_try();;) {
     const Address address = graphs_->allocate(heap, size, alignment, queue);
-    if (address != 0 || !recover_from_oom(size, retries)) return address;
+    if (address != 0) return note_call_site_in_graph(address);
+    if (!recover_from_oom(size, queue.earlier, retries)) return 0;
   }
 }
 
+Address Pool::note_call_site_in_graph(Address address) {
+  if (const CallSiteId site = stack_.find_call_site()) graphs_->set_call_site(address, site);
+  return address;
+}
+
 // After an allocation has failed. True if it is worth trying again.
-bool Pool::recover_from_oom(std::size_t size, Retries& retries) {
+bool Pool::recover_from_oom(std::size_t size, Timeline& queue, Retries& retries) {
   bool has_helped =
       graphs_->retry() ||
       (size <= core().quota().capacity() && await_dropped_graph(retries.dropped_graphs)) ||
@@ -50,7 +57,7 @@ bool Pool::recover_from_oom(std::size_t size, Retries& retries) {
     retries.failures = 0;
     has_helped = ask_program_for_memory(size);
   }
-  if (has_helped) core().reclaim_all();
+  has_helped ? core().reclaim_all() : stack_.note_out_of_memory(size, queue);
   return has_helped;
 }
 
@@ -109,6 +116,11 @@ void Pool::record_use(Address address, CapturingQueue queue) {
 void Pool::set_tag(Address address, std::string_view tag) {
   // Snapshots show a graph's memory, and not the blocks in it.
   if (graphs_->lifetime_of(address) == nullptr) stack_.set_tag(address, tag);
+}
+
+CallSiteId Pool::call_site_of(Address address) {
+  return graphs_->holds(address) ? graphs_->call_site_of(address)
+                                 : core().metadata().call_site_of(stack_.block_at(address));
 }
 
 std::weak_ptr<const void> Pool::lifetime_of(Address address) {

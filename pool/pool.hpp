@@ -35,7 +35,7 @@ class Pool : public Owner {
   Address allocate(std::size_t size, std::size_t alignment, Timeline& queue) {
     for (Retries retries = first_try();;) {
       const Address address = stack_.allocate(size, alignment, queue);
-      if (address != 0 || !recover_from_oom(size, retries)) return address;
+      if (address != 0 || !recover_from_oom(size, queue, retries)) return address;
     }
   }
   void deallocate(Address address, Timeline& queue) {
@@ -70,6 +70,7 @@ class Pool : public Owner {
   }
 
   void set_tag(Address address, std::string_view tag);
+  CallSiteId call_site_of(Address address);
   /// Expires when the block is freed.
   std::weak_ptr<const void> lifetime_of(Address address);
   /// The live block that holds `address`, with the size that was asked for.
@@ -104,7 +105,8 @@ class Pool : public Owner {
   };
 
   [[nodiscard]] Retries first_try() const { return {device_.family().dropped_graph_count()}; }
-  bool recover_from_oom(std::size_t size, Retries& retries);
+  bool recover_from_oom(std::size_t size, Timeline& queue, Retries& retries);
+  Address note_call_site_in_graph(Address address);
   bool await_dropped_graph(std::uint64_t& dropped_graphs);
   bool ask_program_for_memory(std::size_t size);
   void deallocate_any(Address address, Timeline& queue);

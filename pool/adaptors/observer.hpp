@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "pool/base/call_site.hpp"
 #include "pool/order/timeline.hpp"
 #include "pool/provider/backend.hpp"
 
@@ -15,7 +16,11 @@ class Observer : public Interface {
  public:
   virtual void before_allocation() noexcept = 0;
   /// `fence` is the block's, and so of the queue that allocated it.
-  virtual void on_allocated(Extent block, std::size_t alignment, Fence fence) noexcept = 0;
+  virtual void on_allocated(Extent block, std::size_t alignment, Fence fence,
+                            CallSiteId site) noexcept = 0;
+  /// After the last try. `room` is the most that the pool could have reserved.
+  virtual void on_out_of_memory(std::size_t size, Timeline& queue, std::size_t room,
+                                CallSiteId site) noexcept = 0;
   /// Before the free takes effect. `users` are the other timelines that it waits for.
   virtual void on_free(Extent block, Timeline& queue,
                        std::span<Timeline* const> users) noexcept = 0;

@@ -19,7 +19,8 @@ class RecordingAdaptor final : public Adaptor {
     const Allocation allocation = below().allocate(layout, requested, queue);
     if (allocation.block != nullptr) {
       observer_.on_allocated({allocation.address, requested}, layout.alignment,
-                             allocation.block->fence);
+                             allocation.block->fence,
+                             core().metadata().call_site_of(*allocation.block));
     }
     if (allocation.block == nullptr || core().mapper().driver_calls() != driver_calls)
       observer_.after_slow_call();
@@ -46,7 +47,8 @@ class RecordingAdaptor final : public Adaptor {
     observer_.on_free(whole, *upper->fence.timeline, {});
     for (const Block* part : {allocation.block, upper}) {
       observer_.before_allocation();
-      observer_.on_allocated({part->address, part->requested}, kMinAlignment, part->fence);
+      observer_.on_allocated({part->address, part->requested}, kMinAlignment, part->fence,
+                             core().metadata().call_site_of(*part));
     }
     return upper;
   }

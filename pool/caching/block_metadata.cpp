@@ -44,11 +44,25 @@ void BlockMetadata::set_tag(Block& block, std::string_view tag) {
   entry_of(block).tag = tag;
 }
 
-void BlockMetadata::for_each_tag(
-    const std::function<void(const Block&, const std::string&)>& visit) {
+void BlockMetadata::set_call_site(Block& block, CallSiteId site) {
+  const LockGuard lock(mutex_);
+  entry_of(block).call_site = site;
+}
+
+CallSiteId BlockMetadata::call_site_of(const Block& block) {
+  if (!block.has_metadata) return kNoCallSite;
+  const LockGuard lock(mutex_);
+  const auto found = entries_.find(&block);
+  return found != entries_.end() ? found->second.call_site : kNoCallSite;
+}
+
+void BlockMetadata::for_each_named(
+    const std::function<void(const Block&, const std::string&, CallSiteId)>& visit) {
   const LockGuard lock(mutex_);
   for (const auto& [block, entry] : entries_) {
-    if (!entry.tag.empty()) visit(*block, entry.tag);
+    if (!entry.tag.empty() || entry.call_site != kNoCallSite) {
+      visit(*block, entry.tag, entry.call_site);
+    }
   }
 }
 

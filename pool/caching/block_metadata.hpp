@@ -7,14 +7,15 @@
 #include <unordered_map>
 #include <vector>
 
+#include "pool/base/call_site.hpp"
 #include "pool/base/mutex.hpp"
 #include "pool/heap/block.hpp"
 #include "pool/order/queue_user.hpp"
 
 namespace streampool::engine {
 
-/// What programs say of live blocks: further queues, tags and the like. Few blocks have any, so it
-/// is kept apart. Its lock may be taken under any other.
+/// What programs say of live blocks: further queues, tags and the like. As a rule few blocks have
+/// any, so it is kept apart. Its lock may be taken under any other.
 class BlockMetadata {
  public:
   void add_user(Block& block, Timeline& queue);
@@ -23,7 +24,11 @@ class BlockMetadata {
   /// It expires with `forget`.
   std::weak_ptr<const void> lifetime_of(Block& block);
   void set_tag(Block& block, std::string_view tag);
-  void for_each_tag(const std::function<void(const Block&, const std::string&)>& visit);
+  void set_call_site(Block& block, CallSiteId site);
+  CallSiteId call_site_of(const Block& block);
+  /// Visits each block that has a tag or a call site.
+  void for_each_named(
+      const std::function<void(const Block&, const std::string& tag, CallSiteId)>& visit);
 
   // The rest are for the thread that frees the block, on `queue`.
 
@@ -51,6 +56,7 @@ class BlockMetadata {
     std::vector<QueueUser> users;
     FenceSet work;
     std::string tag;
+    CallSiteId call_site = kNoCallSite;
     std::shared_ptr<const void> lifetime;
   };
 

@@ -1,7 +1,9 @@
 #include "pool/caching/caching_allocator.hpp"
 
 #include <algorithm>
+#include <tuple>
 #include <unordered_map>
+#include <utility>
 
 #include "pool/heap/block_map.hpp"
 
@@ -150,15 +152,18 @@ bool CachingAllocator::blocks_to_trim() {
 }
 
 void CachingAllocator::inspect(HeapSnapshot& snapshot) {
-  std::unordered_map<Address, std::string> tags;
+  std::unordered_map<Address, std::pair<std::string, CallSiteId>> names;
   caches_.inspect(snapshot, [&] {
     central_.inspect(snapshot);
     if (!snapshot.has_items) return;
-    metadata_.for_each_tag(
-        [&](const Block& block, const std::string& tag) { tags[block.address] = tag; });
+    metadata_.for_each_named([&](const Block& block, const std::string& tag, CallSiteId site) {
+      names[block.address] = {tag, site};
+    });
   });
   for (HeapSnapshot::Item& item : snapshot.items) {
-    if (auto tag = tags.extract(item.extent.address)) item.tag = std::move(tag.mapped());
+    if (auto name = names.extract(item.extent.address)) {
+      std::tie(item.tag, item.call_site) = std::move(name.mapped());
+    }
   }
   mapper_.retired().for_each(
       [&](Extent segment, Fence fence) { snapshot.add_free(segment, fence); });
@@ -178,8 +183,9 @@ std::size_t CachingAllocator::excess_idle_bytes() {
 
 std::map<std::string, std::size_t> CachingAllocator::bytes_by_tag() {
   std::map<std::string, std::size_t> bytes;
-  metadata_.for_each_tag(
-      [&](const Block& block, const std::string& tag) { bytes[tag] += block.size; });
+  metadata_.for_each_named([&](const Block& block, const std::string& tag, CallSiteId /*site*/) {
+    if (!tag.empty()) bytes[tag] += block.size;
+  });
   return bytes;
 }
 

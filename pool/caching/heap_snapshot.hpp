@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "pool/base/call_site.hpp"
 #include "pool/caching/usage.hpp"
 #include "pool/heap/block.hpp"
 
@@ -40,6 +41,7 @@ struct HeapSnapshot {
     std::string tag;
     /// Of a block in a window.
     std::vector<Extent> pieces;
+    CallSiteId call_site = kNoCallSite;
   };
 
   struct Queue {

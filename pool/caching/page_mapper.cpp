@@ -239,6 +239,11 @@ Extent PageMapper::page_in_window(const Block& block, Address address) {
   return {start + page.address - piece->address, page.size};
 }
 
+std::vector<Extent> PageMapper::pages() {
+  const LockGuard lock(mutex_);
+  return pages_.pages();
+}
+
 std::size_t PageMapper::release_idle(std::size_t bytes, CentralHeap::Source source) {
   return release(central_.take_idle_pages(bytes, source, pages_),
                  /*may_block=*/source == CentralHeap::Source::kAllHeaps);

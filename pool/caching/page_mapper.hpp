@@ -41,6 +41,8 @@ class PageMapper {
   std::size_t trim(std::size_t bytes) SP_EXCLUDES(mutex_);
   /// The page that holds `address` of a live block in a window, by the window's addresses.
   Extent page_in_window(const Block& block, Address address) SP_EXCLUDES(mutex_);
+  /// By address, with the segments that are in heaps. Each goes back only as a whole.
+  std::vector<Extent> pages() SP_EXCLUDES(mutex_);
   /// For the end of a pool that has never had a block.
   void release_all() noexcept SP_EXCLUDES(mutex_);
 

@@ -6,6 +6,7 @@ engine_layer(
         "//pool:__pkg__",
         "//src/api:__pkg__",
         "//src/cuda:__pkg__",
+        "//src/runtime:__pkg__",
     ],
     deps = [
         "//pool/base",

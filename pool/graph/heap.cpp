@@ -191,6 +191,18 @@ std::shared_ptr<const void> GraphHeap::lifetime_of(Address address) {
   return lifetime;
 }
 
+void GraphHeap::set_call_site(Address address, CallSiteId site) noexcept {
+  if (const auto found = live_.find(address); found != live_.end()) found->second.call_site = site;
+}
+
+void GraphHeap::for_each_block(Extent extent,
+                               const std::function<void(Extent, CallSiteId)>& visit) const {
+  for (auto block = live_.lower_bound(extent.address);
+       block != live_.end() && block->first < extent.end(); ++block) {
+    visit(block->second.range.extent, block->second.call_site);
+  }
+}
+
 std::optional<Extent> GraphHeap::find_block(Address address) const {
   const auto found = at_or_before(live_, address);
   if (found == live_.end() || !found->second.range.extent.contains(address)) return std::nullopt;

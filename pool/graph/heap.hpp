@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "pool/base/address_map.hpp"
+#include "pool/base/call_site.hpp"
 #include "pool/graph/free_ranges.hpp"
 #include "pool/graph/position.hpp"
 #include "pool/order/queue_user.hpp"
@@ -49,10 +50,15 @@ class GraphHeap {
   /// allocated it.
   void note_earlier_work(Address address, Fence fence, const Lineage* capturing);
   std::shared_ptr<const void> lifetime_of(Address address);
+  CallSiteId call_site_of(Address address) { return block_at(address).call_site; }
+  /// It does nothing if the block has gone.
+  void set_call_site(Address address, CallSiteId site) noexcept;
 
   /// The one that holds `address`, with the size that was asked for.
   [[nodiscard]] std::optional<Extent> find_block(Address address) const;
   [[nodiscard]] std::vector<Extent> live_blocks() const;
+  /// Visits the live blocks that start in `extent`, with their rounded sizes.
+  void for_each_block(Extent extent, const std::function<void(Extent, CallSiteId)>& visit) const;
   /// Makes these the only live blocks.
   void restore(std::vector<Extent> blocks, Timeline& host);
 
@@ -88,6 +94,7 @@ class GraphHeap {
     const Lineage* lineage = nullptr;
     std::vector<User> users;
     std::shared_ptr<const void> lifetime;
+    CallSiteId call_site = kNoCallSite;
   };
   struct Chunk {
     Extent extent;

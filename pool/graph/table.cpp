@@ -452,6 +452,49 @@ std::optional<Extent> GraphTable::find_block(Address address) {
   return heap != nullptr ? heap->find_block(address) : std::nullopt;
 }
 
+void GraphTable::set_call_site(Address address, CallSiteId site) noexcept {
+  const LockGuard lock(mutex_);
+  if (const HeapPtr heap = heap_of(address)) heap->set_call_site(address, site);
+}
+
+CallSiteId GraphTable::call_site_of(Address address) {
+  const LockGuard lock(mutex_);
+  const HeapPtr heap = heap_of(address);
+  return heap != nullptr ? heap->call_site_of(address) : kNoCallSite;
+}
+
+GraphTable::Held GraphTable::held() {
+  const LockGuard lock(mutex_);
+  Held held;
+  for (const auto& [address, chunk] : chunks_) {
+    if (chunk.heap->holders == 0) continue;
+    held.bytes += chunk.extent.size;
+    chunk.heap->for_each_block(
+        chunk.extent, [&](Extent block, CallSiteId /*site*/) { held.live_bytes += block.size; });
+  }
+  for (const auto& [address, kept] : kept_) {
+    const HeapPtr heap = heap_of(address);
+    std::size_t size = 0;
+    if (heap != nullptr) {
+      heap->for_each_block({address, 1},
+                           [&](Extent block, CallSiteId /*site*/) { size = block.size; });
+    } else if (const Block* const block = stack_.top().find(address)) {
+      size = block->size;
+    }
+    if (heap == nullptr || heap->holders == 0) {
+      held.bytes += size;
+      held.live_bytes += size;
+    }
+    if (kept.is_freed) held.live_bytes -= size;
+  }
+  return held;
+}
+
+void GraphTable::for_each_block(const std::function<void(Extent, CallSiteId)>& visit) {
+  const LockGuard lock(mutex_);
+  for (const auto& [address, chunk] : chunks_) chunk.heap->for_each_block(chunk.extent, visit);
+}
+
 GraphTable::HeapPtr GraphTable::heap_of(Address address) const {
   const auto chunk =
       find_containing(chunks_, address, [](const Chunk& one) { return one.extent.size; });

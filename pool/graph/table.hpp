@@ -57,6 +57,21 @@ class GraphTable {
   bool holds(Address address);
   std::optional<Extent> find_block(Address address);
 
+  // These two are for a block of a heap.
+  void set_call_site(Address address, CallSiteId site) noexcept;
+  CallSiteId call_site_of(Address address);
+
+  /// What the stack counts as allocated, but no free can bring back.
+  struct Held {
+    /// In the chunks of heaps that a graph or a handle holds, and in blocks that graphs keep.
+    std::size_t bytes = 0;
+    /// The part of that which the program has not freed.
+    std::size_t live_bytes = 0;
+  };
+  Held held();
+  /// Visits every heap's live blocks, under the lock.
+  void for_each_block(const std::function<void(Extent, CallSiteId)>& visit);
+
   std::vector<Extent> live_blocks(const GraphHeap& heap);
   void restore(const HeapPtr& heap, std::vector<Extent> blocks);
   std::vector<Extent> chunks(const GraphHeap& heap);

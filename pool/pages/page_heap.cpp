@@ -205,6 +205,13 @@ Extent PageHeap::page_at(Address address) const {
   return {start, page.size};
 }
 
+std::vector<Extent> PageHeap::pages() const {
+  std::vector<Extent> extents;
+  extents.reserve(pages_.size());
+  for (const auto& [address, page] : pages_) extents.push_back({address, page.size});
+  return extents;
+}
+
 std::size_t PageHeap::count_pages(Extent extent) const {
   return static_cast<std::size_t>(
       std::distance(at_or_before(pages_, extent.address), pages_.lower_bound(extent.end())));

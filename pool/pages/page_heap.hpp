@@ -49,6 +49,8 @@ class PageHeap {
   [[nodiscard]] Extent whole_pages(Extent extent) const;
   /// The page that holds `address`.
   [[nodiscard]] Extent page_at(Address address) const;
+  /// By address.
+  [[nodiscard]] std::vector<Extent> pages() const;
   /// How many pages `extent` touches.
   [[nodiscard]] std::size_t count_pages(Extent extent) const;
   [[nodiscard]] bool is_segment(Address page) const { return !pages_.at(page).handle; }

@@ -6,6 +6,7 @@
 #include <limits>
 #include <optional>
 
+#include "pool/base/call_site.hpp"
 #include "pool/base/units.hpp"
 
 namespace streampool::engine {
@@ -45,6 +46,8 @@ struct Settings {
   bool debug = false;
   /// With `debug`, how much freed memory is kept from reuse after its work has finished.
   std::size_t quarantine = 64 * kMiB;
+  /// Null unless blocks are to carry their call sites.
+  CallSiteFinder find_call_site = nullptr;
 };
 
 }  // namespace streampool::engine

@@ -1,9 +1,11 @@
 #include "pool/stack/allocator_stack.hpp"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
 #include "pool/adaptors/asan.hpp"
+#include "pool/adaptors/call_sites.hpp"
 #include "pool/adaptors/idle_limit.hpp"
 #include "pool/adaptors/recording.hpp"
 #include "pool/adaptors/unpooled.hpp"
@@ -25,7 +27,8 @@ AllocatorStack::AllocatorStack(const PoolContext& context, const Settings& setti
                                Observer* observer, Owner& owner, const TrimPool& trim_pool)
     : external_(context.external ? std::make_unique<ExternalMemory>(*context.external, owner)
                                  : nullptr),
-      core_(context, settings, owner, trim_pool) {
+      core_(context, settings, owner, trim_pool),
+      observer_(observer) {
   AsanView* const asan = context.asan_view(settings.mapping);
   if (settings.max_poolable_size != kUnlimited) push<UnpooledAdaptor>(trim_pool);
   if (external_ != nullptr) push<ExternalMemoryAdaptor>(*external_);
@@ -38,6 +41,7 @@ AllocatorStack::AllocatorStack(const PoolContext& context, const Settings& setti
     if (settings.zero_init) push<ZeroingAdaptor>(asan != nullptr ? 1 : kMinAlignment);
   }
   if (settings.max_idle != kUnlimited || settings.capacity == 0) push<IdleLimitAdaptor>(trim_pool);
+  if (settings.find_call_site != nullptr) push<CallSiteAdaptor>();
   if (observer != nullptr) push<RecordingAdaptor>(*observer);
   is_plain_ = adaptors_.empty() && settings.min_bucket_size <= kMinAlignment;
 }
@@ -70,6 +74,17 @@ void AllocatorStack::reject_pointer(Address address) {
   if (!block) throw_already_free(address);
   throw_inside_block(address, block->address,
                      debug_ != nullptr ? debug_->describe_stacks_of(block->address) : "");
+}
+
+void AllocatorStack::note_out_of_memory(std::size_t size, Timeline& queue) noexcept {
+  if (observer_ == nullptr) return;
+  logging_failure("recording a failed request", [&] {
+    const Quota& quota = core_.quota();
+    const std::size_t headroom =
+        std::min({quota.headroom(Quota::Bound::kLimit), quota.headroom(Quota::Bound::kBudget),
+                  quota.ask_device().free_bytes});
+    observer_->on_out_of_memory(size, queue, quota.reserved() + headroom, find_call_site());
+  });
 }
 
 bool AllocatorStack::release_quarantine(int failures) {

@@ -54,6 +54,14 @@ class AllocatorStack {
     top_->set_tag({address, &block_at(address)}, tag);
   }
 
+  /// The calling thread's, if the pool keeps call sites.
+  [[nodiscard]] CallSiteId find_call_site() const {
+    const CallSiteFinder find = core_.settings().find_call_site;
+    return find != nullptr ? find() : kNoCallSite;
+  }
+  /// For a request that has failed for good. No layer can tell that from a try.
+  void note_out_of_memory(std::size_t size, Timeline& queue) noexcept;
+
   // These do nothing without the debug knob, and are as DebugAdaptor's.
   bool release_quarantine(int failures);
   void excuse_from_leaks(Address address);
@@ -70,6 +78,7 @@ class AllocatorStack {
   Allocator* top_ = &core_;
   DebugAdaptor* debug_ = nullptr;
   bool is_plain_ = false;
+  Observer* const observer_;
   /// No adaptor calls another as it is destroyed, so their order does not matter.
   std::vector<std::unique_ptr<Allocator>> adaptors_;
 };

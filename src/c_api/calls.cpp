@@ -12,8 +12,8 @@ namespace streampool::c_api {
 namespace {
 
 // An array takes no allocation to fill, and serves static destructors too. The longest message, for
-// a lack of memory, has under 2 KiB.
-thread_local constinit std::array<char, 4096> last_error{};
+// a lack of memory, has under 8 KiB.
+thread_local constinit std::array<char, 8192> last_error{};
 
 static_assert(static_cast<int>(ErrorCode::invalid_argument) == STREAMPOOL_ERROR_INVALID_ARGUMENT &&
               static_cast<int>(ErrorCode::driver) == STREAMPOOL_ERROR_DRIVER);

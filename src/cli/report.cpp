@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <optional>
@@ -55,7 +56,14 @@ void run_report(const Options& options) {
   config::parse_settings(options.conf, {});  // Refuses a bad knob before a long trace is read.
   const std::optional<std::size_t> memory = options.chosen_sim_memory();
   trace::Trace trace = load_trace(options.trace_path, {.may_be_empty = true});
-  const report::Run run = observe(trace, memory, options.conf);
+  report::Run run = observe(trace, memory, options.conf);
+  // So near its limit, a replay may run out before it reaches the request that really did.
+  if (run.out_of_memory && run.failure_count != 0 && options.conf.empty() && !memory) {
+    run = observe(trace, memory, "limit=none");
+    trace.warnings.emplace_back(
+        "the replay ran out of memory where the recorded run did not, so it is shown with no "
+        "limit");
+  }
   const report::Source source = {.trace_path = options.trace_path,
                                  .queues = trace.queue_count,
                                  .knobs = {{"STREAMPOOL_CONF", environment_knobs()},
@@ -66,6 +74,10 @@ void run_report(const Options& options) {
   if (run.out_of_memory) {
     throw OutOfMemory(
         fmt::format("{}\n{} shows the run up to there", *run.out_of_memory, options.output_path));
+  }
+  if (run.failure) {
+    fmt::print(stderr, "streampool: the traced run ran out of memory, and {} shows that moment\n",
+               options.output_path);
   }
 }
 

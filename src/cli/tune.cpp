@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -7,8 +8,10 @@
 #include <cstdlib>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "src/base/errors.hpp"
 #include "src/base/format_bytes.hpp"
@@ -68,6 +71,33 @@ std::optional<Tuning> search(Trials& trials) {
   });
 }
 
+/// Of the requests that failed, the one that needed the most. Null if there is none.
+const trace::FailedRequest* worst_failure(const Trials& trials) {
+  const std::vector<trace::FailedRequest>& failures = trials.failures();
+  const auto need = [](const trace::FailedRequest& one) { return one.live_bytes + one.bytes; };
+  return failures.empty() ? nullptr : &*std::ranges::max_element(failures, {}, need);
+}
+
+std::string describe(const trace::FailedRequest& failure) {
+  return fmt::format("a request for {}{} failed with {} live, and {}", format_bytes(failure.bytes),
+                     failure.site.place.empty() ? "" : " at " + failure.site.place,
+                     format_bytes(failure.live_bytes), failure.describe_need());
+}
+
+Json failure_as_json(const Trials& trials) {
+  const trace::FailedRequest* const failure = worst_failure(trials);
+  if (failure == nullptr) return {};
+  const auto or_null = [](std::optional<std::uint64_t> bytes) {
+    return bytes ? Json(*bytes) : Json();
+  };
+  return {{"failed_requests", trials.failures().size()},
+          {"requested_bytes", failure->bytes},
+          {"live_bytes", failure->live_bytes},
+          {"room_bytes", or_null(failure->room)},
+          {"shortfall_bytes", or_null(failure->shortfall())},
+          {"place", failure->site.place.empty() ? Json() : Json(failure->site.place)}};
+}
+
 Json to_json(const Trial& trial) {
   const trace::Measurement& figures = trial.figures;
   return {{"conf", trial.conf},
@@ -90,6 +120,7 @@ void print_as_json(const std::string& path, const Trials& trials, const Tuning& 
       {"sim_memory_bytes", trials.memory_bytes()},
       {"replays", trials.count()},
       {"peak_live_bytes", trials.trace().peak_live_bytes},
+      {"out_of_memory", failure_as_json(trials)},
       {"smallest_limit_bytes", tuning.smallest_limit},
       {"recommended", to_json(tuning.recommended)},
       {"smallest", to_json(tuning.smallest)},
@@ -150,9 +181,17 @@ void print_text(const std::string& path, const Trials& trials, const Tuning& tun
 
   fmt::print("trace           {}\n", path);
   fmt::print("device memory   {} (simulated)\n", format_bytes(trials.memory_bytes()));
-  fmt::print("peak live       {}\n", format_bytes(live));
+  const trace::FailedRequest* const failure = worst_failure(trials);
+  if (failure != nullptr) fmt::print("out of memory   {}\n", describe(*failure));
+  fmt::print("peak live       {}{}\n", format_bytes(live),
+             failure != nullptr ? ", with that request" : "");
   fmt::print("smallest limit  {}, {} times live (simulated)\n",
              config::format_size(tuning.smallest_limit), times_live(tuning.smallest_limit));
+  if (failure != nullptr) {
+    fmt::print(
+        "\nThe run did not fit. These settings get it past that request, and no further: what it "
+        "would have\nasked for next is not in the trace. Record it again with more room.\n");
+  }
   if (tuning.untuned) print_table("Untuned", {&*tuning.untuned, 1});
   print_table("Footprint against driver time", tuning.trade);
   print_table("At the smallest limit", {&tuning.smallest, 1});
@@ -171,10 +210,12 @@ void run_tune(const Options& options) {
   Trials trials(std::move(trace), std::move(fixed), memory);
   const std::optional<Tuning> tuning = search(trials);
   if (!tuning) {
+    const trace::FailedRequest* const failure = worst_failure(trials);
     throw OutOfMemory(fmt::format(
         "out of memory: the trace, with {} live at its peak, fits the simulated device's {} under "
-        "no setting that was tried",
-        format_bytes(trials.trace().peak_live_bytes), format_bytes(trials.memory_bytes())));
+        "no setting that was tried{}",
+        format_bytes(trials.trace().peak_live_bytes), format_bytes(trials.memory_bytes()),
+        failure != nullptr ? "; in the traced run " + describe(*failure) : ""));
   }
   (options.json ? print_as_json : print_text)(options.trace_path, trials, *tuning);
 }

@@ -16,6 +16,7 @@ streampool_library(
         "//pool/policy",
         "//src/base",
         "//src/config",
+        "//src/include",
         "//src/output",
         "//toolchain:fmt",
     ],

@@ -11,6 +11,7 @@
 
 #include "pool/base/log.hpp"
 #include "src/config/knobs.hpp"
+#include "streampool/call_sites.hpp"
 
 namespace streampool::detail {
 namespace {
@@ -62,12 +63,19 @@ std::string placement_knobs(const engine::Settings& settings) {
   return line;
 }
 
+/// With the prefix, no spreadsheet takes the text for a formula or a number.
+std::string as_field(std::string_view text) {
+  std::string field = "\"text: ";
+  for (const char letter : text) field.append(letter == '"' ? 2 : 1, letter);
+  return field + '"';
+}
+
 }  // namespace
 
 Recorder::Recorder(std::string path, const engine::Settings& settings, const engine::Family& family)
     : family_(family), file_(std::move(path)) {
   file_.add_row("op,id,bytes,queue,detail");
-  file_.add_row("version,,,,2");
+  file_.add_row("version,,,,3");
   file_.add_row("knobs,,,,\"", placement_knobs(settings), "\"");
   file_.flush();
   OpenRecorders::instance().add(*this);
@@ -95,10 +103,12 @@ void Recorder::before_allocation() noexcept {
   if (family_.progress() != progress_seen_) record([] {});
 }
 
-void Recorder::on_allocated(Extent block, std::size_t alignment, engine::Fence fence) noexcept {
+void Recorder::on_allocated(Extent block, std::size_t alignment, engine::Fence fence,
+                            CallSiteId site) noexcept {
   const auto write = [&] {
     assume_held(mutex_);
     Lane& lane = lane_of(*fence.timeline);
+    move_to(site);
     if (alignment <= engine::kMinAlignment) {
       file_.add_row("alloc,", id_of(block.address), ",", block.size, ",", lane.label, ",");
     } else {
@@ -107,6 +117,19 @@ void Recorder::on_allocated(Extent block, std::size_t alignment, engine::Fence f
     }
     // The pool may have made the queue wait.
     if (!fence.is_finished()) note_work(lane, fence.epoch);
+  };
+  record(write, "polled");
+}
+
+void Recorder::on_out_of_memory(std::size_t size, Timeline& queue, std::size_t room,
+                                CallSiteId site) noexcept {
+  const auto write = [&] {
+    assume_held(mutex_);
+    const Lane& lane = lane_of(queue);
+    move_to(site);
+    file_.add_row("fail,,", size, ",", lane.label, ",", room);
+    // The program is likely to end.
+    file_.flush();
   };
   record(write, "polled");
 }
@@ -128,10 +151,7 @@ void Recorder::on_free(Extent block, Timeline& queue, std::span<Timeline* const>
 void Recorder::on_tagged(Address block, std::string_view tag) noexcept {
   record([&] {
     assume_held(mutex_);
-    std::string quoted;
-    for (const char letter : tag) quoted.append(letter == '"' ? 2 : 1, letter);
-    // With the prefix, no spreadsheet takes a tag for a formula or a number.
-    file_.add_row("tag,", id_of(block), ",,,\"text: ", quoted, "\"");
+    file_.add_row("tag,", id_of(block), ",,,", as_field(tag));
   });
 }
 
@@ -183,6 +203,19 @@ std::uint64_t Recorder::id_of(Address address) {
   if (area == areas_.end()) area = areas_.insert(area, address / kArea);
   return ((static_cast<Address>(area - areas_.begin()) * kArea) + (address % kArea)) /
          engine::kMinAlignment;
+}
+
+void Recorder::move_to(CallSiteId site) {
+  if (std::exchange(site_, site) == site) return;
+  if (site == engine::kNoCallSite) return file_.add_row("at,,,,");
+  if (site >= is_site_described_.size()) is_site_described_.resize(site + 1);
+  if (!is_site_described_[site]) {
+    is_site_described_[site] = true;
+    const auto [place, source] = call_site(site);
+    file_.add_row("site,", site, ",,,", as_field(place));
+    if (!source.empty()) file_.add_row("source,", site, ",,,", as_field(source));
+  }
+  file_.add_row("at,", site, ",,,");
 }
 
 void Recorder::note_work(Lane& lane, Epoch epoch) {

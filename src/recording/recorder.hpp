@@ -17,7 +17,7 @@
 
 namespace streampool::detail {
 
-/// Writes what a pool is asked to do as a trace of format version 2, with the waits and completions
+/// Writes what a pool is asked to do as a trace of format version 3, with the waits and completions
 /// that the pool knew of at each point. The trace ends with the recorder, or at exit.
 class Recorder final : public engine::Observer {
  public:
@@ -26,8 +26,10 @@ class Recorder final : public engine::Observer {
   ~Recorder() override;
 
   void before_allocation() noexcept override;
-  void on_allocated(engine::Extent block, std::size_t alignment,
-                    engine::Fence fence) noexcept override;
+  void on_allocated(engine::Extent block, std::size_t alignment, engine::Fence fence,
+                    engine::CallSiteId site) noexcept override;
+  void on_out_of_memory(std::size_t size, engine::Timeline& queue, std::size_t room,
+                        engine::CallSiteId site) noexcept override;
   void on_free(engine::Extent block, engine::Timeline& queue,
                std::span<engine::Timeline* const> users) noexcept override;
   void on_tagged(engine::Address block, std::string_view tag) noexcept override;
@@ -63,6 +65,7 @@ class Recorder final : public engine::Observer {
   void record(Write write, std::string_view how = {}) noexcept;
   Lane& lane_of(engine::Timeline& timeline) SP_REQUIRES(mutex_);
   std::uint64_t id_of(engine::Address address) SP_REQUIRES(mutex_);
+  void move_to(engine::CallSiteId site) SP_REQUIRES(mutex_);
   void note_work(Lane& lane, engine::Epoch epoch) SP_REQUIRES(mutex_);
   const Mark* newest_mark(Lane& lane, engine::Epoch epoch) SP_REQUIRES(mutex_);
   void mark(Lane& lane) SP_REQUIRES(mutex_);
@@ -76,6 +79,9 @@ class Recorder final : public engine::Observer {
   std::uint64_t mark_count_ SP_GUARDED_BY(mutex_) = 0;
   std::vector<std::unique_ptr<Lane>> lanes_ SP_GUARDED_BY(mutex_);  // By the timeline's slot.
   std::vector<engine::Address> areas_ SP_GUARDED_BY(mutex_);
+  /// That of the latest `at` row.
+  engine::CallSiteId site_ SP_GUARDED_BY(mutex_) = engine::kNoCallSite;
+  std::vector<bool> is_site_described_ SP_GUARDED_BY(mutex_);
   TraceFile file_ SP_GUARDED_BY(mutex_);
 };
 

@@ -12,6 +12,7 @@ streampool_library(
         "//src:streampool",
         "//src/base",
         "//src/output",
+        "//src/runtime",
         "//src/trace",
         "//toolchain:fmt",
     ],

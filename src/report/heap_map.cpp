@@ -1,5 +1,6 @@
 // The heap as rows of bytes, read like lines of text.
 #include <algorithm>
+#include <iterator>
 #include <span>
 
 #include "src/report/html.hpp"
@@ -18,6 +19,9 @@ constexpr std::size_t kTooltipTagLength = 80;
 constexpr std::size_t kLabelLength = 40;
 constexpr double kLeastLabelledWidth = 6;
 constexpr double kLeastLabelledWidthOnPhone = 14;
+
+/// Those that the tables list, by the numbers of their classes. Unused numbers have empty ones.
+using Names = std::span<const std::string_view>;
 
 /// Where bytes lie in one row; across it, in percent.
 struct Strip {
@@ -72,13 +76,12 @@ void draw(std::string& svg, const Patch& patch, const Strip& strip) {
   }
 }
 
-std::string class_of(std::string_view tag, std::span<const TagTotal> listed) {
-  const auto found = std::ranges::find(listed, tag, &TagTotal::tag);
-  return found == listed.end() ? "" : fmt::format("tag{}", found - listed.begin());
+std::string class_of(std::string_view tag, Names listed) {
+  const auto found = std::ranges::find(listed, tag);
+  return tag.empty() || found == listed.end() ? "" : fmt::format("tag{}", found - listed.begin());
 }
 
-std::string patch_shapes(std::span<const Patch> patches, std::size_t row_bytes,
-                         std::span<const TagTotal> listed) {
+std::string patch_shapes(std::span<const Patch> patches, std::size_t row_bytes, Names listed) {
   std::string svg;
   for (const Patch& patch : patches) {
     append(svg, R"(<g class="{}{}"><title>{}</title>)", class_of(patch.tag, listed),
@@ -92,8 +95,7 @@ std::string patch_shapes(std::span<const Patch> patches, std::size_t row_bytes,
 }
 
 /// One for each run of patches that share a tag, in each row where it has room.
-std::string labels(std::span<const Patch> patches, std::size_t row_bytes,
-                   std::span<const TagTotal> listed) {
+std::string labels(std::span<const Patch> patches, std::size_t row_bytes, Names listed) {
   std::string html;
   for (auto first = patches.begin(); first != patches.end();) {
     const auto end = std::find_if(first, patches.end(),
@@ -125,20 +127,41 @@ std::string legend(const Snapshot& heap) {
                      entry("cached", "cached", heap.stats.cached_bytes));
 }
 
+std::vector<std::string_view> listed_names(const Run& run, const std::vector<TagTotal>& tags) {
+  std::vector<std::string_view> names(kListedTags);
+  for (std::size_t rank = 0; rank < std::min(tags.size(), kListedTags); ++rank) {
+    names[rank] = tags[rank].tag;
+  }
+  std::ranges::copy(listed_site_names(run), std::back_inserter(names));
+  return names;
+}
+
+/// Empty if the trace has no sites.
+std::vector<BlockInfo> with_sites_as_tags(const Run& run) {
+  if (run.block_sites.empty()) return {};
+  std::vector<BlockInfo> blocks = run.heap.blocks;
+  for (std::size_t index = 0; index < blocks.size(); ++index) {
+    if (blocks[index].tag.empty()) blocks[index].tag = short_name(run.block_sites[index]);
+  }
+  return blocks;
+}
+
 }  // namespace
 
 std::string heap_section(const Run& run, const std::vector<TagTotal>& tags) {
-  const std::vector<Patch> patches = to_patches(run.heap.blocks, kRows * kCellsInRow);
+  const std::vector<BlockInfo> named = with_sites_as_tags(run);
+  const std::vector<Patch> patches =
+      to_patches(named.empty() ? run.heap.blocks : named, kRows * kCellsInRow);
   if (patches.empty()) return {};
   const std::size_t total = patches.back().end();
   const std::size_t row_bytes = (total + kRows - 1) / kRows;
-  const auto listed = std::span(tags).first(std::min(tags.size(), kListedTags));
+  const std::vector<std::string_view> listed = listed_names(run, tags);
   return fmt::format(
       R"(<section><h2>The heap {}</h2>{}<div id="heap"><svg height="{}" role="img" )"
       R"(aria-label="A map of the blocks, by address">{}</svg>{}</div>)"
       R"(<p class="note">The {} reserved after operation {}, in the order of their addresses, )"
       "{} to a row. Live sizes include rounding. Point at a block for its details.</p></section>\n",
-      run.out_of_memory ? "when memory ran out" : "at its peak", legend(run.heap),
+      run.has_run_out() ? "when memory ran out" : "at its peak", legend(run.heap),
       kRows * kRowPitch, patch_shapes(patches, row_bytes, listed),
       labels(patches, row_bytes, listed), format_bytes(total), format_count(run.heap_operation),
       format_bytes(row_bytes));

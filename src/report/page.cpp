@@ -17,8 +17,8 @@ std::string head(std::string_view name) {
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{} · streampool report</title><style>{})",
                                  name, kStyle);
-  // Pointing at a tag in the table dims the rest of the map. Variables spare a :has for each shape.
-  for (std::size_t rank = 0; rank < kListedTags; ++rank) {
+  // Pointing at a tag or a line dims the rest of the map. Variables spare a :has for each shape.
+  for (std::size_t rank = 0; rank < kListedTags + kListedSites; ++rank) {
     append(html,
            "body:has(tr.tag{0}:hover) {{ --dim: .2; --tag{0}: 1 }}\n"
            "#heap .tag{0} {{ opacity: var(--tag{0}, var(--dim)) }}\n",
@@ -42,17 +42,11 @@ std::string header(std::string_view name, const Source& source, const Run& run) 
 }
 
 std::string notices(const Source& source, const Run& run) {
-  std::string html;
-  if (run.out_of_memory) {
-    append(
-        html,
-        R"(<aside id="out_of_memory"><h2>Out of memory at operation {}</h2><pre>{}</pre></aside>)",
-        format_count(run.operations_done() + 1), escape(*run.out_of_memory));
-  }
+  std::string html = out_of_memory_notice(run);
   for (const std::string& warning : source.warnings) {
     append(html, R"(<aside class="warning">{}</aside>)", escape(warning));
   }
-  if (!run.out_of_memory && run.last.stats.peak_reserved_bytes == 0) {
+  if (!run.has_run_out() && run.last.stats.peak_reserved_bytes == 0) {
     html += R"(<p id="empty">This trace allocates no memory.</p>)";
   }
   return html;
@@ -93,7 +87,8 @@ std::string to_page(const Source& source, const Run& run) {
   const std::string name = escape(std::filesystem::path(source.trace_path).filename().string());
   const std::vector<TagTotal> tags = rank_tags(run.heap);
   std::string html = head(name) + "<body>" + kPatterns + header(name, source, run);
-  html += notices(source, run) + figures(run) + timeline_section(run) + heap_section(run, tags);
+  html += notices(source, run) + figures(run) + site_section(run) + timeline_section(run);
+  html += heap_section(run, tags) + keeper_section(run);
   html += tag_section(run, tags) + driver_section(run) + queue_section(run) + bucket_section(run);
   append(html, "<footer>streampool report of <code>{}</code></footer></body></html>\n",
          escape(source.trace_path));

@@ -1,10 +1,13 @@
 #include "src/report/run.hpp"
 
 #include <algorithm>
+#include <array>
 #include <span>
 #include <utility>
 
+#include "src/base/access.hpp"
 #include "src/report/moments.hpp"
+#include "src/runtime/pool_state.hpp"
 #include "src/trace/player.hpp"
 #include "src/trace/replay.hpp"
 #include "src/trace/simulation.hpp"
@@ -94,6 +97,20 @@ void merge_pairs(std::vector<Column>& columns) {
   columns.resize(columns.size() / 2);
 }
 
+void map_heap(const trace::Trace& trace, const Pool& pool, Run& run) {
+  run.heap = pool.snapshot();
+  if (trace.sites.size() == 1 && trace.tags.empty()) return;
+  engine::Pool& engine = detail::Access::state(pool)->engine();
+  run.holders = detail::find_holders(std::array{&engine});
+  run.block_sites.clear();
+  if (trace.sites.size() == 1) return;
+  for (const BlockInfo& block : run.heap.blocks) {
+    const auto address = reinterpret_cast<engine::Address>(block.address);
+    run.block_sites.push_back(block.state == BlockState::live ? engine.call_site_of(address)
+                                                              : no_call_site);
+  }
+}
+
 }  // namespace
 
 std::uint64_t Run::peak(std::uint64_t Column::*series) const {
@@ -108,8 +125,14 @@ Run observe(const trace::Trace& trace, const Pool& pool) {
              .queues_hold_work = trace.is_recording,
              .is_pending_sampled = count_runs_of_frees(trace) > affordable_readings(trace),
              .heap_operation = fullest_moment(trace)};
+  if (const std::vector failures = trace::failed_requests(trace); !failures.empty()) {
+    run.failure = failures.back();
+    run.failure_count = failures.size();
+    run.heap_operation = failures.back().operation;
+  }
   const std::vector<bool> pending_may_peak = pending_peaks(trace, affordable_readings(trace));
   trace::Player player(trace, pool);
+  player.keep_call_sites();
   for (std::size_t queue = 0; queue < trace.queue_count; ++queue) {
     run.queue_labels[player.queues()[queue].native()] = trace.queue_labels[queue];
   }
@@ -123,7 +146,7 @@ Run observe(const trace::Trace& trace, const Pool& pool) {
     for (const trace::Operation& operation : trace.operations) {
       player.apply(operation);
       gauge.note(operation, pending_may_peak[done]);
-      if (++done == run.heap_operation) run.heap = pool.snapshot();
+      if (++done == run.heap_operation) map_heap(trace, pool, run);
       if (done == late_start) early_calls = pool.stats().driver_calls;
       if (done == late_end) run.late_driver_calls = pool.stats().driver_calls - early_calls;
       if (done % width == 0) gauge.close_column(done);
@@ -135,7 +158,8 @@ Run observe(const trace::Trace& trace, const Pool& pool) {
     }
   } catch (const OutOfMemory& error) {
     run.out_of_memory = error.what();
-    run.heap = pool.snapshot();
+    run.failure.reset();
+    map_heap(trace, pool, run);
     run.heap_operation = done;
   }
   gauge.close_column(done);

@@ -9,7 +9,10 @@
 #include <string>
 #include <vector>
 
+#include "src/runtime/holders.hpp"
+#include "src/trace/failures.hpp"
 #include "src/trace/trace.hpp"
+#include "streampool/call_sites.hpp"
 #include "streampool/pool.hpp"
 #include "streampool/statistics.hpp"
 
@@ -38,14 +41,22 @@ struct Run {
   std::vector<Column> columns;
   /// The pool with the most bytes live, or when it ran out of memory.
   Snapshot heap;
+  /// For each of its blocks. Empty if the trace has none.
+  std::vector<CallSiteId> block_sites;
+  detail::Holders holders;
   std::size_t heap_operation = 0;               ///< The operations done by then.
   Snapshot last;                                ///< Without the blocks.
   std::map<void*, std::uint64_t> queue_labels;  ///< By Queue::native.
+  /// The message, if the replay itself ran out of memory and so ended.
   std::optional<std::string> out_of_memory;
+  /// If it did not: the last of the requests that had failed in the traced run.
+  std::optional<trace::FailedRequest> failure;
+  std::size_t failure_count = 0;
   std::chrono::nanoseconds estimated_driver_time{};
   /// In the second half of the operations, without the trims that end a recording.
   std::uint64_t late_driver_calls = 0;
 
+  [[nodiscard]] bool has_run_out() const { return out_of_memory || failure; }
   [[nodiscard]] std::size_t operations_done() const {
     return columns.empty() ? 0 : columns.back().end;
   }

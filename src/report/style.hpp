@@ -37,6 +37,13 @@ aside {
   margin-top: 16px; padding: 10px 14px; border-left: 4px solid var(--pending);
   background: var(--panel);
 }
+aside p { margin: 4px 0 }
+.place { display: block; color: var(--soft) }
+.place b { color: var(--ink); font-weight: 600 }
+.source, .tag { display: block; white-space: pre-wrap }
+#largest_holder { margin: 8px 0 10px; padding-bottom: 8px; border-bottom: 1px solid var(--rule) }
+#largest_holder .place b { font-size: 24px }
+#largest_holder .source { margin: 2px 0 6px; font-size: 18px; font-weight: 600 }
 
 .figures { display: grid; grid-template-columns: repeat(5, 1fr); gap: 10px; margin: 18px 0 0 }
 .figures div { padding: 10px 14px; border-radius: 8px; background: var(--panel) }
@@ -98,7 +105,8 @@ tbody tr:hover { background: var(--panel) }
 .bar.count { width: 14% }
 .count rect { fill: var(--soft); fill-opacity: .6 }
 .bar svg { height: 10px }
-#tags tbody th { white-space: pre-wrap }
+#tags tbody th, #sites tbody th, #keepers tbody th { white-space: pre-wrap }
+#sites .bar { width: 18% }
 .rest th { font-style: italic }
 summary { padding: 6px 0; cursor: pointer }
 
@@ -112,7 +120,8 @@ summary { padding: 6px 0; cursor: pointer }
   .figures data { font-size: 19px }
   table { font-size: 11px }
   th, td { padding-left: 7px }
-  .bar, .bar.count { width: 0; padding: 0 }
+  #largest_holder .source { font-size: 14px }
+  .bar, .bar.count, #sites .bar { width: 0; padding: 0 }
   .bar svg, .scroll tr:not(.groups) > :last-child { display: none }
   #heap rect { stroke-width: .3 }
   #heap span { padding: 0 2px; font-size: 9px }

@@ -53,7 +53,7 @@ std::string table(const Run& run, std::string_view id, std::string_view heading,
       R"(</tr><tr><th>{}</th><td class="bar"></td><th>Live</th><th>Pending</th><th>Cached</th>)"
       R"(<td class="bar count"></td><th>Allocations</th>)"
       R"(<th title="Allocations from a queue's own cache">Hits</th></tr></thead><tbody>)",
-      id, run.out_of_memory ? "When memory ran out" : "At the peak", heading);
+      id, run.has_run_out() ? "When memory ran out" : "At the peak", heading);
   for (const auto& [name, at_peak, in_all] : rows) {
     append(html, "<tr><th>{}</th>{}{}{}{}", name, bar(at_peak, full),
            bytes_cell(at_peak.allocated_bytes), bytes_cell(at_peak.pending_bytes),
@@ -123,37 +123,45 @@ std::vector<TagTotal> rank_tags(const Snapshot& heap) {
   return tags;
 }
 
+std::string share_table(const Run& run, std::string_view id, std::string_view heading,
+                        const std::vector<Share>& shares) {
+  std::string html = fmt::format(
+      R"(<table id="{}"><thead><tr><th>{}</th><td class="bar"></td><th>Live</th><th>Share</th>)"
+      "<th>Blocks</th></tr></thead><tbody>",
+      id, heading);
+  const std::size_t full = std::ranges::max_element(shares, {}, &Share::bytes)->bytes;
+  for (const auto& [kind, name, bytes, blocks] : shares) {
+    if (blocks == 0) continue;
+    append(html, "<tr class=\"{}\"><th>{}</th>{}{}<td>{:.1f}%</td><td>{}</td></tr>\n", kind, name,
+           bar({.allocated_bytes = bytes}, full), bytes_cell(bytes),
+           percent(bytes, run.heap.stats.allocated_bytes), format_count(blocks));
+  }
+  return html + "</tbody></table>";
+}
+
 std::string tag_section(const Run& run, const std::vector<TagTotal>& tags) {
   if (tags.empty()) return {};
-  TagTotal others;
-  TagTotal untagged;
-  for (std::size_t rank = kListedTags; rank < tags.size(); ++rank) {
-    others.bytes += tags[rank].bytes;
-    others.blocks += tags[rank].blocks;
+  const std::size_t listed = std::min(tags.size(), kListedTags);
+  std::vector<Share> shares;
+  Share others{"rest", format_count(tags.size() - listed, "other tag")};
+  for (std::size_t rank = 0; rank < tags.size(); ++rank) {
+    const auto& [tag, bytes, blocks] = tags[rank];
+    if (rank < listed) {
+      shares.push_back({fmt::format("tag{}", rank), escape(tag), bytes, blocks});
+    } else {
+      others.bytes += bytes;
+      others.blocks += blocks;
+    }
   }
+  Share untagged{"rest", "no tag"};
   for (const BlockInfo& block : run.heap.blocks) {
     if (block.state != BlockState::live || !block.tag.empty()) continue;
     untagged.bytes += block.size;
     ++untagged.blocks;
   }
-
-  std::string html = R"(<section><h2>The largest tags</h2><table id="tags"><thead><tr><th>Tag</th>)"
-                     R"(<td class="bar"></td><th>Live</th><th>Share</th><th>Blocks</th></tr>)"
-                     "</thead><tbody>";
-  const std::size_t full = std::max({tags.front().bytes, others.bytes, untagged.bytes});
-  const auto add_row = [&](std::string_view kind, std::string_view name, const TagTotal& total) {
-    if (total.blocks == 0) return;
-    append(html, "<tr class=\"{}\"><th>{}</th>{}{}<td>{:.1f}%</td><td>{}</td></tr>\n", kind, name,
-           bar({.allocated_bytes = total.bytes}, full), bytes_cell(total.bytes),
-           percent(total.bytes, run.heap.stats.allocated_bytes), format_count(total.blocks));
-  };
-  const std::size_t listed = std::min(tags.size(), kListedTags);
-  for (std::size_t rank = 0; rank < listed; ++rank) {
-    add_row(fmt::format("tag{}", rank), escape(tags[rank].tag), tags[rank]);
-  }
-  add_row("rest", format_count(tags.size() - listed, "other tag"), others);
-  add_row("rest", "no tag", untagged);
-  return html + "</tbody></table></section>\n";
+  shares.insert(shares.end(), {others, untagged});
+  return fmt::format("<section><h2>The largest tags</h2>{}</section>\n",
+                     share_table(run, "tags", "Tag", shares));
 }
 
 std::string bucket_section(const Run& run) {

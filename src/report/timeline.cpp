@@ -136,7 +136,7 @@ std::string heap_marker(const Run& run, const Scale& scale) {
   return fmt::format(R"(<line class="marker" x1="{0:.2f}%" x2="{0:.2f}%" y1="-4" y2="100%"/>)"
                      R"(<text x="{0:.2f}%" y="-9" text-anchor="{1}">{2}</text>)",
                      x, x > 50 ? "end" : "start",
-                     run.out_of_memory ? "out of memory" : "peak, mapped below");
+                     run.has_run_out() ? "out of memory" : "peak, mapped below");
 }
 
 std::string plot(std::string_view id, std::string_view description, const Scale& scale,
@@ -148,7 +148,7 @@ std::string plot(std::string_view id, std::string_view description, const Scale&
 }
 
 std::string driver_verdict(const Run& run) {
-  if (run.out_of_memory) return {};
+  if (run.has_run_out()) return {};
   const std::uint64_t calls = run.last.stats.driver_calls;
   const bool have_died_down = trace::die_down_within_pass(run.late_driver_calls, calls);
   return fmt::format(

@@ -5,6 +5,7 @@
 
 #include "pool/base/scope_guard.hpp"
 #include "pool/order/poll_deadline.hpp"
+#include "src/base/call_site_table.hpp"
 #include "src/base/errors.hpp"
 #include "src/config/effective.hpp"
 
@@ -34,6 +35,7 @@ PoolDescriptor describe(Owner owner, DeviceState& device, MemoryKind kind, bool 
 std::shared_ptr<ManagedPool> make(const PoolDescriptor& descriptor, DeviceState& device,
                                   const Config& config, const PoolRequest& request) {
   engine::Settings settings = config.pool;
+  settings.find_call_site = call_site_finder();
   if (request.external) {
     settings.initial_size = 0;
     settings.max_poolable_size = engine::kUnlimited;

@@ -53,6 +53,8 @@ class PoolManager {
   /// that may still be in use is left to the driver.
   void close_all(FamilyState& family);
 
+  using Pools = std::vector<std::shared_ptr<ManagedPool>>;
+  Pools pools_of(const FamilyState& family);
   void for_each(const Visit& visit);
   /// What holds `address`: where pools are over other pools' blocks, the innermost.
   std::shared_ptr<RegionOwner> owner_of(engine::Address address);
@@ -64,10 +66,7 @@ class PoolManager {
   [[nodiscard]] static std::uint64_t opened_count() { return pools_opened.load(); }
 
  private:
-  using Pools = std::vector<std::shared_ptr<ManagedPool>>;
-
   std::shared_ptr<ManagedPool> find(const PoolDescriptor& descriptor);
-  Pools pools_of(const FamilyState& family);
   void add(const std::shared_ptr<ManagedPool>& pool);
   void forget(const ManagedPool& pool) SP_REQUIRES(mutex_);
   void forget_if_empty(ManagedPool& pool);

@@ -27,7 +27,7 @@ class Format {
   TraceBuilder builder_;
 };
 
-/// Versions 1 and 2 of the format in docs/traces.md.
+/// Versions 1 to 3 of the format in docs/traces.md.
 std::unique_ptr<Format> make_own_format(const Columns& columns, const Limits& limits);
 inline constexpr Columns::Names kOwnNames = {"op", "id", "bytes", "queue", "detail"};
 

@@ -1,5 +1,6 @@
 #include "src/trace/measure.hpp"
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <vector>
@@ -79,7 +80,8 @@ DyingDown Measurement::dying_down() const {
 }
 
 Measurement measure(const Trace& trace, const Pool& pool) {
-  if (trace.is_recording) return measure_with_player(trace, pool);
+  if (trace.is_recording || !std::ranges::all_of(trace.operations, is_alloc_or_free))
+    return measure_with_player(trace, pool);
   std::vector<Queue> queues;
   while (queues.size() < trace.queue_count) queues.emplace_back(pool.device());
   const PoolAllocator allocator(pool, queues);

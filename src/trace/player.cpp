@@ -1,10 +1,13 @@
 #include "src/trace/player.hpp"
 
+#include <bit>
 #include <exception>
 #include <map>
 #include <utility>
 
 #include "src/backend/traits.hpp"
+#include "src/base/access.hpp"
+#include "src/runtime/pool_state.hpp"
 
 namespace streampool::trace {
 
@@ -33,6 +36,13 @@ Player::~Player() {
     for (void* const block : blocks_) pool_.deallocate_sync(block);
   } catch (const std::exception&) {
     // Only a broken driver gets here, and the pool keeps what could not be freed.
+  }
+}
+
+void Player::keep_call_sites() {
+  site_ids_.clear();
+  for (const auto& [place, source] : trace_.sites) {
+    site_ids_.push_back(place.empty() ? no_call_site : register_call_site(place, source));
   }
 }
 
@@ -65,6 +75,11 @@ void Player::apply(const Operation& operation) {
       return;
     case Action::limit:
       return pool_.set_limit(operation.bytes);
+    case Action::at:
+      site_ = operation.slot;
+      return;
+    case Action::fail:
+      return;
   }
 }
 
@@ -73,6 +88,7 @@ void Player::play() {
 }
 
 void Player::rewind() {
+  site_ = 0;
   for (const Operation& operation : trace_.leftovers) deallocate(operation);
   for (const Queue& queue : queues_) queue.synchronize();
   if (pool_.limit() != first_limit_) pool_.set_limit(first_limit_);
@@ -84,6 +100,14 @@ void Player::allocate(const Operation& operation) {
       operation.queue == kHost
           ? pool_.allocate_sync(operation.bytes, alignment)
           : pool_.allocate(operation.bytes, queues_[operation.queue], alignment);
+  if (site_ != 0 && !site_ids_.empty()) note_call_site(blocks_[operation.slot]);
+}
+
+void Player::note_call_site(void* block) const {
+  if (block == nullptr) return;
+  detail::ManagedPool& pool = detail::Access::state(pool_)->engine();
+  pool.core().metadata().set_call_site(pool.stack().block_at(std::bit_cast<engine::Address>(block)),
+                                       site_ids_[site_]);
 }
 
 void Player::deallocate(const Operation& operation) {

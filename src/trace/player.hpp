@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "src/trace/trace.hpp"
+#include "streampool/call_sites.hpp"
 #include "streampool/event.hpp"
 #include "streampool/pool.hpp"
 #include "streampool/queue.hpp"
@@ -26,6 +27,9 @@ class Player {
   /// Frees the blocks that are live and lets the queues finish, even after a failure.
   ~Player();
 
+  /// From now on the blocks carry their call sites, which takes time.
+  void keep_call_sites();
+
   /// Throws what the pool throws.
   void apply(const Operation& operation);
   /// Applies every operation.
@@ -41,6 +45,7 @@ class Player {
  private:
   void allocate(const Operation& operation);
   void deallocate(const Operation& operation);
+  void note_call_site(void* block) const;
   void keep_work_pending(const Operation& free);
   void keep_busy(std::uint16_t queue);
 
@@ -50,6 +55,8 @@ class Player {
   std::vector<Queue> queues_;
   std::vector<void*> blocks_;
   std::vector<std::optional<Event>> marks_;
+  std::vector<CallSiteId> site_ids_;  // As Trace::sites. Empty unless they are kept.
+  std::uint32_t site_ = 0;
   // By queue, whether it has a task after its last mark. Null where the queues hold no work.
   std::shared_ptr<std::vector<bool>> is_busy_;
   std::unordered_multimap<std::uint32_t, std::uint16_t> users_;  // By slot.

@@ -111,7 +111,7 @@ bool read_rows(LineReader& lines, const Header& header, const Limits& limits) {
 Trace read_lines(LineReader& lines, const Limits& limits) {
   const Header header = read_header(lines, limits);
   Trace trace = header.format->finish(read_rows(lines, header, limits));
-  if (trace.slot_count == 0 && !limits.may_be_empty) {
+  if (trace.slot_count == 0 && trace.rooms.empty() && !limits.may_be_empty) {
     throw TraceError(trace.operations.empty() ? "no operations follow the header"
                                               : "no allocations follow the header");
   }

@@ -22,6 +22,10 @@ inline int pass_count(const Trace& trace) { return trace.operations.size() > 2'0
 
 inline bool is_warm(int pass, const Trace& trace) { return pass > pass_count(trace) / 2; }
 
+inline bool is_alloc_or_free(const Operation& operation) {
+  return operation.action == Action::alloc || operation.action == Action::free;
+}
+
 struct ReplayTimes {
   double first_pass_ms = 0;
   double warm_ns_per_op = 0;
@@ -80,9 +84,9 @@ void apply(std::span<const Operation> operations, Allocator auto& allocator,
   }
 }
 
-/// Runs the passes of `trace`, which is no recording. After each pass, off the clock, it frees the
-/// leftovers, synchronizes the allocator's `queues`, and calls `after_pass`. Both that and
-/// `between_quarters` are as above.
+/// Runs the passes of `trace`, which has only allocs and frees. After each pass, off the clock, it
+/// frees the leftovers, synchronizes the allocator's `queues`, and calls `after_pass`. Both that
+/// and `between_quarters` are as above.
 ReplayTimes replay(
     const Trace& trace, Allocator auto& allocator, std::span<const Queue> queues,
     std::invocable<int> auto after_pass, const std::function<void()>& between_quarters = [] {}) {
@@ -100,9 +104,7 @@ ReplayTimes replay(
 /// A recording's allocs and frees alone, which any Allocator can replay. Synchronous calls get a
 /// queue of their own.
 inline Trace blocks_only(Trace trace) {
-  std::erase_if(trace.operations, [](const Operation& operation) {
-    return operation.action != Action::alloc && operation.action != Action::free;
-  });
+  std::erase_if(trace.operations, std::not_fn(is_alloc_or_free));
   const auto host_queue = static_cast<std::uint16_t>(trace.queue_count);
   for (std::vector<Operation>* operations : {&trace.operations, &trace.leftovers}) {
     for (Operation& operation : *operations) {

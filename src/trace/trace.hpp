@@ -3,12 +3,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace streampool::trace {
 
-/// Beside each, the fields of Operation that it uses. Only recordings go beyond alloc and free.
+/// Beside each, the fields of Operation that it uses. Only versions 2 and 3 go beyond alloc and
+/// free.
 enum class Action : std::uint8_t {
   alloc,   ///< slot, bytes, queue, alignment_log2.
   free,    ///< slot, bytes, queue, crosses_queues.
@@ -20,6 +22,8 @@ enum class Action : std::uint8_t {
   polled,  ///< slot. Like `done`, but the pool has to find out for itself.
   trim,    ///< bytes.
   limit,   ///< bytes, which are kNoLimit for none.
+  at,      ///< `slot` is the place in Trace::sites of the requests that follow.
+  fail,    ///< bytes, queue; `slot` is an index into Trace::rooms. It changes nothing.
 };
 
 /// The queue of a synchronous alloc or free. It is not among a trace's `queue_count`.
@@ -39,16 +43,28 @@ struct Operation {
 };
 static_assert(sizeof(Operation) == 16);
 
+/// A line of the traced program.
+struct Site {
+  std::string place;
+  std::string source;
+
+  friend bool operator==(const Site&, const Site&) = default;
+};
+
 /// Valid by construction: every operation names a block or a mark that is live.
 struct Trace {
-  /// Format version 2, in which the work before a free is pending until a later mark of its queue
-  /// is done. In any other trace the queues are idle.
+  /// Whether the work before a free is pending until a later mark of its queue is done. In any
+  /// other trace the queues are idle.
   bool is_recording = false;
   /// The recorded pool's, for a replay's pool to start from. All are valid, and bear on placement.
   std::string knobs;
   std::vector<Operation> operations;
   std::vector<Operation> leftovers;  ///< A free for each block that is live at the end.
   std::vector<std::string> tags;
+  /// The first is empty, and stands for none.
+  std::vector<Site> sites{Site()};
+  /// For each request that failed, the most that the pool could have reserved then, if known.
+  std::vector<std::optional<std::uint64_t>> rooms;
   std::size_t slot_count = 0;
   std::size_t mark_slot_count = 0;
   std::size_t queue_count = 0;
@@ -68,9 +84,10 @@ struct Limits {
   std::uint32_t live_blocks = 10'000'000;
   std::uint32_t live_marks = 1'000'000;
   std::size_t tags = 1'000'000;  ///< Different ones.
+  std::size_t sites = 1'000'000;
   std::uint16_t queues = 1024;
   std::uint64_t live_bytes = std::numeric_limits<std::int64_t>::max();
-  bool may_be_empty = false;  ///< Whether a trace needs no alloc.
+  bool may_be_empty = false;  ///< Whether a trace needs no request.
 };
 
 }  // namespace streampool::trace

@@ -19,10 +19,7 @@ Operation free_of(const Operation& alloc, std::uint16_t queue) {
 void TraceBuilder::add_alloc(std::uint64_t id, Operation alloc) {
   const auto [entry, is_new] = blocks_.try_emplace(id);
   if (!is_new) throw TraceError("alloc of id {}, which is still live", id);
-  if (alloc.bytes > limits_.live_bytes - live_bytes_) {
-    throw TraceError("alloc of {} bytes makes more than {} bytes live, the limit", alloc.bytes,
-                     limits_.live_bytes);
-  }
+  check_fits("alloc", alloc.bytes);
   alloc.slot = block_slots_.take();
   entry->second = alloc;
   trace_.operations.push_back(alloc);
@@ -86,6 +83,36 @@ void TraceBuilder::add_limit(std::uint64_t bytes) {
   trace_.operations.push_back({.bytes = bytes, .action = Action::limit});
 }
 
+void TraceBuilder::add_site(std::uint64_t id, std::string_view place) {
+  if (place.empty()) throw TraceError("site {} has no place", id);
+  if (!sites_.try_emplace(id, static_cast<std::uint32_t>(trace_.sites.size())).second) {
+    throw TraceError("site {} is described again", id);
+  }
+  if (sites_.size() > limits_.sites)
+    throw TraceError("more than {} sites, the limit", limits_.sites);
+  trace_.sites.push_back({.place = std::string(place)});
+}
+
+void TraceBuilder::add_source(std::uint64_t id, std::string_view source) {
+  std::string& known = trace_.sites[find_site("source", id)].source;
+  if (!known.empty()) throw TraceError("site {} has its source already", id);
+  known = source;
+}
+
+void TraceBuilder::add_at(std::optional<std::uint64_t> id) {
+  trace_.operations.push_back({.slot = id ? find_site("at", *id) : 0, .action = Action::at});
+}
+
+void TraceBuilder::add_fail(std::uint64_t bytes, std::uint16_t queue,
+                            std::optional<std::uint64_t> room) {
+  check_fits("fail", bytes);
+  trace_.operations.push_back({.bytes = bytes,
+                               .slot = static_cast<std::uint32_t>(trace_.rooms.size()),
+                               .queue = queue,
+                               .action = Action::fail});
+  trace_.rooms.push_back(room);
+}
+
 std::optional<std::uint64_t> TraceBuilder::size_of(std::uint64_t id) const {
   const auto entry = blocks_.find(id);
   return entry == blocks_.end() ? std::nullopt : std::optional(entry->second.bytes);
@@ -118,6 +145,21 @@ Operation TraceBuilder::find_mark(std::string_view op, std::uint64_t id) const {
     throw TraceError("{} of unknown mark {}: it was never made, or is already done", op, id);
   }
   return entry->second;
+}
+
+std::uint32_t TraceBuilder::find_site(std::string_view op, std::uint64_t id) const {
+  const auto entry = sites_.find(id);
+  if (entry == sites_.end()) {
+    throw TraceError("{} of unknown site {}: no site row above describes it", op, id);
+  }
+  return entry->second;
+}
+
+void TraceBuilder::check_fits(std::string_view op, std::uint64_t bytes) const {
+  if (bytes > limits_.live_bytes - live_bytes_) {
+    throw TraceError("{} of {} bytes makes more than {} bytes live, the limit", op, bytes,
+                     limits_.live_bytes);
+  }
 }
 
 std::uint16_t TraceBuilder::find_or_add_queue(std::uint64_t label) {

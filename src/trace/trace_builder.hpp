@@ -62,6 +62,11 @@ class TraceBuilder {
   void add_done(std::uint64_t id, Action action);
   void add_trim(std::uint64_t bytes);
   void add_limit(std::uint64_t bytes);
+  void add_site(std::uint64_t id, std::string_view place);
+  void add_source(std::uint64_t id, std::string_view source);
+  /// With no id, the requests that follow have no site.
+  void add_at(std::optional<std::uint64_t> id);
+  void add_fail(std::uint64_t bytes, std::uint16_t queue, std::optional<std::uint64_t> room);
 
   [[nodiscard]] bool has_blocks() const { return block_slots_.count() != 0; }
   [[nodiscard]] bool knows_queue(std::uint64_t label) const { return queues_.contains(label); }
@@ -76,6 +81,8 @@ class TraceBuilder {
 
   Live::iterator find_block(std::string_view op, std::uint64_t id);
   Operation find_mark(std::string_view op, std::uint64_t id) const;
+  std::uint32_t find_site(std::string_view op, std::uint64_t id) const;
+  void check_fits(std::string_view op, std::uint64_t bytes) const;
   std::uint16_t find_or_add_queue(std::uint64_t label);
 
   Limits limits_;
@@ -89,6 +96,7 @@ class TraceBuilder {
   std::unordered_map<std::uint64_t, std::uint16_t> queues_;
   std::uint16_t latest_queue_ = kHost;
   std::unordered_map<std::string, std::size_t> tags_;
+  std::unordered_map<std::uint64_t, std::uint32_t> sites_;
 };
 
 }  // namespace streampool::trace

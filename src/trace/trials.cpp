@@ -10,8 +10,10 @@ namespace streampool::trace {
 
 Trials::Trials(Trace trace, KnobValues fixed, std::optional<std::size_t> chosen_memory)
     : trace_(std::move(trace)),
+      failures_(failed_requests(trace_)),
       base_(parse_placement_knobs(trace_.knobs)),
       fixed_(std::move(fixed)) {
+  grant(failures_, trace_);
   // Named at their defaults, so that a `conf` overrides the recording in a replay too.
   for (const std::string_view name : kSearched) {
     const auto recorded = base_.find(std::string(name));

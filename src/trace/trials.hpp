@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "src/trace/failures.hpp"
 #include "src/trace/knob_values.hpp"
 #include "src/trace/measure.hpp"
 #include "src/trace/trace.hpp"
@@ -29,7 +30,8 @@ class Trials {
   static constexpr std::string_view kSearched[] = {"capacity", "initial_size", "limit",
                                                    "max_pending", "slab_size"};
 
-  /// `fixed` beats every other knob. The trace's limit rows are left out. With no
+  /// `fixed` beats every other knob. The trace's limit rows are left out, and the requests
+  /// that ran out of memory have to fit too. With no
   /// `chosen_memory`, the device grows until the trace fits it untuned.
   Trials(Trace trace, KnobValues fixed, std::optional<std::size_t> chosen_memory);
 
@@ -39,10 +41,13 @@ class Trials {
   [[nodiscard]] std::vector<Trial> all_that_fit() const;
   [[nodiscard]] std::size_t count() const { return by_conf_.size(); }
   [[nodiscard]] const Trace& trace() const { return trace_; }
+  /// Of the trace as it was given.
+  [[nodiscard]] const std::vector<FailedRequest>& failures() const { return failures_; }
   [[nodiscard]] std::size_t memory_bytes() const { return memory_bytes_; }
 
  private:
   Trace trace_;
+  std::vector<FailedRequest> failures_;
   KnobValues base_;
   KnobValues fixed_;
   std::size_t memory_bytes_ = 0;

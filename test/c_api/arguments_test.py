@@ -30,6 +30,7 @@ OPTIONAL = {
     ("pool_set_out_of_memory_handler", "handler"),
     ("pool_trim", "released_bytes"),
     ("pool_trim_to", "released_bytes"),
+    ("set_call_site_callback", "callback"),
     ("set_log_callback", "callback"),
 }
 # Null may have a meaning for these, so it need only not crash.

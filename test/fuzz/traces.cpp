@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "src/config/parser.hpp"
+#include "src/trace/failures.hpp"
 #include "src/trace/player.hpp"
 #include "src/trace/reader.hpp"
 #include "streampool/budget.hpp"
@@ -100,6 +101,12 @@ std::string row_of(const Operation& operation, const Trace& trace) {
       return fmt::format("done,{},,,polled", id);
     case Action::trim:
       return fmt::format("trim,,{},,", bytes);
+    case Action::at:
+      return id == 0 ? "at,,,," : fmt::format("at,{},,,", id);
+    case Action::fail: {
+      const std::optional<std::uint64_t> room = trace.rooms.at(id);
+      return fmt::format("fail,,{},{},{}", bytes, queue(), room ? std::to_string(*room) : "");
+    }
     case Action::limit:
       break;
   }
@@ -107,7 +114,12 @@ std::string row_of(const Operation& operation, const Trace& trace) {
 }
 
 void check_reads_back(Trace trace, std::size_t cut) {
-  std::string text = "op,id,bytes,queue,detail\nversion,,,,2\n";
+  std::string text = "op,id,bytes,queue,detail\nversion,,,,3\n";
+  for (std::size_t id = 1; id < trace.sites.size(); ++id) {
+    text += fmt::format("site,{0},,,{1}\nsource,{0},,,{2}\n", id,
+                        in_quotes("text: " + trace.sites[id].place),
+                        in_quotes("text: " + trace.sites[id].source));
+  }
   const std::size_t head = text.size();
   for (const Operation& operation : trace.operations) text += row_of(operation, trace) + '\n';
   text += "end,,,,\n";
@@ -117,7 +129,7 @@ void check_reads_back(Trace trace, std::size_t cut) {
   require(read(text) == trace, "it reads back as it is written", text);
 
   text.resize(head + (cut % (text.size() - head - std::size("end,,,,"))));
-  const auto whole_rows = static_cast<std::size_t>(std::ranges::count(text, '\n')) - 2;
+  const auto whole_rows = static_cast<std::size_t>(std::ranges::count(text.substr(head), '\n'));
   const std::optional<Trace> beginning = read(text, {.may_be_empty = true});
   trace.operations.resize(whole_rows);
   require(beginning && beginning->operations == trace.operations && !beginning->warnings.empty(),
@@ -143,6 +155,7 @@ void check_limits_hold(std::string_view input, const std::optional<Trace>& trace
                                  .live_blocks = 3,
                                  .live_marks = 2,
                                  .tags = 2,
+                                 .sites = 2,
                                  .queues = 3,
                                  .live_bytes = 1 << 22};
   const std::optional<Trace> tight = read(input, kTight);
@@ -150,8 +163,20 @@ void check_limits_hold(std::string_view input, const std::optional<Trace>& trace
   require(tight == trace, "limits only refuse");
   require(tight->operations.size() < kTight.lines && tight->slot_count <= kTight.live_blocks &&
               tight->mark_slot_count <= kTight.live_marks && tight->tags.size() <= kTight.tags &&
-              tight->queue_count <= kTight.queues && tight->peak_live_bytes <= kTight.live_bytes,
+              tight->sites.size() <= kTight.sites + 1 && tight->queue_count <= kTight.queues &&
+              tight->peak_live_bytes <= kTight.live_bytes,
           "limits hold");
+}
+
+void check_failures_can_be_granted(Trace trace) {
+  const std::vector<trace::FailedRequest> failures = trace::failed_requests(trace);
+  require(failures.size() <= trace.rooms.size(), "each failure is a fail row");
+  trace::grant(failures, trace);
+  for (const trace::FailedRequest& failure : failures) {
+    require(trace.peak_live_bytes >= failure.live_bytes + failure.bytes,
+            "the peak has each request");
+  }
+  require(trace::failed_requests(trace).empty(), "no failure is left");
 }
 
 void check_replays(const Trace& trace) {
@@ -186,6 +211,7 @@ void fuzz_traces(std::string_view input) {
   check_layout_makes_no_difference(input, trace);
   check_blocks(*trace);
   check_reads_back(*trace, std::hash<std::string_view>()(input));
+  check_failures_can_be_granted(*trace);
   check_replays(*trace);
 }
 

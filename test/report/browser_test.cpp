@@ -17,6 +17,7 @@ namespace streampool::test {
 namespace {
 
 using Json = nlohmann::json;
+using testing::AllOf;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::EndsWith;
@@ -26,8 +27,9 @@ using testing::IsEmpty;
 constexpr std::uint64_t kMiB = 1 << 20;
 constexpr const char* kBundledTrace = "bench/traces/bert_serve_streams.csv";
 
-std::string recording(const std::string& rows) {
-  return "op,id,bytes,queue,detail\nversion,,,,2\n" + rows + "end,,,,\n";
+std::string recording(const std::string& rows, int version = 2) {
+  return "op,id,bytes,queue,detail\nversion,,,," + std::to_string(version) + "\n" + rows +
+         "end,,,,\n";
 }
 
 class PageInBrowser : public testing::Test {
@@ -190,6 +192,44 @@ TEST_F(PageInBrowser, ShowsTheRunUpToWhereMemoryRanOut) {
 
   show(trace, "limit=32M");
   EXPECT_THAT(texts("#out_of_memory"), IsEmpty());
+}
+
+TEST_F(PageInBrowser, OpensWithTheLineThatHeldTheMostWhenARequestFailed) {
+  const Outcome outcome = show(scratch_file(recording(
+      "site,1,,,/home/a.py:3 in load\nsource,1,,,weights = load()\nsite,2,,,/home/a.py:9 in step\n"
+      "source,2,,,losses.append(loss)\nat,1,,,\n"
+      "alloc,9,67108864,0,\nfree,9,67108864,0,\n"  // The peak is not the moment that matters.
+      "alloc,1,12582912,0,\nat,2,,,\nalloc,2,12582912,0,\nalloc,3,25165824,0,\ntag,3,,,mine\n"
+      "at,1,,,\nfail,,33554432,0,67108864\nfree,3,25165824,0,\n",
+      3)));
+  EXPECT_THAT(outcome.err, HasSubstr("ran out of memory"));
+  EXPECT_THAT(texts("#largest_holder .source"), ElementsAre("losses.append(loss)"));
+  EXPECT_THAT(texts("#largest_holder p"),
+              ElementsAre(HasSubstr("36.00 MiB in 2 blocks, which is 75%")));
+  EXPECT_LT(each("#largest_holder", "node.getBoundingClientRect().bottom").at(0), 300);
+  EXPECT_THAT(texts("#failed_request"),
+              ElementsAre(AllOf(HasSubstr("at least 16.00 MiB more than the 64.00 MiB"),
+                                HasSubstr("a.py:3 in load"))));
+  EXPECT_THAT(texts("#sites .place"), ElementsAre("/home/a.py:9 in step", "/home/a.py:3 in load"));
+  EXPECT_THAT(texts("#tags tbody th"), ElementsAre("mine", "no tag"));
+  EXPECT_THAT(texts("#heap .tag11 title"), ElementsAre(testing::StartsWith("a.py:3 in load\n")));
+}
+
+TEST_F(PageInBrowser, ReachesARecordedFailureThoughTheReplayWouldRunOutSooner) {
+  show(scratch_file(recording(
+      "knobs,,,,limit=16777216\nalloc,1,12582912,0,\nalloc,2,12582912,0,\nfail,,512,0,\n", 3)));
+  EXPECT_THAT(texts("#failed_request data"), ElementsAre("512 B"));
+  EXPECT_THAT(texts(".warning"), ElementsAre(HasSubstr("shown with no limit")));
+}
+
+TEST_F(PageInBrowser, ShowsLinesAsTextAndTheBlocksThatKeepPages) {
+  const std::string markup = "</code></title><img src=a.png><script>1</script>&amp;'";
+  show(scratch_file(recording("site,1,,," + markup + "\nsource,1,,," + markup +
+                                  "\nat,1,,,\nalloc,1,524288,0,\nfail,,4194304,0,2097152\n",
+                              3)));
+  EXPECT_THAT(texts(".place"), AllOf(testing::SizeIs(4), testing::Each(markup)));
+  EXPECT_THAT(texts(".source"), AllOf(testing::SizeIs(4), testing::Each(markup)));
+  EXPECT_THAT(texts("#keepers td"), ElementsAre("1.50 MiB", "512.00 KiB", "1"));
 }
 
 TEST_F(PageInBrowser, SaysThatAnEmptyTraceIsEmpty) {

@@ -15,6 +15,15 @@
 
 namespace streampool::test {
 
+inline std::string failure_of(const Pool& pool, std::size_t size, const Queue& queue) {
+  try {
+    pool.deallocate(pool.allocate(size, queue), queue);
+  } catch (const OutOfMemory& failure) {
+    return failure.what();
+  }
+  return "it fitted";
+}
+
 /// Two simulated queues, whose work stays pending until they are synchronized.
 class OnSim : public testing::Test {
  protected:

@@ -154,7 +154,7 @@ TEST_F(Recording, WritesEachRowOfTheFormat) {
     pool.trim();
   }
   EXPECT_THAT(text(), testing::MatchesRegex("op,id,bytes,queue,detail\n"
-                                            "version,,,,2\n"
+                                            "version,,,,3\n"
                                             "knobs,,,,\"mapping=on,limit=8388608\"\n"
                                             "alloc,[0-9]+,1048576,[0-9]+,4096\n"
                                             "tag,[0-9]+,,,\"text: =SUM.A1., \"\"x\"\"\"\n"

@@ -11,15 +11,6 @@ namespace {
 using testing::HasSubstr;
 using Text = OnSim;
 
-std::string failure_of(const Pool& pool, std::size_t size, const Queue& queue) {
-  try {
-    pool.deallocate(pool.allocate(size, queue), queue);
-  } catch (const OutOfMemory& failure) {
-    return failure.what();
-  }
-  return "it fitted";
-}
-
 TEST_F(Text, JsonHoldsTheSnapshotAndKeepsTagsAsText) {
   const Pool pool(device);
   const Buffer buffer(pool, 1000, a);

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "src/trace/failures.hpp"
 #include "src/trace/reader.hpp"
 #include "test/trace/refusal.hpp"
 #include "test/trace/scratch_file.hpp"
@@ -145,7 +146,7 @@ TEST(Recording, NamesWhatIsWrongWithARow) {
       {"alloc,2,8,0,768", "the alignment 768 is not a power of two"},
       {"alloc,2,8,0,4194304", "the alignment 4194304 is not a power of two up to 2097152"},
       {"use,2,,0", "use of unknown id 2"},
-      {"use,1,,host", "only alloc and free can be on the host"},
+      {"use,1,,host", "only alloc, free and fail can be on the host"},
       {"tag,2,,,x", "tag of unknown id 2"},
       {"tag,1,,,a\tb", R"(the tag "a\x09b" has a control character)"},
       {"mark,5,,1", "mark 5 is made again before it is done"},
@@ -196,6 +197,85 @@ TEST(Recording, TakesAFileAtEachLimitAndRefusesOnePastIt) {
   EXPECT_THAT(refusal(longest_tag + "x\n"), HasSubstr("is longer than 256 bytes"));
 }
 
+TEST(StoredSample, OfVersion3IsReadWhole) {
+  const Trace expected{
+      .is_recording = true,
+      .knobs = "mapping=on,limit=33554432",
+      .operations = {{0, 1, 0, Action::at},
+                     {12582912, 0, 0, Action::alloc},
+                     {0, 0, 0, Action::tag},
+                     {0, 2, 0, Action::at},
+                     {8388608, 1, 0, Action::alloc},
+                     {8388608, 2, 0, Action::alloc},
+                     {0, 0, 0, Action::at},
+                     {512, 3, kHost, Action::alloc},
+                     {0, 1, 0, Action::at},
+                     {16777216, 0, 0, Action::fail},
+                     {8388608, 2, 0, Action::free}},
+      .leftovers = {{12582912, 0, 0, Action::free},
+                    {8388608, 1, 0, Action::free},
+                    {512, 3, kHost, Action::free}},
+      .tags = {"weights"},
+      .sites = {{},
+                {"/home/ana/train.py:12 in load", "weights = load(path, \"float32\")"},
+                {"<stdin>:1 in <module>"}},
+      .rooms = {33554432},
+      .slot_count = 4,
+      .queue_count = 1,
+      .queue_labels = {0},
+      .peak_live_bytes = 29360640};
+  EXPECT_EQ(read_trace("test/trace/samples/version_3.csv"), expected);
+}
+
+constexpr const char* kStartOf3 = "op,id,bytes,queue,detail\nversion,,,,3\n";
+
+TEST(Version3, NamesWhatIsWrongWithARow) {
+  const std::pair<std::string, const char*> cases[] = {
+      {"at,2", "at of unknown site 2"},
+      {"source,2,,,x", "source of unknown site 2"},
+      {"source,1,,,y", "site 1 has its source already"},
+      {"site,1,,,b.py:1", "site 1 is described again"},
+      {"site,2,,,text:", "site 2 has no place"},
+      {"site,2,,,a\tb", R"(the place "a\x09b" has a control character)"},
+      {"fail,,,0", "the row \"fail,,,0\" has no value for bytes"},
+      {"fail,7,8,0", "the row \"fail,7,8,0\" has a value for id"},
+      {"fail,,18446744073709551615,0", "fail of 18446744073709551615 bytes makes more than"},
+      {"idle", "idle must come before any block"},
+  };
+  for (const auto& [row, cause] : cases) {
+    EXPECT_THAT(
+        refusal(kStartOf3 + ("site,1,,,a.py:1\nsource,1,,,x\nalloc,1,8,0\n" + row) + "\nend\n"),
+        HasSubstr(std::string(":6: ") + cause));
+  }
+  EXPECT_THAT(refusal(std::string(kStartOf3) + "site,1,,,a\nsite,2,,,b\n", {.sites = 1}),
+              HasSubstr(":4: more than 1 sites"));
+  EXPECT_THAT(refusal(std::string(kStart) + "fail,,8,0\n"),
+              HasSubstr("the op fail needs version 3"));
+}
+
+TEST(Version3, MayHaveIdleQueuesOrOnlyAFailure) {
+  EXPECT_EQ(read_text(std::string(kStartOf3) + "idle\nalloc,1,8,0\nend\n"),
+            read_text("op,id,bytes,queue\nalloc,1,8,0\n"));
+  EXPECT_THAT(read_text(std::string(kStartOf3) + "fail,,8,host\nend\n").rooms,
+              ElementsAre(std::nullopt));
+}
+
+TEST(FailedRequests, LeaveOutThoseThatWereOnlyATry) {
+  const auto live_at_each = [](const std::string& rows) {
+    std::vector<std::uint64_t> live;
+    for (const FailedRequest& failure :
+         failed_requests(read_text(kStartOf3 + ("alloc,1,100,0\n" + rows) + "end\n"))) {
+      live.push_back(failure.live_bytes);
+    }
+    return live;
+  };
+  EXPECT_THAT(live_at_each("fail,,8,0\ntrim,,0\nalloc,2,8,0\n"), IsEmpty());
+  EXPECT_THAT(live_at_each("fail,,8,0\nfree,1,100,0\nfail,,8,0\n"), ElementsAre(0));
+  EXPECT_THAT(live_at_each("fail,,8,0\nfree,1,100,0\nalloc,2,8,0\n"), ElementsAre(100));
+  EXPECT_THAT(live_at_each("fail,,8,0\nalloc,2,4,0\nfail,,8,0\nalloc,3,8,1\n"),
+              ElementsAre(100, 104));
+}
+
 TEST(Version, IsOneWithoutAVersionRow) {
   const Trace clean = read_text("op,id,bytes,queue\nalloc,1,8,0\n");
   EXPECT_EQ(read_text("op,id,bytes,queue,detail\nalloc,1,8,0,my note"), clean);
@@ -205,8 +285,8 @@ TEST(Version, IsOneWithoutAVersionRow) {
 }
 
 TEST(Version, ThatIsNewerIsRefusedByName) {
-  EXPECT_THAT(refusal("op,id,bytes,queue,detail,more\nversion,,,,3,x\nnovelty\n"),
-              HasSubstr(":2: format version 3 needs a newer streampool"));
+  EXPECT_THAT(refusal("op,id,bytes,queue,detail,more\nversion,,,,4,x\nnovelty\n"),
+              HasSubstr(":2: format version 4 needs a newer streampool"));
 }
 
 TEST(RmmLog, TakesEveryVersionsNullAndColumns) {

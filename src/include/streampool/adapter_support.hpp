@@ -7,6 +7,7 @@
 #include <exception>
 #include <new>
 #include <string>
+#include <string_view>
 
 #include "streampool/error.hpp"
 #include "streampool/export.h"
@@ -27,6 +28,10 @@ STREAMPOOL_API void deallocate_on_stream(const Pool& pool, void* block, CUstream
 [[nodiscard]] STREAMPOOL_API Pool open_private_pool(const Device& device);
 /// The reserved bytes of the default pool and of all those. It takes no lock.
 [[nodiscard]] STREAMPOOL_API std::size_t reserved_with_private_pools(const Device& device);
+
+/// The tag of a block that the program has freed, and that an adapter keeps from its pool. The
+/// out-of-memory message does not call those live.
+inline constexpr std::string_view kWithheldTag = "freed, but kept by a MemPool";
 
 struct BlockOwner {
   /// What `Device::native` gives for the pool's device. Null if no pool holds the address.

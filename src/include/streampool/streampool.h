@@ -2,6 +2,7 @@
 #pragma once
 
 #include "streampool/backend.h"
+#include "streampool/call_sites.h"
 #include "streampool/cuda_streams.h"
 #include "streampool/device.h"
 #include "streampool/graph.h"

@@ -4,6 +4,7 @@
 #include "streampool/backend.h"
 #include "streampool/budget.hpp"
 #include "streampool/buffer.hpp"
+#include "streampool/call_sites.hpp"
 #include "streampool/device.hpp"
 #include "streampool/error.hpp"
 #include "streampool/event.hpp"

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "state.hpp"
+#include "streampool/adapter_support.hpp"
 #include "streampool/error.hpp"
 
 namespace streampool::pytorch {
@@ -140,7 +141,10 @@ class Tensors {
     const bool is_withheld = block.is_direct() && block.mem_pool->is_fixed;
     if (is_withheld) block.mem_pool->withheld.insert(address);
     lock.unlock();
-    if (!is_withheld) free_or_warn([&] { give_back(gpu, address, block); });
+    free_or_warn([&] {
+      is_withheld ? block.mem_pool->pool.set_tag(address, detail::kWithheldTag)
+                  : give_back(gpu, address, block);
+    });
     tell_profilers(gpu, address, -static_cast<std::int64_t>(rounded(block.requested)));
   }
 
