@@ -84,12 +84,45 @@ def test_blocks_from_before_a_late_or_wrapped_history_come_first(convert):
     ]
 
 
-def test_gaps_and_failed_allocations_get_warnings(convert):
+def test_gaps_get_a_warning(convert):
     history = [entry("alloc", 0, 1), entry("alloc", 0, 2), *freed(0, 2), *freed(0, 3)]
-    with pytest.warns(UserWarning, match="lacks 2 allocations or frees|left out 1") as notes:
-        rows = convert(of([*history, {"action": "oom", "size": 2**40, "stream": 0}]))
+    with pytest.warns(UserWarning, match="lacks 2 allocations or frees"):
+        rows = convert(of(history))
     assert rows == ["alloc,0,1,0", "free,0,1,0", "alloc,0,2,0", "free,0,2,0"]
-    assert len(notes) == 2
+
+
+def frames(*files):
+    return [{"filename": file, "line": 7, "name": "f"} for file in files]
+
+
+def test_call_sites_and_the_failed_request_are_kept(tmp_path):
+    library = "/env/lib/python3.12/site-packages/"
+    plumbing = ("??", "CUDACachingAllocator.cpp", library + "torch/nn/linear.py")
+    stacks = [
+        frames(*plumbing, library + "transformers/gpt2.py", '/a/"m",\n.py', "/a/main.py"),
+        frames(*plumbing, library + "vllm/worker.py", "/env/lib/python3.12/runpy.py"),
+        frames("??"),
+        frames("/é" * 200 + ".py"),
+    ]
+    history = [{**entry("alloc", 512 * at, 8), "frames": one} for at, one in enumerate(stacks, 1)]
+    history.append({"action": "oom", "size": 2**30, "stream": 0, "frames": stacks[0]})
+    earlier = segment(0, ("active_allocated", 9))
+    earlier["blocks"][0]["frames"] = frames("<stdin>")
+    source, trace = tmp_path / "snapshot.pickle", tmp_path / "trace.csv"
+    source.write_bytes(pickle.dumps(of(history, earlier)))
+    convert_torch_snapshot(source, trace)
+    assert trace.read_text("utf-8").splitlines() == [
+        *("op,id,bytes,queue,detail", "version,,,,3", "idle,,,,"),
+        *('site,1,,,"text: <stdin>:7 in f"', "at,1,,,", "alloc,0,9,0,"),
+        *('site,2,,,"text: /a/""m"", .py:7 in f"', "at,2,,,", "alloc,1,8,0,"),
+        *(f'site,3,,,"text: {library}vllm/worker.py:7 in f"', "at,3,,,", "alloc,2,8,0,"),
+        *("at,,,,", "alloc,3,8,0,"),
+        *(f'site,4,,,"text: ...{"/é" * 81}.py:7 in f"', "at,4,,,", "alloc,4,8,0,"),
+        *("at,2,,,", "fail,,1073741824,0,", "end,,,,"),
+    ]
+    tuning = json.loads(python("-m", "streampool", "tune", trace, "--json").stdout)
+    assert tuning["out_of_memory"]["place"] == '/a/"m", .py:7 in f'
+    assert tuning["smallest_limit_bytes"] > 2**30
 
 
 @pytest.mark.parametrize("wrap", [lambda one: of([], one), lambda one: [one]])

@@ -5,15 +5,23 @@ for a refusal, go to stderr.
 """
 
 import pickle
+import re
 import resource
+import runpy
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 # The trace reader's own limits.
 _MAX_QUEUES = 1024
 _MAX_ROWS = 50_000_000 - 1
+_MAX_SITES = 1_000_000
+_MAX_TEXT_BYTES = 256
+
+# This program runs apart from the package, and so cannot import from it.
+_RULES = runpy.run_path(str(Path(__file__).with_name("_library_code.py")))["RULES"]
 
 _HOW_TO_RECORD = "call torch.cuda.memory._record_memory_history() before the work"
 
@@ -24,6 +32,7 @@ class _Block(NamedTuple):
     address: int
     size: int
     stream: int
+    place: str = ""
 
 
 _Row = tuple[str, _Block]
@@ -73,12 +82,47 @@ def _number(record: object, name: str, default: int | None = None) -> int:
     return int(value)
 
 
-def _blocks_in_use(segment: object) -> Iterator[_Block]:
+class _Places:
+    """Finds the line that made a block among its frames, as streampool.call_sites would."""
+
+    def __init__(self) -> None:
+        # Equal stacks are one list in a snapshot, which outlives this.
+        self._by_stack: dict[int, str] = {}
+
+    def of(self, record: dict[str, Any]) -> str:
+        frames = record.get("frames")
+        if not frames or not isinstance(frames, list):
+            return ""
+        if id(frames) not in self._by_stack:
+            # They come innermost first, and `min` takes the first of equals.
+            frame = min(filter(self._is_python, frames), key=self._rank, default=None)
+            self._by_stack[id(frames)] = "" if frame is None else self._describe(frame)
+        return self._by_stack[id(frames)]
+
+    @staticmethod
+    def _is_python(frame: object) -> bool:
+        name = _field(frame, "filename", str)
+        return (name.endswith(".py") or name.startswith("<")) and _field(frame, "line", int) > 0
+
+    @staticmethod
+    def _rank(frame: dict[str, Any]) -> int:
+        return next((rank for fragment, rank in _RULES if fragment in frame["filename"]), 0)
+
+    @staticmethod
+    def _describe(frame: dict[str, Any]) -> str:
+        place = f"{frame['filename']}:{_number(frame, 'line')} in {_field(frame, 'name', str)}"
+        text = re.sub(r"[\x00-\x1f\x7f]", " ", place).encode(errors="replace")
+        if len(text) > _MAX_TEXT_BYTES:
+            text = b"..." + text[3 - _MAX_TEXT_BYTES :]
+        return text.decode(errors="ignore")
+
+
+def _blocks_in_use(segment: object, places: _Places) -> Iterator[_Block]:
     address, stream = _number(segment, "address"), _field(segment, "stream", int)
     for block in _field(segment, "blocks", list):
         address, size = _number(block, "address", address), _number(block, "size")
         if _field(block, "state", str) != "inactive":
-            yield _Block(address, _number(block, "requested_size", size), stream)
+            yield _Block(address, _number(block, "requested_size", size), stream, places.of(block))
         address += size
 
 
@@ -101,7 +145,7 @@ def _choose_device(histories: list[Any], segments: list[Any], wanted: int | None
     return choices[0] if wanted is None else wanted
 
 
-def _rows(history: list[Any], in_use_at_end: list[_Block], notes: list[str]) -> list[_Row]:
+def _rows(history: list[Any], in_use_at_end: list[_Block], places: _Places, notes: list[str]) -> list[_Row]:
     actions = Counter(_field(entry, "action", str) for entry in history)
     # Between the two, another stream still uses the block. Either may have been left out.
     free = "free_completed" if actions["free_completed"] else "free_requested"
@@ -111,6 +155,9 @@ def _rows(history: list[Any], in_use_at_end: list[_Block], notes: list[str]) -> 
     seen: set[int] = set()
     gaps = 0
     for entry in history:
+        if entry["action"] == "oom":
+            size, stream = _number(entry, "size"), _field(entry, "stream", int)
+            rows.append(("fail", _Block(0, size, stream, places.of(entry))))
         if entry["action"] not in ("alloc", free):
             continue
         block = _Block(_number(entry, "addr"), _number(entry, "size"), _field(entry, "stream", int))
@@ -120,7 +167,7 @@ def _rows(history: list[Any], in_use_at_end: list[_Block], notes: list[str]) -> 
         if entry["action"] == "alloc":
             gaps += last is not None
             live[block.address] = block
-            rows.append(("alloc", block))
+            rows.append(("alloc", block._replace(place=places.of(entry))))
         elif block.address not in seen:
             earlier.append(block)
             rows.append(("free", block))
@@ -133,8 +180,6 @@ def _rows(history: list[Any], in_use_at_end: list[_Block], notes: list[str]) -> 
         notes.append(f"it has no history, so the trace has only the live blocks: {_HOW_TO_RECORD}")
     if gaps:
         notes.append(f"its history lacks {gaps} allocations or frees, so the peak may be wrong")
-    if actions["oom"]:
-        notes.append(f"left out {actions['oom']} allocations that ran out of memory")
     return [("alloc", block) for block in sorted(set(earlier))] + rows
 
 
@@ -147,17 +192,18 @@ def _read(device: int | None, notes: list[str]) -> list[_Row]:
     if not all(isinstance(history, list) for history in histories):
         raise ValueError("it is not a PyTorch memory snapshot: a history is not a list")
     device = _choose_device(histories, segments, device)
+    places = _Places()
     in_use = [
         block
         for segment in segments
         if segment["device"] == device
-        for block in _blocks_in_use(segment)
+        for block in _blocks_in_use(segment, places)
     ]
-    rows = _rows(histories[device] if device < len(histories) else [], in_use, notes)
+    rows = _rows(histories[device] if device < len(histories) else [], in_use, places, notes)
     if not rows:
         raise ValueError(f"device {device} has no live block and no history: {_HOW_TO_RECORD}")
-    if len(rows) > _MAX_ROWS:
-        raise ValueError(f"it has {len(rows)} operations, and a trace may have {_MAX_ROWS}")
+    if len({block.place for _, block in rows}) > _MAX_SITES:
+        raise ValueError(f"it has more than the {_MAX_SITES} call sites that a trace may have")
     if len({block.stream for _, block in rows}) > _MAX_QUEUES:
         raise ValueError(f"it has more than the {_MAX_QUEUES} streams that a trace may have")
     return rows
@@ -167,10 +213,33 @@ def _lines(rows: list[_Row]) -> Iterator[str]:
     # Small numbers survive a spreadsheet, which would round addresses.
     ids: dict[int, int] = {}
     queues: dict[int, int] = {}
-    yield "op,id,bytes,queue\n"
+    sites: dict[str, int] = {}
+    place = ""
+    # Version 1 serves if it can, since any script reads that.
+    is_plain = not any(block.place or op == "fail" for op, block in rows)
+    yield "op,id,bytes,queue\n" if is_plain else "op,id,bytes,queue,detail\n"
+    if not is_plain:
+        yield from ("version,,,,3\n", "idle,,,,\n")
     for op, block in rows:
-        label = ids.setdefault(block.address, len(ids))
-        yield f"{op},{label},{block.size},{queues.setdefault(block.stream, len(queues))}\n"
+        if op != "free" and block.place != place:
+            place = block.place
+            if place and place not in sites:
+                sites[place] = len(sites) + 1
+                quoted = place.replace('"', '""')
+                yield f'site,{sites[place]},,,"text: {quoted}"\n'
+            yield f"at,{sites.get(place, '')},,,\n"
+        label = "" if op == "fail" else ids.setdefault(block.address, len(ids))
+        queue = queues.setdefault(block.stream, len(queues))
+        yield f"{op},{label},{block.size},{queue}{'' if is_plain else ','}\n"
+    if not is_plain:
+        yield "end,,,,\n"
+
+
+def _write(rows: list[_Row]) -> None:
+    for count, line in enumerate(_lines(rows)):
+        if count > _MAX_ROWS:
+            raise ValueError(f"it needs more than the {_MAX_ROWS} rows that a trace may have")
+        sys.stdout.buffer.write(line.encode())
 
 
 def _lower_limit(kind: int, most: int) -> None:
@@ -186,7 +255,7 @@ def _main(size: int, device: int | None = None) -> None:
     _lower_limit(resource.RLIMIT_CORE, 0)
     notes: list[str] = []
     try:
-        sys.stdout.writelines(_lines(_read(device, notes)))
+        _write(_read(device, notes))
     except ValueError as error:
         sys.exit(str(error))
     sys.stderr.writelines(note + "\n" for note in notes)
