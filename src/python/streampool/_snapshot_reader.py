@@ -145,7 +145,9 @@ def _choose_device(histories: list[Any], segments: list[Any], wanted: int | None
     return choices[0] if wanted is None else wanted
 
 
-def _rows(history: list[Any], in_use_at_end: list[_Block], places: _Places, notes: list[str]) -> list[_Row]:
+def _rows(
+    history: list[Any], in_use_at_end: list[_Block], places: _Places, notes: list[str]
+) -> list[_Row]:
     actions = Counter(_field(entry, "action", str) for entry in history)
     # Between the two, another stream still uses the block. Either may have been left out.
     free = "free_completed" if actions["free_completed"] else "free_requested"
