@@ -155,6 +155,16 @@ void print_recommendation(const Tuning& tuning) {
   fmt::print("\nSTREAMPOOL_CONF='{}'\n", chosen.conf);
 }
 
+void print_need(const trace::FailedRequest& failure, const Tuning& tuning) {
+  if (failure.room && tuning.smallest_limit > *failure.room) {
+    fmt::print("needed          {} more than the run had (simulated)\n",
+               format_bytes(tuning.smallest_limit - *failure.room));
+  }
+  fmt::print(
+      "\nThe run did not fit. These settings get it past that request. If it ended there, what it\n"
+      "would have asked for next is not in the trace, so record it again with more room.\n");
+}
+
 void print_text(const std::string& path, const Trials& trials, const Tuning& tuning) {
   const std::uint64_t live = trials.trace().peak_live_bytes;
   const auto times_live = [live](std::size_t bytes) {
@@ -187,11 +197,7 @@ void print_text(const std::string& path, const Trials& trials, const Tuning& tun
              failure != nullptr ? ", with that request" : "");
   fmt::print("smallest limit  {}, {} times live (simulated)\n",
              config::format_size(tuning.smallest_limit), times_live(tuning.smallest_limit));
-  if (failure != nullptr) {
-    fmt::print(
-        "\nThe run did not fit. These settings get it past that request, and no further: what it "
-        "would have\nasked for next is not in the trace. Record it again with more room.\n");
-  }
+  if (failure != nullptr) print_need(*failure, tuning);
   if (tuning.untuned) print_table("Untuned", {&*tuning.untuned, 1});
   print_table("Footprint against driver time", tuning.trade);
   print_table("At the smallest limit", {&tuning.smallest, 1});

@@ -18,9 +18,9 @@ std::string FailedRequest::describe_need() const {
   if (!room) return fmt::format("it needed at least {} in all", format_bytes(live_bytes + bytes));
   if (shortfall() == 0) {
     return fmt::format(
-        "the pool could have {}, but lost too much of that to rounding, pending work or scattered "
-        "blocks",
-        format_bytes(*room));
+        "it needed up to {} more than the {} that the pool could have, since the rest of that was "
+        "scattered, pending or lost to rounding",
+        format_bytes(bytes), format_bytes(*room));
   }
   return fmt::format("it needed at least {} more than the {} that the pool could have",
                      format_bytes(shortfall().value_or(0)), format_bytes(*room));

@@ -138,6 +138,7 @@ TEST(Tune, SaysHowMuchMoreARunThatRanOutNeeded) {
   EXPECT_EQ(tuning.at("smallest_limit_bytes"), 46 * kMiB);
   const std::string text = run_streampool({"tune", path}).out;
   EXPECT_THAT(text, HasSubstr("needed at least 12.00 MiB more than the 32.00 MiB"));
+  EXPECT_THAT(text, HasSubstr("14.00 MiB more than the run had (simulated)"));
   EXPECT_THAT(text, HasSubstr("The run did not fit"));
 
   const Outcome outcome = run_streampool({"tune", path, "--sim-memory", "32M"});

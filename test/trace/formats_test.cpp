@@ -276,6 +276,15 @@ TEST(FailedRequests, LeaveOutThoseThatWereOnlyATry) {
               ElementsAre(100, 104));
 }
 
+TEST(FailedRequests, SayHowMuchMoreTheyNeeded) {
+  FailedRequest failure{.bytes = 8, .live_bytes = 100};
+  EXPECT_EQ(failure.describe_need(), "it needed at least 108 B in all");
+  failure.room = 104;
+  EXPECT_THAT(failure.describe_need(), StartsWith("it needed at least 4 B more than the 104 B"));
+  failure.room = 110;
+  EXPECT_THAT(failure.describe_need(), StartsWith("it needed up to 8 B more than the 110 B"));
+}
+
 TEST(Version, IsOneWithoutAVersionRow) {
   const Trace clean = read_text("op,id,bytes,queue\nalloc,1,8,0\n");
   EXPECT_EQ(read_text("op,id,bytes,queue,detail\nalloc,1,8,0,my note"), clean);
