@@ -90,6 +90,7 @@ std::string site_section(const Run& run) {
   if (sites.empty()) return {};
   const std::size_t listed = std::min(sites.size(), kListedSites);
   std::vector<Share> shares;
+  shares.reserve(listed);
   for (std::size_t rank = 0; rank < listed; ++rank) {
     shares.push_back({fmt::format("tag{}", kListedTags + rank), describe(sites[rank].site),
                       sites[rank].bytes, sites[rank].blocks});
