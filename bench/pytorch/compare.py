@@ -25,7 +25,9 @@ class Worker:
         os.environ["PYTORCH_CUDA_ALLOC_CONF"] = f"expandable_segments:{name == 'expandable'}"
         os.environ["STREAMPOOL_CONF"] = knobs
         self.torch = importlib.import_module("torch")
-        if name == "streampool":
+        if name == "call-sites":
+            importlib.import_module("streampool.call_sites").enable()
+        if name in ("streampool", "call-sites"):
             importlib.import_module("streampool.torch").install()
         self.torch.use_deterministic_algorithms(True)
         self.torch.utils.deterministic.fill_uninitialized_memory = False
@@ -123,7 +125,8 @@ def main() -> None:
         "--allocators",
         nargs="+",
         default=["default", "expandable", "streampool"],
-        help="times are over the first's; streampool:KNOBS sets knobs",
+        help="times are over the first's; streampool:KNOBS sets knobs; "
+        "call-sites is streampool with those on",
     )
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--cap", type=float, default=16, help="in GiB")

@@ -25,6 +25,26 @@ cython_extension(
     ],
 )
 
+streampool_library(
+    name = "call_site_finder",
+    srcs = [
+        "call_sites/finder.cpp",
+        "call_sites/frames.cpp",
+        "call_sites/frames.hpp",
+    ],
+    hdrs = ["call_sites/finder.h"],
+    deps = [
+        "//:streampool",
+        "//toolchain/python:headers",
+    ],
+)
+
+cython_extension(
+    name = "_frames",
+    src = "call_sites/_frames.pyx",
+    deps = [":call_site_finder"],
+)
+
 python_package(
     name = "site",
     srcs = glob(
@@ -32,7 +52,10 @@ python_package(
         exclude = ["**/__pycache__/**"],
     ),
     command = "//src/cli:streampool",
-    extensions = [":_native.so"],
+    extensions = [
+        ":_frames.so",
+        ":_native.so",
+    ],
     headers = "//src:public_headers",
     library = "//src:libstreampool.so",
     visibility = ["//test:__subpackages__"],

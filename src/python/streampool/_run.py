@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
+from streampool import call_sites
 from streampool._files import command_path
 from streampool._output_file import names_descriptor
 
@@ -37,6 +38,14 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
         "--conf", action="append", default=[], metavar="KNOBS", help="added to STREAMPOOL_CONF"
     )
     parser.add_argument("--record", metavar="TRACE.csv", help="write a trace for each process")
+    parser.add_argument(
+        "--call-sites",
+        nargs="?",
+        const="",
+        metavar="=PACKAGES",
+        help="give each block the line that made it, for out-of-memory messages and traces; "
+        "the installed packages that are named count as the program's own",
+    )
     parser.add_argument("--quiet", action="store_true", help="print no summary at exit")
     # Not argparse's REMAINDER, which takes "--" out of the script's arguments.
     ours = 0
@@ -91,6 +100,14 @@ def _ask_for_traces(path: str) -> None:
             )
 
 
+def _ask_for_call_sites(packages: str) -> None:
+    try:
+        call_sites.enable(filter(None, packages.split(",")))  # Only to refuse at once.
+    except RuntimeError as error:
+        raise ValueError(str(error)) from None
+    os.environ["STREAMPOOL_RUN_CALL_SITES"] = packages
+
+
 def _join(variable: str, separator: str, parts: list[str]) -> None:
     if any(parts):
         os.environ[variable] = separator.join(filter(None, parts))
@@ -108,6 +125,8 @@ def main(arguments: list[str]) -> NoReturn:
         sys.exit(check.returncode)
     if options.record is not None:
         _ask_for_traces(_trace_path(options.record))
+    if options.call_sites is not None:
+        _ask_for_call_sites(options.call_sites)
     if options.quiet:
         os.environ["STREAMPOOL_RUN_QUIET"] = "1"
     os.environ.pop("STREAMPOOL_RUN_RANK", None)

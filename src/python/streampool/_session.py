@@ -40,6 +40,13 @@ def install(library: str, adapter: str) -> None:
         raise SystemExit(_FAILURE) from error
 
 
+def enable_call_sites(packages: str) -> None:
+    try:
+        importlib.import_module("streampool.call_sites").enable(filter(None, packages.split(",")))
+    except RuntimeError as error:  # The script has started another Python.
+        print(f"streampool: {error}", file=sys.stderr)
+
+
 def flush_recordings() -> None:
     """For a process that will skip exit handlers. Any synchronize writes its device's rows."""
     for pool in all_pools():

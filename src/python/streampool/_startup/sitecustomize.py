@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _FOLDER = os.path.dirname(__file__)
+_CALL_SITES = os.environ.get("STREAMPOOL_RUN_CALL_SITES")
 _ADAPTERS = {
     "torch": "streampool.torch",
     "cupy": "streampool.cupy",
@@ -34,7 +35,14 @@ def _session() -> Any:
         spec: Any = importlib.util.spec_from_file_location("streampool", path)
         sys.modules["streampool"] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules["streampool"])
+        _after_importing_streampool()
     return importlib.import_module("streampool._session")
+
+
+def _after_importing_streampool() -> None:
+    """No pool has been made yet."""
+    if _CALL_SITES is not None:
+        _session().enable_call_sites(_CALL_SITES)
 
 
 class _ImportWatcher:
@@ -47,7 +55,7 @@ class _ImportWatcher:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in self._waiting and name not in self._waiting.values():
+        if name not in ("streampool", *self._waiting, *self._waiting.values()):
             return None
         for finder in sys.meta_path:
             if finder is self or not hasattr(finder, "find_spec"):
@@ -62,6 +70,8 @@ class _ImportWatcher:
 
     def note_import(self, name: str) -> None:
         self._imported.add(name)
+        if name == "streampool":
+            _after_importing_streampool()
         for library, adapter in list(self._waiting.items()):
             # The script may be importing the adapter, and the library through that.
             is_half_imported = adapter in sys.modules and adapter not in self._imported

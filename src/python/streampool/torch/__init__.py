@@ -5,6 +5,7 @@ import threading
 
 import torch
 
+from streampool import call_sites
 from streampool.torch import _build, _fsdp, _settings
 
 __all__ = ["install"]
@@ -60,5 +61,6 @@ def install() -> None:
         maps = _settings.is_mapped()
         _settings.show(maps)
         library.streampool_torch_install(ctypes.c_bool(maps))
+        call_sites._watch_backward()
         if _release() >= _FIRST_WITH_FSDP_HOOK:
             _fsdp.hook()
