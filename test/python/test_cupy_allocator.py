@@ -1,6 +1,7 @@
 """The extension's part of the CuPy adapter, under a model of CuPy: it runs on the stand-in too."""
 
 import ctypes
+import gc
 import types
 
 import pytest
@@ -51,6 +52,7 @@ class Model:
 
 @pytest.fixture
 def model():
+    gc.collect()
     model = Model()
     before = model.device.pool.stats().allocated_bytes
     yield model
