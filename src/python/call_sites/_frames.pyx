@@ -4,11 +4,11 @@ from libc.stdint cimport uint32_t, uintptr_t
 from libc.stdlib cimport calloc, free
 
 cdef extern from "src/python/call_sites/finder.h" nogil:
-    ctypedef struct finder_rule_t:
+    ctypedef struct FinderRule:
         const char* fragment
         int rank
 
-    bint finder_configure(int python_minor, const finder_rule_t* rules, size_t rule_count)
+    bint finder_configure(int python_minor, const FinderRule* rules, size_t rule_count)
     uint32_t finder_find() noexcept
     void finder_set_backward_site(uint32_t site)
 
@@ -18,7 +18,7 @@ cdef extern from "src/python/call_sites/finder.h" nogil:
 
 
 def configure(int python_minor, list rules):
-    cdef finder_rule_t* table = <finder_rule_t*>calloc(len(rules) + 1, sizeof(finder_rule_t))
+    cdef FinderRule* table = <FinderRule*>calloc(len(rules) + 1, sizeof(FinderRule))
     cdef bytes fragment
     if table == NULL:
         raise MemoryError

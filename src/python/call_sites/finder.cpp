@@ -139,7 +139,7 @@ class Finder {
 
 namespace python = streampool::python;
 
-bool finder_configure(int python_minor, const finder_rule_t* rules, size_t rule_count) try {
+bool finder_configure(int python_minor, const FinderRule* rules, size_t rule_count) try {
   const python::FrameLayout* const layout = python::frame_layout(python_minor);
   if (layout == nullptr) return false;
   auto next = std::make_unique<python::Configuration>(

@@ -9,13 +9,13 @@ extern "C" {
 
 /* The first rule whose fragment is in a file's name gives its rank, and with none that is 0. A call
  * site is the innermost frame of the lowest rank. */
-typedef struct finder_rule_t {
+typedef struct FinderRule {
   const char* fragment;
   int rank;
-} finder_rule_t;
+} FinderRule;
 
 /* False if this release of Python 3 is not known, or memory has run out. */
-bool finder_configure(int python_minor, const finder_rule_t* rules, size_t rule_count);
+bool finder_configure(int python_minor, const FinderRule* rules, size_t rule_count);
 
 /* The library's callback, and the one function here that needs no GIL. */
 uint32_t finder_find(void); /* NOLINT(modernize-redundant-void-arg) */
