@@ -44,6 +44,8 @@ class Gauge {
     if (pending_may_peak) read_stats();
   }
 
+  void ignore_pending() { counts_pending_ = false; }
+
   void close_column(std::size_t end) {
     if (!open_) return;
     read_stats();
@@ -56,7 +58,7 @@ class Gauge {
  private:
   void read_stats() {
     const PoolStats stats = pool_.stats();
-    open_->pending = std::max(open_->pending, stats.pending_bytes);
+    if (counts_pending_) open_->pending = std::max(open_->pending, stats.pending_bytes);
     open_->driver_calls = stats.driver_calls;
     // The pool may have grown and shrunk again within one operation.
     if (stats.peak_reserved_bytes > peak_reserved_) {
@@ -71,6 +73,7 @@ class Gauge {
   std::optional<Column> open_;
   std::uint64_t live_ = 0;
   std::uint64_t peak_reserved_ = 0;
+  bool counts_pending_ = true;
 };
 
 /// The operations done when the late calls begin to count, and when they stop.
@@ -139,6 +142,9 @@ Run observe(const trace::Trace& trace, const Pool& pool) {
 
   Gauge gauge(pool, run.columns);
   const auto [late_start, late_end] = late_stretch(trace);
+  // A program that dies of the failure frees everything at once, which would dwarf all before it.
+  const bool ends_in_failure =
+      run.failure && run.failure->operation >= operations_through_last_alloc(trace);
   std::uint64_t early_calls = 0;
   std::size_t done = 0;
   std::size_t width = 1;
@@ -147,6 +153,7 @@ Run observe(const trace::Trace& trace, const Pool& pool) {
       player.apply(operation);
       gauge.note(operation, pending_may_peak[done]);
       if (++done == run.heap_operation) map_heap(trace, pool, run);
+      if (done == run.heap_operation && ends_in_failure) gauge.ignore_pending();
       if (done == late_start) early_calls = pool.stats().driver_calls;
       if (done == late_end) run.late_driver_calls = pool.stats().driver_calls - early_calls;
       if (done % width == 0) gauge.close_column(done);

@@ -134,7 +134,7 @@ TEST(Tune, SaysHowMuchMoreARunThatRanOutNeeded) {
                                               {"live_bytes", (28 * kMiB) + 512},
                                               {"room_bytes", 32 * kMiB},
                                               {"shortfall_bytes", (12 * kMiB) + 512},
-                                              {"place", "/home/ana/train.py:12 in load"}}));
+                                              {"place", "/srv/job/train.py:12 in load"}}));
   EXPECT_EQ(tuning.at("smallest_limit_bytes"), 46 * kMiB);
   const std::string text = run_streampool({"tune", path}).out;
   EXPECT_THAT(text, HasSubstr("needed at least 12.00 MiB more than the 32.00 MiB"));
@@ -143,7 +143,7 @@ TEST(Tune, SaysHowMuchMoreARunThatRanOutNeeded) {
 
   const Outcome outcome = run_streampool({"tune", path, "--sim-memory", "32M"});
   EXPECT_EQ(outcome.exit_code, 1);
-  EXPECT_THAT(outcome.err, HasSubstr("a request for 16.00 MiB at /home/ana/train.py:12"));
+  EXPECT_THAT(outcome.err, HasSubstr("a request for 16.00 MiB at /srv/job/train.py:12"));
   EXPECT_EQ(json_of(run_streampool({"tune", kSmallTrace, "--json"})).at("out_of_memory"), nullptr);
 }
 

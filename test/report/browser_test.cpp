@@ -215,6 +215,16 @@ TEST_F(PageInBrowser, OpensWithTheLineThatHeldTheMostWhenARequestFailed) {
   EXPECT_THAT(texts("#heap .tag11 title"), ElementsAre(testing::StartsWith("a.py:3 in load\n")));
 }
 
+TEST_F(PageInBrowser, TheFreesOfAProgramThatDiedAreNoPeakOfPendingMemory) {
+  const std::string rows =
+      "alloc,1,4194304,0,\nalloc,2,12582912,0,\nfree,1,4194304,0,\nfail,,33554432,0,16777216\n"
+      "free,2,12582912,0,\n";
+  show(scratch_file(recording(rows, 3)));
+  EXPECT_EQ(figure("peak_pending_bytes"), 4 * kMiB);
+  show(scratch_file(recording(rows + "alloc,3,512,0,\n", 3)));
+  EXPECT_EQ(figure("peak_pending_bytes"), 16 * kMiB);
+}
+
 TEST_F(PageInBrowser, ReachesARecordedFailureThoughTheReplayWouldRunOutSooner) {
   show(scratch_file(recording(
       "knobs,,,,limit=16777216\nalloc,1,12582912,0,\nalloc,2,12582912,0,\nfail,,512,0,\n", 3)));

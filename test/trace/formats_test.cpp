@@ -217,7 +217,7 @@ TEST(StoredSample, OfVersion3IsReadWhole) {
                     {512, 3, kHost, Action::free}},
       .tags = {"weights"},
       .sites = {{},
-                {"/home/ana/train.py:12 in load", "weights = load(path, \"float32\")"},
+                {"/srv/job/train.py:12 in load", "weights = load(path, \"float32\")"},
                 {"<stdin>:1 in <module>"}},
       .rooms = {33554432},
       .slot_count = 4,

@@ -17,7 +17,7 @@ _is_enabled = False
 
 class CallSite(NamedTuple):
     place: str
-    """Such as "/home/ana/train.py:42 in step"."""
+    """Such as "/srv/job/train.py:42 in step"."""
     source: str
     """That line's code, or "" if its file cannot be read."""
 
