@@ -32,6 +32,23 @@ Extent place(Layout layout, Address from) {
   return {round_up(from, layout.alignment), layout.size};
 }
 
+/// The wait, the free bytes that a place lies in, and its position.
+using PlaceCost = std::tuple<Epoch, std::size_t, std::pair<Zone, Address>>;
+
+/// Empty unless a place starts in `first` and lies in free ranges that `filter` accepts.
+std::optional<PlaceCost> cost_from(const Range* first, Layout layout, const ReuseFilter& filter) {
+  const Extent extent = place(layout, first->address);
+  if (extent.address >= first->end()) return std::nullopt;
+  const Range* last = first;
+  Epoch delay = filter.delay(first->fence);
+  while (last->end() < extent.end()) {
+    last = last->above;
+    if (!is_free_for(last, filter)) return std::nullopt;
+    delay = std::max(delay, filter.delay(last->fence));
+  }
+  return PlaceCost(delay, last->end() - first->address, first->position());
+}
+
 /// A place of `size` bytes that includes `range` may start in a smaller range below it.
 Range* lowest_start(Range* range, std::size_t size, const ReuseFilter& filter) {
   Range* first = range;
@@ -146,23 +163,13 @@ void Heap::for_each_free(std::size_t count, std::size_t least, const ReuseFilter
     if (ready_.bytes() == 0 && !own.may_fit(layout.size)) return nullptr;
   }
   Range* best = nullptr;
-  std::tuple<Epoch, std::size_t, std::pair<Zone, Address>> best_cost;
+  PlaceCost best_cost;
   const auto try_from = [&](Range* first) {
-    const Extent extent = place(layout, first->address);
-    if (extent.address >= first->end()) return;
-    const Range* last = first;
-    Epoch delay = filter.delay(first->fence);
-    while (last->end() < extent.end()) {
-      last = last->above;
-      if (!is_free_for(last, filter)) return;
-      delay = std::max(delay, filter.delay(last->fence));
-    }
+    const std::optional<PlaceCost> cost = cost_from(first, layout, filter);
+    if (!cost || (best != nullptr && *cost >= best_cost)) return;
     if (scope != Scope::kAll && !admits(*first, layout.size)) return;
-    const std::tuple cost(delay, last->end() - first->address, first->position());
-    if (best == nullptr || cost < best_cost) {
-      best = first;
-      best_cost = cost;
-    }
+    best = first;
+    best_cost = *cost;
   };
   if (scope == Scope::kAll) {
     for_each_free(kUnlimited, 0, filter, try_from);

@@ -23,4 +23,5 @@ streampool_library(
     name = "binding",
     hdrs = ["binding.h"],
     visibility = ["//src/python:__pkg__"],
+    deps = ["//src/include"],
 )

@@ -22,11 +22,11 @@ cdef extern from "src/python/native/dlpack_export.h":
         int64_t* shape
         uint64_t byte_offset
 
-    ctypedef struct block_share_t
+    ctypedef struct BlockShare
 
-    block_share_t* block_share_create(c.pool_t*, void*, c.queue_t*)
-    void block_share_release(block_share_t*) nogil
-    object block_share_export(block_share_t*, DLTensor, bint, bint)
+    BlockShare* block_share_create(c.pool_t*, void*, c.queue_t*)
+    void block_share_release(BlockShare*) nogil
+    object block_share_export(BlockShare*, DLTensor, bint, bint)
 
 
 cdef enum:
@@ -51,7 +51,7 @@ cdef dict _dtypes = {
 cdef class SharedBlock:
     """Python's share in a block. Each capsule has another."""
 
-    cdef block_share_t* share
+    cdef BlockShare* share
     cdef void* data
     cdef Pool pool
     cdef Queue queue

@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <vector>
 
-struct block_share_t {
+struct BlockShare {
   std::shared_ptr<void> block;
 };
 
@@ -22,7 +22,7 @@ constexpr const char* kCapsuleName =
 template <typename Managed>
 struct Export {
   Managed managed;
-  block_share_t share;
+  BlockShare share;
   std::vector<std::int64_t> shape;
   std::vector<std::int64_t> strides;
 };
@@ -36,7 +36,7 @@ void drop_unless_taken(PyObject* capsule) {
 }
 
 template <typename Managed>
-PyObject* make_capsule(const block_share_t& share, Managed managed) {
+PyObject* make_capsule(const BlockShare& share, Managed managed) {
   auto made = std::make_unique<Export<Managed>>(Export<Managed>{managed, share});
   DLTensor& tensor = made->managed.dl_tensor;
   made->shape.assign(tensor.shape, tensor.shape + tensor.ndim);
@@ -60,7 +60,7 @@ PyObject* make_capsule(const block_share_t& share, Managed managed) {
 
 }  // namespace
 
-block_share_t* block_share_create(streampool_pool_t* pool, void* block, streampool_queue_t* queue) {
+BlockShare* block_share_create(streampool_pool_t* pool, void* block, streampool_queue_t* queue) {
   streampool_pool_retain(pool);
   streampool_queue_retain(queue);
   const auto free_block = [pool, queue](void* data) {
@@ -70,15 +70,15 @@ block_share_t* block_share_create(streampool_pool_t* pool, void* block, streampo
   };
   try {
     std::shared_ptr<void> owner(block, free_block);
-    return new block_share_t{std::move(owner)};
+    return new BlockShare{std::move(owner)};
   } catch (const std::bad_alloc&) {
     return nullptr;
   }
 }
 
-void block_share_release(block_share_t* share) { delete share; }
+void block_share_release(BlockShare* share) { delete share; }
 
-PyObject* block_share_export(const block_share_t* share, DLTensor tensor, bool is_versioned,
+PyObject* block_share_export(const BlockShare* share, DLTensor tensor, bool is_versioned,
                              bool is_copy) {
   try {
     if (!is_versioned) return make_capsule(*share, DLManagedTensor{.dl_tensor = tensor});

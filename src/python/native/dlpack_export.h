@@ -14,15 +14,15 @@ extern "C" {
 #endif
 
 /* A share in a block. The last one frees the block on its queue. */
-typedef struct block_share_t block_share_t;
+typedef struct BlockShare BlockShare;
 
 /* Null for lack of memory, and the block has then been freed. */
-block_share_t* block_share_create(streampool_pool_t* pool, void* block, streampool_queue_t* queue);
-void block_share_release(block_share_t* share);
+BlockShare* block_share_create(streampool_pool_t* pool, void* block, streampool_queue_t* queue);
+void block_share_release(BlockShare* share);
 
 /* A new capsule with a share of its own, for a tensor in C order. It fills in the data and the
  * strides. The caller holds the GIL. */
-PyObject* block_share_export(const block_share_t* share, DLTensor tensor, bool is_versioned,
+PyObject* block_share_export(const BlockShare* share, DLTensor tensor, bool is_versioned,
                              bool is_copy);
 
 #ifdef __cplusplus
