@@ -38,3 +38,13 @@ streampool_binary(
         "//toolchain:fmt",
     ],
 )
+
+streampool_binary(
+    name = "pause",
+    srcs = ["pause.cpp"],
+    deps = [
+        "//backends/cuda:driver",
+        "//src:streampool",
+        "//toolchain:fmt",
+    ],
+)

@@ -6,6 +6,7 @@
 #include "pool/base/scope_guard.hpp"
 #include "pool/graph/table.hpp"
 #include "pool/order/poll_deadline.hpp"
+#include "pool/pause/pauser.hpp"
 
 namespace streampool::engine {
 
@@ -13,6 +14,7 @@ Pool::Pool(const PoolContext& context, const Settings& settings, Observer* obser
     : device_(context.device),
       stack_(context, settings, observer, *this, trim_),
       graphs_(std::make_unique<GraphTable>(stack_)),
+      pauser_(std::make_unique<Pauser>(stack_, trim_)),
       on_device_(device_.siblings(context.kind), trim_) {
   if (context.budget) in_budget_.emplace(context.budget->pools(), trim_);
   if (settings.release_after && !context.external) {
@@ -25,6 +27,7 @@ Pool::~Pool() = default;
 
 Address Pool::allocate(std::size_t size, std::size_t alignment, Timeline& queue,
                        const std::shared_ptr<GraphHeap>& heap) {
+  core().mapper().check_not_paused();
   for (Retries retries = first_try();;) {
     const Address address = graphs_->allocate(heap, size, alignment, queue);
     if (address != 0) return note_call_site_in_graph(address);
@@ -34,6 +37,7 @@ Address Pool::allocate(std::size_t size, std::size_t alignment, Timeline& queue,
 
 Address Pool::allocate(std::size_t size, std::size_t alignment, CapturingQueue queue,
                        const std::shared_ptr<GraphHeap>& heap) {
+  core().mapper().check_not_paused();
   const auto capturing = device_.family().note_capturing_call();
   for (Retries retries = first_try();;) {
     const Address address = graphs_->allocate(heap, size, alignment, queue);
@@ -135,7 +139,7 @@ std::optional<Extent> Pool::find_block(Address address) {
 
 Trimmed Pool::trim(std::size_t bytes) {
   device_.releases().flush();
-  if (bytes == 0 || core().quota().reserved() == 0) return {};
+  if (bytes == 0 || core().quota().reserved() + core().mapper().vacant_bytes() == 0) return {};
   graphs_->retry();
   const Trimmed trimmed = stack_.top().trim(bytes);
   device_.releases().flush();

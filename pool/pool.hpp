@@ -17,6 +17,7 @@ namespace streampool::engine {
 
 class GraphHeap;
 class GraphTable;
+class Pauser;
 
 /// The engine's front. It sends each call to the graphs' memory or to the allocator stack beneath,
 /// and tries what is left when those run out of memory. Every call is thread-safe. A `queue` is
@@ -92,6 +93,7 @@ class Pool : public Owner {
   HeapSnapshot snapshot() { return inspect(/*has_items=*/true); }
 
   GraphTable& graphs() { return *graphs_; }
+  Pauser& pauser() { return *pauser_; }
   AllocatorStack& stack() { return stack_; }
   CachingAllocator& core() { return stack_.core(); }
   IdleRelease& idle_release() { return idle_release_; }
@@ -116,6 +118,7 @@ class Pool : public Owner {
   const TrimPool trim_ = [this](std::size_t bytes) { return trim(bytes); };
   AllocatorStack stack_;
   const std::unique_ptr<GraphTable> graphs_;
+  const std::unique_ptr<Pauser> pauser_;
 
   Mutex handler_mutex_;
   std::shared_ptr<const OutOfMemoryHandler> handler_ SP_GUARDED_BY(handler_mutex_);

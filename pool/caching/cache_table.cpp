@@ -22,8 +22,16 @@ QueueCache& CacheTable::add(Timeline& queue, CentralHeap& central,
     entries[active_count_].active = cache;
     ++active_count_;
   }
-  show(slot, cache);
+  if (!is_closed_) show(slot, cache);
   return *cache;
+}
+
+// Once it is open again, each cache shows at its queue's next call.
+void CacheTable::set_closed(bool is_closed) {
+  const LockGuard lock(mutex_);
+  is_closed_ = is_closed;
+  if (!is_closed) return;
+  for (const std::unique_ptr<QueueCache>& cache : caches_) show(cache->queue().slot(), nullptr);
 }
 
 void CacheTable::widen(std::size_t capacity) {

@@ -33,6 +33,8 @@ class CacheTable {
 
   /// It may be there already, hidden or added by another thread.
   QueueCache& add(Timeline& queue, CentralHeap& central, std::optional<std::size_t> capacity);
+  /// While it is closed, `find` finds nothing.
+  void set_closed(bool is_closed);
   /// For each call that a cache could not serve. Call it with no cache's lock held.
   void note_miss() {
     if (policy::has_many_queues(active_count())) [[unlikely]] {
@@ -93,6 +95,7 @@ class CacheTable {
   Mutex mutex_;
   /// A reader may still be in an old one.
   std::deque<std::vector<Entry>> generations_ SP_GUARDED_BY(mutex_);
+  bool is_closed_ SP_GUARDED_BY(mutex_) = false;
   std::vector<bool> is_active_ SP_GUARDED_BY(mutex_);
   std::vector<std::unique_ptr<QueueCache>> caches_ SP_GUARDED_BY(mutex_);
 };

@@ -36,6 +36,11 @@ QueueCache& CachingAllocator::add_queue(Timeline& queue) {
   return cache;
 }
 
+QueueCache& CachingAllocator::add_queue_to_allocate(Timeline& queue) {
+  mapper_.check_not_paused();
+  return add_queue(queue);
+}
+
 Allocation CachingAllocator::allocate(Layout layout, std::size_t requested, Timeline& queue) {
   const std::size_t size = std::max(layout.size, settings_.min_bucket_size);
   const Address address = allocate(size, layout.alignment, requested, queue);

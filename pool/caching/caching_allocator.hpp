@@ -23,7 +23,8 @@ class CachingAllocator final : public Allocator {
   // What a pool with no adaptor calls in place of the interface.
   Address allocate(std::size_t size, std::size_t alignment, std::size_t requested,
                    Timeline& queue) {
-    QueueCache& cache = cache_of(queue);
+    QueueCache* const found = caches_.find(queue);
+    QueueCache& cache = found != nullptr ? *found : add_queue_to_allocate(queue);
     const Address address = cache.allocate(Request(size, alignment), requested);
     return address != 0 ? address : allocate_uncached({size, alignment}, requested, cache);
   }
@@ -66,6 +67,11 @@ class CachingAllocator final : public Allocator {
     cache.count_free(block);
   }
 
+  /// While it is paused, allocations throw. Warm calls then find no cache, so they need no test.
+  void set_paused(bool is_paused) {
+    mapper_.set_paused(is_paused);
+    caches_.set_closed(is_paused);
+  }
   /// False if the memory cannot be had.
   bool take_initial_size();
   /// Empties every cache, and polls the queues.
@@ -101,6 +107,7 @@ class CachingAllocator final : public Allocator {
 
  private:
   [[gnu::cold]] QueueCache& add_queue(Timeline& queue);
+  [[gnu::cold]] QueueCache& add_queue_to_allocate(Timeline& queue);
   void expect_fences_of(Timeline& timeline);
   Address allocate_uncached(const Request& request, std::size_t requested, QueueCache& cache);
   void deallocate_with_other_users(Block& block, Timeline& queue);

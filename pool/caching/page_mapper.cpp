@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "pool/base/failure.hpp"
 #include "pool/base/invariant.hpp"
 #include "pool/base/scope_guard.hpp"
 #include "pool/heap/block_map.hpp"
@@ -29,6 +30,7 @@ PageMapper::PageMapper(const PoolContext& context, const Settings& settings, Own
 // Then there is another round.
 Block* PageMapper::take_or_grow(Miss& miss, SearchOptions options) {
   const LockGuard lock(mutex_);
+  check_not_paused();
   const ScopeGuard counting(
       [&, before = driver_calls()] { miss.cost.driver_calls += driver_calls() - before; });
   // Under a finished fence of the queue's own, new memory merges with what the queue has freed.
@@ -224,7 +226,9 @@ std::size_t PageMapper::shrink(std::size_t bytes) {
 std::size_t PageMapper::trim(std::size_t bytes) {
   const LockGuard lock(mutex_);
   const std::size_t before = quota_.reserved();
-  const std::size_t released = release_idle(bytes, CentralHeap::Source::kAllHeaps);
+  release_idle(bytes, CentralHeap::Source::kAllHeaps);
+  // Vacant pages are of no use to anyone.
+  const std::size_t released = before - quota_.reserved();
   if (released != 0) planner_.note_trim(before, quota_.reserved(), /*is_whole=*/bytes >= before);
   return released;
 }
@@ -245,6 +249,7 @@ std::vector<Extent> PageMapper::pages() {
 }
 
 std::size_t PageMapper::release_idle(std::size_t bytes, CentralHeap::Source source) {
+  if (are_pages_frozen_) return 0;
   return release(central_.take_idle_pages(bytes, source, pages_),
                  /*may_block=*/source == CentralHeap::Source::kAllHeaps);
 }
@@ -283,6 +288,7 @@ void PageMapper::release_all() noexcept {
 std::optional<Extent> PageMapper::allocate_unpooled(Layout layout, bool releases_first,
                                                     Misses& cost) {
   const LockGuard lock(mutex_);
+  check_not_paused();
   const std::uint64_t before = driver_calls();
   if (releases_first) retired_.release_finished(pages_.segments());
   const std::optional<Extent> segment = pages_.allocate_unpooled(layout);
@@ -295,6 +301,31 @@ std::size_t PageMapper::release_retired() {
   if (retired_.bytes() == 0) return 0;
   const LockGuard lock(mutex_);
   return retired_.release_finished(pages_.segments());
+}
+
+void PageMapper::set_paused(bool is_paused) {
+  const LockGuard lock(mutex_);
+  is_paused_ = is_paused;
+}
+
+void PageMapper::check_not_paused() const {
+  if (!is_paused_) return;
+  throw Failure(Failure::Cause::kInvalidArgument,
+                "the pool is paused, and allocates nothing until it is resumed");
+}
+
+void PageMapper::set_frozen(bool are_pages_frozen) {
+  const LockGuard lock(mutex_);
+  are_pages_frozen_ = are_pages_frozen;
+}
+
+void PageMapper::with_pages(const std::function<void(PageHeap&)>& call) {
+  const LockGuard lock(mutex_);
+  const ScopeGuard changing([&] {
+    assume_held(mutex_);
+    review_headroom(0);
+  });
+  call(pages_);
 }
 
 void PageMapper::set_limit(std::size_t limit) {
@@ -318,7 +349,9 @@ void PageMapper::check_invariants() {
   const std::size_t bytes = pages_.count_bytes();
   check_invariant(central_.check_invariants() == bytes + adopted_bytes_,
                   "the heaps hold the pages");
-  check_invariant(bytes + retired_.bytes() <= quota_.reserved(), "the quota counts all memory");
+  check_invariant(bytes - pages_.vacant_bytes() + retired_.bytes() <= quota_.reserved(),
+                  "the quota counts all memory");
+  check_invariant(is_paused_ || pages_.vacant_bytes() == 0, "only a paused pool has vacant pages");
 }
 
 }  // namespace streampool::engine

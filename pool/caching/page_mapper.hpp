@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -53,6 +54,13 @@ class PageMapper {
   /// Gives back those whose frees have finished, and returns how many bytes that was.
   std::size_t release_retired() SP_EXCLUDES(mutex_);
 
+  /// While it is paused, nothing is mapped for a request.
+  void set_paused(bool is_paused) SP_EXCLUDES(mutex_);
+  /// While they are frozen no page goes back, since copies that no fence covers may be under way.
+  void set_frozen(bool are_pages_frozen) SP_EXCLUDES(mutex_);
+  /// For pausing and resuming. No other thread changes the pages meanwhile.
+  void with_pages(const std::function<void(PageHeap&)>& call) SP_EXCLUDES(mutex_);
+
   void set_limit(std::size_t limit) SP_EXCLUDES(mutex_);
   void reset_peak() SP_EXCLUDES(mutex_);
   void check_invariants() SP_EXCLUDES(mutex_);
@@ -60,6 +68,11 @@ class PageMapper {
   // These take no lock.
   policy::GrowthPause& growth_pause() { return growth_pause_; }
   [[nodiscard]] bool can_map() const SP_NO_LOCK_ANALYSIS { return pages_.can_map(); }
+  [[nodiscard]] bool is_paused() const { return is_paused_; }
+  void check_not_paused() const;
+  [[nodiscard]] std::size_t vacant_bytes() const SP_NO_LOCK_ANALYSIS {
+    return pages_.vacant_bytes();
+  }
   /// Whether it holds segments that the driver takes back only once the device is idle.
   [[nodiscard]] bool blocks_to_release() const SP_NO_LOCK_ANALYSIS {
     return pages_.blocks_to_release() && (pages_.has_segments() || retired_.bytes() != 0);
@@ -96,11 +109,13 @@ class PageMapper {
   RetiredSegments retired_;
   std::atomic<std::uint64_t> stitches_{0};
   std::atomic<std::uint64_t> moves_{0};
+  std::atomic<bool> is_paused_{false};
 
   Mutex mutex_;
   PageHeap pages_ SP_GUARDED_BY(mutex_);
   GrowthPlanner planner_ SP_GUARDED_BY(mutex_);
   std::size_t adopted_bytes_ SP_GUARDED_BY(mutex_) = 0;
+  bool are_pages_frozen_ SP_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace streampool::engine

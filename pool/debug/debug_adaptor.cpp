@@ -94,11 +94,14 @@ void DebugAdaptor::hold(Address address, Timeline& queue) {
   QueueCache& cache = core().cache_of(queue);
   const CallStack& stack = this_call_stack();
   Entries freed;
+  const ReaderGuard freeing(freeing_);
   LockGuard lock(mutex_);
+  const bool has_memory = !is_paused_;
   Entry* const live = live_entry(address);
   if (live == nullptr) throw_already_free(address);
   Entry& entry = freed.emplace_back(*live);
   entry.record.free = &stack;
+  if (!has_memory) entry.are_guards_ignored = true;
   history_.add(entry.record);
   // From here on another thread's free is a double free.
   live->record.free = &stack;
@@ -111,7 +114,8 @@ void DebugAdaptor::hold(Address address, Timeline& queue) {
 
   // In queue order, so that the queue's next command cannot write unseen. But the owner of external
   // memory waits only for the work that it knows of.
-  entry.is_poisoned = !is_external_ && core().metadata().follows_all_work(*entry.block, queue);
+  entry.is_poisoned =
+      has_memory && !is_external_ && core().metadata().follows_all_work(*entry.block, queue);
   if (entry.is_poisoned) {
     painter_.paint(entry.record.extent, kFreedByte, queue);
     if (asan_ != nullptr) asan_->close_behind(entry.record.extent, queue);
@@ -163,6 +167,7 @@ void DebugAdaptor::examine(const std::function<void(Findings&)>& checks) {
   Findings findings;
   const ScopeGuard gathering([&] { findings.log(); });
   const LockGuard lock(mutex_);
+  if (is_paused_) return release_held();
   if (!held_up_.is_finished()) return;
   try {
     check_finished(findings);
@@ -223,6 +228,10 @@ void DebugAdaptor::release_unchecked() {
                              "max_wait are reused unchecked",
                              memory_name_)));
   }
+  release_held();
+}
+
+void DebugAdaptor::release_held() {
   while (!pending_.empty()) release_first(pending_);
   while (!quarantine_.empty()) release_first(quarantine_);
 }
@@ -257,7 +266,7 @@ void DebugAdaptor::check_finished(Findings& findings) {
 }
 
 void DebugAdaptor::check_guards(Entry& entry, Findings& findings) {
-  if (entry.is_damage_reported) return;
+  if (entry.are_guards_ignored) return;
   for (const auto& [guard, fault] : {std::pair(entry.front(), Findings::Fault::kUnderrun),
                                      std::pair(entry.back(), Findings::Fault::kOverrun)}) {
     std::optional<Painter::Damage> damage;
@@ -265,7 +274,7 @@ void DebugAdaptor::check_guards(Entry& entry, Findings& findings) {
                [&, memory = guard] { damage = painter_.find_damage(memory, kGuardByte); });
     if (!damage) continue;
     findings.add(fault, entry.record, *damage);
-    entry.is_damage_reported = true;
+    entry.are_guards_ignored = true;
   }
 }
 
@@ -294,6 +303,29 @@ void DebugAdaptor::check_all() {
       if (entry.record.free == nullptr && entry.is_idle()) check_guards(entry, findings);
     }
   });
+}
+
+void DebugAdaptor::pause() {
+  check_all();
+  const LockGuard freeing(freeing_);
+  const LockGuard lock(mutex_);
+  release_held();
+  is_paused_ = true;
+}
+
+void DebugAdaptor::resume(bool is_zeroed) noexcept {
+  const LockGuard freeing(freeing_);
+  const LockGuard lock(mutex_);
+  is_paused_ = false;
+  if (!is_zeroed) return;
+  for (auto& [address, live] : live_) {
+    if (std::exchange(live.are_guards_ignored, true)) continue;
+    logging_failure("painting guards", [&, &entry = live] {
+      for (const Extent guard : {entry.front(), entry.back()})
+        painter_.paint_idle(guard, kGuardByte);
+      entry.are_guards_ignored = false;
+    });
+  }
 }
 
 void DebugAdaptor::report_leaks(std::string_view occasion) {

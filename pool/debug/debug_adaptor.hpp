@@ -43,6 +43,10 @@ class DebugAdaptor final : public Adaptor, public CheckedAtExit {
   /// For an allocation that has failed `failures` times. It may wait for up to `max_wait`, and then
   /// releases blocks unchecked. False if that cannot help.
   bool release_quarantine(int failures);
+  /// Checks what it can, and from then on neither paints nor checks until `resume`.
+  void pause();
+  /// With `is_zeroed`, the live blocks have lost their guards.
+  void resume(bool is_zeroed) noexcept;
   /// For a block that the library itself will give back, as it does a graph's memory.
   void excuse_from_leaks(Address address);
   /// Throws if the last block that started there has been freed.
@@ -58,7 +62,8 @@ class DebugAdaptor final : public Adaptor, public CheckedAtExit {
     /// While it is live, the painting. After that, all work on it.
     FenceSet work;
     bool is_poisoned = false;
-    bool is_damage_reported = false;
+    /// Once their damage is reported, or a pause has taken their paint.
+    bool are_guards_ignored = false;
     bool needs_leak_report = true;
 
     [[nodiscard]] Extent front() const {
@@ -88,6 +93,7 @@ class DebugAdaptor final : public Adaptor, public CheckedAtExit {
   void check_guards(Entry& entry, Findings& findings);
   void check_poison(Entry& entry, Findings& findings);
   void release_first(Entries& entries) SP_REQUIRES(mutex_);
+  void release_held() SP_REQUIRES(mutex_);
   void release_unchecked() SP_REQUIRES(mutex_);
   void unpoisoned(Extent memory, const std::function<void()>& call);
 
@@ -98,7 +104,10 @@ class DebugAdaptor final : public Adaptor, public CheckedAtExit {
   const bool is_external_;
   const Painter painter_;
 
+  /// Shared by the frees that are under way, which may be about to paint. It comes before `mutex_`.
+  SharedMutex freeing_;
   Mutex mutex_;
+  bool is_paused_ SP_GUARDED_BY(mutex_) = false;
   /// By the program's address.
   std::map<Address, Entry> live_ SP_GUARDED_BY(mutex_);
   std::size_t live_front_guard_bytes_ SP_GUARDED_BY(mutex_) = 0;

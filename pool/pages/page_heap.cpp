@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <iterator>
+#include <ranges>
+#include <utility>
 
 #include "pool/base/address_map.hpp"
 #include "pool/base/scope_guard.hpp"
@@ -90,32 +92,41 @@ std::optional<Extent> PageHeap::map_pages(Extent gap, std::size_t bytes, std::si
       return std::nullopt;
     }
   }
-  if (!provider().set_access(mapped, Access::kReadWrite)) {
-    quota_.note_driver_refusal();
-    return std::nullopt;
-  }
+  if (!grant_access(mapped)) return std::nullopt;
   mapping.dismiss();
   quota_.note_growth();
   return mapped;
 }
 
+bool PageHeap::grant_access(Extent mappings) {
+  const bool is_granted = provider().set_access(mappings, Access::kReadWrite);
+  if (!is_granted) quota_.note_driver_refusal();
+  return is_granted;
+}
+
 bool PageHeap::map_page(Extent where) {
   BlockMap::prepare(where);
-  if (!quota_.try_charge(where.size)) return false;
+  // Made first, so that nothing can throw once the mapping exists.
+  std::map<Address, Page> entry{{where.address, {where.size, std::nullopt}}};
+  entry.begin()->second.handle = create_at(where);
+  if (!entry.begin()->second.handle) return false;
+  pages_.merge(entry);
+  return true;
+}
+
+std::optional<PageHandle> PageHeap::create_at(Extent where) {
+  if (!quota_.try_charge(where.size)) return std::nullopt;
   ScopeGuard charging([&] {
     quota_.note_driver_refusal();
     quota_.refund(where.size);
   });
   const std::optional<PageHandle> handle = provider().create(where.size);
-  if (!handle) return false;
+  if (!handle) return std::nullopt;
   ScopeGuard creating([&] { give_back(&PageProvider::destroy, *handle); });
-  if (!provider().map(where, *handle, 0)) return false;
-  ScopeGuard mapping([&] { give_back(&PageProvider::unmap, where); });
-  pages_.emplace(where.address, Page{where.size, handle});
-  mapping.dismiss();
+  if (!provider().map(where, *handle, 0)) return std::nullopt;
   creating.dismiss();
   charging.dismiss();
-  return true;
+  return handle;
 }
 
 std::optional<Extent> PageHeap::allocate_segment(Layout layout, std::size_t wanted) {
@@ -163,13 +174,61 @@ bool PageHeap::release(Extent pages) noexcept {
     --segment_count_;
     return true;
   }
-  give_back(&PageProvider::unmap, pages);
-  for (auto page = pages_.find(pages.address); page != pages_.end() && page->first < pages.end();) {
-    give_back(&PageProvider::destroy, *page->second.handle);
-    quota_.refund(page->second.size);
-    page = pages_.erase(page);
-  }
+  vacate(pages);
+  pages_.erase(pages_.find(pages.address), pages_.lower_bound(pages.end()));
+  vacant_bytes_ -= pages.size;
   return false;
+}
+
+// Some of the pages may be vacant already.
+void PageHeap::vacate(Extent run) noexcept {
+  const auto is_vacant = [](const auto& entry) { return entry.second.is_vacant; };
+  const auto end = pages_.lower_bound(run.end());
+  for (auto next = pages_.find(run.address);
+       (next = std::find_if_not(next, end, is_vacant)) != end;) {
+    const auto vacant = std::find_if(next, end, is_vacant);
+    give_back(&PageProvider::unmap,
+              Extent{next->first, (vacant != end ? vacant->first : run.end()) - next->first});
+    for (; next != vacant; ++next) {
+      Page& page = next->second;
+      give_back(&PageProvider::destroy, *page.handle);
+      quota_.refund(page.size);
+      page.is_vacant = true;
+      vacant_bytes_ += page.size;
+    }
+  }
+}
+
+bool PageHeap::has_room_to_refill() {
+  quota_.forget_device_figure();
+  return vacant_bytes_ == 0 || has_room_for(vacant_bytes_);
+}
+
+bool PageHeap::refill(Extent run) {
+  ScopeGuard mapping([&] { vacate(run); });
+  const auto end = pages_.lower_bound(run.end());
+  for (auto& [address, page] : std::ranges::subrange(pages_.find(run.address), end)) {
+    const std::optional<PageHandle> handle = create_at({address, page.size});
+    if (!handle) return false;
+    page = {page.size, handle};
+    vacant_bytes_ -= page.size;
+  }
+  if (!grant_access(run)) return false;
+  mapping.dismiss();
+  quota_.note_growth();
+  return true;
+}
+
+std::vector<Extent> PageHeap::runs(std::size_t bytes, bool are_vacant) const {
+  std::vector<Extent> found;
+  for (const auto& [address, page] : pages_) {
+    if (page.is_vacant != are_vacant) continue;
+    const bool starts_run = found.empty() || found.back().end() != address ||
+                            found.back().size >= bytes || reservations_.contains(address);
+    if (starts_run) found.push_back({address, 0});
+    found.back().size += page.size;
+  }
+  return found;
 }
 
 std::optional<Extent> PageHeap::reserve_window(const std::vector<Extent>& pieces,
@@ -185,9 +244,12 @@ std::optional<Extent> PageHeap::map_again(const std::vector<Extent>& pieces, Add
   for (const Extent piece : pieces) {
     const auto end = pages_.lower_bound(piece.end());
     for (auto page = at_or_before(pages_, piece.address); page != end; ++page) {
-      const auto& [page_size, handle] = page->second;
-      if (!provider().map({mapped.end(), page_size}, handle.value(), 0)) return std::nullopt;
-      mapped.size += page_size;
+      const std::size_t size = page->second.size;
+      Aliases entry{{mapped.end(), {{page->first, size}}}};
+      if (!provider().map({mapped.end(), size}, page->second.handle.value(), 0))
+        return std::nullopt;
+      aliases_.merge(entry);
+      mapped.size += size;
     }
   }
   if (!provider().set_access(mapped, Access::kReadWrite)) return std::nullopt;
@@ -196,8 +258,51 @@ std::optional<Extent> PageHeap::map_again(const std::vector<Extent>& pieces, Add
 }
 
 void PageHeap::unmap_window(Extent mapped, Extent reservation) noexcept {
-  if (mapped.size != 0) give_back(&PageProvider::unmap, mapped);
+  vacate_window(mapped);
+  aliases_.erase(aliases_.lower_bound(mapped.address), aliases_.lower_bound(mapped.end()));
   if (reservation.size != 0) unreserve(reservation);
+}
+
+// `mapped` may have gaps, where parts of a window that was split have gone.
+void PageHeap::vacate_window(Extent mapped) noexcept {
+  Extent run;
+  const auto unmap_run = [&] {
+    if (run.size != 0) give_back(&PageProvider::unmap, run);
+  };
+  for (auto& [address, alias] : std::ranges::subrange(aliases_.lower_bound(mapped.address),
+                                                      aliases_.lower_bound(mapped.end()))) {
+    if (std::exchange(alias.is_vacant, true)) continue;
+    if (address != run.end()) {
+      unmap_run();
+      run = {address, 0};
+    }
+    run.size += alias.page.size;
+  }
+  unmap_run();
+}
+
+void PageHeap::vacate_windows() noexcept {
+  for (const auto& [address, size] : reservations_) vacate_window({address, size});
+}
+
+bool PageHeap::refill_windows() {
+  ScopeGuard mapping([&] { vacate_windows(); });
+  Extent run;
+  const auto open_run = [&] { return run.size == 0 || grant_access(run); };
+  for (auto& [address, alias] : aliases_) {
+    if (!alias.is_vacant) continue;
+    if (address != run.end() || reservations_.contains(address)) {
+      if (!open_run()) return false;
+      run = {address, 0};
+    }
+    const PageHandle page = pages_.at(alias.page.address).handle.value();
+    if (!provider().map({address, alias.page.size}, page, 0)) return false;
+    alias.is_vacant = false;
+    run.size += alias.page.size;
+  }
+  if (!open_run()) return false;
+  mapping.dismiss();
+  return true;
 }
 
 Extent PageHeap::page_at(Address address) const {

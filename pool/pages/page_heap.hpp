@@ -14,6 +14,9 @@ namespace streampool::engine {
 /// The addresses behind a pool's heaps, and the pages mapped there. A segment in a heap counts as a
 /// region with one page. It has no lock. A call that fails changes nothing, and none fails to give
 /// back.
+///
+/// While a pool is paused its pages are vacant: they keep their places, and their places in
+/// windows, but have no memory and count in no quota.
 class PageHeap {
  public:
   PageHeap(const PoolContext& context, Mapping mapping, Quota& quota, Owner& owner);
@@ -44,6 +47,24 @@ class PageHeap {
   /// Either may be empty.
   void unmap_window(Extent mapped, Extent reservation) noexcept;
 
+  /// Adjacent pages of one region, by address. Each run ends once it has `bytes`.
+  [[nodiscard]] std::vector<Extent> backed_runs(std::size_t bytes) const {
+    return runs(bytes, /*are_vacant=*/false);
+  }
+  [[nodiscard]] std::vector<Extent> vacant_runs(std::size_t bytes) const {
+    return runs(bytes, /*are_vacant=*/true);
+  }
+  /// Unmaps every window, through which no work may be pending. It comes before any `vacate`.
+  void vacate_windows() noexcept;
+  /// Gives back the memory of a run that no queue uses.
+  void vacate(Extent run) noexcept;
+  /// False if the vacant pages are sure not to get their memory.
+  bool has_room_to_refill();
+  /// Gives a vacant run new memory. False if that is refused.
+  bool refill(Extent run);
+  /// For when no page is vacant. False if the driver has no memory for its tables.
+  bool refill_windows();
+
   /// The span of the pages that lie wholly in `extent`, which has at least a byte. Even an empty
   /// span starts at the first edge of a page from `extent.address` on.
   [[nodiscard]] Extent whole_pages(Extent extent) const;
@@ -70,6 +91,7 @@ class PageHeap {
   /// The addresses that all pools have reserved.
   static std::size_t addresses_of_process();
   [[nodiscard]] bool has_segments() const { return segment_count_ != 0; }
+  [[nodiscard]] std::size_t vacant_bytes() const { return vacant_bytes_; }
   [[nodiscard]] std::uint64_t driver_calls() const {
     return driver_calls_ + segments_.driver_calls();
   }
@@ -79,7 +101,15 @@ class PageHeap {
     std::size_t size = 0;
     /// Empty for a segment.
     std::optional<PageHandle> handle;
+    /// Then the handle is stale.
+    bool is_vacant = false;
   };
+  /// A page's mapping in a window.
+  struct Alias {
+    Extent page;
+    bool is_vacant = false;
+  };
+  using Aliases = std::map<Address, Alias>;
 
   /// For one call that takes, which it counts.
   PageProvider& provider() {
@@ -96,6 +126,10 @@ class PageHeap {
   void unreserve(Extent reservation) noexcept;
   bool has_room_for(std::size_t bytes);
   bool map_page(Extent where);
+  std::optional<PageHandle> create_at(Extent where);
+  bool grant_access(Extent mappings);
+  [[nodiscard]] std::vector<Extent> runs(std::size_t bytes, bool are_vacant) const;
+  void vacate_window(Extent mapped) noexcept;
   std::optional<Extent> try_segment(Layout layout, std::size_t size);
 
   DeferredReleases& releases_;
@@ -109,6 +143,8 @@ class PageHeap {
 
   std::map<Address, std::size_t> reservations_;
   std::map<Address, Page> pages_;
+  Aliases aliases_;
+  std::atomic<std::size_t> vacant_bytes_{0};
   std::atomic<std::size_t> segment_count_{0};
   std::atomic<std::uint64_t> driver_calls_{0};
 };

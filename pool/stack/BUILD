@@ -5,6 +5,7 @@ engine_layer(
     visibility = [
         "//pool:__pkg__",
         "//pool/graph:__pkg__",
+        "//pool/pause:__pkg__",
     ],
     deps = [
         "//pool/adaptors",

@@ -87,6 +87,16 @@ void AllocatorStack::note_out_of_memory(std::size_t size, Timeline& queue) noexc
   });
 }
 
+void AllocatorStack::pause() {
+  if (debug_ != nullptr) debug_->pause();
+  core_.set_paused(true);
+}
+
+void AllocatorStack::resume(bool is_zeroed) noexcept {
+  if (debug_ != nullptr) debug_->resume(is_zeroed);
+  core_.set_paused(false);
+}
+
 bool AllocatorStack::release_quarantine(int failures) {
   return debug_ != nullptr && debug_->release_quarantine(failures);
 }

@@ -62,6 +62,11 @@ class AllocatorStack {
   /// For a request that has failed for good. No layer can tell that from a try.
   void note_out_of_memory(std::size_t size, Timeline& queue) noexcept;
 
+  /// From now on it refuses allocations, and no layer touches the pool's memory.
+  void pause();
+  /// With `is_zeroed`, every live block of the core is all zeros.
+  void resume(bool is_zeroed) noexcept;
+
   // These do nothing without the debug knob, and are as DebugAdaptor's.
   bool release_quarantine(int failures);
   void excuse_from_leaks(Address address);

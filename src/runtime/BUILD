@@ -26,6 +26,7 @@ streampool_library(
         "//pool/graph",
         "//pool/heap",
         "//pool/order",
+        "//pool/pause",
         "//pool/provider",
         "//src/backend",
         "//src/base",

@@ -18,6 +18,10 @@ void FamilyState::synchronize() {
   for (engine::Device* device : members()) await_whole_device(device->backend().queues());
 }
 
+void FamilyState::finish_fences() {
+  for (engine::Device* device : members()) device->timelines().synchronize();
+}
+
 void FamilyState::announce_capture() {
   const engine::LockGuard lock(announcing_);
   const bool is_first = !engine_.is_capture_announced();

@@ -24,6 +24,8 @@ class FamilyState : public std::enable_shared_from_this<FamilyState> {
 
   /// Blocks until the work that its devices hold now is done.
   void synchronize();
+  /// The same, and every fence so far is finished. Throws if a capture is announced.
+  void finish_fences();
   /// Each is withdrawn once its capture has ended.
   void announce_capture();
   void withdraw_capture();

@@ -5,6 +5,7 @@
 
 #include "pool/base/scope_guard.hpp"
 #include "pool/order/poll_deadline.hpp"
+#include "pool/pause/pauser.hpp"
 #include "src/base/call_site_table.hpp"
 #include "src/base/errors.hpp"
 #include "src/config/effective.hpp"
@@ -153,6 +154,7 @@ ManagedPool& PoolManager::default_pool(DeviceState& device, MemoryKind kind) {
 void PoolManager::drain(ManagedPool& pool) {
   const engine::ScopeGuard keeping([&] { forget_if_empty(pool); });
   if (!pool.core().blocks_to_trim()) pool.trim(engine::kUnlimited);
+  if (!pool.pauser().blocks_to_shed()) pool.pauser().shed();
 }
 
 void PoolManager::release_excess(DeviceState& device) {
@@ -171,7 +173,11 @@ void PoolManager::release_excess(ManagedPool& pool) {
     excess != 0 ? pool.trim(excess).released_bytes : core.mapper().release_retired();
   }
   pool.flush_recording();
-  if (pool.is_dropped()) forget_if_empty(pool);
+  if (!pool.is_dropped()) return;
+  engine::Pauser& pauser = pool.pauser();
+  if (!pauser.blocks_to_shed() || core.device().timelines().are_promised_queues_idle())
+    pauser.shed();
+  forget_if_empty(pool);
 }
 
 void PoolManager::orphan_all(FamilyState& family) {
@@ -191,6 +197,7 @@ void PoolManager::close_all(FamilyState& family) {
   }
   for (const std::shared_ptr<ManagedPool>& pool : pools) {
     logging_failure("dropping a device", [&] {
+      pool->pauser().shed();
       engine::PollDeadline deadline(pool->home().queues(), pool->core().settings().max_wait);
       while (pool->trim(engine::kUnlimited).pending_bytes != 0 && deadline.pause()) {
       }
@@ -252,7 +259,8 @@ void PoolManager::forget_if_empty(ManagedPool& pool) {
   // Pending frees in external memory are the program's to wait for. An orphan's have finished.
   const std::size_t held = pool.stack().external() != nullptr || pool.is_orphan()
                                ? pool.core().allocated_bytes()
-                               : pool.core().quota().reserved();
+                               : pool.core().quota().reserved() + pool.pauser().paused_bytes() +
+                                     pool.pauser().host_copy_bytes();
   if (held == 0) forget(pool);
 }
 

@@ -1,5 +1,6 @@
 #include "src/runtime/pool_state.hpp"
 
+#include "pool/pause/pauser.hpp"
 #include "src/base/errors.hpp"
 #include "src/runtime/pool_manager.hpp"
 
@@ -15,6 +16,7 @@ PoolState::~PoolState() {
   logging_failure("dropping a pool", [&] { pool_->stack().report_on_drop(); });
   logging_failure("dropping a pool", [&] {
     pool_->set_out_of_memory_handler({});
+    pool_->pauser().set_callbacks({});
     pool_->flush_recording();
     PoolManager::instance().drain(*pool_);
   });

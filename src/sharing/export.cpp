@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "pool/pause/pauser.hpp"
 #include "src/base/errors.hpp"
 #include "src/runtime/pool_manager.hpp"
 #include "src/sharing/server.hpp"
@@ -19,6 +20,8 @@ using engine::Extent;
 
 struct LiveBlock {
   std::shared_ptr<ManagedPool> pool;
+  /// The pool that has its pages.
+  std::shared_ptr<ManagedPool> holder;
   std::shared_ptr<DeviceState> device;
   Extent extent;
   /// The allocation, or the reserved addresses, in which it lies.
@@ -45,10 +48,12 @@ LiveBlock find_block(Address address) {
   }
   // For a pool over another's block, this is the other's.
   const std::optional<engine::RegionMap::Region> region = engine::RegionMap::find(address);
-  if (!region || dynamic_cast<ManagedPool*>(region->kept.get()) == nullptr) {
+  if (region) block.holder = std::dynamic_pointer_cast<ManagedPool>(region->kept);
+  if (block.holder == nullptr) {
     detail::reject_unsupported(
         "the block's pool is over the program's own memory, which cannot be exported");
   }
+  block.holder->pauser().check_can_export();
   block.region = region->extent;
   if (engine::PeerPages* const pages = block.device->engine().pages()) {
     block.pages = pages->run_under(block.extent);
@@ -80,6 +85,7 @@ std::string export_block(const void* pointer) {
                                      .layout = layout,
                                      .backend = static_cast<std::uint64_t>(block.device->kind()),
                                      .device = sharing::sharing_of(*block.device).uuid()}};
+    block.holder->pauser().add_export(entry.lifetime);
     return encode(sharing::served_exports().add(std::move(entry)));
   });
 }

@@ -1,14 +1,28 @@
 load("//test/cuda_stand_in:rules.bzl", "cuda_stand_in_test")
-load("//toolchain:rules.bzl", "streampool_test")
+load("//toolchain:rules.bzl", "streampool_library", "streampool_test")
+
+streampool_library(
+    name = "recording",
+    testonly = True,
+    hdrs = ["recording.hpp"],
+    visibility = ["//test/pause:__pkg__"],
+    deps = [
+        "//backends/cuda:driver",
+        "//backends/sim",
+        "//src:internal",
+        "//src/base",
+        "//src/runtime",
+        "//test/support:current_context",
+        "//toolchain:gtest",
+    ],
+)
 
 streampool_test(
     name = "graph_test",
     size = "medium",
-    srcs = glob([
-        "*.cpp",
-        "*.hpp",
-    ]),
+    srcs = glob(["*.cpp"]),
     deps = [
+        ":recording",
         "//backends/cuda:driver",
         "//backends/sim",
         "//src:internal",

@@ -62,6 +62,7 @@ sh_test(
         "heap",
         "order",
         "pages",
+        "pause",
         "policy",
         "provider",
         "stack",

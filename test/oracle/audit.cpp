@@ -113,6 +113,11 @@ void Machine::audit(PoolRecord& pool) {
   const std::vector<BlockRecord> live = live_blocks();
   oracle_.consult([&] {
     ++tally_.audits;
+    if (pool.is_paused) {
+      if (!oracle_.has_seen_fault) require_equal("bytes of a paused pool", stats.reserved_bytes, 0);
+      if (!pool.has_met_capture) check_blocks(*snapshot, pool, live);
+      return;
+    }
     check_sums(*snapshot);
     for (const BlockInfo& block : snapshot->blocks) {
       const Extent extent{reinterpret_cast<Address>(block.address), block.size};
@@ -155,6 +160,7 @@ std::size_t Machine::room_for(const PoolRecord& pool, const std::vector<BlockRec
            .driver->memory_of(is_pinned(pool.kind) ? engine::MemoryKind::kHost
                                                    : engine::MemoryKind::kDevice);
   std::size_t on_device = memory.info().total_bytes;
+  if (is_pinned(pool.kind)) on_device -= oracle_.bytes.bytes_of(Bytes::kHostCopies);
   std::size_t in_budget = pool.way == Way::kInBudget ? budget_.limit() : no_limit;
   for (const PoolRecord& other : all_pools_) {
     const std::size_t bytes = std::max(held[other.number], other.external.size);

@@ -35,6 +35,7 @@ void deallocate_block(const BlockRecord& block, const Queue* queue, bool names_p
 }  // namespace
 
 void Machine::touch(const BlockRecord& block, const Lane& lane, bool is_declared) {
+  if (block.pool->is_paused) return;
   oracle_.consult([&] {
     driver_of(lane).submit(lane.native, [] {});
     oracle_.bytes.touch(block.extent, actor_of(lane), is_declared);
@@ -93,6 +94,15 @@ void Machine::allocate(const Step& step) {
   const bool is_sync = step.way == Way::kSync;
   const Slot<Lane>::Hold lane = share_lane(step.queue);
   if (!is_sync && (lane == nullptr || !is_served_by(*pool, *lane))) return;
+  if (pool->is_paused) {
+    const std::optional<Pool> handle = pool->handle();
+    const auto allocate = [&] {
+      (void)(is_sync ? handle->allocate_sync(step.size)
+                     : handle->allocate(step.size, *lane->queue));
+    };
+    if (handle) require_refusal(allocate, "the pool is paused");
+    return;
+  }
   if (!is_sync && lane->is_capturing) note_allocation_in_capture(*pool, *lane, step.size);
   const Framework framework = is_sync ? 0 : lane->framework;
 
@@ -235,13 +245,15 @@ void Machine::free(const Step& step) {
   touch_by_users(*block);
   if (!is_sync && step.touches != 0) touch(*block, *lane);
 
-  oracle_.consult([&] { oracle_.bytes.free(block->extent, is_framework ? lane->framework : 0); });
+  if (!pool.is_paused) {
+    oracle_.consult([&] { oracle_.bytes.free(block->extent, is_framework ? lane->framework : 0); });
+  }
   const Queue* const queue = is_sync ? nullptr : &*lane->queue;
   const Outcome outcome =
       call([&] { deallocate_block(*block, queue, step.block % 4 != 0); }, {.is_freeing = true});
   if (outcome != Outcome::kDone) {
     // A free that fails leaves the block live. The next has to cover this queue's work too.
-    oracle_.consult([&] { oracle_.bytes.keep(block->extent); });
+    if (!pool.is_paused) oracle_.consult([&] { oracle_.bytes.keep(block->extent); });
     // Where a lost device refuses that too, the program has to give the block up.
     if (!is_sync && !declare(*block, *lane) && oracle_.is_device_lost) *block = {};
     return;

@@ -103,7 +103,7 @@ void Bytes::set_access(Extent mappings, int device, bool is_granted) {
   });
 }
 
-void Bytes::unmap(Extent mappings) {
+void Bytes::unmap(Extent mappings, bool is_pausing) {
   const auto block = block_ends_.lower_bound(mappings.end());
   if (block != block_ends_.begin() && std::prev(block)->second > mappings.address) {
     fail("unmapped under a live block", mappings);
@@ -111,6 +111,7 @@ void Bytes::unmap(Extent mappings) {
   for_each_piece(mappings, [&](Extent physical, Address offset, const Mapping& /*mapping*/) {
     for_each_stretch(physical, [&](const Stretch& stretch) {
       for (const Use& use : stretch.uses) {
+        if (is_pausing && order_.graph_of(use.work.actor) != 0) continue;
         if (use.offset == offset && !order_.is_done(use.work)) {
           fail("unmapped under pending work", mappings);
         }
@@ -138,6 +139,35 @@ void Bytes::require_available(Extent memory, Actor actor, Framework framework, A
       }
     });
   });
+}
+
+void Bytes::require_idle(Extent memory, Actor actor) {
+  for (const Extent piece : physical(memory)) {
+    for_each_stretch(piece, [&](const Stretch& stretch) {
+      for (const Use& use : stretch.uses) {
+        if (order_.graph_of(use.work.actor) == 0 && !order_.precedes(use.work, actor)) {
+          fail("saved or restored under pending work", memory);
+        }
+      }
+    });
+  }
+}
+
+void Bytes::forget_graph_work(std::size_t pool) {
+  const auto is_graphs = [&](const Use& use) { return order_.graph_of(use.work.actor) != 0; };
+  for (const auto& [address, page] : pages_) {
+    if (page.pool != pool) continue;
+    for_each_stretch(page.physical,
+                     [&](Stretch& stretch) { std::erase_if(stretch.uses, is_graphs); });
+  }
+}
+
+std::vector<Extent> Bytes::physical(Extent addresses) {
+  std::vector<Extent> pieces;
+  for_each_piece(addresses, [&](Extent piece, Address /*offset*/, const Mapping& /*mapping*/) {
+    pieces.push_back(piece);
+  });
+  return pieces;
 }
 
 void Bytes::allocate(Extent block, Actor actor, Framework framework, Actor followed) {

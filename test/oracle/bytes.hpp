@@ -27,10 +27,11 @@ class Bytes {
   struct Page {
     /// On a scale of the oracle's own, on which no position is used twice.
     Extent physical;
-    /// Counts up as the program opens pools.
+    /// Counts up as the program opens pools. kHostCopies stands for none.
     std::size_t pool = 0;
   };
   static constexpr unsigned kEveryDevice = ~0U;
+  static constexpr std::size_t kHostCopies = 0;
 
   explicit Bytes(Order& order) : order_(order) {}
 
@@ -40,7 +41,8 @@ class Bytes {
   /// `devices` has a bit for each that can reach it.
   void map(Extent where, Address page, unsigned devices);
   void set_access(Extent mappings, int device, bool is_granted);
-  void unmap(Extent mappings);
+  /// A pause may take memory from under graphs, since the program launches none meanwhile.
+  void unmap(Extent mappings, bool is_pausing = false);
   [[nodiscard]] Address page_at(Address address) const;
 
   // What the program does.
@@ -55,6 +57,11 @@ class Bytes {
   /// `framework` has left undeclared. The actor's work is taken to come after `followed`'s.
   void require_available(Extent memory, Actor actor, Framework framework = 0,
                          Actor followed = Order::kHost);
+  /// All work on the memory, but that of graphs, comes before the actor's next.
+  void require_idle(Extent memory, Actor actor);
+  /// For the pages that a paused pool has left to be given back later.
+  void forget_graph_work(std::size_t pool);
+  std::vector<Extent> physical(Extent addresses);
   [[nodiscard]] const std::map<Address, Page>& pages() const { return pages_; }
   [[nodiscard]] std::size_t bytes_of(std::size_t pool) const;
   /// Adds the pages behind as much of `addresses` as is mapped.

@@ -26,12 +26,14 @@ struct Share {
 
 /// Beside 1,000 allocations and frees.
 constexpr auto kUsualShares = std::to_array<Share>({
-    {Verb::kUse, 50},       {Verb::kTag, 5},          {Verb::kRecord, 25},   {Verb::kWait, 25},
-    {Verb::kQuery, 10},     {Verb::kRun, 80},         {Verb::kStall, 3},     {Verb::kResume, 3},
-    {Verb::kRewrap, 8},     {Verb::kSynchronize, 4},  {Verb::kOpenQueue, 6}, {Verb::kTrim, 5},
-    {Verb::kOpenPool, 1},   {Verb::kEnablePeers, 1},  {Verb::kLimit, 1},     {Verb::kBudget, 1},
-    {Verb::kAudit, 3},      {Verb::kBeginCapture, 3}, {Verb::kJoin, 30},     {Verb::kFail, 10},
-    {Verb::kEndCapture, 8}, {Verb::kDropGraph, 5},
+    {Verb::kUse, 50},        {Verb::kTag, 5},         {Verb::kRecord, 25},
+    {Verb::kWait, 25},       {Verb::kQuery, 10},      {Verb::kRun, 80},
+    {Verb::kStall, 3},       {Verb::kResume, 3},      {Verb::kRewrap, 8},
+    {Verb::kSynchronize, 4}, {Verb::kOpenQueue, 6},   {Verb::kTrim, 5},
+    {Verb::kOpenPool, 1},    {Verb::kEnablePeers, 1}, {Verb::kLimit, 1},
+    {Verb::kBudget, 1},      {Verb::kAudit, 3},       {Verb::kBeginCapture, 3},
+    {Verb::kJoin, 30},       {Verb::kFail, 10},       {Verb::kEndCapture, 8},
+    {Verb::kDropGraph, 5},   {Verb::kPausePool, 2},   {Verb::kResumePool, 30},
 });
 
 class Generator {
@@ -41,7 +43,8 @@ class Generator {
     for (std::size_t count = one_of({2, 6, 30, 500}); count > 0; --count) sizes_.push_back(size());
     typical_bytes_ = std::reduce(sizes_.begin(), sizes_.end()) / sizes_.size() * typical_live_;
     for (const auto& [verb, weight] : kUsualShares) {
-      const bool is_needed = verb == Verb::kEndCapture || verb == Verb::kAudit;
+      const bool is_needed =
+          verb == Verb::kEndCapture || verb == Verb::kResumePool || verb == Verb::kAudit;
       const bool is_left_out = verb == Verb::kFail ? !has_faults_ : !is_needed && one_in(3);
       if (!is_left_out) shares_.push_back({verb, weight * one_of({1, 1, 1, 4})});
     }
@@ -234,6 +237,9 @@ class Generator {
         return {.verb = verb, .pool = pool, .size = tight_bytes()};
       case Verb::kBudget:
         return {.verb = verb, .size = tight_bytes()};
+      case Verb::kPausePool:
+        return {.verb = verb, .pool = pool, .other = one_in(3) ? 1U : 0U};
+      case Verb::kResumePool:
       case Verb::kAudit:
         return {.verb = verb, .pool = pool};
       case Verb::kFail:

@@ -113,6 +113,7 @@ void Machine::open_device(const Step& step) {
                          .maps_twice = step.way != Way::kMapsOnce,
                          .blocks_to_deallocate = step.way == Way::kBlockingFrees,
                          .blocks_to_record_all = step.way == Way::kNoDeviceEvents};
+  device.way = step.way;
   if (step.size != 0) hardware.memory_bytes = step.size;
   if (step.way == Way::kFewAddresses) hardware.largest_reservation = 16 * engine::kMiB;
   device.simulated =
@@ -173,6 +174,7 @@ void Machine::change_pool(const Step& step) {
   PoolRecord* const pool = pools_.at(step.pool);
   if (pool == nullptr) return;
   if (step.verb == Verb::kAudit) return audit(*pool);
+  if (step.verb == Verb::kResumePool) return resume_pool(*pool);
   // An allocation on another thread could go by either limit.
   if (step.verb == Verb::kLimit && (is_spread_ || pool->way == Way::kExternal)) return;
   call([&] {
@@ -231,6 +233,9 @@ void Machine::take(const Step& step) {
       return resume();
     case Verb::kSynchronize:
       return synchronize(step);
+    case Verb::kPausePool:
+      return pause_pool(step);
+    case Verb::kResumePool:
     case Verb::kTrim:
     case Verb::kLimit:
     case Verb::kAudit:
@@ -280,6 +285,7 @@ void Machine::finish() {
   for (PoolRecord& pool : all_pools_) {
     const std::optional<Pool> handle = pool.handle();
     if (!handle) continue;
+    resume_pool(pool);
     call([&] { handle->trim(); });
     oracle_.consult([&] { simulated_->scheduler().pause({}); });
     call([&] { handle->trim(); });

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "backends/sim/sim_backend.hpp"
@@ -55,6 +56,7 @@ class Slot {
 
 struct DeviceRecord {
   std::unique_ptr<sim::Device> simulated;
+  Way way = Way::kUsual;
   std::optional<Device> handle;
   /// The spy, for the program's own driver calls.
   engine::Backend* driver = nullptr;
@@ -75,6 +77,10 @@ struct PoolRecord {
   /// Then a framework's graph may have memory on which its own stream's earlier work is pending.
   std::atomic<bool> has_lacked_room_in_capture{false};
   std::size_t largest_reserved = 0;
+  bool is_paused = false;
+  /// Both hold after a pause that drops the contents, and only the first if that failed halfway.
+  bool may_be_zeroed = false;
+  bool must_be_zeroed = false;
 
   std::mutex mutex;
   std::optional<Pool> unless_dropped;
@@ -111,6 +117,8 @@ struct BlockRecord {
   User writer;
   bool is_writer_promised = false;
   std::vector<User> declared;
+  /// What it held at its pool's latest pause.
+  Contents::Label contents = 0;
 };
 
 class Machine {
@@ -183,6 +191,14 @@ class Machine {
   void touch_by_users(const BlockRecord& block);
   bool order_after_writer(BlockRecord& block, const Lane& lane, Way way);
   bool order_host_after_writer(const BlockRecord& block);
+
+  // pause_steps.cpp
+  void pause_pool(const Step& step);
+  void resume_pool(PoolRecord& pool);
+  void require_refusal(const std::function<void()>& library, std::string_view words);
+  bool may_have_segments(const PoolRecord& pool);
+  void for_each_block_of(const PoolRecord& pool, const std::function<void(BlockRecord&)>& visit);
+  void check_contents(const PoolRecord& pool, bool has_moved);
 
   // audit.cpp
   void audit(PoolRecord& pool);

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "test/oracle/bytes.hpp"
+#include "test/oracle/contents.hpp"
 #include "test/oracle/faults.hpp"
 #include "test/oracle/order.hpp"
 
@@ -42,6 +43,7 @@ class Oracle {
   // Only within `consult`.
   Order order;
   Bytes bytes{order};
+  Contents contents{bytes};
   std::map<engine::PageHandle, Address> pages;
   std::size_t reservation_count = 0;
 
@@ -73,6 +75,8 @@ struct Intent {
   Framework framework = 0;
   bool may_wait = true;
   bool is_freeing = false;
+  /// Or resuming.
+  bool is_pausing = false;
   std::size_t driver_calls = 0;
 };
 

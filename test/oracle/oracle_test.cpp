@@ -45,7 +45,7 @@ TEST(RandomPrograms, KeepEveryGuarantee) {
     tally += result.tally;
   }
   EXPECT_THAT((std::vector{tally.stitches, tally.waits, tally.out_of_memories, tally.graphs,
-                           tally.audits, tally.faults, tally.undeclared_uses}),
+                           tally.audits, tally.faults, tally.undeclared_uses, tally.resumes}),
               testing::Each(testing::Gt(0)));
   // Ten programs are too few for one. The sanitizers see moves in their tour.
   EXPECT_TRUE(kIsSlow || tally.moves > 0);
@@ -90,6 +90,12 @@ TEST(TheTourOfMoves, MovesPagesForEachOfItsLargerBlocks) {
   EXPECT_EQ(run(load_named("tour_of_moves")).tally.moves, 3U);
 }
 
+TEST(TheTourOfPauses, ResumesAWindowAGraphAndAPoolThatLackedRoom) {
+  const Tally tally = run(load_named("tour_of_pauses")).tally;
+  EXPECT_EQ((std::vector{tally.resumes, tally.stitches, tally.graphs, tally.out_of_memories}),
+            (std::vector<std::uint64_t>{3, 1, 1, 1}));
+}
+
 /// The program, the way, and whether the fault lasts until the library returns.
 class EachFaultInTurn : public testing::TestWithParam<std::tuple<std::string, Way, bool>> {};
 
@@ -111,19 +117,20 @@ TEST_P(EachFaultInTurn, IsReportedAndLeavesThePoolWhole) {
   EXPECT_GT(program.front().size, 50U);
 }
 
-INSTANTIATE_TEST_SUITE_P(, EachFaultInTurn,
-                         testing::Combine(testing::Values("tour", "tour_of_moves"),
-                                          testing::Values(Way::kUsual, Way::kDriverMemory,
-                                                          Way::kHostMemory),
-                                          testing::Bool()));
+INSTANTIATE_TEST_SUITE_P(
+    , EachFaultInTurn,
+    testing::Combine(testing::Values("tour", "tour_of_moves", "tour_of_pauses"),
+                     testing::Values(Way::kUsual, Way::kDriverMemory, Way::kHostMemory),
+                     testing::Bool()));
 
 TEST(ALostDevice, GivesErrorsAtAnyPoint) {
-  const Program tour = load_named("tour");
-  for (auto next = tour.begin(); next != tour.end(); ++next) {
-    Program program(tour.begin(), next);
-    program.push_back({.verb = Verb::kLoseDevice});
-    program.insert(program.end(), next, tour.end());
-    ASSERT_EQ(run(program).finding, "") << "before " << to_text({*next});
+  for (const Program& tour : {load_named("tour"), load_named("tour_of_pauses")}) {
+    for (auto next = tour.begin(); next != tour.end(); ++next) {
+      Program program(tour.begin(), next);
+      program.push_back({.verb = Verb::kLoseDevice});
+      program.insert(program.end(), next, tour.end());
+      ASSERT_EQ(run(program).finding, "") << "before " << to_text({*next});
+    }
   }
 }
 

@@ -11,11 +11,11 @@ namespace streampool::oracle {
 namespace {
 
 constexpr auto kVerbs = std::to_array<std::string_view>(
-    {"open_device", "open_pool", "open_queue",    "rewrap", "enable_peers", "spread",
-     "allocate",    "use",       "tag",           "free",   "record",       "wait",
-     "query",       "run",       "stall",         "resume", "synchronize",  "trim",
-     "limit",       "budget",    "begin_capture", "join",   "end_capture",  "drop_graph",
-     "audit",       "fail",      "lose_device"});
+    {"open_device", "open_pool",   "open_queue",    "rewrap", "enable_peers", "spread",
+     "allocate",    "use",         "tag",           "free",   "record",       "wait",
+     "query",       "run",         "stall",         "resume", "synchronize",  "trim",
+     "limit",       "budget",      "begin_capture", "join",   "end_capture",  "drop_graph",
+     "pause_pool",  "resume_pool", "audit",         "fail",   "lose_device"});
 static_assert(kVerbs.size() == static_cast<std::size_t>(Verb::kLoseDevice) + 1);
 
 constexpr auto kWays =

@@ -37,6 +37,8 @@ enum class Verb : std::uint8_t {
   kJoin,          ///< queue, other (a capturing queue that it waits for)
   kEndCapture,    ///< way
   kDropGraph,     ///< other
+  kPausePool,     ///< pool, other (1 drops the contents)
+  kResumePool,    ///< pool
   kAudit,         ///< pool
   kFail,          ///< way, size (chances that go by first), other (1 if it lasts)
   kLoseDevice,    ///<

@@ -21,11 +21,13 @@ struct Tally {
   std::uint64_t audits = 0;
   std::uint64_t faults = 0;
   std::uint64_t undeclared_uses = 0;
+  /// Of paused pools.
+  std::uint64_t resumes = 0;
 
   void operator+=(const Tally& other) {
-    for (const auto count :
-         {&Tally::operations, &Tally::stitches, &Tally::moves, &Tally::waits, &Tally::graphs,
-          &Tally::out_of_memories, &Tally::audits, &Tally::faults, &Tally::undeclared_uses}) {
+    for (const auto count : {&Tally::operations, &Tally::stitches, &Tally::moves, &Tally::waits,
+                             &Tally::graphs, &Tally::out_of_memories, &Tally::audits,
+                             &Tally::faults, &Tally::undeclared_uses, &Tally::resumes}) {
       this->*count += other.*count;
     }
   }

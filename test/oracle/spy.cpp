@@ -84,7 +84,12 @@ class SpyMemory final : public engine::MemoryProvider {
   std::optional<Address> allocate(std::size_t size) override {
     return tap_.pass_or_refuse([&] {
       const std::optional<Address> start = memory_.allocate(size);
-      if (start) tap_.oracle.bytes.map({*start, size}, tap_.create_page(size), Bytes::kEveryDevice);
+      if (!start) return start;
+      Bytes& bytes = tap_.oracle.bytes;
+      const Address page = Intent::of_this_thread().is_pausing
+                               ? bytes.create(size, Bytes::kHostCopies)
+                               : tap_.create_page(size);
+      bytes.map({*start, size}, page, Bytes::kEveryDevice);
       return start;
     });
   }
@@ -155,7 +160,7 @@ class SpyPages final : public engine::PageProvider {
   void unmap(Extent mappings) override {
     tap_.pass([&] {
       pages_.unmap(mappings);
-      oracle_.bytes.unmap(mappings);
+      oracle_.bytes.unmap(mappings, Intent::of_this_thread().is_pausing);
     });
   }
   bool set_access(Extent mappings, Access access) override {
@@ -266,7 +271,7 @@ class SpyQueues final : public engine::QueueProvider {
   sim::Queues& queues_ = tap_.device.queues();
 };
 
-/// The pool's only commands clear a block that it is about to hand out.
+/// The pool's only commands clear a block that it is about to hand out, or serve a pause.
 class SpyCommands final : public engine::CommandProvider {
  public:
   explicit SpyCommands(Tap& tap) : tap_(tap) {}
@@ -277,14 +282,23 @@ class SpyCommands final : public engine::CommandProvider {
   void fill(QueueHandle queue, Extent memory, std::span<const std::byte> /*pattern*/) override {
     tap_.pass([&] {
       tap_.device.queues().submit(queue, [] {});
-      tap_.oracle.bytes.require_available(memory, tap_.actor(queue),
-                                          Intent::of_this_thread().framework);
+      const Intent& intent = Intent::of_this_thread();
+      if (intent.is_pausing) {
+        touch_idle(memory, queue);
+        return tap_.oracle.contents.zero(memory);
+      }
+      tap_.oracle.bytes.require_available(memory, tap_.actor(queue), intent.framework);
       tap_.oracle.bytes.touch(memory, tap_.actor(queue));
     });
   }
-  void copy(QueueHandle /*queue*/, Address /*to*/, Address /*from*/,
-            std::size_t /*size*/) override {
-    refuse();
+  void copy(QueueHandle queue, Address to, Address from, std::size_t size) override {
+    if (!Intent::of_this_thread().is_pausing) return refuse();
+    tap_.pass([&] {
+      tap_.device.queues().submit(queue, [] {});
+      touch_idle({from, size}, queue);
+      touch_idle({to, size}, queue);
+      tap_.oracle.contents.copy(to, {from, size});
+    });
   }
   void prefetch(QueueHandle /*queue*/, Extent /*memory*/, engine::Place /*to*/) override {
     refuse();
@@ -295,6 +309,10 @@ class SpyCommands final : public engine::CommandProvider {
   }
 
  private:
+  void touch_idle(Extent memory, QueueHandle queue) {
+    tap_.oracle.bytes.require_idle(memory, tap_.actor(queue));
+    tap_.oracle.bytes.touch(memory, tap_.actor(queue));
+  }
   void refuse() { tap_.oracle.report("the pool gave a queue work that nobody asked for"); }
 
   Tap& tap_;

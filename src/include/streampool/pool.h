@@ -21,6 +21,15 @@ typedef struct streampool_budget_t streampool_budget_t;
 /* It may free blocks, and returns true for another try. */
 typedef bool (*streampool_out_of_memory_handler_t)(size_t size, void* context);
 
+/* What a pause does with the contents of the live blocks. */
+typedef enum streampool_pause_mode_t STREAMPOOL_INT_ENUM {
+  STREAMPOOL_PAUSE_MODE_KEEP = 0, /* They are saved in host memory. */
+  STREAMPOOL_PAUSE_MODE_DROP = 1  /* They come back as zeros. */
+} streampool_pause_mode_t;
+
+/* Any status but success becomes that of the pause or the resume. */
+typedef streampool_status_t (*streampool_pause_callback_t)(void* context);
+
 typedef struct streampool_pointer_info_t {
   size_t struct_size;
   /* Of the block, the mapping or the growable buffer. Null if the pointer is in none. */
@@ -144,6 +153,33 @@ STREAMPOOL_API streampool_status_t streampool_pool_set_max_pending(streampool_po
  * that has begun may outlast that. */
 STREAMPOOL_API streampool_status_t streampool_pool_set_out_of_memory_handler(
     streampool_pool_t* pool, streampool_out_of_memory_handler_t handler, void* context);
+
+/* Waits for the work of the device's family, and gives all the pool's memory back to the driver.
+ * Every block keeps its address, and may be freed, but nothing may touch one or allocate until a
+ * resume. It does nothing if the pool is paused. It fails if the host lacks room, during a capture,
+ * with a block that is exported, or if the memory is not mapped. */
+STREAMPOOL_API streampool_status_t streampool_pool_pause(streampool_pool_t* pool,
+                                                         streampool_pause_mode_t mode);
+/* Puts memory and contents back, and blocks until they are there. It does nothing unless the pool
+ * is paused. If other pools' idle memory is not enough, it fails and the pool stays paused. */
+STREAMPOOL_API streampool_status_t streampool_pool_resume(streampool_pool_t* pool);
+STREAMPOOL_API streampool_status_t streampool_pool_is_paused(streampool_pool_t* pool,
+                                                             bool* is_paused);
+/* What a pause has given back, and a resume needs at most. */
+STREAMPOOL_API streampool_status_t streampool_pool_paused_bytes(streampool_pool_t* pool,
+                                                                size_t* bytes);
+/* The host memory for saved contents, which is kept for the next pause. */
+STREAMPOOL_API streampool_status_t streampool_pool_host_copy_bytes(streampool_pool_t* pool,
+                                                                   size_t* bytes);
+/* Gives that back, unless it holds a paused pool's contents. `released_bytes` may be null. */
+STREAMPOOL_API streampool_status_t streampool_pool_release_host_copy(streampool_pool_t* pool,
+                                                                     size_t* released_bytes);
+/* For what depends on the pages, such as RDMA registrations. The two alternate, so a pause that
+ * fails calls both. Either may be null, and may use the pool but not pause or resume it. If
+ * `before_pause` fails, there is no pause. A call that has begun may outlast its replacement. */
+STREAMPOOL_API streampool_status_t streampool_pool_set_pause_callbacks(
+    streampool_pool_t* pool, streampool_pause_callback_t before_pause,
+    streampool_pause_callback_t after_resume, void* context);
 
 /* From the default pool of the queue's device. */
 STREAMPOOL_API streampool_status_t streampool_allocate(size_t size, streampool_memory_kind_t kind,

@@ -23,6 +23,12 @@ class PoolState;
 
 inline constexpr std::size_t default_alignment = 256;
 
+/// What a pause does with the contents of the live blocks.
+enum class PauseMode {
+  keep,  ///< They are saved in host memory.
+  drop,  ///< They come back as zeros.
+};
+
 /// A shared handle to a caching pool of one kind of memory. Every call is thread-safe. Dropping the
 /// last handle does not block, and the pool lives on for its blocks: see memory.hpp.
 class STREAMPOOL_API Pool {
@@ -105,6 +111,29 @@ class STREAMPOOL_API Pool {
   /// `handler` is called, with the size asked for, by an allocation that is about to fail. It may
   /// free blocks, and returns true for another try. An empty one removes the last.
   void set_out_of_memory_handler(std::function<bool(std::size_t)> handler) const;
+
+  /// Waits for the work of the device's family, and gives all the pool's memory back to the driver.
+  /// Every block keeps its address, and may be freed, but nothing may touch one or allocate until
+  /// `resume`. It does nothing if the pool is paused. Throws OutOfMemory if the host lacks room,
+  /// and Error during a capture, with a block that is exported, or if the memory is not mapped.
+  void pause(PauseMode mode = PauseMode::keep) const;
+  /// Puts memory and contents back, and blocks until they are there. It does nothing unless the
+  /// pool is paused. If other pools' idle memory is not enough, it throws OutOfMemory and stays
+  /// paused.
+  void resume() const;
+  [[nodiscard]] bool is_paused() const noexcept;
+  /// What a pause has given back, and `resume` needs at most.
+  [[nodiscard]] std::size_t paused_bytes() const noexcept;
+  /// The host memory for saved contents, which is kept for the next pause.
+  [[nodiscard]] std::size_t host_copy_bytes() const noexcept;
+  /// Gives that back, and returns how much. That is nothing while it holds a paused pool's
+  /// contents.
+  std::size_t release_host_copy() const;
+  /// For what depends on the pages, such as RDMA registrations. The two alternate, so a pause that
+  /// fails calls both. Either may be empty, and may use the pool but not pause or resume it. If
+  /// `before_pause` throws, there is no pause.
+  void set_pause_callbacks(std::function<void()> before_pause,
+                           std::function<void()> after_resume) const;
 
   /// Exact while no other thread uses the pool. It makes no driver call, and takes time linear in
   /// the free blocks.
