@@ -40,10 +40,22 @@ double median(std::vector<double> times) {
   return times[times.size() / 2];
 }
 
+void overwrite_card(const Queue& queue) {
+  const Pool other(queue.device());
+  const std::size_t size = queue.device().memory_info().free_bytes - (512 * kMiB);
+  Buffer junk(other, size, queue);
+  queue.fill(junk.data<std::uint32_t>(), 0xBADBAD, size / sizeof(std::uint32_t));
+  junk.reset();
+  queue.synchronize();
+  other.trim();
+}
+
 struct Plain {
   double pinning = 0;
   double down = 0;
   double up = 0;
+  /// With a new allocation.
+  double after_overwrite = 0;
 };
 
 Plain time_plain_copies(const Queue& queue, std::size_t size) {
@@ -65,9 +77,16 @@ Plain time_plain_copies(const Queue& queue, std::size_t size) {
       queue.synchronize();
     }));
   }
+  DRIVER_CALL(cuMemFree, 3020, memory);
+  overwrite_card(queue);
+  const double after_overwrite = milliseconds_of([&] {
+    DRIVER_CALL(cuMemAlloc, 3020, &memory, size);
+    DRIVER_CALL(cuMemcpyHtoDAsync, 3020, memory, pinned, size, stream);
+    queue.synchronize();
+  });
   DRIVER_CALL(cuMemFreeHost, 2000, pinned);
   DRIVER_CALL(cuMemFree, 3020, memory);
-  return {pinning, median(down), median(up)};
+  return {pinning, median(down), median(up), after_overwrite};
 }
 
 /// Blocks whose words count up, and a graph that copies the first of them.
@@ -121,16 +140,6 @@ class Model {
   CUgraphExec executable_ = nullptr;
 };
 
-void overwrite_card(const Queue& queue) {
-  const Pool other(queue.device());
-  const std::size_t size = queue.device().memory_info().free_bytes - (512 * kMiB);
-  Buffer junk(other, size, queue);
-  queue.fill(junk.data<std::uint32_t>(), 0xBADBAD, size / sizeof(std::uint32_t));
-  junk.reset();
-  queue.synchronize();
-  other.trim();
-}
-
 void run(std::size_t size, std::size_t block_size) {
   const Device device(Backend::cuda);
   const Queue queue(device);
@@ -163,7 +172,7 @@ void run(std::size_t size, std::size_t block_size) {
   row("First pause", first_pause, plain.pinning + plain.down);
   row("Later pause", median(pauses), plain.down);
   row("Resume", median(resumes), plain.up);
-  row("Resume after the card was overwritten", after_overwrite, plain.up);
+  row("Resume after the card was overwritten", after_overwrite, plain.after_overwrite);
   fmt::print("\nDropping the contents takes {:.0f} ms to pause and {:.0f} to resume.\n", dropping,
              zeroing);
   fmt::print(

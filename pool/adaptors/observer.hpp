@@ -28,6 +28,9 @@ class Observer : public Interface {
   /// With the reserved bytes that the trim aimed at.
   virtual void on_trimmed(std::size_t reserved_bytes) noexcept = 0;
   virtual void on_limit(std::size_t limit) noexcept = 0;
+  /// These two alternate, and no allocation comes between them.
+  virtual void on_paused(bool keeps_contents) noexcept = 0;
+  virtual void on_resumed() noexcept = 0;
   /// After an allocation that called the driver or failed, beside which a system call costs little.
   virtual void after_slow_call() noexcept = 0;
 };

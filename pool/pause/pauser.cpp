@@ -107,6 +107,7 @@ void Pauser::prepare(PauseMode mode, const AwaitWork& await_work) {
   if (mode == PauseMode::kKeep) reserve_host_copy(spans.bytes());
   evacuation_.begin(mode, std::move(spans));
   pausing.dismiss();
+  if (stack_.observer() != nullptr) stack_.observer()->on_paused(mode == PauseMode::kKeep);
 }
 
 void Pauser::reserve_host_copy(std::size_t bytes) {
@@ -151,6 +152,7 @@ void Pauser::resume(const AwaitWork& await_work) {
 
 bool Pauser::try_resume() {
   if (!evacuation_.come_back()) return false;
+  if (stack_.observer() != nullptr) stack_.observer()->on_resumed();
   stack_.resume(evacuation_.mode() == PauseMode::kDrop && evacuation_.has_left());
   evacuation_.begin(PauseMode::kKeep, {});
   return true;

@@ -26,6 +26,8 @@ class AllocatorStack {
   [[nodiscard]] bool is_plain() const { return is_plain_; }
   CachingAllocator& core() { return core_; }
   Allocator& top() { return *top_; }
+  /// Null unless the pool is recorded.
+  [[nodiscard]] Observer* observer() const { return observer_; }
   /// Null unless the pool is over the program's own memory.
   [[nodiscard]] const ExternalMemory* external() const { return external_.get(); }
 

@@ -37,7 +37,7 @@ std::string count_blocks(std::size_t count) {
 }
 
 /// The pool, and the others of its budget unless its own limit is the nearer: their memory stands
-/// in the request's way just as much.
+/// in the request's way just as much. A paused one has none.
 class Rivals {
  public:
   explicit Rivals(engine::Pool& pool) : pools_{&pool} {
@@ -48,7 +48,8 @@ class Rivals {
     }
     family_ = PoolManager::instance().pools_of(static_cast<ManagedPool&>(pool).home().family());
     for (const std::shared_ptr<ManagedPool>& other : family_) {
-      if (other.get() != &pool && other->core().quota().budget() == quota.budget()) {
+      if (other.get() != &pool && !other->core().mapper().is_paused() &&
+          other->core().quota().budget() == quota.budget()) {
         pools_.push_back(other.get());
       }
     }

@@ -170,6 +170,21 @@ void Recorder::on_limit(std::size_t limit) noexcept {
   });
 }
 
+void Recorder::on_paused(bool keeps_contents) noexcept {
+  record([&] {
+    assume_held(mutex_);
+    file_.add_row("pause,,,,", keeps_contents ? "" : "drop");
+    file_.flush();
+  });
+}
+
+void Recorder::on_resumed() noexcept {
+  record([&] {
+    assume_held(mutex_);
+    file_.add_row("resume,,,,");
+  });
+}
+
 void Recorder::flush() noexcept {
   record([&] {
     assume_held(mutex_);

@@ -35,6 +35,8 @@ class Recorder final : public engine::Observer {
   void on_tagged(engine::Address block, std::string_view tag) noexcept override;
   void on_trimmed(std::size_t reserved_bytes) noexcept override;
   void on_limit(std::size_t limit) noexcept override;
+  void on_paused(bool keeps_contents) noexcept override;
+  void on_resumed() noexcept override;
   /// So that the file reaches the peak, however the program ends.
   void after_slow_call() noexcept override { flush(); }
 

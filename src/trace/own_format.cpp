@@ -37,6 +37,8 @@ enum class Kind {
   source,
   at,
   fail,
+  pause,
+  resume,
   idle
 };
 
@@ -70,6 +72,8 @@ constexpr auto kOps = std::to_array<Op>({
     {"source", Kind::source, set_of(kId, kDetail), 3},
     {"at", Kind::at, set_of(kId), 3},
     {"fail", Kind::fail, set_of(kBytes, kQueue, kDetail), 3},
+    {"pause", Kind::pause, set_of(kDetail), 3},
+    {"resume", Kind::resume, set_of(), 3},
     {"idle", Kind::idle, set_of(), 3},
 });
 
@@ -94,6 +98,11 @@ Action parse_done(std::string_view detail) {
   if (detail.empty()) return Action::done;
   if (same_word(detail, "polled")) return Action::polled;
   throw TraceError("the detail of done is polled or empty, not " + quote(detail));
+}
+
+bool parse_drop(std::string_view detail) {
+  if (detail.empty() || same_word(detail, "drop")) return !detail.empty();
+  throw TraceError("the detail of pause is drop or empty, not " + quote(detail));
 }
 
 std::string_view parse_text(std::string_view what, std::string_view text) {
@@ -194,6 +203,10 @@ class OwnFormat final : public Format {
         const std::uint64_t bytes = columns_.number(row, kBytes);
         return builder_.add_fail(bytes, queue_or_host(row), number_or_none(row, kDetail));
       }
+      case Kind::pause:
+        return builder_.add_pause(parse_drop(columns_.text(row, kDetail)));
+      case Kind::resume:
+        return builder_.add_resume();
       case Kind::idle:
         if (builder_.has_blocks()) throw TraceError("idle must come before any block");
         is_idle_ = true;

@@ -8,6 +8,7 @@
 #include "src/backend/traits.hpp"
 #include "src/base/access.hpp"
 #include "src/runtime/pool_state.hpp"
+#include "streampool/error.hpp"
 
 namespace streampool::trace {
 
@@ -78,6 +79,10 @@ void Player::apply(const Operation& operation) {
     case Action::at:
       site_ = operation.slot;
       return;
+    case Action::pause:
+      return pause(operation.bytes != 0 ? PauseMode::drop : PauseMode::keep);
+    case Action::resume:
+      return pool_.resume();
     case Action::fail:
       return;
   }
@@ -92,6 +97,18 @@ void Player::rewind() {
   for (const Operation& operation : trace_.leftovers) deallocate(operation);
   for (const Queue& queue : queues_) queue.synchronize();
   if (pool_.limit() != first_limit_) pool_.set_limit(first_limit_);
+  pool_.resume();
+}
+
+// Under knobs with which the pool cannot pause, it does all that a pause would but the moving.
+void Player::pause(PauseMode mode) const {
+  try {
+    pool_.pause(mode);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unsupported) throw;
+    pool_.device().synchronize();
+    pool_.trim();
+  }
 }
 
 void Player::allocate(const Operation& operation) {

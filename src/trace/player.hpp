@@ -34,8 +34,8 @@ class Player {
   void apply(const Operation& operation);
   /// Applies every operation.
   void play();
-  /// After the last operation: frees the leftovers, synchronizes the queues and puts the pool's
-  /// first limit back. The trace can then be played again.
+  /// After the last operation: frees the leftovers, synchronizes the queues, puts the pool's
+  /// first limit back and resumes it. The trace can then be played again.
   void rewind();
 
   /// Null unless the slot holds a live block of one byte or more.
@@ -45,6 +45,7 @@ class Player {
  private:
   void allocate(const Operation& operation);
   void deallocate(const Operation& operation);
+  void pause(PauseMode mode) const;
   void note_call_site(void* block) const;
   void keep_work_pending(const Operation& free);
   void keep_busy(std::uint16_t queue);

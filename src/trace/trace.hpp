@@ -24,6 +24,8 @@ enum class Action : std::uint8_t {
   limit,   ///< bytes, which are kNoLimit for none.
   at,      ///< `slot` is the place in Trace::sites of the requests that follow.
   fail,    ///< bytes, queue; `slot` is an index into Trace::rooms. It changes nothing.
+  pause,   ///< `bytes` is 1 if it drops the contents. No request comes before the next `resume`.
+  resume,  ///<
 };
 
 /// The queue of a synchronous alloc or free. It is not among a trace's `queue_count`.

@@ -19,7 +19,7 @@ Operation free_of(const Operation& alloc, std::uint16_t queue) {
 void TraceBuilder::add_alloc(std::uint64_t id, Operation alloc) {
   const auto [entry, is_new] = blocks_.try_emplace(id);
   if (!is_new) throw TraceError("alloc of id {}, which is still live", id);
-  check_fits("alloc", alloc.bytes);
+  check_request("alloc", alloc.bytes);
   alloc.slot = block_slots_.take();
   entry->second = alloc;
   trace_.operations.push_back(alloc);
@@ -105,12 +105,22 @@ void TraceBuilder::add_at(std::optional<std::uint64_t> id) {
 
 void TraceBuilder::add_fail(std::uint64_t bytes, std::uint16_t queue,
                             std::optional<std::uint64_t> room) {
-  check_fits("fail", bytes);
+  check_request("fail", bytes);
   trace_.operations.push_back({.bytes = bytes,
                                .slot = static_cast<std::uint32_t>(trace_.rooms.size()),
                                .queue = queue,
                                .action = Action::fail});
   trace_.rooms.push_back(room);
+}
+
+void TraceBuilder::add_pause(bool drops_contents) {
+  if (std::exchange(is_paused_, true)) throw TraceError("pause of a pool that is paused already");
+  trace_.operations.push_back({.bytes = drops_contents ? 1U : 0U, .action = Action::pause});
+}
+
+void TraceBuilder::add_resume() {
+  if (!std::exchange(is_paused_, false)) throw TraceError("resume of a pool that is not paused");
+  trace_.operations.push_back({.action = Action::resume});
 }
 
 std::optional<std::uint64_t> TraceBuilder::size_of(std::uint64_t id) const {
@@ -155,7 +165,8 @@ std::uint32_t TraceBuilder::find_site(std::string_view op, std::uint64_t id) con
   return entry->second;
 }
 
-void TraceBuilder::check_fits(std::string_view op, std::uint64_t bytes) const {
+void TraceBuilder::check_request(std::string_view op, std::uint64_t bytes) const {
+  if (is_paused_) throw TraceError("{} while the pool is paused: a resume must come first", op);
   if (bytes > limits_.live_bytes - live_bytes_) {
     throw TraceError("{} of {} bytes makes more than {} bytes live, the limit", op, bytes,
                      limits_.live_bytes);

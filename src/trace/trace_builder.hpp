@@ -67,6 +67,8 @@ class TraceBuilder {
   /// With no id, the requests that follow have no site.
   void add_at(std::optional<std::uint64_t> id);
   void add_fail(std::uint64_t bytes, std::uint16_t queue, std::optional<std::uint64_t> room);
+  void add_pause(bool drops_contents);
+  void add_resume();
 
   [[nodiscard]] bool has_blocks() const { return block_slots_.count() != 0; }
   [[nodiscard]] bool knows_queue(std::uint64_t label) const { return queues_.contains(label); }
@@ -82,7 +84,7 @@ class TraceBuilder {
   Live::iterator find_block(std::string_view op, std::uint64_t id);
   Operation find_mark(std::string_view op, std::uint64_t id) const;
   std::uint32_t find_site(std::string_view op, std::uint64_t id) const;
-  void check_fits(std::string_view op, std::uint64_t bytes) const;
+  void check_request(std::string_view op, std::uint64_t bytes) const;
   std::uint16_t find_or_add_queue(std::uint64_t label);
 
   Limits limits_;
@@ -90,6 +92,7 @@ class TraceBuilder {
   Live blocks_;
   Slots block_slots_{"blocks", limits_.live_blocks};
   std::uint64_t live_bytes_ = 0;
+  bool is_paused_ = false;
   Live marks_;
   Slots mark_slots_{"marks", limits_.live_marks};
   std::vector<std::deque<std::uint64_t>> marks_by_queue_;  // Ids, the oldest first.

@@ -107,6 +107,10 @@ std::string row_of(const Operation& operation, const Trace& trace) {
       const std::optional<std::uint64_t> room = trace.rooms.at(id);
       return fmt::format("fail,,{},{},{}", bytes, queue(), room ? std::to_string(*room) : "");
     }
+    case Action::pause:
+      return bytes != 0 ? "pause,,,,drop" : "pause,,,,";
+    case Action::resume:
+      return "resume,,,,";
     case Action::limit:
       break;
   }

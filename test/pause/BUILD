@@ -17,6 +17,7 @@ streampool_test(
         "//src:internal",
         "//src/base",
         "//src/runtime",
+        "//src/trace",
         "//test/graph:recording",
         "//test/support",
         "//test/support:public_api",

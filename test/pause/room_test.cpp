@@ -83,6 +83,16 @@ TEST_F(SmallMachine, APausedPoolHasNothingForItsSiblings) {
   EXPECT_EQ(pool.paused_bytes(), 6 * kGibibyte);
 }
 
+TEST_F(SmallMachine, OutOfMemoryDoesNotAdviseFreeingWhatIsPaused) {
+  const Budget budget(2 * kGibibyte);
+  const Pool paused(device, budget);
+  const Buffer asleep(paused, 2 * kGibibyte, queue);
+  paused.pause();
+  EXPECT_THAT(
+      [&] { Buffer(Pool(device, budget), 3 * kGibibyte, queue).reset(); },
+      testing::ThrowsMessage<OutOfMemory>(testing::Not(testing::HasSubstr("free at least"))));
+}
+
 TEST(LiveSpans, JoinCloseBlocksAndAreCutToThePages) {
   using engine::Extent;
   const std::size_t gap = engine::LiveSpans::kLargestGap;

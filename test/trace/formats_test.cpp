@@ -229,6 +229,14 @@ TEST(StoredSample, OfVersion3IsReadWhole) {
 
 constexpr const char* kStartOf3 = "op,id,bytes,queue,detail\nversion,,,,3\n";
 
+TEST(Version3, TakesOnlyWhatAPausedPoolDoes) {
+  const std::string paused = std::string(kStartOf3) + "alloc,1,8,0\npause,,,,Drop\n";
+  EXPECT_EQ(refusal(paused + "free,1,8,0\nresume\nalloc,1,8,0\npause\nend\n"), "accepted");
+  EXPECT_THAT(refusal(paused + "alloc,2,8,0\nend\n"), HasSubstr("alloc while the pool is paused"));
+  EXPECT_THAT(refusal(paused + "fail,,8,0\nend\n"), HasSubstr("fail while the pool is paused"));
+  EXPECT_THAT(refusal(paused + "pause\nend\n"), HasSubstr("is paused already"));
+}
+
 TEST(Version3, NamesWhatIsWrongWithARow) {
   const std::pair<std::string, const char*> cases[] = {
       {"at,2", "at of unknown site 2"},
@@ -240,6 +248,8 @@ TEST(Version3, NamesWhatIsWrongWithARow) {
       {"fail,,,0", "the row \"fail,,,0\" has no value for bytes"},
       {"fail,7,8,0", "the row \"fail,7,8,0\" has a value for id"},
       {"fail,,18446744073709551615,0", "fail of 18446744073709551615 bytes makes more than"},
+      {"pause,,,,keep", "the detail of pause is drop or empty, not \"keep\""},
+      {"resume", "resume of a pool that is not paused"},
       {"idle", "idle must come before any block"},
   };
   for (const auto& [row, cause] : cases) {
