@@ -7,8 +7,9 @@ import torch
 
 from streampool import call_sites
 from streampool.torch import _build, _fsdp, _settings
+from streampool.torch._regions import pause, region, region_pool, resume
 
-__all__ = ["install"]
+__all__ = ["install", "pause", "region", "region_pool", "resume"]
 
 _OLDEST = (2, 11)
 _NEWEST = (2, 16)

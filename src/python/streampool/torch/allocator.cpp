@@ -450,6 +450,21 @@ extern "C" STREAMPOOL_API bool streampool_torch_is_too_late() {
   return c10::cuda::CUDACachingAllocator::get()->initialized();
 }
 
+/// For a new MemPool. Gives the number of its pool, or 0 if that fails.
+extern "C" STREAMPOOL_API std::uint64_t streampool_torch_make_region(int device,
+                                                                     std::uint64_t graph_id,
+                                                                     std::uint64_t user_id) try {
+  streampool::pytorch::State& state = streampool::pytorch::Allocator::installed->state();
+  const std::lock_guard lock(state.mutex);
+  const auto& mem_pool =
+      state.gpu(static_cast<c10::DeviceIndex>(device)).private_pool({graph_id, user_id}).mem_pool;
+  if (mem_pool == nullptr) return 0;
+  mem_pool->is_region = true;
+  return mem_pool->pool.snapshot(streampool::SnapshotDetail::counts).pool;
+} catch (const std::exception&) {
+  return 0;
+}
+
 extern "C" STREAMPOOL_API void streampool_torch_install(bool is_mapped) {
   using streampool::pytorch::Allocator;
   namespace caching = c10::cuda::CUDACachingAllocator;

@@ -105,6 +105,7 @@ class Fragments {
     std::size_t hole_count = 0;
     std::size_t held_bytes = 0;
     for (const Pool& pool : pools) {
+      if (pool.is_paused()) continue;
       const Snapshot snapshot = pool.snapshot();
       run_count += spans_of(snapshot, /*has_live_blocks=*/true).size();
       for (const Span hole : spans_of(snapshot, /*has_live_blocks=*/false)) {

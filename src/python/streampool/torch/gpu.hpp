@@ -50,6 +50,8 @@ struct PrivatePool {
   /// Null for that too, and for one that only graphs have named, whose memory is the default
   /// pool's.
   std::shared_ptr<MemPool> mem_pool;
+  /// The region that has the memory instead, if those graphs began in one.
+  std::shared_ptr<MemPool> region;
   int use_count = 0;
   bool helps_when_out_of_memory = false;
 };
@@ -112,6 +114,12 @@ class Gpu {
       if (pool.memory) reserved[id] = pool.memory->reserved_bytes();
     }
     for (const auto& own : pools_.mem_pools()) reserved[own->id] = own->pool.stats().reserved_bytes;
+    for (const auto& [id, pool] : private_pools_) {
+      if (pool.region == nullptr) continue;
+      // A paused region has nothing reserved.
+      reserved[id] = std::min(reserved[id], reserved[pool.region->id]);
+      reserved[pool.region->id] -= reserved[id];
+    }
     return reserved;
   }
 
@@ -256,9 +264,21 @@ class Gpu {
 
   PrivatePool make_private_pool(c10::MempoolId_t id, PrivatePool::Kind kind) {
     if (kind == PrivatePool::Kind::kNative) return {};
-    if (kind == PrivatePool::Kind::kForGraphs) return {.memory = GraphMemory(pool_)};
+    if (kind == PrivatePool::Kind::kForGraphs) {
+      const std::shared_ptr<MemPool> region = region_of_this_thread();
+      return {.memory = GraphMemory(region != nullptr ? region->pool : pool_), .region = region};
+    }
     const std::shared_ptr<MemPool> mem_pool = pools_.add(id);
     return {.memory = GraphMemory(mem_pool->pool), .mem_pool = mem_pool};
+  }
+  [[nodiscard]] std::shared_ptr<MemPool> region_of_this_thread() const {
+    for (const Scope& scope : scopes_) {
+      const auto pool = private_pools_.find(scope.id);
+      if (scope.thread != std::this_thread::get_id() || pool == private_pools_.end()) continue;
+      const std::shared_ptr<MemPool>& own = pool->second.mem_pool;
+      if (own != nullptr && own->is_region) return own;
+    }
+    return nullptr;
   }
   void note_release(const GraphMemory& memory) {
     for (const GraphMemory::Block& part : idle_parts(memory)) released_parts.insert(part.address);

@@ -19,6 +19,8 @@ struct MemPool {
   const c10::MempoolId_t id;
   const Pool pool;
 
+  /// Whether the graphs that a thread begins inside it have their memory in it too.
+  bool is_region = false;
   /// Whether PyTorch's object has gone, though graphs may still use the id.
   bool is_dropped = false;
   /// Whether those have gone too.

@@ -16,6 +16,11 @@ class Segments {
  public:
   Segments(c10::DeviceIndex device, const Gpu& gpu, const Ledger& ledger, bool is_mapped)
       : device_(device), is_mapped_(is_mapped), blocks_(ledger.blocks_on(device)) {
+    for (const auto& [id, pool] : gpu.private_pools()) {
+      if (!pool.memory) continue;
+      for (const GraphMemory::Block& part : pool.memory->parts())
+        owners_[number(part.address)] = id;
+    }
     add_default_pool(gpu);
     for (const auto& mem_pool : gpu.pools().mem_pools()) add_mem_pool(*mem_pool);
   }
@@ -26,16 +31,11 @@ class Segments {
   static std::size_t number(const void* address) { return reinterpret_cast<std::size_t>(address); }
 
   void add_default_pool(const Gpu& gpu) {
-    std::map<std::size_t, c10::MempoolId_t> owners;
-    for (const auto& [id, pool] : gpu.private_pools()) {
-      if (!pool.memory) continue;
-      for (const GraphMemory::Block& part : pool.memory->parts()) owners[number(part.address)] = id;
-    }
     for (const BlockInfo& info : gpu.pool().snapshot().blocks) {
       const std::size_t address = number(info.address);
       if (!is_graph_memory(info)) {
         add(address, info.size, kNoPool, info.state, info.requested_size);
-      } else if (const auto owner = owners.find(address); owner != owners.end()) {
+      } else if (const auto owner = owners_.find(address); owner != owners_.end()) {
         add_graph_memory(address, address + info.size, owner->second);
       } else {
         add_graph_memory(address, address + info.size, released_owner(address, info.size));
@@ -49,7 +49,10 @@ class Segments {
     for (const BlockInfo& info : mem_pool.pool.snapshot().blocks) {
       const std::size_t address = number(info.address);
       if (is_graph_memory(info)) {
-        add_graph_memory(address, address + info.size, mem_pool.id);
+        // In a region it may be a graph's own pool's.
+        const auto owner = owners_.find(address);
+        add_graph_memory(address, address + info.size,
+                         owner != owners_.end() ? owner->second : mem_pool.id);
       } else if (mem_pool.withheld.contains(info.address)) {
         add(address, info.size, mem_pool.id, BlockState::cached, 0);
       } else if (!mem_pool.is_fixed || blocks_.contains(address)) {
@@ -110,6 +113,8 @@ class Segments {
   const c10::DeviceIndex device_;
   const bool is_mapped_;
   const std::map<std::size_t, Block> blocks_;
+  /// By the address of each part of their graph memory.
+  std::map<std::size_t, c10::MempoolId_t> owners_;
   std::vector<caching::SegmentInfo> segments_;
   /// Of the last segment, within one pool.
   std::size_t end_ = 0;

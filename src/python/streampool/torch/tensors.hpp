@@ -66,7 +66,7 @@ class Tensors {
     if (block.private_pool != kNoPool) {
       const PrivatePool& pool = gpu.private_pool(block.private_pool);
       block.is_native = !pool.memory;
-      block.mem_pool = pool.mem_pool;
+      block.mem_pool = pool.mem_pool != nullptr ? pool.mem_pool : pool.region;
       if (pool.mem_pool == nullptr || needs_graph_memory(gpu, *pool.mem_pool, stream)) {
         memory = pool.memory;
       }
