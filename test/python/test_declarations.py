@@ -17,6 +17,7 @@ ENUMS = {
     streampool.Backend: "STREAMPOOL_BACKEND_",
     streampool.BlockState: "STREAMPOOL_BLOCK_STATE_",
     streampool.SnapshotDetail: "STREAMPOOL_SNAPSHOT_DETAIL_",
+    streampool.PauseMode: "STREAMPOOL_PAUSE_MODE_",
     streampool.ErrorCode: "STREAMPOOL_ERROR_",
     streampool.MemoryKind: "STREAMPOOL_MEMORY_KIND_",
 }

@@ -24,7 +24,7 @@ import threading
 import weakref
 from collections.abc import Sequence
 
-from streampool._enums import Backend, MemoryKind, SnapshotDetail
+from streampool._enums import Backend, MemoryKind, PauseMode, SnapshotDetail
 from streampool._errors import Error, ErrorCode, OutOfMemory
 from streampool._info import BackendInfo, LegacyIpcHandle, MemoryInfo, PointerInfo
 from streampool._statistics import PoolStats, read_snapshot

@@ -8,6 +8,7 @@ cdef extern from "streampool/streampool.h" nogil:
     ctypedef int status "streampool_status_t"
     ctypedef int backend_t "streampool_backend_t"
     ctypedef int kind_t "streampool_memory_kind_t"
+    ctypedef int pause_mode_t "streampool_pause_mode_t"
     ctypedef int detail_t "streampool_snapshot_detail_t"
 
     ctypedef struct device_t "streampool_device_t"
@@ -21,6 +22,7 @@ cdef extern from "streampool/streampool.h" nogil:
 
     const status SUCCESS "STREAMPOOL_SUCCESS"
     const status OUT_OF_MEMORY "STREAMPOOL_ERROR_OUT_OF_MEMORY"
+    const status UNKNOWN "STREAMPOOL_ERROR_UNKNOWN"
     const backend_t CUDA "STREAMPOOL_BACKEND_CUDA"
     const backend_t SIM "STREAMPOOL_BACKEND_SIM"
     const kind_t DEVICE_MEMORY "STREAMPOOL_MEMORY_KIND_DEVICE"
@@ -52,6 +54,7 @@ cdef extern from "streampool/streampool.h" nogil:
         size_t struct_size, offset
         unsigned char bytes[64]
 
+    ctypedef status (*pause_callback_t "streampool_pause_callback_t")(void*) noexcept
     ctypedef flag (*handler_t "streampool_out_of_memory_handler_t")(size_t, void*) noexcept
 
     int version "streampool_version"()
@@ -130,6 +133,14 @@ cdef extern from "streampool/streampool.h" nogil:
         pool_t*, handler_t, void*)
     status pool_stats "streampool_pool_stats"(pool_t*, pool_stats_t*)
     status pool_reset_peaks "streampool_pool_reset_peaks"(pool_t*)
+    status pool_pause "streampool_pool_pause"(pool_t*, pause_mode_t)
+    status pool_resume "streampool_pool_resume"(pool_t*)
+    status pool_is_paused "streampool_pool_is_paused"(pool_t*, flag*)
+    status pool_paused_bytes "streampool_pool_paused_bytes"(pool_t*, size_t*)
+    status pool_host_copy_bytes "streampool_pool_host_copy_bytes"(pool_t*, size_t*)
+    status pool_release_host_copy "streampool_pool_release_host_copy"(pool_t*, size_t*)
+    status pool_set_pause_callbacks "streampool_pool_set_pause_callbacks"(
+        pool_t*, pause_callback_t, pause_callback_t, void*)
     status pool_snapshot "streampool_pool_snapshot"(pool_t*, detail_t, snapshot_t**)
     status pointer_info "streampool_pointer_info"(
         const void*, pointer_info_t*, device_t**, pool_t**)

@@ -1,5 +1,5 @@
 # What a call into the library may raise: its own failure, or what Python code raised inside it.
-# That code is a signal's handler during a wait, or a pool's out-of-memory handler.
+# That code is a signal's handler during a wait, or a pool's handler or pause callback.
 
 cdef int _check(c.status status) except -1 nogil:
     if status == c.SUCCESS:
@@ -110,6 +110,39 @@ cdef c.flag _call_handler(size_t size, void* pool_number) noexcept with gil:
     finally:
         this_threads_call = call
         c.exchange_interrupt_check(check)
+
+
+# Likewise, the one for before a pause and the one for after a resume.
+cdef dict _pause_callbacks = {}
+
+
+cdef c.status _call_pause_callback(void* pool_number, int which) noexcept with gil:
+    global this_threads_call
+    cdef Call* call = <Call*>this_threads_call
+    cdef c.check_t check = c.exchange_interrupt_check(NULL)
+    this_threads_call = NULL
+    try:
+        callback = _pause_callbacks.get(<uintptr_t>pool_number, (None, None))[which]
+        if callback is not None:
+            callback()
+        return c.SUCCESS
+    except BaseException as error:
+        if call != NULL:
+            _keep_error(call, error)
+        else:
+            _raise_later(error)
+        return c.UNKNOWN
+    finally:
+        this_threads_call = call
+        c.exchange_interrupt_check(check)
+
+
+cdef c.status _call_before_pause(void* pool_number) noexcept nogil:
+    return _call_pause_callback(pool_number, 0)
+
+
+cdef c.status _call_after_resume(void* pool_number) noexcept nogil:
+    return _call_pause_callback(pool_number, 1)
 
 
 cdef class Handle:

@@ -275,6 +275,75 @@ cdef class Pool(Handle):
         else:
             _handlers[number] = handler
 
+    def pause(self, mode=PauseMode.keep):
+        """Waits for the device, and gives all the pool's memory back. Blocks keep their addresses.
+
+        They may be freed, but nothing may touch one or allocate until `resume`.
+        """
+        cdef c.pause_mode_t which = _value_of(PauseMode, mode)
+        cdef Call call
+        _enter(&call, (<Device>self.device()).backend_value() != c.SIM)
+        with nogil:
+            status = c.pool_pause(self.handle, which)
+        _leave(&call)
+        _check(status)
+
+    def resume(self):
+        """Puts memory and contents back. After OutOfMemory the pool is still paused."""
+        cdef Call call
+        _enter(&call, (<Device>self.device()).backend_value() != c.SIM)
+        with nogil:
+            status = c.pool_resume(self.handle)
+        _leave(&call)
+        _check(status)
+
+    def is_paused(self):
+        cdef c.flag is_paused
+        _check(c.pool_is_paused(self.handle, &is_paused))
+        return is_paused
+
+    def paused_bytes(self):
+        """What a pause has given back, and `resume` needs at most."""
+        cdef size_t size
+        _check(c.pool_paused_bytes(self.handle, &size))
+        return size
+
+    def host_copy_bytes(self):
+        """The host memory for saved contents, which is kept for the next pause."""
+        cdef size_t size
+        _check(c.pool_host_copy_bytes(self.handle, &size))
+        return size
+
+    def release_host_copy(self):
+        """Gives that back, and returns how much: nothing while it holds a paused pool's contents."""
+        cdef size_t released
+        with nogil:
+            _check(c.pool_release_host_copy(self.handle, &released))
+        return released
+
+    def set_pause_callbacks(self, before_pause, after_resume):
+        """Two functions of no arguments, or None, for what depends on the pages.
+
+        They alternate, so a pause that fails calls both. If `before_pause` raises, there is no
+        pause. They are kept, with all that they refer to, until others replace them.
+        """
+        for callback in (before_pause, after_resume):
+            if callback is not None and not callable(callback):
+                raise TypeError(f"expected a function or None, not {type(callback).__name__}")
+        cdef uintptr_t number = self.number()
+        cdef c.pause_callback_t before = NULL
+        cdef c.pause_callback_t after = NULL
+        if before_pause is not None:
+            before = _call_before_pause
+        if after_resume is not None:
+            after = _call_after_resume
+        with nogil:
+            _check(c.pool_set_pause_callbacks(self.handle, before, after, <void*>number))
+        if before_pause is None and after_resume is None:
+            _pause_callbacks.pop(number, None)
+        else:
+            _pause_callbacks[number] = (before_pause, after_resume)
+
     def stats(self):
         """Exact while no other thread uses the pool. It takes time linear in the free blocks."""
         cdef c.pool_stats_t stats
@@ -343,6 +412,8 @@ def pointer_info(pointer):
 @atexit.register
 def _remove_handlers():
     """Native code may still allocate once the interpreter has gone."""
-    for pool in all_pools() if _handlers else []:
+    for pool in all_pools() if _handlers or _pause_callbacks else []:
+        if (<Pool>pool).number() in _pause_callbacks:
+            pool.set_pause_callbacks(None, None)
         if (<Pool>pool).number() in _handlers:
             pool.set_out_of_memory_handler(None)

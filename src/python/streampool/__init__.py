@@ -5,7 +5,7 @@ resource. Only they import those libraries.
 """
 
 from streampool import _native
-from streampool._enums import Backend, MemoryKind, SnapshotDetail
+from streampool._enums import Backend, MemoryKind, PauseMode, SnapshotDetail
 from streampool._errors import Error, ErrorCode, OutOfMemory
 from streampool._files import include_dir, library_path
 from streampool._info import BackendInfo, LegacyIpcHandle, MemoryInfo, PointerInfo
@@ -59,6 +59,7 @@ __all__ = [
     "MemoryInfo",
     "MemoryKind",
     "OutOfMemory",
+    "PauseMode",
     "PointerInfo",
     "Pool",
     "PoolStats",

@@ -19,6 +19,13 @@ class MemoryKind(enum.Enum):
     read_only_shared = 4
 
 
+class PauseMode(enum.Enum):
+    """Whether a pause saves the live blocks in host memory, or lets them come back as zeros."""
+
+    keep = 0
+    drop = 1
+
+
 class SnapshotDetail(enum.Enum):
     """With `counts`, a snapshot lists no blocks."""
 
