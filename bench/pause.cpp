@@ -10,6 +10,7 @@
 #include <exception>
 #include <functional>
 #include <numeric>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -93,10 +94,14 @@ Plain time_plain_copies(const Queue& queue, std::size_t size) {
 class Model {
  public:
   Model(const Pool& pool, const Queue& queue, std::size_t size, std::size_t block_size)
-      : queue_(queue), block_size_(block_size) {
+      : queue_(queue),
+        block_size_(block_size),
+        staging_(
+            Buffer::for_host(queue.device().default_pool(MemoryKind::host), block_size, queue)) {
     for (std::size_t index = 0; index + 1 < size / block_size; ++index) {
       const Buffer& block = blocks_.emplace_back(pool, block_size, queue);
-      queue.copy(block.data(), words_of(index).data(), block_size);
+      std::iota(words().begin(), words().end(), first_word_of(index));
+      queue.copy(block.data(), staging_.data(), block_size);
       queue.synchronize();
     }
     const Capture announcement(queue.device());
@@ -111,30 +116,30 @@ class Model {
 
   void check() const {
     DRIVER_CALL(cuGraphLaunch, 10000, executable_, stream());
-    if (read(output_) != words_of(0)) throw std::runtime_error("the graph's result is wrong");
+    if (!holds(output_, 0)) throw std::runtime_error("the graph's result is wrong");
     for (std::size_t index = 0; index < blocks_.size(); ++index) {
-      if (read(blocks_[index]) != words_of(index)) throw std::runtime_error("a block is damaged");
+      if (!holds(blocks_[index], index)) throw std::runtime_error("a block is damaged");
     }
   }
 
  private:
-  using Words = std::vector<std::uint64_t>;
-
   [[nodiscard]] CUstream stream() const { return static_cast<CUstream>(queue_.native()); }
-  [[nodiscard]] Words words_of(std::size_t index) const {
-    Words words(block_size_ / sizeof(std::uint64_t));
-    std::iota(words.begin(), words.end(), (index * words.size()) + 1);
-    return words;
+  [[nodiscard]] std::span<std::uint64_t> words() const {
+    return {staging_.data<std::uint64_t>(), block_size_ / sizeof(std::uint64_t)};
   }
-  [[nodiscard]] Words read(const Buffer& block) const {
-    Words words(block_size_ / sizeof(std::uint64_t));
-    queue_.copy(words.data(), block.data(), block_size_);
+  [[nodiscard]] std::uint64_t first_word_of(std::size_t index) const {
+    return (index * words().size()) + 1;
+  }
+  [[nodiscard]] bool holds(const Buffer& block, std::size_t index) const {
+    queue_.copy(staging_.data(), block.data(), block_size_);
     queue_.synchronize();
-    return words;
+    std::uint64_t next = first_word_of(index);
+    return std::ranges::all_of(words(), [&](std::uint64_t word) { return word == next++; });
   }
 
   const Queue queue_;
   const std::size_t block_size_;
+  const Buffer staging_;
   std::vector<Buffer> blocks_;
   Buffer output_;
   CUgraphExec executable_ = nullptr;

@@ -176,6 +176,21 @@ TEST_F(Custom, AStructOfVersionOneIsReadNoFurtherThanItsEnd) {
   EXPECT_TRUE(virtual_memory_info(device).supported);
 }
 
+TEST_F(Custom, ItsPoolsPauseEvenAfterACopyHasFailed) {
+  const Device device = make(TestBackend::all_ops());
+  const Queue queue(device);
+  const Pool pool(device, "mapping=on");
+  const Buffer block(pool, 4, queue);
+  queue.memset(block.data(), 7, 4);
+  EXPECT_TRUE(reports("copy", [&] { pool.pause(); }));
+  EXPECT_FALSE(pool.is_paused());
+  pool.pause();
+  EXPECT_TRUE(reports("copy", [&] { pool.resume(); }));
+  EXPECT_EQ(pool.stats().reserved_bytes, 0U);
+  pool.resume();
+  EXPECT_EQ(*block.data<std::uint32_t>(), 0x07070707);
+}
+
 TEST_F(Custom, ItsCommandsClearAndCopyBlocks) {
   const Device device = make();
   const Queue queue(device);

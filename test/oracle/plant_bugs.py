@@ -158,6 +158,12 @@ BUGS = [
      "hazard.add_owner(position.framework());", "if (!BUG) @"),
     ("a graph forgets the work on a chunk that its stream freed", "graph/heap.cpp",
      "  range.hazard.fences.add(work);\n  work_.add(work);", "if (!BUG) { @ }"),
+    ("a pause unmaps under its own copy", "pause/evacuation.cpp",
+     "if (saves) queues.await(", "if (saves && !BUG) queues.await("),
+    ("a resume forgets the pages that a failed one left", "pause/evacuation.cpp",
+     "for (const Extent run : pages.backed_runs(kRunBytes)) restore(run);", "if (!BUG) @"),
+    ("a pause saves again the pages that a failed resume left", "pause/evacuation.cpp",
+     "std::clamp(evacuated_end_,", "std::clamp(BUG ? 0 : evacuated_end_,"),
 ]  # fmt: skip
 
 
