@@ -58,7 +58,7 @@ class Trainer:
 
 
 class Generator:
-    """A small model whose state goes on from turn to turn, and a cache that each turn fills anew."""
+    """A small model whose state lasts from turn to turn, and a cache that each turn refills."""
 
     def __init__(self, size: int) -> None:
         torch.manual_seed(2)

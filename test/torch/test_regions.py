@@ -104,7 +104,7 @@ def test_a_graph_pauses_with_its_region(name):
     regions.resume(name)
     graph.replay()
     assert torch.equal(output, (counting(64 * MIB) * 2) + 1)
-    del graph, output, source
+    graph = output = source = None
     torch.cuda.empty_cache()
     assert regions.region_pool(name).stats().reserved_bytes == 0
 
