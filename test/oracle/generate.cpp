@@ -26,14 +26,12 @@ struct Share {
 
 /// Beside 1,000 allocations and frees.
 constexpr auto kUsualShares = std::to_array<Share>({
-    {Verb::kUse, 50},        {Verb::kTag, 5},         {Verb::kRecord, 25},
-    {Verb::kWait, 25},       {Verb::kQuery, 10},      {Verb::kRun, 80},
-    {Verb::kStall, 3},       {Verb::kResume, 3},      {Verb::kRewrap, 8},
-    {Verb::kSynchronize, 4}, {Verb::kOpenQueue, 6},   {Verb::kTrim, 5},
-    {Verb::kOpenPool, 1},    {Verb::kEnablePeers, 1}, {Verb::kLimit, 1},
-    {Verb::kBudget, 1},      {Verb::kAudit, 3},       {Verb::kBeginCapture, 3},
-    {Verb::kJoin, 30},       {Verb::kFail, 10},       {Verb::kEndCapture, 8},
-    {Verb::kDropGraph, 5},   {Verb::kPausePool, 2},   {Verb::kResumePool, 30},
+    {Verb::kUse, 50},       {Verb::kTag, 5},          {Verb::kRecord, 25},   {Verb::kWait, 25},
+    {Verb::kQuery, 10},     {Verb::kRun, 80},         {Verb::kStall, 3},     {Verb::kResume, 3},
+    {Verb::kRewrap, 8},     {Verb::kSynchronize, 4},  {Verb::kOpenQueue, 6}, {Verb::kTrim, 5},
+    {Verb::kOpenPool, 1},   {Verb::kEnablePeers, 1},  {Verb::kLimit, 1},     {Verb::kBudget, 1},
+    {Verb::kAudit, 3},      {Verb::kBeginCapture, 3}, {Verb::kJoin, 30},     {Verb::kFail, 10},
+    {Verb::kEndCapture, 8}, {Verb::kDropGraph, 5},
 });
 
 class Generator {
@@ -43,10 +41,13 @@ class Generator {
     for (std::size_t count = one_of({2, 6, 30, 500}); count > 0; --count) sizes_.push_back(size());
     typical_bytes_ = std::reduce(sizes_.begin(), sizes_.end()) / sizes_.size() * typical_live_;
     for (const auto& [verb, weight] : kUsualShares) {
-      const bool is_needed =
-          verb == Verb::kEndCapture || verb == Verb::kResumePool || verb == Verb::kAudit;
+      const bool is_needed = verb == Verb::kEndCapture || verb == Verb::kAudit;
       const bool is_left_out = verb == Verb::kFail ? !has_faults_ : !is_needed && one_in(3);
       if (!is_left_out) shares_.push_back({verb, weight * one_of({1, 1, 1, 4})});
+    }
+    // A paused pool refuses most steps, so pauses are short, and most programs have none.
+    if (recipe.seed % 3 == 0) {
+      shares_.insert(shares_.end(), {{Verb::kPausePool, 4}, {Verb::kResumePool, 40}});
     }
     open_all();
     while (program_.size() < recipe.length) program_.push_back(step());
