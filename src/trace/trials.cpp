@@ -1,5 +1,6 @@
 #include "src/trace/trials.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "src/config/knobs.hpp"
@@ -14,6 +15,7 @@ Trials::Trials(Trace trace, KnobValues fixed, std::optional<std::size_t> chosen_
       base_(parse_placement_knobs(trace_.knobs)),
       fixed_(std::move(fixed)) {
   grant(failures_, trace_);
+  has_pauses_ = std::ranges::count(trace_.operations, Action::pause, &Operation::action) != 0;
   // Named at their defaults, so that a `conf` overrides the recording in a replay too.
   for (const std::string_view name : kSearched) {
     const auto recorded = base_.find(std::string(name));
@@ -29,6 +31,8 @@ Trials::Trials(Trace trace, KnobValues fixed, std::optional<std::size_t> chosen_
 }
 
 const Trial* Trials::run(KnobValues knobs) {
+  const auto mapping = knobs.find("mapping");
+  if (has_pauses_ && mapping != knobs.end() && mapping->second == "off") return nullptr;
   const std::size_t knobs_turned = knobs.size();
   knobs.insert(base_.begin(), base_.end());
   for (const auto& [name, value] : fixed_) knobs[name] = value;

@@ -35,7 +35,8 @@ class Trials {
   /// `chosen_memory`, the device grows until the trace fits it untuned.
   Trials(Trace trace, KnobValues fixed, std::optional<std::size_t> chosen_memory);
 
-  /// Null if the trace runs out of memory. Valid for as long as this is.
+  /// Null if the trace runs out of memory, or has a pause that `knobs` rule out. Valid for as long
+  /// as this is.
   const Trial* run(KnobValues knobs);
 
   [[nodiscard]] std::vector<Trial> all_that_fit() const;
@@ -48,6 +49,7 @@ class Trials {
  private:
   Trace trace_;
   std::vector<FailedRequest> failures_;
+  bool has_pauses_ = false;
   KnobValues base_;
   KnobValues fixed_;
   std::size_t memory_bytes_ = 0;

@@ -9,6 +9,7 @@
 #include "src/trace/measure.hpp"
 #include "src/trace/player.hpp"
 #include "src/trace/reader.hpp"
+#include "src/trace/tuner.hpp"
 #include "streampool/streampool.hpp"
 #include "test/support/on_backend.hpp"
 
@@ -69,6 +70,14 @@ TEST_F(RecordedPauses, ReplayAgainAndAgainWhetherOrNotThePoolCanPause) {
   for (const char* knobs : {"mapping=on", "mapping=off", "max_poolable_size=1M"}) {
     const trace::Measurement measured = trace::measure(recording, Pool(device, knobs));
     EXPECT_GE(measured.peak_reserved_bytes, 100 * kMebibyte) << knobs;
+  }
+}
+
+TEST_F(RecordedPauses, AreTunedOnlyWithKnobsThatAllowThem) {
+  trace::Trials trials(recording, {}, std::nullopt);
+  ASSERT_TRUE(trace::tune(trials, [](std::string_view /*goal*/) {}).has_value());
+  for (const trace::Trial& trial : trials.all_that_fit()) {
+    EXPECT_NO_THROW(Pool(device, trial.conf).pause()) << trial.conf;
   }
 }
 
