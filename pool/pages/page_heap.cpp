@@ -200,7 +200,8 @@ void PageHeap::vacate(Extent run) noexcept {
 }
 
 bool PageHeap::has_room_to_refill() {
-  quota_.forget_device_figure();
+  // Others have had the device meanwhile.
+  quota_.refresh();
   return vacant_bytes_ == 0 || has_room_for(vacant_bytes_);
 }
 

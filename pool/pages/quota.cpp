@@ -21,13 +21,15 @@ bool Quota::prepare_to_grow(std::size_t bytes) {
   }
   const std::size_t interval =
       std::max(policy::kGrowthBetweenQueries, device_free_ / policy::kQueryShare);
-  if (charged_since_asking_ >= interval || bytes > device_free_) {
-    device_free_ = ask_device().free_bytes;
-    charged_since_asking_ = 0;
-  }
+  if (charged_since_asking_ >= interval || bytes > device_free_) refresh();
   // The driver's figure may be too low, so it gets a try, but not the same one over and over.
   shortfall_ = less_or_zero(bytes, device_free_);
   return shortfall_ < refused_shortfall_ || refuse(Bound::kDevice);
+}
+
+void Quota::refresh() {
+  device_free_ = ask_device().free_bytes;
+  charged_since_asking_ = 0;
 }
 
 void Quota::note_driver_refusal() {

@@ -33,8 +33,8 @@ class Quota {
   /// The driver has refused a charge, which is still to be refunded.
   void note_driver_refusal();
   void note_growth();
-  /// The next growth asks the driver how much it has free.
-  void forget_device_figure() { device_free_ = 0; }
+  /// Asks the driver how much it has free.
+  void refresh();
   void reset_peak() { peak_ = reserved(); }
   void set_limit(std::size_t limit) { limit_ = limit; }
 

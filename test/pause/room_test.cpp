@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cstdint>
 #include <memory>
 #include <tuple>
 #include <vector>
@@ -91,6 +92,18 @@ TEST_F(SmallMachine, OutOfMemoryDoesNotAdviseFreeingWhatIsPaused) {
   EXPECT_THAT(
       [&] { Buffer(Pool(device, budget), 3 * kGibibyte, queue).reset(); },
       testing::ThrowsMessage<OutOfMemory>(testing::Not(testing::HasSubstr("free at least"))));
+}
+
+TEST_F(SmallMachine, APoolThatResumesWithNothingGrowsLikeANewOne) {
+  const auto calls_to_grow = [&](const Pool& empty) {
+    const std::uint64_t before = empty.stats().driver_calls;
+    const Buffer grown(empty, kGibibyte, queue);
+    return empty.stats().driver_calls - before;
+  };
+  const Pool resumed(device);
+  resumed.pause();
+  resumed.resume();
+  EXPECT_EQ(calls_to_grow(resumed), calls_to_grow(Pool(device)));
 }
 
 TEST(LiveSpans, JoinCloseBlocksAndAreCutToThePages) {
