@@ -17,7 +17,10 @@ exports_files(
 
 filegroup(
     name = "docs",
-    srcs = ["README.md"] + glob(["docs/*.md"]),
+    srcs = [
+        "CHANGELOG.md",
+        "README.md",
+    ] + glob(["docs/*"]),
     visibility = ["//test:__subpackages__"],
 )
 

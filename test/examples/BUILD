@@ -16,3 +16,15 @@ sh_test(
         "//examples:sources",
     ],
 )
+
+sh_test(
+    name = "links_test",
+    size = "small",
+    srcs = ["links_test.sh"],
+    data = [
+        "//:docs",
+        "//examples:sources",
+        "//src:public_headers",
+        "//test/level_zero:README.md",
+    ],
+)

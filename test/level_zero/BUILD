@@ -6,7 +6,10 @@ package(
     default_visibility = ["//test:__subpackages__"],
 )
 
-exports_files(["run_on_driver.sh"])
+exports_files([
+    "README.md",
+    "run_on_driver.sh",
+])
 
 streampool_library(
     name = "counts",
