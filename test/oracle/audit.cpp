@@ -69,6 +69,24 @@ void check_blocks(const Snapshot& snapshot, const PoolRecord& pool,
   require_equal("count of live blocks that a snapshot lacks", expected.size(), 0);
 }
 
+void check_paused(const Snapshot& snapshot, const PoolRecord& pool,
+                  const std::vector<BlockRecord>& live, bool has_seen_fault) {
+  if (!has_seen_fault) require_equal("bytes of a paused pool", snapshot.stats.reserved_bytes, 0);
+  if (!pool.has_met_capture) check_blocks(snapshot, pool, live);
+}
+
+void check_cached(const Snapshot& snapshot, Bytes& bytes) {
+  for (const BlockInfo& block : snapshot.blocks) {
+    const Extent extent{reinterpret_cast<Address>(block.address), block.size};
+    // The unused end of a slab is listed as cached, though nobody can have it.
+    const bool may_end_slab =
+        extent.size < kLargestSmallBlock && extent.end() % kLargestSmallBlock == 0;
+    if (block.state == BlockState::cached && !may_end_slab) {
+      bytes.require_available(extent, Order::kHost);
+    }
+  }
+}
+
 void check_sums(const Snapshot& snapshot) {
   std::map<BlockState, std::size_t> bytes;
   for (const BlockInfo& block : snapshot.blocks) bytes[block.state] += block.size;
@@ -113,21 +131,9 @@ void Machine::audit(PoolRecord& pool) {
   const std::vector<BlockRecord> live = live_blocks();
   oracle_.consult([&] {
     ++tally_.audits;
-    if (pool.is_paused) {
-      if (!oracle_.has_seen_fault) require_equal("bytes of a paused pool", stats.reserved_bytes, 0);
-      if (!pool.has_met_capture) check_blocks(*snapshot, pool, live);
-      return;
-    }
+    if (pool.is_paused) return check_paused(*snapshot, pool, live, oracle_.has_seen_fault);
     check_sums(*snapshot);
-    for (const BlockInfo& block : snapshot->blocks) {
-      const Extent extent{reinterpret_cast<Address>(block.address), block.size};
-      // The unused end of a slab is listed as cached, though nobody can have it.
-      const bool may_end_slab =
-          extent.size < kLargestSmallBlock && extent.end() % kLargestSmallBlock == 0;
-      if (block.state == BlockState::cached && !may_end_slab) {
-        oracle_.bytes.require_available(extent, Order::kHost);
-      }
-    }
+    check_cached(*snapshot, oracle_.bytes);
     // After a fault, the driver may still have memory that the pool has let go of, and the pool
     // may have a graph's until its next trim.
     if (oracle_.has_seen_fault) {

@@ -94,15 +94,7 @@ void Machine::allocate(const Step& step) {
   const bool is_sync = step.way == Way::kSync;
   const Slot<Lane>::Hold lane = share_lane(step.queue);
   if (!is_sync && (lane == nullptr || !is_served_by(*pool, *lane))) return;
-  if (pool->is_paused) {
-    const std::optional<Pool> handle = pool->handle();
-    const auto allocate = [&] {
-      (void)(is_sync ? handle->allocate_sync(step.size)
-                     : handle->allocate(step.size, *lane->queue));
-    };
-    if (handle) require_refusal(allocate, "the pool is paused");
-    return;
-  }
+  if (pool->is_paused) return allocate_while_paused(*pool, step, lane.get());
   if (!is_sync && lane->is_capturing) note_allocation_in_capture(*pool, *lane, step.size);
   const Framework framework = is_sync ? 0 : lane->framework;
 

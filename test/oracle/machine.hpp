@@ -196,6 +196,7 @@ class Machine {
   void pause_pool(const Step& step);
   void resume_pool(PoolRecord& pool);
   void require_refusal(const std::function<void()>& library, std::string_view words);
+  void allocate_while_paused(PoolRecord& pool, const Step& step, const Lane* lane);
   bool may_have_segments(const PoolRecord& pool);
   void for_each_block_of(const PoolRecord& pool, const std::function<void(BlockRecord&)>& visit);
   void check_contents(const PoolRecord& pool, bool has_moved);

@@ -29,6 +29,16 @@ void Machine::require_refusal(const std::function<void()>& library, std::string_
   if (is_allowed) oracle_.report("not refused, though " + std::string(words));
 }
 
+void Machine::allocate_while_paused(PoolRecord& pool, const Step& step, const Lane* lane) {
+  const std::optional<Pool> handle = pool.handle();
+  if (!handle) return;
+  const auto allocate = [&] {
+    (void)(step.way == Way::kSync ? handle->allocate_sync(step.size)
+                                  : handle->allocate(step.size, *lane->queue));
+  };
+  require_refusal(allocate, "the pool is paused");
+}
+
 bool Machine::may_have_segments(const PoolRecord& pool) {
   const Way device = devices_.at(pool.device).way;
   return pool.kind != MemoryKind::device || pool.way == Way::kExternal ||
