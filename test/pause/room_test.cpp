@@ -100,10 +100,12 @@ TEST_F(SmallMachine, APoolThatResumesWithNothingGrowsLikeANewOne) {
     const Buffer grown(empty, kGibibyte, queue);
     return empty.stats().driver_calls - before;
   };
+  // Both see the same free memory before either grows.
+  const Pool fresh(device);
   const Pool resumed(device);
   resumed.pause();
   resumed.resume();
-  EXPECT_EQ(calls_to_grow(resumed), calls_to_grow(Pool(device)));
+  EXPECT_EQ(calls_to_grow(resumed), calls_to_grow(fresh));
 }
 
 TEST(LiveSpans, JoinCloseBlocksAndAreCutToThePages) {
