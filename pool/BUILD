@@ -14,6 +14,7 @@ engine_layer(
         "//pool/graph",
         "//pool/heap",
         "//pool/order",
+        "//pool/overflow",
         "//pool/pause",
         "//pool/stack",
     ],

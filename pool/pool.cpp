@@ -6,6 +6,7 @@
 #include "pool/base/scope_guard.hpp"
 #include "pool/graph/table.hpp"
 #include "pool/order/poll_deadline.hpp"
+#include "pool/overflow/overflow_adaptor.hpp"
 #include "pool/pause/pauser.hpp"
 
 namespace streampool::engine {
@@ -25,43 +26,57 @@ Pool::Pool(const PoolContext& context, const Settings& settings, Observer* obser
 
 Pool::~Pool() = default;
 
+Address Pool::overflow(std::size_t size, std::size_t alignment, Timeline& queue) {
+  const Address address = stack_.allocate_overflow(size, alignment, queue);
+  if (address == 0) stack_.note_out_of_memory(size, queue);
+  return address;
+}
+
+template <typename Queue>
+Address Pool::allocate_in_graph(std::size_t size, std::size_t alignment, Queue& queue,
+                                Timeline& timeline, const std::shared_ptr<GraphHeap>& heap) {
+  core().mapper().check_not_paused();
+  const auto take = [&](GraphTable::Source source) {
+    return graphs_->allocate(heap, size, alignment, queue, source);
+  };
+  Retries retries = first_try();
+  Address address = take(GraphTable::Source::kDevice);
+  while (address == 0 && recover_from_oom(size, retries))
+    address = take(GraphTable::Source::kDevice);
+  if (address == 0 && stack_.overflow() != nullptr) address = take(GraphTable::Source::kOverflow);
+  if (address == 0) {
+    stack_.note_out_of_memory(size, timeline);
+  } else if (const CallSiteId site = stack_.find_call_site()) {
+    graphs_->set_call_site(address, site);
+  }
+  return address;
+}
+
 Address Pool::allocate(std::size_t size, std::size_t alignment, Timeline& queue,
                        const std::shared_ptr<GraphHeap>& heap) {
-  core().mapper().check_not_paused();
-  for (Retries retries = first_try();;) {
-    const Address address = graphs_->allocate(heap, size, alignment, queue);
-    if (address != 0) return note_call_site_in_graph(address);
-    if (!recover_from_oom(size, queue, retries)) return 0;
-  }
+  return allocate_in_graph(size, alignment, queue, queue, heap);
 }
 
 Address Pool::allocate(std::size_t size, std::size_t alignment, CapturingQueue queue,
                        const std::shared_ptr<GraphHeap>& heap) {
-  core().mapper().check_not_paused();
   const auto capturing = device_.family().note_capturing_call();
-  for (Retries retries = first_try();;) {
-    const Address address = graphs_->allocate(heap, size, alignment, queue);
-    if (address != 0) return note_call_site_in_graph(address);
-    if (!recover_from_oom(size, queue.earlier, retries)) return 0;
-  }
-}
-
-Address Pool::note_call_site_in_graph(Address address) {
-  if (const CallSiteId site = stack_.find_call_site()) graphs_->set_call_site(address, site);
-  return address;
+  return allocate_in_graph(size, alignment, queue, queue.earlier, heap);
 }
 
 // After an allocation has failed. True if it is worth trying again.
-bool Pool::recover_from_oom(std::size_t size, Timeline& queue, Retries& retries) {
-  bool has_helped =
-      graphs_->retry() ||
-      (size <= core().quota().capacity() && await_dropped_graph(retries.dropped_graphs)) ||
-      stack_.release_quarantine(++retries.failures);
+bool Pool::recover_from_oom(std::size_t size, Retries& retries) {
+  OverflowAdaptor* const overflow = stack_.overflow();
+  // Each request of a spike would otherwise wait for graphs that are alive and well.
+  const bool awaits_graphs =
+      size <= core().quota().capacity() && (overflow == nullptr || !overflow->is_in_use());
+  bool has_helped = graphs_->retry() || (overflow != nullptr && overflow->await_device_pages()) ||
+                    (awaits_graphs && await_dropped_graph(retries.dropped_graphs)) ||
+                    stack_.release_quarantine(++retries.failures);
   if (!has_helped) {
     retries.failures = 0;
     has_helped = ask_program_for_memory(size);
   }
-  has_helped ? core().reclaim_all() : stack_.note_out_of_memory(size, queue);
+  if (has_helped) core().reclaim_all();
   return has_helped;
 }
 
@@ -139,16 +154,49 @@ std::optional<Extent> Pool::find_block(Address address) {
 
 Trimmed Pool::trim(std::size_t bytes) {
   device_.releases().flush();
-  if (bytes == 0 || core().quota().reserved() + core().mapper().vacant_bytes() == 0) return {};
+  const std::size_t held = core().quota().reserved() + core().mapper().vacant_bytes();
+  if (bytes == 0 || held + overflow_bytes() == 0) return {};
   graphs_->retry();
   const Trimmed trimmed = stack_.top().trim(bytes);
   device_.releases().flush();
   return trimmed;
 }
 
+std::size_t Pool::overflow_bytes() {
+  return stack_.overflow() != nullptr ? stack_.overflow()->reserved_bytes() : 0;
+}
+
+std::size_t Pool::bring_home(const std::function<void()>& await_work) {
+  OverflowAdaptor* const overflow = stack_.overflow();
+  if (overflow == nullptr) return 0;
+  const auto make_room = [&](std::size_t bytes) {
+    const Quota& quota = core().quota();
+    if (!quota.has_headroom_for(bytes)) core().trim(bytes - std::min(bytes, quota.headroom()));
+    if (Budget* const budget = quota.budget())
+      budget->pools().trim(less_or_zero(bytes, budget->headroom()), &trim_);
+    device_.siblings(MemoryKind::kDevice)
+        .trim(less_or_zero(bytes, quota.ask_device().free_bytes), &trim_);
+  };
+  std::size_t moved = 0;
+  pauser_->while_running("brought home", [&] {
+    // Freed blocks too may be under work.
+    if (overflow->reserved_bytes() != 0) await_work();
+    graphs_->retry();
+    stack_.with_blocks_untouched([&] { moved = overflow->bring_home(make_room); });
+    device_.releases().flush();
+    if (stack_.observer() != nullptr) stack_.observer()->on_brought_home();
+  });
+  return moved;
+}
+
 void Pool::set_limit(std::size_t limit) {
   stack_.top().set_limit(limit);
   trim_to(limit);
+}
+
+void Pool::reset_peaks() {
+  core().reset_peaks();
+  if (stack_.overflow() != nullptr) stack_.overflow()->reset_peak();
 }
 
 HeapSnapshot Pool::inspect(bool has_items) {

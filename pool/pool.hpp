@@ -36,7 +36,8 @@ class Pool : public Owner {
   Address allocate(std::size_t size, std::size_t alignment, Timeline& queue) {
     for (Retries retries = first_try();;) {
       const Address address = stack_.allocate(size, alignment, queue);
-      if (address != 0 || !recover_from_oom(size, queue, retries)) return address;
+      if (address != 0) return address;
+      if (!recover_from_oom(size, retries)) return overflow(size, alignment, queue);
     }
   }
   void deallocate(Address address, Timeline& queue) {
@@ -81,14 +82,21 @@ class Pool : public Owner {
   Trimmed trim(std::size_t bytes);
   /// Until no more than `bytes` are reserved, or nothing is idle.
   Trimmed trim_to(std::size_t bytes) {
-    return trim(less_or_zero(core().quota().reserved(), bytes));
+    return trim(bytes == 0 ? kUnlimited : less_or_zero(core().quota().reserved(), bytes));
   }
   /// What is reserved above a lower limit goes back as far as it is idle.
   void set_limit(std::size_t limit);
   void set_out_of_memory_handler(OutOfMemoryHandler handler);
 
+  /// Moves blocks from host pages to the device, as far as it has room, and gives how many bytes of
+  /// pages that was. `await_work` is as for a pause.
+  std::size_t bring_home(const std::function<void()>& await_work);
+  /// The host pages that it holds.
+  std::size_t overflow_bytes();
+
   /// In time linear in the free blocks. Exact while no other thread uses the pool.
   Stats stats() { return inspect(/*has_items=*/false).stats; }
+  void reset_peaks();
   /// It holds up every other call, for a time linear in all blocks.
   HeapSnapshot snapshot() { return inspect(/*has_items=*/true); }
 
@@ -107,8 +115,11 @@ class Pool : public Owner {
   };
 
   [[nodiscard]] Retries first_try() const { return {device_.family().dropped_graph_count()}; }
-  bool recover_from_oom(std::size_t size, Timeline& queue, Retries& retries);
-  Address note_call_site_in_graph(Address address);
+  bool recover_from_oom(std::size_t size, Retries& retries);
+  [[gnu::cold]] Address overflow(std::size_t size, std::size_t alignment, Timeline& queue);
+  template <typename Queue>
+  Address allocate_in_graph(std::size_t size, std::size_t alignment, Queue& queue,
+                            Timeline& timeline, const std::shared_ptr<GraphHeap>& heap);
   bool await_dropped_graph(std::uint64_t& dropped_graphs);
   bool ask_program_for_memory(std::size_t size);
   void deallocate_any(Address address, Timeline& queue);

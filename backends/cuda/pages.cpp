@@ -1,11 +1,18 @@
 #include "backends/cuda/pages.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <tuple>
 
 #include "backends/extent_map.hpp"
+#include "backends/system_memory.hpp"
 
 namespace streampool::cuda {
 namespace {
+
+// Both are from CUDA 12.2, and so not in the oldest headers.
+constexpr int kHostNumaLocation = 3;
+constexpr int kHostNumaIdAttribute = 134;
 
 CUmemAccess_flags to_flags(Access access) {
   if (access == Access::kReadWrite) return CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
@@ -29,6 +36,16 @@ Pages::Pages(const Context& context)
 
 CUmemLocation Pages::location() const {
   return {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = context_.ordinal()};
+}
+
+// The node that is nearest to the device. A system with no NUMA has only node 0.
+CUmemLocation Pages::host_location() const {
+  int node = 0;
+  const CUresult result =
+      context_.invoke(driver_.device_get_attribute, &node,
+                      std::bit_cast<CUdevice_attribute>(kHostNumaIdAttribute), context_.device());
+  return {.type = std::bit_cast<CUmemLocationType>(kHostNumaLocation),
+          .id = result == CUDA_SUCCESS ? std::max(node, 0) : 0};
 }
 
 CUmemAllocationProp Pages::properties(Features features) const {
@@ -154,7 +171,40 @@ std::optional<PageHandle> Pages::create(std::size_t size) {
   return PageHandle{handle};
 }
 
+// The attribute that tells of it is newer than the feature, so the driver is asked for a page.
+bool Pages::has_host_pages() {
+  if (has_made_host_page_) return true;
+  const CUmemAllocationProp wanted{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                   .location = host_location()};
+  CUmemGenericAllocationHandle trial = 0;
+  const CUresult result = context_.invoke(driver_.mem_create, &trial, granularity_, &wanted, 0);
+  if (result != CUDA_SUCCESS) return result == CUDA_ERROR_OUT_OF_MEMORY;
+  destroy(PageHandle{trial});
+  has_made_host_page_ = true;
+  return true;
+}
+
+std::optional<PageHandle> Pages::create_on_host(std::size_t size) {
+  // The kernel would kill the process, where the driver does not refuse.
+  if (size > system_memory().free_bytes) return std::nullopt;
+  const CUmemAllocationProp wanted{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                   .location = host_location()};
+  // Made first, so that nothing can throw once the page exists.
+  auto entry = std::set{PageHandle{}}.extract(PageHandle{});
+  CUmemGenericAllocationHandle handle = 0;
+  const CUresult result = context_.invoke(driver_.mem_create, &handle, size, &wanted, 0);
+  if (!driver_.had_room(result, "cuMemCreate")) return std::nullopt;
+  entry.value() = PageHandle{handle};
+  const LockGuard lock(mutex_);
+  host_pages_.insert(std::move(entry));
+  return PageHandle{handle};
+}
+
 void Pages::destroy(PageHandle page) {
+  // First, since the driver may give the next page the same handle.
+  LockGuard lock(mutex_);
+  host_pages_.erase(page);
+  lock.unlock();
   driver_.check_unless_shut_down(context_.invoke(driver_.mem_release, to_native(page)),
                                  "cuMemRelease");
 }
@@ -168,9 +218,25 @@ bool Pages::map(Extent where, PageHandle page, std::size_t offset) {
   const CUresult result =
       context_.invoke(driver_.mem_map, where.address, where.size, 0, to_native(page), 0);
   if (!driver_.had_room(result, "cuMemMap")) return false;
+  ScopeGuard mapping(
+      [&] { std::ignore = context_.invoke(driver_.mem_unmap, where.address, where.size); });
+  if (!open_to_host(where, page)) return false;
+  mapping.dismiss();
   const LockGuard lock(mutex_);
   mappings_.merge(entry);
   return true;
+}
+
+// The driver calls a host page's addresses the host's, and so may have the processor copy them.
+bool Pages::open_to_host(Extent where, PageHandle page) {
+  LockGuard lock(mutex_);
+  if (!host_pages_.contains(page)) return true;
+  lock.unlock();
+  const CUmemAccessDesc wanted{.location = host_location(),
+                               .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  return driver_.had_room(
+      context_.invoke(driver_.mem_set_access, where.address, where.size, &wanted, 1),
+      "cuMemSetAccess");
 }
 
 Pages::Mappings Pages::take_mappings(Extent span) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "backends/cuda/context.hpp"
@@ -23,6 +24,8 @@ class Pages final : public engine::PageProvider {
   void unreserve(Extent reservation) override;
 
   std::optional<PageHandle> create(std::size_t size) override;
+  bool has_host_pages() override;
+  std::optional<PageHandle> create_on_host(std::size_t size) override;
   void destroy(PageHandle page) override;
 
   bool map(Extent where, PageHandle page, std::size_t offset) override;
@@ -55,11 +58,14 @@ class Pages final : public engine::PageProvider {
   using Mappings = std::map<Address, Mapped>;
 
   [[nodiscard]] CUmemLocation location() const;
+  [[nodiscard]] CUmemLocation host_location() const;
   [[nodiscard]] CUmemAllocationProp properties(Features features) const;
   /// The claimed features and each way to do with fewer, best first.
   [[nodiscard]] std::vector<Features> candidates() const;
   [[nodiscard]] Outcome try_page(Features features, Address address) const;
   std::size_t query_granularity(CUmemAllocationGranularity_flags which);
+  /// It does nothing for a page of the device's. False as for `map`.
+  bool open_to_host(Extent where, PageHandle page);
   /// Throws, and takes nothing, unless `span` is a run of whole mappings.
   Mappings take_mappings(Extent span);
 
@@ -68,6 +74,7 @@ class Pages final : public engine::PageProvider {
   const std::size_t device_bytes_;
   std::atomic<Features> features_;
   std::atomic<bool> are_features_verified_{false};
+  std::atomic<bool> has_made_host_page_{false};
   Mutex verifying_;
   const std::size_t granularity_;
   const std::size_t recommended_granularity_;
@@ -75,6 +82,7 @@ class Pages final : public engine::PageProvider {
   Mutex mutex_;
   /// cuMemUnmap is documented only for exactly the range of one cuMemMap.
   Mappings mappings_ SP_GUARDED_BY(mutex_);
+  std::set<PageHandle> host_pages_ SP_GUARDED_BY(mutex_);
 };
 
 }  // namespace streampool::cuda

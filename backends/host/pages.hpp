@@ -29,6 +29,8 @@ class Pages final : public engine::PageProvider,
   void unreserve(Extent reservation) override;
 
   std::optional<PageHandle> create(std::size_t size) override;
+  bool has_host_pages() override { return true; }
+  std::optional<PageHandle> create_on_host(std::size_t size) override { return create(size); }
   void destroy(PageHandle page) override;
 
   bool maps_parts() override { return true; }

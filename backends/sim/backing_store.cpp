@@ -40,6 +40,11 @@ void BackingStore::destroy(PageHandle page) {
   pages_.erase(found);
 }
 
+bool BackingStore::has(PageHandle page) {
+  const LockGuard lock(mutex_);
+  return pages_.contains(page);
+}
+
 std::size_t BackingStore::size_of(PageHandle page) {
   const LockGuard lock(mutex_);
   const auto found = pages_.find(page);

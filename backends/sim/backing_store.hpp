@@ -25,6 +25,7 @@ class BackingStore {
   /// A page whose memory counts against its exporter.
   PageHandle create_imported(std::size_t size);
   void destroy(PageHandle page);
+  bool has(PageHandle page);
   std::size_t size_of(PageHandle page);
 
  private:

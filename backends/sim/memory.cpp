@@ -70,14 +70,23 @@ std::optional<PageHandle> Memory::create(std::size_t size) {
   return page;
 }
 
+std::optional<PageHandle> Memory::create_on_host(std::size_t size) {
+  require(size != 0 && size % kGranule == 0, "a page is a multiple of the granularity");
+  const std::optional<PageHandle> page = host_store_.create(size);
+  if (page) charge(prices::kCreateOnHost.of(size));
+  return page;
+}
+
 void Memory::destroy(PageHandle page) {
-  const std::size_t size = store_.size_of(page);
-  store_.destroy(page);
+  BackingStore& store = store_of(page);
+  const std::size_t size = store.size_of(page);
+  store.destroy(page);
   charge(prices::kDestroy.of(size));
 }
 
 bool Memory::map(Extent where, PageHandle page, std::size_t offset) {
-  require(where.size == store_.size_of(page) && offset == 0, "only a whole page can be mapped");
+  require(where.size == store_of(page).size_of(page) && offset == 0,
+          "only a whole page can be mapped");
   require(where.address % kGranule == 0, "a mapping lies on the granularity");
   require(hardware_.maps_twice || !space_.is_mapped(page), "this device maps a page only once");
   space_.map({where, page, store_.owner()});

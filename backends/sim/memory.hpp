@@ -40,6 +40,8 @@ class Memory final : public engine::MemoryProvider,
   std::optional<Address> reserve(std::size_t size, std::size_t alignment, Address hint) override;
   void unreserve(Extent reservation) override { space_.unreserve(reservation); }
   std::optional<PageHandle> create(std::size_t size) override;
+  bool has_host_pages() override { return true; }
+  std::optional<PageHandle> create_on_host(std::size_t size) override;
   void destroy(PageHandle page) override;
   bool maps_twice() override { return hardware_.maps_twice; }
   bool map(Extent where, PageHandle page, std::size_t offset) override;
@@ -94,6 +96,7 @@ class Memory final : public engine::MemoryProvider,
     const MemoryKind kind_;
   };
 
+  BackingStore& store_of(PageHandle page) { return host_store_.has(page) ? host_store_ : store_; }
   bool has_peer_access(Owner owner);
   /// Throws if one is a segment.
   std::ptrdiff_t count_pages(Extent mappings);

@@ -24,6 +24,7 @@ struct Price {
 };
 
 inline constexpr Price kCreate{12us, 70ns};
+inline constexpr Price kCreateOnHost{490us, 490us};
 inline constexpr Price kDestroy{13us, 800ns};
 // These three are for each page in the range, whatever its size.
 inline constexpr std::chrono::nanoseconds kMap = 1500ns;

@@ -4,6 +4,7 @@ engine_layer(
     name = "adaptors",
     visibility = [
         "//pool/debug:__pkg__",
+        "//pool/overflow:__pkg__",
         "//pool/stack:__pkg__",
         "//src/recording:__pkg__",
     ],

@@ -31,6 +31,7 @@ class Observer : public Interface {
   /// These two alternate, and no allocation comes between them.
   virtual void on_paused(bool keeps_contents) noexcept = 0;
   virtual void on_resumed() noexcept = 0;
+  virtual void on_brought_home() noexcept = 0;
   /// After an allocation that called the driver or failed, beside which a system call costs little.
   virtual void after_slow_call() noexcept = 0;
 };

@@ -5,6 +5,7 @@ engine_layer(
     visibility = [
         "//pool:__pkg__",
         "//pool/adaptors:__pkg__",
+        "//pool/overflow:__pkg__",
         "//pool/stack:__pkg__",
     ],
     deps = [

@@ -14,7 +14,7 @@ CachingAllocator::CachingAllocator(const PoolContext& context, const Settings& s
     : settings_(settings),
       device_(context.device),
       owner_(owner),
-      quota_(context.memory(), settings.limit, context.budget, device_.siblings(context.kind)),
+      quota_(context.memory(), settings.limit, context.budget, context.siblings()),
       central_(device_.family(), quota_, owner,
                std::max<std::size_t>(settings.capacity.value_or(kUnlimited), 1)),
       mapper_(context, settings, owner, quota_, central_, reclaimer_, monitor_),

@@ -193,6 +193,12 @@ void CentralHeap::put(Block* block, FenceSet fences) {
   arena_.put_multi_fence(block, std::move(fences));
 }
 
+void CentralHeap::prepare_to_put(const FenceSet& fences) {
+  const LockGuard lock(lock_);
+  for (const Fence fence : fences) arena_.add_queue(*fence.timeline);
+  arena_.reserve_multi_fence();
+}
+
 std::vector<Fence> CentralHeap::unfinished_work() {
   const LockGuard lock(lock_);
   return arena_.unfinished_work();
@@ -408,13 +414,22 @@ void CentralHeap::inspect(HeapSnapshot& snapshot) {
   stats.reserved_bytes = quota_.reserved();
   stats.peak_reserved_bytes = quota_.peak();
   stats.waits = waits_;
-  arena_.for_each_free(std::bind_front(&HeapSnapshot::add_free, &snapshot));
+  add_free_memory(snapshot);
   if (!snapshot.has_items) return;
-  arena_.for_each_live(std::bind_front(&HeapSnapshot::add_live, &snapshot),
-                       [&](Extent end) { snapshot.add_free(end); });
+  arena_.for_each_live(std::bind_front(&HeapSnapshot::add_live, &snapshot));
   for (const Block* block : snapshot.unpooled_blocks) {
     if (block->is_live) snapshot.add_live(*block);
   }
+}
+
+void CentralHeap::inspect_free(HeapSnapshot& snapshot) {
+  const LockGuard lock(lock_);
+  add_free_memory(snapshot);
+}
+
+void CentralHeap::add_free_memory(HeapSnapshot& snapshot) {
+  arena_.for_each_free(std::bind_front(&HeapSnapshot::add_free, &snapshot));
+  if (snapshot.has_items) arena_.for_each_slab_end([&](Extent end) { snapshot.add_free(end); });
 }
 
 std::size_t CentralHeap::check_invariants() {

@@ -73,6 +73,8 @@ class CentralHeap {
   /// Takes back a block that is not live, whose own fence covers all work on it.
   void put(Block* block) noexcept;
   void put(Block* block, FenceSet fences);
+  /// After this, one such call cannot fail.
+  void prepare_to_put(const FenceSet& fences);
 
   // For finding out what has finished. These are as Arena's.
 
@@ -144,10 +146,13 @@ class CentralHeap {
   void reset_peak();
   /// For items, every cache has to be locked.
   void inspect(HeapSnapshot& snapshot);
+  /// Its free memory alone, for which no cache need be locked.
+  void inspect_free(HeapSnapshot& snapshot);
   /// Returns the bytes that the heaps hold.
   std::size_t check_invariants();
 
  private:
+  void add_free_memory(HeapSnapshot& snapshot) SP_REQUIRES(lock_);
   void drain_before_cut(FreeLists& lists) noexcept SP_REQUIRES(lock_);
   ReuseFilter make_filter(Timeline& queue, SearchOptions options) const;
   void await(Block* blocks, const ReuseFilter& filter, Misses& cost) SP_EXCLUDES(lock_);

@@ -21,6 +21,8 @@ struct Stats {
   std::size_t pending_bytes = 0;
   std::size_t reserved_bytes = 0;
   std::size_t peak_reserved_bytes = 0;
+  /// Host pages, which `reserved_bytes` leaves out.
+  std::size_t overflow_bytes = 0;
   std::uint64_t hits = 0;
   std::uint64_t misses = 0;
   std::uint64_t driver_calls = 0;
@@ -74,8 +76,8 @@ struct HeapSnapshot {
 
   /// Whether every byte and queue is listed, or only `stats` is filled.
   bool has_items = false;
-  /// Blocks in no heap, to be listed if they are live. That can be read only with every cache
-  /// locked.
+  /// Blocks in none of the core's heaps, to be listed if they are live. That can be read only with
+  /// every cache locked.
   std::vector<const Block*> unpooled_blocks;
 
   Stats stats;

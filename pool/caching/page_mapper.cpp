@@ -349,9 +349,10 @@ void PageMapper::check_invariants() {
   const std::size_t bytes = pages_.count_bytes();
   check_invariant(central_.check_invariants() == bytes + adopted_bytes_,
                   "the heaps hold the pages");
-  check_invariant(bytes - pages_.vacant_bytes() + retired_.bytes() <= quota_.reserved(),
-                  "the quota counts all memory");
-  check_invariant(is_paused_ || pages_.vacant_bytes() == 0, "only a paused pool has vacant pages");
+  const std::size_t own = bytes - pages_.vacant_bytes() - pages_.foreign_bytes();
+  check_invariant(own + retired_.bytes() <= quota_.reserved(), "the quota counts all memory");
+  check_invariant(is_paused_ || are_pages_frozen_ || pages_.vacant_bytes() == 0,
+                  "pages are vacant only in a pause or a move");
 }
 
 }  // namespace streampool::engine

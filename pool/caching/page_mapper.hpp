@@ -58,7 +58,7 @@ class PageMapper {
   void set_paused(bool is_paused) SP_EXCLUDES(mutex_);
   /// While they are frozen no page goes back, since copies that no fence covers may be under way.
   void set_frozen(bool are_pages_frozen) SP_EXCLUDES(mutex_);
-  /// For pausing and resuming. No other thread changes the pages meanwhile.
+  /// For putting other pages under live blocks. No other thread changes the pages meanwhile.
   void with_pages(const std::function<void(PageHeap&)>& call) SP_EXCLUDES(mutex_);
 
   void set_limit(std::size_t limit) SP_EXCLUDES(mutex_);
@@ -72,6 +72,9 @@ class PageMapper {
   void check_not_paused() const;
   [[nodiscard]] std::size_t vacant_bytes() const SP_NO_LOCK_ANALYSIS {
     return pages_.vacant_bytes();
+  }
+  [[nodiscard]] std::size_t foreign_bytes() const SP_NO_LOCK_ANALYSIS {
+    return pages_.foreign_bytes();
   }
   /// Whether it holds segments that the driver takes back only once the device is idle.
   [[nodiscard]] bool blocks_to_release() const SP_NO_LOCK_ANALYSIS {

@@ -39,6 +39,10 @@ class PeerPages final : public PageProvider {
   }
   void unreserve(Extent reservation) override { own_.unreserve(reservation); }
   std::optional<PageHandle> create(std::size_t size) override { return own_.create(size); }
+  bool has_host_pages() override { return own_.has_host_pages(); }
+  std::optional<PageHandle> create_on_host(std::size_t size) override {
+    return own_.create_on_host(size);
+  }
   void destroy(PageHandle page) override { own_.destroy(page); }
   bool maps_parts() override { return own_.maps_parts(); }
   bool maps_twice() override { return own_.maps_twice(); }

@@ -132,11 +132,15 @@ Timeline& GraphTable::chunk_source(const GraphHeap& heap, Timeline& queue, std::
 }
 
 Address GraphTable::grow(const HeapPtr& heap, std::size_t size, std::size_t alignment,
-                         Timeline& queue, const std::function<Address(bool)>& allocate) {
+                         Timeline& queue, Source memory,
+                         const std::function<Address(bool)>& allocate) {
   const std::size_t chunk_size =
       policy::graph_chunk_size(round_up(size, size_step(alignment)), core_.quota().headroom());
   Timeline& source = chunk_source(*heap, queue, chunk_size);
-  const Extent chunk{stack_.allocate(chunk_size, alignment, source), chunk_size};
+  const Extent chunk{memory == Source::kDevice
+                         ? stack_.allocate(chunk_size, alignment, source)
+                         : stack_.allocate_overflow(chunk_size, alignment, source),
+                     chunk_size};
   if (chunk.address == 0) {
     const LockGuard lock(mutex_);
     return allocate(/*has_room=*/false);
@@ -303,14 +307,14 @@ std::vector<Extent> GraphTable::chunks(const GraphHeap& heap) {
 }
 
 Address GraphTable::allocate(const HeapPtr& heap, std::size_t size, std::size_t alignment,
-                             Timeline& queue) {
+                             Timeline& queue, Source source) {
   const auto take = [&](bool has_room) {
     return heap->allocate(size, alignment, Position(queue), has_room);
   };
   LockGuard lock(mutex_);
   Address address = take(has_room());
   lock.unlock();
-  if (address == 0) address = grow(heap, size, alignment, queue, take);
+  if (address == 0) address = grow(heap, size, alignment, queue, source, take);
   if (address != 0 && core_.settings().zero_init) {
     ScopeGuard allocating([&] { abandon(*heap, address); });
     fill_with(std::byte{0}, queue.backend(), queue.queue(),
@@ -322,7 +326,7 @@ Address GraphTable::allocate(const HeapPtr& heap, std::size_t size, std::size_t 
 }
 
 Address GraphTable::allocate(HeapPtr heap, std::size_t size, std::size_t alignment,
-                             CapturingQueue queue) {
+                             CapturingQueue queue, Source source) {
   const auto take = [&](bool has_room) {
     assume_held(mutex_);
     const Place place = require_place(queue);
@@ -341,7 +345,7 @@ Address GraphTable::allocate(HeapPtr heap, std::size_t size, std::size_t alignme
   LockGuard lock(mutex_);
   Address address = take(has_room());
   lock.unlock();
-  if (address == 0) address = grow(heap, size, alignment, queue.earlier, take);
+  if (address == 0) address = grow(heap, size, alignment, queue.earlier, source, take);
   if (address != 0 && core_.settings().zero_init) {
     ScopeGuard allocating([&] { abandon(*heap, address); });
     fill_with(std::byte{0}, queue.earlier.backend(), queue.handle,

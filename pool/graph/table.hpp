@@ -20,6 +20,9 @@ namespace streampool::engine {
 /// it has gone. Every call is thread-safe.
 class GraphTable {
  public:
+  /// Of any new chunk.
+  enum class Source : std::uint8_t { kDevice, kOverflow };
+
   using HeapPtr = std::shared_ptr<GraphHeap>;
 
   explicit GraphTable(AllocatorStack& stack)
@@ -33,9 +36,11 @@ class GraphTable {
   void withdraw(const HeapPtr& heap, QueueHandle origin);
 
   // These two are as AllocatorStack::allocate, from which they take their chunks.
-  Address allocate(const HeapPtr& heap, std::size_t size, std::size_t alignment, Timeline& queue);
+  Address allocate(const HeapPtr& heap, std::size_t size, std::size_t alignment, Timeline& queue,
+                   Source source);
   /// With a null `heap`, from the capture's own. The caller has noted the capturing call.
-  Address allocate(HeapPtr heap, std::size_t size, std::size_t alignment, CapturingQueue queue);
+  Address allocate(HeapPtr heap, std::size_t size, std::size_t alignment, CapturingQueue queue,
+                   Source source);
   // These two take any block of the pool.
   void deallocate(Address address, CapturingQueue queue);
   void record_use(Address address, CapturingQueue queue);
@@ -112,7 +117,7 @@ class GraphTable {
   void give_back_chunks() noexcept;
   Timeline& chunk_source(const GraphHeap& heap, Timeline& queue, std::size_t size);
   Address grow(const HeapPtr& heap, std::size_t size, std::size_t alignment, Timeline& queue,
-               const std::function<Address(bool has_room)>& allocate);
+               Source memory, const std::function<Address(bool has_room)>& allocate);
   void drop(CaptureId capture) noexcept;
   template <typename Leaving>
   void give_back(Leaving GraphTable::*member) noexcept;

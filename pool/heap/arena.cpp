@@ -273,17 +273,20 @@ void Arena::for_each_free(const FreeVisitor& visit) const {
   held_.for_each(visit_block);
 }
 
-void Arena::for_each_live(const std::function<void(const Block&)>& visit,
-                          const std::function<void(Extent)>& visit_end) {
+void Arena::for_each_live(const std::function<void(const Block&)>& visit) {
   const auto visit_if_live = [&](const Block& block) {
     if (block.is_live) visit(block);
   };
   records_.for_each(visit_if_live);
   slabs_.for_each_remaining(visit_if_live);
+  slabs_.for_each(/*with_full=*/true,
+                  [&](const Slab& slab) { std::ranges::for_each(slab.slots, visit_if_live); });
+}
+
+void Arena::for_each_slab_end(const std::function<void(Extent)>& visit) const {
   slabs_.for_each(/*with_full=*/true, [&](const Slab& slab) {
-    std::ranges::for_each(slab.slots, visit_if_live);
     const Address end = slab.slots.back().address + slab.slots.back().size;
-    if (end != slab.extent.end()) visit_end({end, slab.extent.end() - end});
+    if (end != slab.extent.end()) visit({end, slab.extent.end() - end});
   });
 }
 

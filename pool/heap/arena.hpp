@@ -100,10 +100,9 @@ class Arena {
   using FreeVisitor = std::function<void(Extent, Fence, const Block*)>;
   /// Leaves out the unused ends of slabs.
   void for_each_free(const FreeVisitor& visit) const;
-  /// No cache may hand out or take back a block meanwhile. `visit_end` is told of the unused ends
-  /// of slabs.
-  void for_each_live(const std::function<void(const Block&)>& visit,
-                     const std::function<void(Extent)>& visit_end);
+  void for_each_slab_end(const std::function<void(Extent)>& visit) const;
+  /// No cache may hand out or take back a block meanwhile.
+  void for_each_live(const std::function<void(const Block&)>& visit);
 
   /// Whether a slab among the large blocks has emptied since `forget_emptied_slabs`.
   [[nodiscard]] bool has_emptied_main_slab() const { return has_emptied_main_slab_; }

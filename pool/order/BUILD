@@ -10,6 +10,7 @@ engine_layer(
         "//pool/device:__pkg__",
         "//pool/graph:__pkg__",
         "//pool/heap:__pkg__",
+        "//pool/overflow:__pkg__",
         "//pool/pages:__pkg__",
         "//src/api:__pkg__",
         "//src/c_api:__pkg__",

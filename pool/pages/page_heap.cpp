@@ -1,6 +1,7 @@
 #include "pool/pages/page_heap.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 #include <ranges>
 #include <utility>
@@ -23,7 +24,9 @@ PageHeap::PageHeap(const PoolContext& context, Mapping mapping, Quota& quota, Ow
       provider_(context.page_provider(mapping)),
       granule_(std::max(provider_ != nullptr ? provider_->granularity() : segments_.granule(),
                         kMinPage)),
-      can_stitch_(provider_ != nullptr && provider_->maps_twice()),
+      is_on_host_(context.host_pages != nullptr),
+      can_stitch_(provider_ != nullptr && !is_on_host_ && provider_->maps_twice()),
+      maps_once_(provider_ != nullptr && !is_on_host_ && !can_stitch_),
       quota_(quota),
       owner_(owner) {}
 
@@ -70,7 +73,7 @@ std::optional<Extent> PageHeap::reserve_region(std::size_t least, std::size_t wa
 bool PageHeap::has_room_for(std::size_t bytes) {
   if (!quota_.prepare_to_grow(bytes)) return false;
   if (bytes <= quota_.headroom() || bytes == granule_) return true;
-  const std::optional<PageHandle> trial = provider().create(bytes);
+  const std::optional<PageHandle> trial = create_page(bytes);
   trial ? give_back(&PageProvider::destroy, *trial) : quota_.note_driver_refusal();
   return trial.has_value();
 }
@@ -114,13 +117,17 @@ bool PageHeap::map_page(Extent where) {
   return true;
 }
 
+std::optional<PageHandle> PageHeap::create_page(std::size_t size) {
+  return is_on_host_ ? provider().create_on_host(size) : provider().create(size);
+}
+
 std::optional<PageHandle> PageHeap::create_at(Extent where) {
   if (!quota_.try_charge(where.size)) return std::nullopt;
   ScopeGuard charging([&] {
     quota_.note_driver_refusal();
     quota_.refund(where.size);
   });
-  const std::optional<PageHandle> handle = provider().create(where.size);
+  const std::optional<PageHandle> handle = create_page(where.size);
   if (!handle) return std::nullopt;
   ScopeGuard creating([&] { give_back(&PageProvider::destroy, *handle); });
   if (!provider().map(where, *handle, 0)) return std::nullopt;
@@ -192,7 +199,9 @@ void PageHeap::vacate(Extent run) noexcept {
     for (; next != vacant; ++next) {
       Page& page = next->second;
       give_back(&PageProvider::destroy, *page.handle);
-      quota_.refund(page.size);
+      Quota* const foreign = std::exchange(page.foreign_quota, nullptr);
+      (foreign != nullptr ? *foreign : quota_).refund(page.size);
+      if (foreign != nullptr) foreign_bytes_ -= page.size;
       page.is_vacant = true;
       vacant_bytes_ += page.size;
     }
@@ -218,6 +227,65 @@ bool PageHeap::refill(Extent run) {
   mapping.dismiss();
   quota_.note_growth();
   return true;
+}
+
+std::optional<PageHeap::LoosePage> PageHeap::create_loose(std::size_t size) {
+  if (!quota_.try_charge(size)) return std::nullopt;
+  ScopeGuard charging([&] { quota_.refund(size); });
+  const std::optional<PageHandle> handle = create_page(size);
+  if (!handle) {
+    quota_.note_driver_refusal();
+    return std::nullopt;
+  }
+  charging.dismiss();
+  quota_.note_growth();
+  return LoosePage{*handle, size, &quota_};
+}
+
+void PageHeap::destroy_loose(LoosePage page) noexcept {
+  give_back(&PageProvider::destroy, page.handle);
+  page.quota->refund(page.size);
+}
+
+bool PageHeap::map_with_access(Extent where, PageHandle page) {
+  if (!provider().map(where, page, 0)) return false;
+  ScopeGuard mapping([&] { give_back(&PageProvider::unmap, where); });
+  if (!provider().set_access(where, Access::kReadWrite)) return false;
+  mapping.dismiss();
+  return true;
+}
+
+std::optional<Extent> PageHeap::map_loose(LoosePage page) {
+  const std::optional<Extent> where = reserve(page.size);
+  if (!where) return std::nullopt;
+  ScopeGuard reserving([&, reservation = *where] { unreserve(reservation); });
+  if (!map_with_access(*where, page.handle)) return std::nullopt;
+  reserving.dismiss();
+  return where;
+}
+
+void PageHeap::unmap_loose(Extent mapped) noexcept {
+  give_back(&PageProvider::unmap, mapped);
+  unreserve(mapped);
+}
+
+bool PageHeap::refill_with(Extent vacant, LoosePage page) {
+  if (!map_with_access(vacant, page.handle)) return false;
+  const bool is_foreign = page.quota != &quota_;
+  pages_.at(vacant.address) = {
+      .size = page.size, .handle = page.handle, .foreign_quota = is_foreign ? page.quota : nullptr};
+  vacant_bytes_ -= page.size;
+  if (is_foreign) foreign_bytes_ += page.size;
+  return true;
+}
+
+bool PageHeap::has_reserved(Address address) const {
+  return find_containing(reservations_, address, std::identity()) != reservations_.end();
+}
+
+bool PageHeap::has_page(Extent page) const {
+  const auto found = pages_.find(page.address);
+  return found != pages_.end() && found->second.size == page.size;
 }
 
 std::vector<Extent> PageHeap::runs(std::size_t bytes, bool are_vacant) const {

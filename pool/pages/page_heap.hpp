@@ -65,6 +65,27 @@ class PageHeap {
   /// For when no page is vacant. False if the driver has no memory for its tables.
   bool refill_windows();
 
+  /// A page that has no place yet. It counts against `quota`, also in another heap.
+  struct LoosePage {
+    PageHandle handle{};
+    std::size_t size = 0;
+    Quota* quota = nullptr;
+  };
+  std::optional<LoosePage> create_loose(std::size_t size);
+  void destroy_loose(LoosePage page) noexcept;
+  /// At addresses of its own. Empty when refused.
+  std::optional<Extent> map_loose(LoosePage page);
+  void unmap_loose(Extent mapped) noexcept;
+  /// In the place of a vacant page of its size. False, with nothing changed, when that is refused.
+  bool refill_with(Extent vacant, LoosePage page);
+
+  [[nodiscard]] bool has_reserved(Address address) const;
+  [[nodiscard]] bool has_page(Extent page) const;
+  /// Whether the page that starts there counts against another heap's quota.
+  [[nodiscard]] bool is_foreign(Address address) const {
+    return pages_.at(address).foreign_quota != nullptr;
+  }
+
   /// The span of the pages that lie wholly in `extent`, which has at least a byte. Even an empty
   /// span starts at the first edge of a page from `extent.address` on.
   [[nodiscard]] Extent whole_pages(Extent extent) const;
@@ -84,7 +105,7 @@ class PageHeap {
   [[nodiscard]] bool can_map() const { return provider_ != nullptr; }
   [[nodiscard]] bool can_stitch() const { return can_stitch_; }
   /// Whether idle pages can serve a block elsewhere only by leaving their addresses.
-  [[nodiscard]] bool maps_once() const { return can_map() && !can_stitch_; }
+  [[nodiscard]] bool maps_once() const { return maps_once_; }
   [[nodiscard]] std::size_t granule() const { return granule_; }
   /// Whether giving back a segment waits for the device.
   [[nodiscard]] bool blocks_to_release() const { return segments_.blocks_to_deallocate(); }
@@ -92,6 +113,7 @@ class PageHeap {
   static std::size_t addresses_of_process();
   [[nodiscard]] bool has_segments() const { return segment_count_ != 0; }
   [[nodiscard]] std::size_t vacant_bytes() const { return vacant_bytes_; }
+  [[nodiscard]] std::size_t foreign_bytes() const { return foreign_bytes_; }
   [[nodiscard]] std::uint64_t driver_calls() const {
     return driver_calls_ + segments_.driver_calls();
   }
@@ -103,6 +125,7 @@ class PageHeap {
     std::optional<PageHandle> handle;
     /// Then the handle is stale.
     bool is_vacant = false;
+    Quota* foreign_quota = nullptr;
   };
   /// A page's mapping in a window.
   struct Alias {
@@ -126,7 +149,9 @@ class PageHeap {
   void unreserve(Extent reservation) noexcept;
   bool has_room_for(std::size_t bytes);
   bool map_page(Extent where);
+  std::optional<PageHandle> create_page(std::size_t size);
   std::optional<PageHandle> create_at(Extent where);
+  bool map_with_access(Extent where, PageHandle page);
   bool grant_access(Extent mappings);
   [[nodiscard]] std::vector<Extent> runs(std::size_t bytes, bool are_vacant) const;
   void vacate_window(Extent mapped) noexcept;
@@ -137,7 +162,11 @@ class PageHeap {
   /// Null if the heap is made of segments.
   PageProvider* const provider_;
   const std::size_t granule_;
+  /// Such pages take too long to make for moves to pay, and a window would tie each to several
+  /// addresses.
+  const bool is_on_host_;
   const bool can_stitch_;
+  const bool maps_once_;
   Quota& quota_;
   Owner& owner_;
 
@@ -145,6 +174,7 @@ class PageHeap {
   std::map<Address, Page> pages_;
   Aliases aliases_;
   std::atomic<std::size_t> vacant_bytes_{0};
+  std::atomic<std::size_t> foreign_bytes_{0};
   std::atomic<std::size_t> segment_count_{0};
   std::atomic<std::uint64_t> driver_calls_{0};
 };

@@ -18,8 +18,15 @@ struct PoolContext {
   std::shared_ptr<Budget> budget;
   /// The program's own memory, if the pool is to use that and no other.
   std::optional<Extent> external;
+  /// Only for a heap whose pages are the host's: what they count against.
+  MemoryProvider* host_pages = nullptr;
 
-  [[nodiscard]] MemoryProvider& memory() const { return *device.backend().memory_of(kind); }
+  [[nodiscard]] MemoryProvider& memory() const {
+    return host_pages != nullptr ? *host_pages : *device.backend().memory_of(kind);
+  }
+  [[nodiscard]] PoolGroup& siblings() const {
+    return device.siblings(host_pages != nullptr ? MemoryKind::kHost : kind);
+  }
 
   // These throw if the device cannot do what `mapping` asks.
   /// Null if the heaps are made of segments.

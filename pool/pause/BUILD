@@ -11,6 +11,7 @@ engine_layer(
     ],
     deps = [
         "//pool/base",
+        "//pool/overflow",
         "//pool/provider",
         "//pool/stack",
         "//toolchain:fmt",

@@ -9,6 +9,7 @@
 
 #include "pool/base/failure.hpp"
 #include "pool/base/scope_guard.hpp"
+#include "pool/overflow/overflow_adaptor.hpp"
 #include "pool/provider/commands.hpp"
 
 namespace streampool::engine {
@@ -67,12 +68,24 @@ void Pauser::exclusively(const std::function<void()>& call) {
   call();
 }
 
+void Pauser::while_running(std::string_view action, const std::function<void()>& call) {
+  exclusively([&] {
+    if (is_paused()) {
+      throw Failure(
+          Cause::kInvalidArgument,
+          fmt::format("the pool is paused, and cannot be {} until it is resumed", action));
+    }
+    check_no_capture(action);
+    call();
+  });
+}
+
 void Pauser::pause(PauseMode mode, const AwaitWork& await_work) {
   exclusively([&] {
     assume_held(mutex_);
     if (is_paused()) {
       // A failure may have left it some of its memory.
-      evacuation_.leave();
+      leave();
       return core_.device().releases().flush();
     }
     check_support(mode);
@@ -84,7 +97,7 @@ void Pauser::pause(PauseMode mode, const AwaitWork& await_work) {
         assume_held(mutex_);
         try_resume();
       });
-      evacuation_.leave();
+      leave();
       leaving.dismiss();
     } catch (...) {
       // Not in a guard, since the program's callback may throw anything.
@@ -108,6 +121,19 @@ void Pauser::prepare(PauseMode mode, const AwaitWork& await_work) {
   evacuation_.begin(mode, std::move(spans));
   pausing.dismiss();
   if (stack_.observer() != nullptr) stack_.observer()->on_paused(mode == PauseMode::kKeep);
+}
+
+// Overflow's host pages stay, and those that were brought home become such pages again.
+void Pauser::leave() {
+  const std::size_t left = stack_.overflow() != nullptr ? stack_.overflow()->leave_device() : 0;
+  if (left != 0) {
+    throw Failure(Cause::kOutOfMemory,
+                  fmt::format("out of memory: a pause lacks {} of host memory for the blocks that "
+                              "were brought home. The pool is still running",
+                              describe(left)));
+  }
+  evacuation_.leave();
+  has_dropped_contents_ = evacuation_.mode() == PauseMode::kDrop;
 }
 
 void Pauser::reserve_host_copy(std::size_t bytes) {
@@ -152,8 +178,13 @@ void Pauser::resume(const AwaitWork& await_work) {
 
 bool Pauser::try_resume() {
   if (!evacuation_.come_back()) return false;
+  if (OverflowAdaptor* const overflow = stack_.overflow()) {
+    overflow->return_to_device();
+    if (has_dropped_contents_) overflow->zero_blocks();
+  }
   if (stack_.observer() != nullptr) stack_.observer()->on_resumed();
-  stack_.resume(evacuation_.mode() == PauseMode::kDrop && evacuation_.has_left());
+  const bool is_dropped_in_part = evacuation_.mode() == PauseMode::kDrop && evacuation_.has_left();
+  stack_.resume(std::exchange(has_dropped_contents_, false) || is_dropped_in_part);
   evacuation_.begin(PauseMode::kKeep, {});
   return true;
 }
@@ -206,6 +237,10 @@ std::size_t Pauser::release_unneeded_copy() {
 }
 
 void Pauser::shed() {
+  OverflowAdaptor* const overflow = stack_.overflow();
+  if (overflow != nullptr && overflow->has_unfinished_work()) {
+    exclusively([&] { overflow->finish_work(); });
+  }
   if (!is_paused() && host_copy_bytes() == 0) return;
   exclusively([&] {
     assume_held(mutex_);
@@ -251,9 +286,10 @@ void Pauser::check_no_capture(std::string_view action) const {
 }
 
 void Pauser::check_no_segments() {
+  const std::size_t home = stack_.overflow() != nullptr ? stack_.overflow()->device_bytes() : 0;
   bool has_segments = false;
   core_.mapper().with_pages([&](const PageHeap& pages) {
-    has_segments = pages.has_segments() || pages.count_bytes() != core_.quota().reserved();
+    has_segments = pages.has_segments() || pages.count_bytes() + home < core_.quota().reserved();
   });
   if (!has_segments) return;
   throw Failure(Cause::kUnsupported,

@@ -34,6 +34,8 @@ class Pauser {
   void pause(PauseMode mode, const AwaitWork& await_work);
   /// If it throws the pool is still paused, unless the callback threw.
   void resume(const AwaitWork& await_work);
+  /// Runs `call` with pauses excluded. Throws if the pool is paused, or a capture is announced.
+  void while_running(std::string_view action, const std::function<void()>& call);
   /// Gives how much went back: nothing while the contents are needed.
   std::size_t release_host_copy();
   /// For a dropped pool: forgets the vacant pages and the host copy that no live block needs.
@@ -61,6 +63,7 @@ class Pauser {
   void check_no_segments();
 
   void prepare(PauseMode mode, const AwaitWork& await_work) SP_REQUIRES(mutex_);
+  void leave() SP_REQUIRES(mutex_);
   void reserve_host_copy(std::size_t bytes) SP_REQUIRES(mutex_);
   bool try_resume() SP_REQUIRES(mutex_);
   std::size_t trim_siblings(std::size_t margin);
@@ -76,6 +79,7 @@ class Pauser {
   std::atomic<std::thread::id> holder_;
   HostCopy host_copy_;
   Evacuation evacuation_ SP_GUARDED_BY(mutex_);
+  bool has_dropped_contents_ SP_GUARDED_BY(mutex_) = false;
 
   /// No other lock is taken under it.
   Mutex table_mutex_;

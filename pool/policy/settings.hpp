@@ -46,6 +46,8 @@ struct Settings {
   bool debug = false;
   /// With `debug`, how much freed memory is kept from reuse after its work has finished.
   std::size_t quarantine = 64 * kMiB;
+  /// Up to so much host memory backs the blocks for which the device has no room.
+  std::size_t overflow = 0;
   /// Null unless blocks are to carry their call sites.
   CallSiteFinder find_call_site = nullptr;
 };

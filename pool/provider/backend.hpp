@@ -68,6 +68,10 @@ class PageProvider : public Interface {
 
   /// Empty when memory has run out.
   virtual std::optional<PageHandle> create(std::size_t size) = 0;
+  /// Whether `create_on_host` works.
+  virtual bool has_host_pages() { return false; }
+  /// As `create`, but of pinned host memory, which work reaches as it does any other page.
+  virtual std::optional<PageHandle> create_on_host(std::size_t /*size*/) { return std::nullopt; }
   /// The page is mapped nowhere.
   virtual void destroy(PageHandle page) = 0;
 

@@ -12,5 +12,6 @@ engine_layer(
         "//pool/base",
         "//pool/caching",
         "//pool/debug",
+        "//pool/overflow",
     ],
 )

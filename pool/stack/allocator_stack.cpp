@@ -10,10 +10,28 @@
 #include "pool/adaptors/recording.hpp"
 #include "pool/adaptors/unpooled.hpp"
 #include "pool/adaptors/zeroing.hpp"
+#include "pool/base/failure.hpp"
 #include "pool/base/invalid_pointer.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "pool/debug/debug_adaptor.hpp"
+#include "pool/overflow/overflow_adaptor.hpp"
 
 namespace streampool::engine {
+namespace {
+
+void check_can_overflow(const PoolContext& context, Mapping mapping) {
+  PageProvider* const pages = context.device.pages();
+  Backend& backend = context.device.backend();
+  if (pages == nullptr || !pages->has_host_pages()) {
+    throw Failure(Failure::Cause::kUnsupported,
+                  "overflow is set, but " + backend.name() + " cannot map host memory");
+  }
+  if (context.page_provider(mapping) == nullptr) {
+    throw Failure(Failure::Cause::kUnsupported, "overflow is set, and needs mapping=on");
+  }
+}
+
+}  // namespace
 
 template <typename Layer, typename... Arguments>
 Layer& AllocatorStack::push(Arguments&&... arguments) {
@@ -32,6 +50,10 @@ AllocatorStack::AllocatorStack(const PoolContext& context, const Settings& setti
   AsanView* const asan = context.asan_view(settings.mapping);
   if (settings.max_poolable_size != kUnlimited) push<UnpooledAdaptor>(trim_pool);
   if (external_ != nullptr) push<ExternalMemoryAdaptor>(*external_);
+  if (settings.overflow != 0 && context.kind == MemoryKind::kDevice && external_ == nullptr) {
+    check_can_overflow(context, settings.mapping);
+    overflow_ = &push<OverflowAdaptor>();
+  }
   if (settings.debug) {
     // It tells the sanitizer and clears blocks by itself, since guards need other treatment.
     debug_ = &push<DebugAdaptor>(context, asan);
@@ -43,7 +65,34 @@ AllocatorStack::AllocatorStack(const PoolContext& context, const Settings& setti
   if (settings.max_idle != kUnlimited || settings.capacity == 0) push<IdleLimitAdaptor>(trim_pool);
   if (settings.find_call_site != nullptr) push<CallSiteAdaptor>();
   if (observer != nullptr) push<RecordingAdaptor>(*observer);
-  is_plain_ = adaptors_.empty() && settings.min_bucket_size <= kMinAlignment;
+  // Overflow keeps its blocks off the plain path by itself.
+  is_plain_ = adaptors_.size() == (overflow_ != nullptr ? 1 : 0) &&
+              settings.min_bucket_size <= kMinAlignment;
+}
+
+Address AllocatorStack::allocate_overflow(std::size_t size, std::size_t alignment,
+                                          Timeline& queue) {
+  if (overflow_ == nullptr) return 0;
+  if (observer_ != nullptr) {
+    // A replay has a device of another size, and would not overflow unless a limit made it.
+    const std::size_t room_now = round_down(room(), kMinPage);
+    if (room_now < round_down(core_.quota().limit(), kMinPage) &&
+        recorded_room_.exchange(room_now) != room_now) {
+      observer_->on_limit(room_now);
+    }
+  }
+  return OverflowAdaptor::divert([&] {
+           return top_->allocate({size, alignment}, size, queue);
+         })
+      .address;
+}
+
+// The most that the pool could have reserved now.
+std::size_t AllocatorStack::room() const {
+  const Quota& quota = core_.quota();
+  return quota.reserved() +
+         std::min({quota.headroom(Quota::Bound::kLimit), quota.headroom(Quota::Bound::kBudget),
+                   quota.ask_device().free_bytes});
 }
 
 void AllocatorStack::deallocate_on_host(Address address) {
@@ -78,13 +127,8 @@ void AllocatorStack::reject_pointer(Address address) {
 
 void AllocatorStack::note_out_of_memory(std::size_t size, Timeline& queue) noexcept {
   if (observer_ == nullptr) return;
-  logging_failure("recording a failed request", [&] {
-    const Quota& quota = core_.quota();
-    const std::size_t headroom =
-        std::min({quota.headroom(Quota::Bound::kLimit), quota.headroom(Quota::Bound::kBudget),
-                  quota.ask_device().free_bytes});
-    observer_->on_out_of_memory(size, queue, quota.reserved() + headroom, find_call_site());
-  });
+  logging_failure("recording a failed request",
+                  [&] { observer_->on_out_of_memory(size, queue, room(), find_call_site()); });
 }
 
 void AllocatorStack::pause() {
@@ -95,6 +139,13 @@ void AllocatorStack::pause() {
 void AllocatorStack::resume(bool is_zeroed) noexcept {
   if (debug_ != nullptr) debug_->resume(is_zeroed);
   core_.set_paused(false);
+}
+
+void AllocatorStack::with_blocks_untouched(const std::function<void()>& call) {
+  if (debug_ == nullptr) return call();
+  debug_->pause();
+  const ScopeGuard pausing([&] { debug_->resume(/*is_zeroed=*/false); });
+  call();
 }
 
 bool AllocatorStack::release_quarantine(int failures) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -13,6 +15,7 @@
 namespace streampool::engine {
 
 class DebugAdaptor;
+class OverflowAdaptor;
 
 /// A caching allocator under the adaptors that a pool's settings call for. Its calls take the
 /// program's addresses, and throw kInvalidPointer for one that is no live block.
@@ -30,12 +33,16 @@ class AllocatorStack {
   [[nodiscard]] Observer* observer() const { return observer_; }
   /// Null unless the pool is over the program's own memory.
   [[nodiscard]] const ExternalMemory* external() const { return external_.get(); }
+  /// Null unless the knob `overflow` is set.
+  [[nodiscard]] OverflowAdaptor* overflow() const { return overflow_; }
 
   /// 0 is out-of-memory.
   Address allocate(std::size_t size, std::size_t alignment, Timeline& queue) {
     return is_plain_ ? core_.allocate(size, alignment, size, queue)
                      : top_->allocate({size, alignment}, size, queue).address;
   }
+  /// The same, but from host pages alone. 0 too if the pool has no overflow.
+  Address allocate_overflow(std::size_t size, std::size_t alignment, Timeline& queue);
   void deallocate(Address address, Timeline& queue) {
     top_->deallocate({address, &block_at(address)}, queue);
   }
@@ -69,6 +76,9 @@ class AllocatorStack {
   /// With `is_zeroed`, every live block of the core is all zeros.
   void resume(bool is_zeroed) noexcept;
 
+  /// Runs `call` while no layer touches the live blocks' memory.
+  void with_blocks_untouched(const std::function<void()>& call);
+
   // These do nothing without the debug knob, and are as DebugAdaptor's.
   bool release_quarantine(int failures);
   void excuse_from_leaks(Address address);
@@ -77,6 +87,7 @@ class AllocatorStack {
  private:
   template <typename Layer, typename... Arguments>
   Layer& push(Arguments&&... arguments);
+  [[nodiscard]] std::size_t room() const;
   [[noreturn]] void reject_pointer(Address address);
 
   /// It outlives the core, whose entries in the process's maps are at its shadow addresses.
@@ -84,8 +95,10 @@ class AllocatorStack {
   CachingAllocator core_;
   Allocator* top_ = &core_;
   DebugAdaptor* debug_ = nullptr;
+  OverflowAdaptor* overflow_ = nullptr;
   bool is_plain_ = false;
   Observer* const observer_;
+  std::atomic<std::size_t> recorded_room_{kUnlimited};
   /// No adaptor calls another as it is destroyed, so their order does not matter.
   std::vector<std::unique_ptr<Allocator>> adaptors_;
 };

@@ -16,6 +16,7 @@ streampool_library(
         "//pool/base",
         "//pool/graph",
         "//pool/order",
+        "//pool/overflow",
         "//pool/pause",
         "//src/backend",
         "//src/base",

@@ -211,6 +211,19 @@ void advise_growth(engine::Pool& pool, engine::MemoryInfo device, std::size_t si
   }
 }
 
+void advise_overflow(engine::Pool& pool, std::size_t size, std::vector<std::string>& advice) {
+  engine::CachingAllocator& core = pool.core();
+  if (!core.mapper().can_map() || !core.device().pages()->has_host_pages()) return;
+  const std::size_t needed = pool.overflow_bytes() + engine::round_up(size, engine::kMinPage);
+  if (core.settings().overflow == 0) {
+    advice.emplace_back("set overflow=SIZE, to go on slowly in host memory");
+  } else if (needed > core.settings().overflow) {
+    advice.push_back(fmt::format("raise overflow to {}M", needed / engine::kMiB));
+  } else {
+    advice.emplace_back("free host memory, of which overflow could get no more");
+  }
+}
+
 std::string advise(engine::Pool& pool, const engine::Stats& stats, const Allocated& allocated,
                    engine::MemoryInfo device, std::size_t size) {
   const Quota& quota = pool.core().quota();
@@ -232,7 +245,8 @@ std::string advise(engine::Pool& pool, const engine::Stats& stats, const Allocat
   }
 
   advise_growth(pool, device, size, advice);
-  if (advice.empty()) return "a smaller request";
+  if (advice.empty()) advice.emplace_back("a smaller request");
+  engine::logging_failure("advising", [&] { advise_overflow(pool, size, advice); });
   return fmt::format("{}", fmt::join(advice, "; or "));
 }
 
@@ -248,15 +262,17 @@ void report_out_of_memory(engine::Pool& pool, std::size_t size) {
   const bool keeps_sites = pool.core().settings().find_call_site != nullptr;
   throw_out_of_memory(
       "out of memory: asked for {} bytes ({}){}\n"
-      "  the pool has {} allocated, {} pending and {} cached, in {} reserved\n"
+      "  the pool has {} allocated, {} pending and {} cached, in {} reserved{}\n"
       "  it has {}{}{}{}\n"
       "  what would help: {}",
       size, in_mib(size), site != no_call_site ? " at " + describe_site(site) : "",
       in_mib(stats.allocated_bytes), in_mib(stats.pending_bytes),
-      in_mib(less_or_zero(stats.reserved_bytes, stats.allocated_bytes + stats.pending_bytes)),
-      in_mib(stats.reserved_bytes), describe_bounds(pool, device), describe_held(allocated),
-      describe_tags(pool), keeps_sites ? describe_holders(rivals) : "",
-      advise(pool, stats, allocated, device, size));
+      in_mib(less_or_zero(stats.reserved_bytes + stats.overflow_bytes,
+                          stats.allocated_bytes + stats.pending_bytes)),
+      in_mib(stats.reserved_bytes),
+      stats.overflow_bytes != 0 ? " and " + in_mib(stats.overflow_bytes) + " of overflow" : "",
+      describe_bounds(pool, device), describe_held(allocated), describe_tags(pool),
+      keeps_sites ? describe_holders(rivals) : "", advise(pool, stats, allocated, device, size));
 }
 
 }  // namespace streampool::detail

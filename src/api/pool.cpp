@@ -162,7 +162,7 @@ Snapshot Pool::snapshot(SnapshotDetail detail) const {
   return detail::snapshot_of(state_->engine(), detail);
 }
 
-void Pool::reset_peaks() const { state_->engine().core().reset_peaks(); }
+void Pool::reset_peaks() const { state_->engine().reset_peaks(); }
 
 bool Pool::operator==(const Pool& other) const noexcept {
   return &state_->unchecked_engine() == &other.state_->unchecked_engine();

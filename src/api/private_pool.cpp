@@ -1,4 +1,5 @@
 // Pools that share the default pool's limit, through a budget that only they can join.
+#include <algorithm>
 #include <memory>
 
 #include "src/base/access.hpp"
@@ -30,6 +31,17 @@ Pool open_private_pool(const Device& device) {
 
 std::size_t reserved_with_private_pools(const Device& device) {
   return translate_errors([&] { return default_budget(device)->reserved(); });
+}
+
+PoolStats reservation_stats(const Pool& pool) {
+  return translate_errors([&] {
+    engine::CachingAllocator& core = Access::state(pool)->engine().core();
+    PoolStats stats;
+    stats.reserved_bytes = core.quota().reserved();
+    stats.peak_reserved_bytes = std::max(core.quota().peak(), stats.reserved_bytes);
+    stats.driver_calls = core.mapper().driver_calls();
+    return stats;
+  });
 }
 
 }  // namespace streampool::detail

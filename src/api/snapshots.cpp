@@ -14,8 +14,8 @@ PoolStats to_public(const engine::Stats& found) {
   stats.requested_bytes = found.requested_bytes;
   stats.allocated_bytes = found.allocated_bytes;
   stats.pending_bytes = found.pending_bytes;
-  stats.cached_bytes =
-      engine::less_or_zero(found.reserved_bytes, found.allocated_bytes + found.pending_bytes);
+  stats.cached_bytes = engine::less_or_zero(found.reserved_bytes + found.overflow_bytes,
+                                            found.allocated_bytes + found.pending_bytes);
   stats.reserved_bytes = found.reserved_bytes;
   stats.allocations = found.hits + found.misses;
   stats.hits = found.hits;

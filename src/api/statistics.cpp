@@ -66,6 +66,11 @@ std::string label_of(const PoolStats& /*only_row*/) { return {}; }
 std::string label_of(const BucketStats& row) { return fmt::format(",size=\"{}\"", row.size); }
 std::string label_of(const QueueStats& row) { return fmt::format(",queue=\"{}\"", row.id); }
 
+std::size_t off_device_bytes(const PoolStats& stats) {
+  const std::size_t held = stats.allocated_bytes + stats.pending_bytes + stats.cached_bytes;
+  return held - std::min(held, stats.reserved_bytes);
+}
+
 std::span<const PoolStats> totals_of(const Snapshot& snapshot) { return {&snapshot.stats, 1}; }
 
 }  // namespace
@@ -77,6 +82,7 @@ std::string to_json(const Snapshot& snapshot) {
                {"kind", to_string(snapshot.kind)},
                {"simulated", detail::traits_of(snapshot.backend).is_simulated},
                {"stats", with_counts({}, snapshot.stats)},
+               {"off_device_bytes", off_device_bytes(snapshot.stats)},
                {"buckets", Json::array()},
                {"queues", Json::array()},
                {"blocks", Json::array()}};
@@ -111,7 +117,7 @@ std::string to_prometheus(const std::vector<Snapshot>& snapshots) {
       for (const auto& row : std::invoke(rows_of, snapshot)) {
         text += fmt::format("{}{{pool=\"{}\",backend=\"{}\",device=\"{}\",kind=\"{}\"{}}} {}\n",
                             metric, snapshot.pool, to_string(snapshot.backend), snapshot.device,
-                            to_string(snapshot.kind), label_of(row), row.*count);
+                            to_string(snapshot.kind), label_of(row), std::invoke(count, row));
       }
     }
   };
@@ -124,6 +130,8 @@ std::string to_prometheus(const std::vector<Snapshot>& snapshots) {
       "The most in live blocks.");
   add("peak_reserved_bytes", totals_of, &PoolStats::peak_reserved_bytes,
       "The most taken from the driver.");
+  add("off_device_bytes", totals_of, off_device_bytes,
+      "In overflow's host pages, or in the blocks of a paused pool.");
   add("queue_peak_allocated_bytes", &Snapshot::queues, &QueueStats::peak_allocated_bytes,
       "The most by which allocations exceeded frees.");
   return text;

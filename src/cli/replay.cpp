@@ -66,6 +66,7 @@ void print_as_json(const std::string& path, const Device& device, const Trace& t
       {"queues", trace.queue_count},
       {"peak_live_bytes", trace.peak_live_bytes},
       {"peak_reserved_bytes", figures.peak_reserved_bytes},
+      {"peak_overflow_bytes", figures.peak_overflow_bytes},
       {"first_pass_ms", figures.times.first_pass_ms},
       {"warm_ns_per_op", figures.times.warm_ns_per_op},
       {"warm_driver_calls", figures.of_warm_passes().calls},
@@ -99,6 +100,8 @@ void print_text(const std::string& path, const Device& device, const Trace& trac
   print("queues", trace.queue_count);
   print("peak live", format_bytes(trace.peak_live_bytes));
   print("peak reserved", reserved, note);
+  if (figures.peak_overflow_bytes != 0)
+    print("peak overflow", format_bytes(figures.peak_overflow_bytes), note);
   print("first pass", fmt::format("{:.2f} ms", figures.times.first_pass_ms), note);
   print("warm operation", fmt::format("{:.1f} ns", figures.times.warm_ns_per_op), note);
   print("warm driver calls", figures.of_warm_passes().calls, note);

@@ -30,7 +30,8 @@ bool is_unpooled_by_default(const Target& target) {
 void apply(const Setting& setting, const MemorySize& whole, Effective& effective) {
   const std::string_view name = setting.knob->name;
   if (!setting.scope.covers(effective.target)) return;
-  if (name == "mapping" && effective.target.kind != MemoryKind::device) return;
+  const bool is_for_device_memory = name == "mapping" || name == "overflow";
+  if (is_for_device_memory && effective.target.kind != MemoryKind::device) return;
   Config& config = effective.config;
   setting.knob->set(config, setting.value, whole);
   effective.origins[name] = setting.origin;

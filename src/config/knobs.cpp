@@ -135,6 +135,10 @@ constexpr Knob knob(std::string_view name, std::string_view meaning) {
 constexpr std::array kKnobs{
     knob<&Settings::limit, Cap, kRecorded>(
         "limit", "A hard cap on reserved bytes. `Pool::set_limit` changes it"),
+    knob<&Settings::overflow, Size, kRecorded>(
+        "overflow",
+        "For mapped device memory only. Up to so much host memory backs the blocks for which the "
+        "device has no room, in place of out-of-memory"),
     knob<&Settings::initial_size, Size, kRecorded>(
         "initial_size", "Reserved when the pool is made. A trim or a release may give it back"),
     knob<&Settings::max_idle, Cap, kImplied>(

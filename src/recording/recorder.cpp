@@ -185,6 +185,13 @@ void Recorder::on_resumed() noexcept {
   });
 }
 
+void Recorder::on_brought_home() noexcept {
+  record([&] {
+    assume_held(mutex_);
+    file_.add_row("home,,,,");
+  });
+}
+
 void Recorder::flush() noexcept {
   record([&] {
     assume_held(mutex_);

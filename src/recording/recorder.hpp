@@ -37,6 +37,7 @@ class Recorder final : public engine::Observer {
   void on_limit(std::size_t limit) noexcept override;
   void on_paused(bool keeps_contents) noexcept override;
   void on_resumed() noexcept override;
+  void on_brought_home() noexcept override;
   /// So that the file reaches the peak, however the program ends.
   void after_slow_call() noexcept override { flush(); }
 

@@ -46,7 +46,7 @@ std::string notices(const Source& source, const Run& run) {
   for (const std::string& warning : source.warnings) {
     append(html, R"(<aside class="warning">{}</aside>)", escape(warning));
   }
-  if (!run.has_run_out() && run.last.stats.peak_reserved_bytes == 0) {
+  if (!run.has_run_out() && run.last.stats.peak_reserved_bytes + run.overflow.allocations == 0) {
     html += R"(<p id="empty">This trace allocates no memory.</p>)";
   }
   return html;
@@ -67,6 +67,11 @@ std::string figures(const Run& run) {
       format_bytes(stats.peak_reserved_bytes),
       live == 0 ? "from the driver"
                 : fmt::format("{:.3f} times live", percent(stats.peak_reserved_bytes, live) / 100));
+  if (run.overflow.allocations != 0) {
+    add("peak_overflow_bytes", "Peak overflow", run.overflow.peak_reserved_bytes,
+        format_bytes(run.overflow.peak_reserved_bytes),
+        format_count(run.overflow.allocations, "block") + " in host memory");
+  }
   if (run.queues_hold_work) {
     add("peak_pending_bytes", run.is_pending_sampled ? "Peak pending, at least" : "Peak pending",
         pending, format_bytes(pending), format_count(stats.waits, "wait") + " between queues");

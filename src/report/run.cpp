@@ -171,6 +171,7 @@ Run observe(const trace::Trace& trace, const Pool& pool) {
   }
   gauge.close_column(done);
   run.estimated_driver_time = trace::estimated_driver_time(pool.device());
+  run.overflow = pool.overflow_stats();
   run.last = pool.snapshot(SnapshotDetail::counts);
   return run;
 }

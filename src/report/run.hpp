@@ -44,8 +44,9 @@ struct Run {
   /// For each of its blocks. Empty if the trace has none.
   std::vector<CallSiteId> block_sites;
   detail::Holders holders;
-  std::size_t heap_operation = 0;               ///< The operations done by then.
-  Snapshot last;                                ///< Without the blocks.
+  std::size_t heap_operation = 0;  ///< The operations done by then.
+  Snapshot last;                   ///< Without the blocks.
+  OverflowStats overflow;
   std::map<void*, std::uint64_t> queue_labels;  ///< By Queue::native.
   /// The message, if the replay itself ran out of memory and so ended.
   std::optional<std::string> out_of_memory;

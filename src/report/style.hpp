@@ -45,7 +45,8 @@ aside p { margin: 4px 0 }
 #largest_holder .place b { font-size: 24px }
 #largest_holder .source { margin: 2px 0 6px; font-size: 18px; font-weight: 600 }
 
-.figures { display: grid; grid-template-columns: repeat(5, 1fr); gap: 10px; margin: 18px 0 0 }
+.figures { display: grid; grid-template-columns: repeat(auto-fit, minmax(150px, 1fr)); gap: 10px;
+  margin: 18px 0 0 }
 .figures div { padding: 10px 14px; border-radius: 8px; background: var(--panel) }
 .figures dt, .figures dd { margin: 0; color: var(--soft); font-size: 12px }
 .figures data { color: var(--ink); font-size: 22px; font-weight: 600; white-space: nowrap }

@@ -38,7 +38,7 @@ std::shared_ptr<ManagedPool> make(const PoolDescriptor& descriptor, DeviceState&
   engine::Settings settings = config.pool;
   settings.find_call_site = call_site_finder();
   if (request.external) {
-    settings.initial_size = 0;
+    settings.initial_size = settings.overflow = 0;
     settings.max_poolable_size = engine::kUnlimited;
     settings.limit = std::min(settings.limit, request.external->size);
     if (settings.limit < engine::ExternalMemory::kMinSize) {
@@ -167,8 +167,9 @@ void PoolManager::release_excess(ManagedPool& pool) {
   pool.stack().top().catch_up();
   engine::CachingAllocator& core = pool.core();
   const std::size_t kept = pool.is_dropped() ? 0 : pool.release_threshold();
-  const std::size_t excess = std::max({engine::less_or_zero(core.quota().reserved(), kept),
-                                       core.quota().excess(), core.excess_idle_bytes()});
+  const std::size_t held = core.quota().reserved() + (kept == 0 ? pool.overflow_bytes() : 0);
+  const std::size_t excess =
+      std::max({engine::less_or_zero(held, kept), core.quota().excess(), core.excess_idle_bytes()});
   if ((excess != 0 || core.mapper().retired().bytes() != 0) && !core.would_block_to_trim()) {
     excess != 0 ? pool.trim(excess).released_bytes : core.mapper().release_retired();
   }
@@ -260,7 +261,7 @@ void PoolManager::forget_if_empty(ManagedPool& pool) {
   const std::size_t held = pool.stack().external() != nullptr || pool.is_orphan()
                                ? pool.core().allocated_bytes()
                                : pool.core().quota().reserved() + pool.pauser().paused_bytes() +
-                                     pool.pauser().host_copy_bytes();
+                                     pool.pauser().host_copy_bytes() + pool.overflow_bytes();
   if (held == 0) forget(pool);
 }
 

@@ -13,6 +13,7 @@ streampool_library(
         "//pool/base",
         "//pool/heap",
         "//pool/order",
+        "//pool/overflow",
         "//pool/pause",
         "//pool/provider",
         "//src/base",

@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "pool/overflow/overflow_adaptor.hpp"
 #include "pool/pause/pauser.hpp"
 #include "src/base/errors.hpp"
 #include "src/runtime/pool_manager.hpp"
@@ -54,6 +55,11 @@ LiveBlock find_block(Address address) {
         "the block's pool is over the program's own memory, which cannot be exported");
   }
   block.holder->pauser().check_can_export();
+  engine::OverflowAdaptor* const overflow = block.holder->stack().overflow();
+  if (overflow != nullptr && overflow->holds(address)) {
+    detail::reject_unsupported(
+        "the block was allocated while the device had no room, and overflow cannot be exported");
+  }
   block.region = region->extent;
   if (engine::PeerPages* const pages = block.device->engine().pages()) {
     block.pages = pages->run_under(block.extent);

@@ -33,6 +33,7 @@ class Meter {
     const PoolStats stats = pool_.stats();
     if (pass == 1 || !trace_.is_recording) {
       measurement_.peak_reserved_bytes = stats.peak_reserved_bytes;
+      measurement_.peak_overflow_bytes = pool_.overflow_stats().peak_reserved_bytes;
     }
     measurement_.waits = stats.waits;
   }

@@ -23,6 +23,7 @@ std::string_view to_string(DyingDown when);
 struct Measurement {
   /// Of a recording's first pass, which is the one that was recorded; otherwise of any pass.
   std::size_t peak_reserved_bytes = 0;
+  std::size_t peak_overflow_bytes = 0;
   /// The first has the making of the pool in it, and each the freeing of its leftovers.
   std::vector<DriverCost> passes;
   /// Of the first pass, by its operations.

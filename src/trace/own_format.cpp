@@ -39,6 +39,7 @@ enum class Kind {
   fail,
   pause,
   resume,
+  home,
   idle
 };
 
@@ -74,6 +75,7 @@ constexpr auto kOps = std::to_array<Op>({
     {"fail", Kind::fail, set_of(kBytes, kQueue, kDetail), 3},
     {"pause", Kind::pause, set_of(kDetail), 3},
     {"resume", Kind::resume, set_of(), 3},
+    {"home", Kind::home, set_of(), 3},
     {"idle", Kind::idle, set_of(), 3},
 });
 
@@ -207,6 +209,8 @@ class OwnFormat final : public Format {
         return builder_.add_pause(parse_drop(columns_.text(row, kDetail)));
       case Kind::resume:
         return builder_.add_resume();
+      case Kind::home:
+        return builder_.add_home();
       case Kind::idle:
         if (builder_.has_blocks()) throw TraceError("idle must come before any block");
         is_idle_ = true;

@@ -83,6 +83,9 @@ void Player::apply(const Operation& operation) {
       return pause(operation.bytes != 0 ? PauseMode::drop : PauseMode::keep);
     case Action::resume:
       return pool_.resume();
+    case Action::home:
+      pool_.bring_home();
+      return;
     case Action::fail:
       return;
   }

@@ -26,6 +26,7 @@ enum class Action : std::uint8_t {
   fail,    ///< bytes, queue; `slot` is an index into Trace::rooms. It changes nothing.
   pause,   ///< `bytes` is 1 if it drops the contents. No request comes before the next `resume`.
   resume,  ///<
+  home,    ///< Pool::bring_home.
 };
 
 /// The queue of a synchronous alloc or free. It is not among a trace's `queue_count`.

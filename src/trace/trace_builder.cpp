@@ -123,6 +123,11 @@ void TraceBuilder::add_resume() {
   trace_.operations.push_back({.action = Action::resume});
 }
 
+void TraceBuilder::add_home() {
+  check_request("home", 0);
+  trace_.operations.push_back({.action = Action::home});
+}
+
 std::optional<std::uint64_t> TraceBuilder::size_of(std::uint64_t id) const {
   const auto entry = blocks_.find(id);
   return entry == blocks_.end() ? std::nullopt : std::optional(entry->second.bytes);

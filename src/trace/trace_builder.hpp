@@ -69,6 +69,7 @@ class TraceBuilder {
   void add_fail(std::uint64_t bytes, std::uint16_t queue, std::optional<std::uint64_t> room);
   void add_pause(bool drops_contents);
   void add_resume();
+  void add_home();
 
   [[nodiscard]] bool has_blocks() const { return block_slots_.count() != 0; }
   [[nodiscard]] bool knows_queue(std::uint64_t label) const { return queues_.contains(label); }

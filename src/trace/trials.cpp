@@ -21,6 +21,8 @@ Trials::Trials(Trace trace, KnobValues fixed, std::optional<std::size_t> chosen_
     const auto recorded = base_.find(std::string(name));
     if (recorded != base_.end()) recorded->second = config::find_knob(name).default_text();
   }
+  // Or any limit would seem to fit.
+  if (base_.contains("overflow")) base_["overflow"] = "0";
   const auto is_limit = [](const Operation& row) { return row.action == Action::limit; };
   if (std::erase_if(trace_.operations, is_limit) != 0) base_["limit"] = "none";
   for (const std::size_t size : memory_sizes_for(trace_, chosen_memory)) {

@@ -27,6 +27,7 @@ OPTIONAL = {
     ("imported_block_create", "device"),
     ("pointer_info", "device"),
     ("pointer_info", "pool"),
+    ("pool_bring_home", "moved_bytes"),
     ("pool_release_host_copy", "released_bytes"),
     ("pool_set_pause_callbacks", "after_resume"),
     ("pool_set_pause_callbacks", "before_pause"),

@@ -111,6 +111,8 @@ std::string row_of(const Operation& operation, const Trace& trace) {
       return bytes != 0 ? "pause,,,,drop" : "pause,,,,";
     case Action::resume:
       return "resume,,,,";
+    case Action::home:
+      return "home,,,,";
     case Action::limit:
       break;
   }

@@ -61,6 +61,7 @@ sh_test(
         "graph",
         "heap",
         "order",
+        "overflow",
         "pages",
         "pause",
         "policy",

@@ -6,6 +6,7 @@
 #include <set>
 #include <string_view>
 
+#include "pool/overflow/overflow_adaptor.hpp"
 #include "src/base/access.hpp"
 #include "src/runtime/pool_state.hpp"
 #include "test/oracle/machine.hpp"
@@ -87,7 +88,7 @@ void check_cached(const Snapshot& snapshot, Bytes& bytes) {
   }
 }
 
-void check_sums(const Snapshot& snapshot) {
+void check_sums(const Snapshot& snapshot, std::size_t overflow) {
   std::map<BlockState, std::size_t> bytes;
   for (const BlockInfo& block : snapshot.blocks) bytes[block.state] += block.size;
   const PoolStats& stats = snapshot.stats;
@@ -95,7 +96,7 @@ void check_sums(const Snapshot& snapshot) {
   require_equal("pending bytes", stats.pending_bytes, bytes[BlockState::pending]);
   require_equal("cached bytes", stats.cached_bytes, bytes[BlockState::cached]);
   require_equal("sum", stats.allocated_bytes + stats.pending_bytes + stats.cached_bytes,
-                stats.reserved_bytes);
+                stats.reserved_bytes + overflow);
 }
 
 }  // namespace
@@ -120,10 +121,14 @@ bool Machine::has_graph_memory(const PoolRecord& pool, const std::vector<BlockRe
 
 void Machine::audit(PoolRecord& pool) {
   std::optional<Snapshot> snapshot;
+  std::size_t overflow = 0;
   call([&] {
     const std::optional<Pool> handle = pool.handle();
     if (!handle) return;
-    detail::Access::state(*handle)->engine().core().check_invariants();
+    engine::AllocatorStack& stack = detail::Access::state(*handle)->engine().stack();
+    stack.core().check_invariants();
+    if (stack.overflow() != nullptr) stack.overflow()->check_invariants();
+    overflow = handle->overflow_stats().reserved_bytes;
     snapshot = handle->snapshot();
   });
   if (!snapshot || is_spread_ || has_knob(pool, "release_after") || oracle_.is_device_lost) return;
@@ -132,7 +137,7 @@ void Machine::audit(PoolRecord& pool) {
   oracle_.consult([&] {
     ++tally_.audits;
     if (pool.is_paused) return check_paused(*snapshot, pool, live, oracle_.has_seen_fault);
-    check_sums(*snapshot);
+    check_sums(*snapshot, overflow);
     check_cached(*snapshot, oracle_.bytes);
     // After a fault, the driver may still have memory that the pool has let go of, and the pool
     // may have a graph's until its next trim.
@@ -144,6 +149,7 @@ void Machine::audit(PoolRecord& pool) {
     if (!pool.has_met_capture) require_equal("allocations", stats.allocations, pool.allocations);
     if (pool.way == Way::kExternal) return;
     require_equal("reserved bytes", stats.reserved_bytes, oracle_.bytes.bytes_of(pool.number));
+    require_equal("overflow", overflow, oracle_.bytes.bytes_of(pool.number + Bytes::kOverflow));
     if (stats.peak_reserved_bytes < pool.largest_reserved) throw Finding("the peak is too low");
   });
 }
@@ -174,9 +180,24 @@ std::size_t Machine::room_for(const PoolRecord& pool, const std::vector<BlockRec
                               : !is_pinned(pool.kind) && other.device == pool.device) {
       on_device = less_or_zero(on_device, bytes);
     }
+    if (is_pinned(pool.kind))
+      on_device = less_or_zero(on_device, oracle_.bytes.bytes_of(other.number + Bytes::kOverflow));
     if (other.way == Way::kInBudget) in_budget = less_or_zero(in_budget, bytes);
   }
   return std::min({on_device, in_budget, less_or_zero(pool.limit, held[pool.number])});
+}
+
+// Host pages serve only a request that would otherwise have had reason to fail.
+void Machine::audit_overflow(PoolRecord& pool, Address block, std::size_t size,
+                             std::size_t alignment) {
+  bool is_on_host = false;
+  oracle_.consult([&] {
+    is_on_host = pool.overflow != 0 &&
+                 oracle_.bytes.pages().at(oracle_.bytes.page_at(block)).pool > Bytes::kOverflow;
+  });
+  if (!is_on_host) return;
+  count(&Tally::overflows);
+  audit_out_of_memory(pool, size, alignment);
 }
 
 void Machine::audit_out_of_memory(PoolRecord& pool, std::size_t size, std::size_t alignment) {

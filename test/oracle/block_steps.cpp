@@ -109,11 +109,14 @@ void Machine::allocate(const Step& step) {
       },
       {.pool = pool->number,
        .limit = pool->limit,
+       .overflow = pool->overflow,
        .allocator = is_sync ? engine::QueueHandle{} : lane->native,
        .framework = framework,
        .may_wait = may_be_made_to_wait(*pool, step.size)});
   if (outcome == Outcome::kOutOfMemory) audit_out_of_memory(*pool, step.size, alignment);
   if (pointer == nullptr) return;
+  if (is_sync || !lane->is_capturing)
+    audit_overflow(*pool, reinterpret_cast<Address>(pointer), step.size, alignment);
 
   ++pool->allocations;
   *block = {.pool = pool,

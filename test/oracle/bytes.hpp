@@ -32,6 +32,8 @@ class Bytes {
   };
   static constexpr unsigned kEveryDevice = ~0U;
   static constexpr std::size_t kHostCopies = 0;
+  /// Added to a pool's number, for its host pages.
+  static constexpr std::size_t kOverflow = std::size_t{1} << 32;
 
   explicit Bytes(Order& order) : order_(order) {}
 

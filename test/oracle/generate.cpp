@@ -49,6 +49,8 @@ class Generator {
     if (recipe.seed % 3 == 0) {
       shares_.insert(shares_.end(), {{Verb::kPausePool, 4}, {Verb::kResumePool, 40}});
     }
+    has_overflow_ = recipe.seed % 4 == 1;
+    if (has_overflow_) shares_.push_back({Verb::kBringHome, 3});
     open_all();
     while (program_.size() < recipe.length) program_.push_back(step());
     if (has_faults_ && one_in(8)) {
@@ -138,6 +140,12 @@ class Generator {
     maybe(12, "initial_size", 4 * kMiB);
     maybe(10, "zero_init", "true");
     maybe(12, "mapping", "off");
+    if (has_overflow_ && program_.at(step.device).way != Way::kNoMapping &&
+        step.knobs.find("mapping=off") == std::string::npos) {
+      if (step.knobs.find("limit") == std::string::npos)
+        maybe(2, "limit", std::max(tight_bytes() / 2, 4 * kMiB));
+      maybe(1, "overflow", one_in(2) ? tight_bytes() : 4 * typical_bytes_);
+    }
     if (is_threaded_ && !has_faults_) maybe(6, "release_after", "4ms");
     return step;
   }
@@ -241,6 +249,7 @@ class Generator {
       case Verb::kPausePool:
         return {.verb = verb, .pool = pool, .other = one_in(3) ? 1U : 0U};
       case Verb::kResumePool:
+      case Verb::kBringHome:
       case Verb::kAudit:
         return {.verb = verb, .pool = pool};
       case Verb::kFail:
@@ -280,6 +289,7 @@ class Generator {
   std::size_t ebb_ = 0;
   std::vector<std::size_t> vacant_ = all_blocks();
   std::vector<Live> live_;
+  bool has_overflow_ = false;
   Program program_;
 };
 

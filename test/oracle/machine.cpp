@@ -23,7 +23,7 @@ constexpr std::size_t kHostBytes = 2 * engine::kGiB;
 
 /// What the library has logged on this thread. It is taken from stderr, where the library writes
 /// when it has no memory for a callback's message.
-constinit thread_local std::array<char, 400> logged{};
+constinit thread_local std::array<char, 800> logged{};
 
 class LogCapture {
  public:
@@ -84,13 +84,20 @@ Machine::Outcome Machine::call(const std::function<void()>& library, const Inten
   }
   Intent::of_this_thread() = {};
   said += logged.data();
+  const std::size_t notice = said.find("streampool: overflow: ");
+  if (notice != std::string::npos && said.find("has no room", notice) < said.find('\n', notice)) {
+    said.erase(notice, said.find('\n', notice) + 1 - notice);
+  }
 
   Faults& faults = Faults::of_this_thread();
   if (faults.has_struck) {
     count(&Tally::faults);
     const std::string_view cause = cause_of(std::exchange(faults, {}).target);
     if (oracle_.is_device_lost) return outcome == Outcome::kDone ? outcome : Outcome::kFault;
-    if (cause.empty() ? !said.empty() : said.find(cause) == std::string::npos) {
+    // Out-of-memory would promise that nothing has changed.
+    const bool is_move_unfinished = said.find("a page that has moved") != std::string::npos;
+    if (cause.empty() ? !said.empty() && !is_move_unfinished
+                      : said.find(cause) == std::string::npos) {
       oracle_.report("a fault was not reported by its cause: " + said);
     }
     return outcome == Outcome::kDone ? outcome : Outcome::kFault;
@@ -153,6 +160,8 @@ void Machine::open_pool(const Step& step) {
   };
   if (call([&] { pool->unless_dropped = open(); }, intent) != Outcome::kDone) return;
   pool->limit = pool->unless_dropped->limit();
+  pool->overflow =
+      detail::Access::state(*pool->unless_dropped)->engine().core().settings().overflow;
   if (PoolRecord* const last = pools_.at(step.pool).exchange(pool)) drop_pool(*last);
 }
 
@@ -175,6 +184,7 @@ void Machine::change_pool(const Step& step) {
   if (pool == nullptr) return;
   if (step.verb == Verb::kAudit) return audit(*pool);
   if (step.verb == Verb::kResumePool) return resume_pool(*pool);
+  if (step.verb == Verb::kBringHome) return bring_home(*pool);
   // An allocation on another thread could go by either limit.
   if (step.verb == Verb::kLimit && (is_spread_ || pool->way == Way::kExternal)) return;
   call([&] {
@@ -236,6 +246,7 @@ void Machine::take(const Step& step) {
     case Verb::kPausePool:
       return pause_pool(step);
     case Verb::kResumePool:
+    case Verb::kBringHome:
     case Verb::kTrim:
     case Verb::kLimit:
     case Verb::kAudit:
@@ -291,7 +302,9 @@ void Machine::finish() {
     call([&] { handle->trim(); });
     const PoolStats stats = handle->stats();
     oracle_.consult([&] {
-      if (oracle_.bytes.bytes_of(pool.number) > pool.external.size && !oracle_.is_device_lost) {
+      const std::size_t held = oracle_.bytes.bytes_of(pool.number) +
+                               oracle_.bytes.bytes_of(pool.number + Bytes::kOverflow);
+      if (held > pool.external.size && !oracle_.is_device_lost) {
         throw Finding(fmt::format(
             "a trim left memory in an idle pool: it counts {} allocated, {} pending, {} reserved",
             stats.allocated_bytes, stats.pending_bytes, stats.reserved_bytes));

@@ -72,6 +72,7 @@ struct PoolRecord {
   std::string knobs;
   Extent external;
   std::size_t limit = no_limit;
+  std::size_t overflow = 0;
   std::atomic<std::uint64_t> allocations{0};
   std::atomic<bool> has_met_capture{false};
   /// Then a framework's graph may have memory on which its own stream's earlier work is pending.
@@ -195,6 +196,8 @@ class Machine {
   // pause_steps.cpp
   void pause_pool(const Step& step);
   void resume_pool(PoolRecord& pool);
+  void bring_home(PoolRecord& pool);
+  void release_for_moving(PoolRecord& pool);
   void require_refusal(const std::function<void()>& library, std::string_view words);
   void allocate_while_paused(PoolRecord& pool, const Step& step, const Lane* lane);
   bool may_have_segments(const PoolRecord& pool);
@@ -204,6 +207,7 @@ class Machine {
   // audit.cpp
   void audit(PoolRecord& pool);
   void audit_out_of_memory(PoolRecord& pool, std::size_t size, std::size_t alignment);
+  void audit_overflow(PoolRecord& pool, Address block, std::size_t size, std::size_t alignment);
   std::size_t room_for(const PoolRecord& pool, const std::vector<BlockRecord>& live);
   std::vector<BlockRecord> live_blocks();
   bool has_graph_memory(const PoolRecord& pool, const std::vector<BlockRecord>& live);

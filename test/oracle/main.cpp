@@ -114,10 +114,10 @@ int campaign(int count, char** arguments) {
   fmt::print(
       "# seeds {} to {}: {} operations, {} stitches, {} moves, {} waits, {} out-of-memories, {} "
       "graphs, "
-      "{} audits, {} faults, {} undeclared uses, {} resumes\n# {}\n",
+      "{} audits, {} faults, {} undeclared uses, {} resumes, {} overflows, {} homecomings\n# {}\n",
       recipe.seed, progress().seed, tally.operations, tally.stitches, tally.moves, tally.waits,
       tally.out_of_memories, tally.graphs, tally.audits, tally.faults, tally.undeclared_uses,
-      tally.resumes, finding.empty() ? "no finding" : finding);
+      tally.resumes, tally.overflows, tally.homecomings, finding.empty() ? "no finding" : finding);
   if (finding.empty()) return 0;
   (void)std::fflush(stdout);
   recipe.seed = progress().seed;

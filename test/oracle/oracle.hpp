@@ -70,12 +70,13 @@ struct Intent {
   /// New pages are this pool's, and it may not hold more than `limit`.
   std::size_t pool = 0;
   std::size_t limit = 0;
+  std::size_t overflow = 0;
   /// The queue that allocates, if one does.
   engine::QueueHandle allocator{};
   Framework framework = 0;
   bool may_wait = true;
   bool is_freeing = false;
-  /// Or resuming.
+  /// Or resuming, or bringing blocks home.
   bool is_pausing = false;
   std::size_t driver_calls = 0;
 };

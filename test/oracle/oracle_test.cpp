@@ -44,9 +44,10 @@ TEST(RandomPrograms, KeepEveryGuarantee) {
     ASSERT_EQ(result.finding, "") << "to shrink it: bazel run //test/oracle:run -- --seed " << seed;
     tally += result.tally;
   }
-  EXPECT_THAT((std::vector{tally.stitches, tally.waits, tally.out_of_memories, tally.graphs,
-                           tally.audits, tally.faults, tally.undeclared_uses, tally.resumes}),
-              testing::Each(testing::Gt(0)));
+  EXPECT_THAT(
+      (std::vector{tally.stitches, tally.waits, tally.out_of_memories, tally.graphs, tally.audits,
+                   tally.faults, tally.undeclared_uses, tally.resumes, tally.overflows}),
+      testing::Each(testing::Gt(0)));
   // Ten programs are too few for one. The sanitizers see moves in their tour.
   EXPECT_TRUE(kIsSlow || tally.moves > 0);
 }
@@ -96,6 +97,12 @@ TEST(TheTourOfPauses, ResumesAWindowAGraphAndAPoolThatLackedRoom) {
             (std::vector<std::uint64_t>{3, 1, 1, 1}));
 }
 
+TEST(TheTourOfOverflow, OverflowsAndComesHomeAroundPauses) {
+  const Tally tally = run(load_named("tour_of_overflow")).tally;
+  EXPECT_EQ((std::vector{tally.overflows, tally.homecomings, tally.resumes, tally.graphs}),
+            (std::vector<std::uint64_t>{5, 2, 2, 1}));
+}
+
 /// The program, the way, and whether the fault lasts until the library returns.
 class EachFaultInTurn : public testing::TestWithParam<std::tuple<std::string, Way, bool>> {};
 
@@ -119,12 +126,13 @@ TEST_P(EachFaultInTurn, IsReportedAndLeavesThePoolWhole) {
 
 INSTANTIATE_TEST_SUITE_P(
     , EachFaultInTurn,
-    testing::Combine(testing::Values("tour", "tour_of_moves", "tour_of_pauses"),
+    testing::Combine(testing::Values("tour", "tour_of_moves", "tour_of_pauses", "tour_of_overflow"),
                      testing::Values(Way::kUsual, Way::kDriverMemory, Way::kHostMemory),
                      testing::Bool()));
 
 TEST(ALostDevice, GivesErrorsAtAnyPoint) {
-  for (const Program& tour : {load_named("tour"), load_named("tour_of_pauses")}) {
+  for (const Program& tour :
+       {load_named("tour"), load_named("tour_of_pauses"), load_named("tour_of_overflow")}) {
     for (auto next = tour.begin(); next != tour.end(); ++next) {
       Program program(tour.begin(), next);
       program.push_back({.verb = Verb::kLoseDevice});

@@ -1,4 +1,4 @@
-// Steps that pause and resume pools. While a pool is paused, its blocks hold no physical byte.
+// Steps that put other pages under live blocks. Meanwhile those hold no physical byte.
 #include <string>
 #include <string_view>
 #include <utility>
@@ -57,6 +57,33 @@ void Machine::for_each_block_of(const PoolRecord& pool,
   });
 }
 
+void Machine::release_for_moving(PoolRecord& pool) {
+  for_each_block_of(pool, [&](BlockRecord& block) {
+    block.contents = oracle_.contents.write_anew(block.extent);
+    oracle_.bytes.free(block.extent, 0);
+  });
+}
+
+void Machine::bring_home(PoolRecord& pool) {
+  const std::optional<Pool> handle = pool.handle();
+  if (!handle || is_spread_ || pool.overflow == 0) return;
+  std::size_t moved = 0;
+  const auto bring = [&] { moved += handle->bring_home(); };
+  if (pool.is_paused) return require_refusal(bring, "the pool is paused");
+  if (capturing_.share()->announcement) return require_refusal(bring, "a graph is being captured");
+
+  resume();
+  release_for_moving(pool);
+  const Intent intent{.pool = pool.number, .limit = pool.limit, .is_pausing = true};
+  // After a failure the blocks may be touched only once the call has been made again.
+  if (call(bring, intent) != Outcome::kDone) call(bring, intent);
+  pool.may_be_zeroed = pool.must_be_zeroed = false;
+  check_contents(pool, /*has_moved=*/false);
+  if (moved != 0) count(&Tally::homecomings);
+  const std::size_t left = handle->overflow_stats().reserved_bytes;
+  if (left != 0) audit_out_of_memory(pool, left, default_alignment);
+}
+
 void Machine::pause_pool(const Step& step) {
   PoolRecord* const pool = pools_.at(step.pool);
   const std::optional<Pool> handle = pool != nullptr ? pool->handle() : std::nullopt;
@@ -70,12 +97,7 @@ void Machine::pause_pool(const Step& step) {
 
   resume();
   const bool was_paused = pool->is_paused;
-  if (!was_paused) {
-    for_each_block_of(*pool, [&](BlockRecord& block) {
-      block.contents = oracle_.contents.write_anew(block.extent);
-      oracle_.bytes.free(block.extent, 0);
-    });
-  }
+  if (!was_paused) release_for_moving(*pool);
   bool is_done = false;
   const Outcome outcome =
       call([&] { is_done = is_accepted(pause, ErrorCode::unsupported, "paused"); },
@@ -123,7 +145,7 @@ void Machine::check_contents(const PoolRecord& pool, bool has_moved) {
     const bool is_right =
         (pool.may_be_zeroed && oracle_.contents.is_zero(block.extent)) ||
         (!pool.must_be_zeroed && oracle_.contents.holds(block.extent, block.contents));
-    if (!is_right) throw Finding("a block has the wrong contents after a pause");
+    if (!is_right) throw Finding("a block has the wrong contents after its pages have moved");
     if (has_moved) oracle_.bytes.require_idle(block.extent, Order::kHost);
     oracle_.bytes.keep(block.extent);
   });

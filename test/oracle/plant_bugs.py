@@ -164,6 +164,14 @@ BUGS = [
      "for (const Extent run : pages.backed_runs(kRunBytes)) restore(run);", "if (!BUG) @"),
     ("a pause saves again the pages that a failed resume left", "pause/evacuation.cpp",
      "std::clamp(evacuated_end_,", "std::clamp(BUG ? 0 : evacuated_end_,"),
+    ("overflow reuses a block under its other users' work", "overflow/overflow_adaptor.cpp",
+     "heap->core().central().prepare_to_put(work);", "if (BUG) work = {}; @"),
+    ("overflow reuses a block under its own queue's work", "overflow/overflow_adaptor.cpp",
+     "block.fence = freed.is_finished()", "block.fence = BUG || freed.is_finished()"),
+    ("a page leaves the host before its copy is done", "overflow/overflow_heap.cpp",
+     "backend_.queues().synchronize(copying);", "if (!BUG) @"),
+    ("a block of overflow enters the pool's cache", "overflow/overflow_adaptor.cpp",
+     "block->has_metadata = true;", "if (!BUG) @"),
 ]  # fmt: skip
 
 

@@ -15,7 +15,7 @@ constexpr auto kVerbs = std::to_array<std::string_view>(
      "allocate",    "use",         "tag",           "free",   "record",       "wait",
      "query",       "run",         "stall",         "resume", "synchronize",  "trim",
      "limit",       "budget",      "begin_capture", "join",   "end_capture",  "drop_graph",
-     "pause_pool",  "resume_pool", "audit",         "fail",   "lose_device"});
+     "pause_pool",  "resume_pool", "bring_home",    "audit",  "fail",         "lose_device"});
 static_assert(kVerbs.size() == static_cast<std::size_t>(Verb::kLoseDevice) + 1);
 
 constexpr auto kWays =

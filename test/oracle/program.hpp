@@ -39,6 +39,7 @@ enum class Verb : std::uint8_t {
   kDropGraph,     ///< other
   kPausePool,     ///< pool, other (1 drops the contents)
   kResumePool,    ///< pool
+  kBringHome,     ///< pool
   kAudit,         ///< pool
   kFail,          ///< way, size (chances that go by first), other (1 if it lasts)
   kLoseDevice,    ///<

@@ -23,11 +23,15 @@ struct Tally {
   std::uint64_t undeclared_uses = 0;
   /// Of paused pools.
   std::uint64_t resumes = 0;
+  /// Blocks on host pages, and calls that brought some home.
+  std::uint64_t overflows = 0;
+  std::uint64_t homecomings = 0;
 
   void operator+=(const Tally& other) {
-    for (const auto count : {&Tally::operations, &Tally::stitches, &Tally::moves, &Tally::waits,
-                             &Tally::graphs, &Tally::out_of_memories, &Tally::audits,
-                             &Tally::faults, &Tally::undeclared_uses, &Tally::resumes}) {
+    for (const auto count :
+         {&Tally::operations, &Tally::stitches, &Tally::moves, &Tally::waits, &Tally::graphs,
+          &Tally::out_of_memories, &Tally::audits, &Tally::faults, &Tally::undeclared_uses,
+          &Tally::resumes, &Tally::overflows, &Tally::homecomings}) {
       this->*count += other.*count;
     }
   }

@@ -144,6 +144,20 @@ class SpyPages final : public engine::PageProvider {
       return page;
     });
   }
+  bool has_host_pages() override { return true; }
+  std::optional<PageHandle> create_on_host(std::size_t size) override {
+    return tap_.pass_or_refuse([&] {
+      const std::optional<PageHandle> page = pages_.create_on_host(size);
+      if (!page) return page;
+      const Intent& intent = Intent::of_this_thread();
+      const std::size_t pool = intent.pool + Bytes::kOverflow;
+      if (!intent.is_pausing && oracle_.bytes.bytes_of(pool) + size > intent.overflow) {
+        oracle_.report("the pool has grown past its overflow");
+      }
+      oracle_.pages[*page] = oracle_.bytes.create(size, pool);
+      return page;
+    });
+  }
   void destroy(PageHandle page) override {
     tap_.pass([&] {
       pages_.destroy(page);

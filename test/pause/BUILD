@@ -26,6 +26,8 @@ streampool_test(
 
 cuda_stand_in_test(
     name = "pause_on_stand_in",
+    # Host pages came with CUDA 12.2.
+    leave_out_by_version = {"12.1": ["Overflow*"]},
     program = ":pause_test",
 )
 

@@ -3,7 +3,7 @@
 import ctypes
 
 import pytest
-from support import MIB
+from support import MIB, python
 
 from streampool import Budget, Device, Error, OutOfMemory, PauseMode, Pool
 
@@ -85,3 +85,21 @@ def test_bad_arguments_are_refused(pool):
     with pytest.raises(Error, match="discard"):
         pool.pause("discard")
     assert not pool.is_paused()
+
+
+def test_overflow_is_counted_summed_up_and_brought_home():
+    code = """if 1:
+        import numpy, streampool
+        queue = streampool.Queue(streampool.Device("host"))
+        pool = queue.device().default_pool()
+        full = streampool.Buffer(8 << 20, queue)
+        array = numpy.from_dlpack(streampool.Buffer(4 << 20, queue))
+        array[:] = 7
+        assert pool.overflow_stats() == streampool.OverflowStats(4 << 20, 4 << 20, 4 << 20, 1)
+        del full
+        assert pool.bring_home() == 4 << 20
+        assert (array == 7).all() and pool.overflow_stats().reserved_bytes == 0
+    """
+    knobs = "mapping=on,limit=8M,overflow=1G"
+    result = python("-m", "streampool", "run", "--conf", knobs, "-c", code)
+    assert "8.0 MiB reserved, 4.0 MiB overflow; 2 allocations" in result.stderr

@@ -21,6 +21,12 @@ def test_a_receiver_keeps_its_mappings_but_not_the_senders_memory():
     assert "sent" in python(*RUN, PROGRAMS / "send_again.py").stdout
 
 
+def test_tensors_that_overflow_work_as_any_other():
+    result = python(*RUN, PROGRAMS / "overflow.py", STREAMPOOL_CONF="limit=256M,overflow=1G")
+    assert "overflow" in result.stdout  # From the out-of-memory message.
+    assert result.stderr.count("host memory backs new blocks") == 1
+
+
 def test_data_loader_workers():
     assert "loaded" in python(*RUN, PROGRAMS / "load_data.py").stdout
 

@@ -32,6 +32,8 @@ STREAMPOOL_API void deallocate_on_stream(const Pool& pool, void* block, CUstream
 /// The tag of a block that the program has freed, and that an adapter keeps from its pool. The
 /// out-of-memory message does not call those live.
 inline constexpr std::string_view kWithheldTag = "freed, but kept by a MemPool";
+/// Of Pool::stats, only the reserved bytes, their peak and the driver calls. It takes no lock.
+[[nodiscard]] STREAMPOOL_API PoolStats reservation_stats(const Pool& pool);
 
 struct BlockOwner {
   /// What `Device::native` gives for the pool's device. Null if no pool holds the address.

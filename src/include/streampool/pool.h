@@ -101,7 +101,8 @@ STREAMPOOL_API streampool_status_t streampool_pool_allocate(streampool_pool_t* p
                                                             streampool_queue_t* queue,
                                                             size_t alignment, void** block);
 /* A block on which no earlier work is pending, so that the host and every queue may use it at once.
- * Only at a limit, or past `max_pending`, may it block for up to `max_wait`. */
+ * At a limit, or past `max_pending`, it may block for up to `max_wait`. With `zero_init` or `debug`
+ * it also waits for its own fill. */
 STREAMPOOL_API streampool_status_t streampool_pool_allocate_sync(streampool_pool_t* pool,
                                                                  size_t size, size_t alignment,
                                                                  void** block);
@@ -180,6 +181,12 @@ STREAMPOOL_API streampool_status_t streampool_pool_release_host_copy(streampool_
 STREAMPOOL_API streampool_status_t streampool_pool_set_pause_callbacks(
     streampool_pool_t* pool, streampool_pause_callback_t before_pause,
     streampool_pause_callback_t after_resume, void* context);
+
+/* Moves the blocks that the knob `overflow` has put in host memory to the device, as far as that
+ * has room. They keep their addresses. It first waits for the device's work, and nothing may touch
+ * those blocks until it returns. It fails in a capture or a pause. `moved_bytes` may be null. */
+STREAMPOOL_API streampool_status_t streampool_pool_bring_home(streampool_pool_t* pool,
+                                                              size_t* moved_bytes);
 
 /* From the default pool of the queue's device. */
 STREAMPOOL_API streampool_status_t streampool_allocate(size_t size, streampool_memory_kind_t kind,

@@ -66,7 +66,8 @@ class STREAMPOOL_API Pool {
                                    std::size_t alignment = default_alignment) const noexcept;
 
   /// A block on which no earlier work is pending, so that the host and every queue may use it at
-  /// once. Only at a limit, or past `max_pending`, may it block for up to `max_wait`.
+  /// once. At a limit, or past `max_pending`, it may block for up to `max_wait`. With `zero_init`
+  /// or `debug` it also waits for its own fill.
   [[nodiscard]] void* allocate_sync(std::size_t size,
                                     std::size_t alignment = default_alignment) const;
 
@@ -134,6 +135,13 @@ class STREAMPOOL_API Pool {
   /// `before_pause` throws, there is no pause.
   void set_pause_callbacks(std::function<void()> before_pause,
                            std::function<void()> after_resume) const;
+
+  /// Moves the blocks that the knob `overflow` has put in host memory to the device, as far as that
+  /// has room, and returns how many bytes of pages have moved. They keep their addresses. It first
+  /// waits for the device's work, and nothing may touch those blocks until it returns. Throws Error
+  /// during a capture or a pause.
+  std::size_t bring_home() const;
+  [[nodiscard]] OverflowStats overflow_stats() const;
 
   /// Exact while no other thread uses the pool. It makes no driver call, and takes time linear in
   /// the free blocks.

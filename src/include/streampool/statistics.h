@@ -41,6 +41,16 @@ typedef struct streampool_pool_stats_t {
   size_t peak_reserved_bytes;
 } streampool_pool_stats_t;
 
+/* The host pages of the knob `overflow`. The pool's statistics count their blocks and holes, but
+ * its reserved bytes are the device's alone. */
+typedef struct streampool_overflow_stats_t {
+  size_t struct_size;
+  size_t allocated_bytes; /* In live blocks that have yet to be brought home. */
+  size_t reserved_bytes;
+  size_t peak_reserved_bytes;
+  uint64_t allocations; /* Those for which the device had no room. */
+} streampool_overflow_stats_t;
+
 /* Blocks, and holes between them, that are larger than the bucket before and no larger than `size`.
  */
 typedef struct streampool_bucket_stats_t {
@@ -103,6 +113,8 @@ typedef struct streampool_snapshot_info_t {
 /* Exact while no other thread uses the pool. It takes time linear in the free blocks. */
 STREAMPOOL_API streampool_status_t streampool_pool_stats(streampool_pool_t* pool,
                                                          streampool_pool_stats_t* stats);
+STREAMPOOL_API streampool_status_t
+streampool_pool_overflow_stats(streampool_pool_t* pool, streampool_overflow_stats_t* stats);
 /* The peaks start again from the current values. */
 STREAMPOOL_API streampool_status_t streampool_pool_reset_peaks(streampool_pool_t* pool);
 

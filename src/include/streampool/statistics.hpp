@@ -42,6 +42,15 @@ struct PoolStats : Counts {
 #endif
 };
 
+/// The host pages of the knob `overflow`. PoolStats counts their blocks and holes, but its reserved
+/// bytes are the device's alone.
+struct OverflowStats {
+  std::size_t allocated_bytes = 0;  ///< In live blocks that have yet to be brought home.
+  std::size_t reserved_bytes = 0;
+  std::size_t peak_reserved_bytes = 0;
+  std::uint64_t allocations = 0;  ///< Those for which the device had no room.
+};
+
 /// Blocks, and holes between them, that are larger than the bucket before and no larger than
 /// `size`.
 struct BucketStats : Counts {
@@ -95,7 +104,7 @@ struct Snapshot {
   PoolStats stats;
   std::vector<BucketStats> buckets;  ///< Those in use, by size.
   std::vector<QueueStats> queues;    ///< By id.
-  std::vector<BlockInfo> blocks;     ///< By address. They add up to the reserved bytes.
+  std::vector<BlockInfo> blocks;     ///< By address. They add up to reserved and overflow bytes.
 };
 
 /// With `counts`, a snapshot lists no blocks.

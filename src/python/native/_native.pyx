@@ -27,7 +27,7 @@ from collections.abc import Sequence
 from streampool._enums import Backend, MemoryKind, PauseMode, SnapshotDetail
 from streampool._errors import Error, ErrorCode, OutOfMemory
 from streampool._info import BackendInfo, LegacyIpcHandle, MemoryInfo, PointerInfo
-from streampool._statistics import PoolStats, read_snapshot
+from streampool._statistics import OverflowStats, PoolStats, read_snapshot
 
 default_alignment = c.DEFAULT_ALIGNMENT
 no_limit = c.NO_LIMIT

@@ -46,6 +46,10 @@ cdef extern from "streampool/streampool.h" nogil:
         uint64_t allocations, hits, waits, stitches, driver_calls
         size_t peak_allocated_bytes, peak_reserved_bytes
 
+    ctypedef struct overflow_stats_t "streampool_overflow_stats_t":
+        size_t struct_size, allocated_bytes, reserved_bytes, peak_reserved_bytes
+        uint64_t allocations
+
     ctypedef struct snapshot_info_t "streampool_snapshot_info_t":
         size_t struct_size
         uint64_t pool
@@ -131,6 +135,8 @@ cdef extern from "streampool/streampool.h" nogil:
     status pool_set_max_pending "streampool_pool_set_max_pending"(pool_t*, size_t, flag)
     status pool_set_out_of_memory_handler "streampool_pool_set_out_of_memory_handler"(
         pool_t*, handler_t, void*)
+    status pool_bring_home "streampool_pool_bring_home"(pool_t*, size_t*)
+    status pool_overflow_stats "streampool_pool_overflow_stats"(pool_t*, overflow_stats_t*)
     status pool_stats "streampool_pool_stats"(pool_t*, pool_stats_t*)
     status pool_reset_peaks "streampool_pool_reset_peaks"(pool_t*)
     status pool_pause "streampool_pool_pause"(pool_t*, pause_mode_t)

@@ -344,6 +344,30 @@ cdef class Pool(Handle):
         else:
             _pause_callbacks[number] = (before_pause, after_resume)
 
+    def bring_home(self):
+        """Moves overflow's blocks to the device, as far as it has room, and returns how much.
+
+        It first waits for the device. Nothing may touch those blocks until it returns.
+        """
+        cdef size_t moved
+        cdef Call call
+        _enter(&call, (<Device>self.device()).backend_value() != c.SIM)
+        with nogil:
+            status = c.pool_bring_home(self.handle, &moved)
+        _leave(&call)
+        _check(status)
+        return moved
+
+    def overflow_stats(self):
+        """Of the host pages that the knob `overflow` has taken."""
+        cdef c.overflow_stats_t stats
+        stats.struct_size = sizeof(stats)
+        with nogil:
+            _check(c.pool_overflow_stats(self.handle, &stats))
+        cdef dict fields = stats
+        del fields["struct_size"]
+        return OverflowStats(**fields)
+
     def stats(self):
         """Exact while no other thread uses the pool. It takes time linear in the free blocks."""
         cdef c.pool_stats_t stats

@@ -60,13 +60,14 @@ def _size(size: int) -> str:
 
 def print_summary(even_if_idle: bool) -> None:
     rank = f"rank {os.environ['RANK']}, " if "RANK" in os.environ else ""
-    snapshots = [pool.snapshot(SnapshotDetail.counts) for pool in all_pools()]
+    pools = [(pool.snapshot(SnapshotDetail.counts), pool.overflow_stats()) for pool in all_pools()]
     lines = [
         f"{pool.backend.name}:{pool.device} {pool.kind.name} pool: "
         f"peak {_size(pool.stats.peak_allocated_bytes)} allocated, "
-        f"{_size(pool.stats.peak_reserved_bytes)} reserved; "
-        f"{pool.stats.allocations} allocations, {pool.stats.driver_calls} driver calls"
-        for pool in snapshots
+        f"{_size(pool.stats.peak_reserved_bytes)} reserved"
+        + (f", {_size(overflow.peak_reserved_bytes)} overflow" if overflow.allocations else "")
+        + f"; {pool.stats.allocations} allocations, {pool.stats.driver_calls} driver calls"
+        for pool, overflow in pools
         if pool.stats.allocations > 0
     ]
     if not lines and even_if_idle:

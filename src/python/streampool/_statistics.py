@@ -40,6 +40,14 @@ class PoolStats(Counts):
 
 
 @dataclass(frozen=True)
+class OverflowStats:
+    allocated_bytes: int
+    reserved_bytes: int
+    peak_reserved_bytes: int
+    allocations: int
+
+
+@dataclass(frozen=True)
 class BucketStats(Counts):
     size: int
 

@@ -27,6 +27,12 @@ int device_at(const CUmemLocation& location) {
   return valid_device(location.id);
 }
 
+bool is_host(const CUmemLocation& location) {
+  if (location.type != CU_MEM_LOCATION_TYPE_HOST_NUMA) return false;
+  require(posed_version() >= 12020 && location.id == 0);
+  return true;
+}
+
 int device_of(const CUmemAllocationProp* properties) {
   require(properties != nullptr && properties->type == CU_MEM_ALLOCATION_TYPE_PINNED);
   const unsigned known = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR |
@@ -60,7 +66,9 @@ void unreserve(CUdeviceptr address, std::size_t size) {
 
 void create(CUmemGenericAllocationHandle* handle, std::size_t size,
             const CUmemAllocationProp* properties, unsigned long long flags) {
-  const int device = device_of(properties);
+  const bool is_on_host = properties != nullptr && is_host(properties->location);
+  const std::optional<int> device =
+      is_on_host ? std::nullopt : std::optional(device_of(properties));
   require(handle != nullptr && flags == 0 && size != 0 && size % kGranule == 0);
   // As on a machine with no IMEX channel.
   require((properties->requestedHandleTypes & CU_MEM_HANDLE_TYPE_FABRIC) == 0,
@@ -152,14 +160,19 @@ void set_access(CUdeviceptr address, std::size_t size, const CUmemAccessDesc* wi
                 std::size_t count) {
   require(wishes != nullptr && count != 0);
   for (const CUmemAccessDesc& wish : std::span(wishes, count)) {
-    device_at(wish.location);
+    if (!is_host(wish.location)) device_at(wish.location);
     require(wish.flags == CU_MEM_ACCESS_FLAGS_PROT_NONE ||
             wish.flags == CU_MEM_ACCESS_FLAGS_PROT_READ ||
             wish.flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
   }
   for (Region* mapping : whole_mappings(address, size)) {
     for (const CUmemAccessDesc& wish : std::span(wishes, count)) {
-      mapping->access[wish.location.id] = wish.flags;
+      if (is_host(wish.location)) {
+        const auto physical = Physicals::get(mapping->handle, CUDA_ERROR_INVALID_VALUE);
+        require(is_host(physical->properties.location), CUDA_ERROR_NOT_SUPPORTED);
+      } else {
+        mapping->access[wish.location.id] = wish.flags;
+      }
     }
   }
 }

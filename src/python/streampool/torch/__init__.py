@@ -7,9 +7,9 @@ import torch
 
 from streampool import call_sites
 from streampool.torch import _build, _fsdp, _settings
-from streampool.torch._regions import pause, region, region_pool, resume
+from streampool.torch._regions import bring_home, pause, region, region_pool, resume
 
-__all__ = ["install", "pause", "region", "region_pool", "resume"]
+__all__ = ["bring_home", "install", "pause", "region", "region_pool", "resume"]
 
 _OLDEST = (2, 11)
 _NEWEST = (2, 16)

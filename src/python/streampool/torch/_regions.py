@@ -1,4 +1,4 @@
-"""Named pools of tensors and graphs, which can be paused and resumed."""
+"""Named pools of tensors and graphs, which can be paused and resumed, or brought home."""
 
 import contextlib
 import ctypes
@@ -198,3 +198,11 @@ def resume(name: str | None = None) -> None:
                     raise OutOfMemory(f"{error}. Other pools need {rest} bytes more") from None
                 raise
             undo(pool.pause, mode)
+
+
+def bring_home() -> int:
+    """Moves the tensors that have overflowed to the current device, as far as it has room.
+
+    It first waits for the device, and returns how many bytes have moved.
+    """
+    return sum(pool.bring_home() for pool, _ in _choose(None) if not pool.is_paused())

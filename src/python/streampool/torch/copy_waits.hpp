@@ -12,8 +12,8 @@
 
 namespace streampool::pytorch {
 
-/// The pool could hold these blocks as pending. But it would take them for holes that requests have
-/// outgrown, and round its next segments up to powers of two.
+/// The pool could hold these blocks as pending. But it looks at their events only when it needs
+/// memory, and PyTorch's statistics count a block as active until its copies are done.
 ///
 /// No call throws for the driver: tensors are freed in destructors, and after it has failed or
 /// gone. The caller holds a lock.

@@ -18,6 +18,7 @@
 #include "copy_waits.hpp"
 #include "reservation.hpp"
 #include "state.hpp"
+#include "streampool/adapter_support.hpp"
 #include "streampool/error.hpp"
 
 namespace streampool::pytorch {
@@ -90,7 +91,7 @@ class PinnedTensors {
     lock.unlock();
     pool->trim();
     lock.lock();
-    reservation_.look_after_trim(pool->stats());
+    reservation_.look_after_trim(detail::reservation_stats(*pool));
   }
 
   void add_stats_to(at::HostStats& stats) {
@@ -223,7 +224,7 @@ class PinnedTensors {
     blocks_.erase(block);
   }
   void look() {
-    if (handle_) reservation_.look(handle_->stats());
+    if (handle_) reservation_.look(detail::reservation_stats(*handle_));
   }
 
   State& state_;

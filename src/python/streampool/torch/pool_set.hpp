@@ -25,7 +25,7 @@ class PoolSet {
   void forget_released_if_empty() {
     std::erase_if(mem_pools_, [&](const auto& mem_pool) {
       if (!mem_pool->is_released) return false;
-      const PoolStats stats = mem_pool->pool.stats();
+      const PoolStats stats = detail::reservation_stats(mem_pool->pool);
       if (stats.reserved_bytes == 0) forgotten_driver_calls_ += stats.driver_calls;
       return stats.reserved_bytes == 0;
     });
@@ -64,12 +64,14 @@ class PoolSet {
   }
   /// Only the reserved bytes, their peak and the driver calls.
   [[nodiscard]] PoolStats sums() const {
-    PoolStats sums = default_pool_.stats();
+    PoolStats sums = detail::reservation_stats(default_pool_);
     sums.reserved_bytes = reserved_bytes();
     sums.peak_reserved_bytes =
         std::max({peak_.load(), sums.reserved_bytes, sums.peak_reserved_bytes});
     sums.driver_calls += forgotten_driver_calls_;
-    for (const auto& own : mem_pools_) sums.driver_calls += own->pool.stats().driver_calls;
+    for (const auto& own : mem_pools_) {
+      sums.driver_calls += detail::reservation_stats(own->pool).driver_calls;
+    }
     return sums;
   }
   void reset_peaks() {
