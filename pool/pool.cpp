@@ -171,9 +171,10 @@ std::size_t Pool::bring_home(const std::function<void()>& await_work) {
   if (overflow == nullptr) return 0;
   const auto make_room = [&](std::size_t bytes) {
     const Quota& quota = core().quota();
-    if (!quota.has_headroom_for(bytes)) core().trim(bytes - std::min(bytes, quota.headroom()));
+    const std::size_t room = std::min(quota.headroom(), quota.ask_device().free_bytes);
+    if (room < bytes) core().trim(quota.with_excess(bytes - room));
     if (Budget* const budget = quota.budget())
-      budget->pools().trim(less_or_zero(bytes, budget->headroom()), &trim_);
+      budget->pools().trim(less_or_zero(bytes + budget->excess(), budget->headroom()), &trim_);
     device_.siblings(MemoryKind::kDevice)
         .trim(less_or_zero(bytes, quota.ask_device().free_bytes), &trim_);
   };

@@ -39,6 +39,7 @@ class Family {
   /// and found that it is not, may then record on it or ask about it.
   [[nodiscard]] bool is_capture_announced() const { return announced_captures_ != 0; }
   void count_announced_captures(int change) {
+    ++capture_epoch_;
     announced_captures_ += change;
     warm_path_blockers_ += change;
   }
@@ -53,8 +54,13 @@ class Family {
   /// Lasts for such a call, whose capture nobody may have announced.
   [[nodiscard]] auto note_capturing_call() {
     ++capturing_calls_;
-    return ScopeGuard([this] { --capturing_calls_; });
+    return ScopeGuard([this] {
+      ++capture_epoch_;
+      --capturing_calls_;
+    });
   }
+  /// While it stays the same, no capture has been known to end.
+  [[nodiscard]] std::uint64_t capture_epoch() const { return capture_epoch_; }
   /// Whether the program has ever been seen to. Another such capture may be under way at any time.
   [[nodiscard]] bool captures_unannounced() const { return captures_unannounced_; }
   void note_unannounced_capture() { captures_unannounced_ = true; }
@@ -82,6 +88,7 @@ class Family {
   PoolGroup host_pools_;
   std::atomic<int> announced_captures_{0};
   std::atomic<int> capturing_calls_{0};
+  std::atomic<std::uint64_t> capture_epoch_{0};
   std::atomic<bool> captures_unannounced_{false};
   std::atomic<std::uint64_t> graph_count_{0};
   std::atomic<std::uint64_t> dropped_graph_count_{0};

@@ -20,6 +20,11 @@ thread_local constinit bool is_diverted = false;
 
 double in_mib(std::size_t bytes) { return static_cast<double>(bytes) / kMiB; }
 
+bool has_one_of(Extent pages, const std::vector<Extent>& sorted_blocks) {
+  const auto block = std::ranges::lower_bound(sorted_blocks, pages.address, {}, &Extent::address);
+  return block != sorted_blocks.end() && block->address < pages.end();
+}
+
 }  // namespace
 
 Allocation OverflowAdaptor::divert(const std::function<Allocation()>& allocate) {
@@ -41,7 +46,9 @@ Allocation OverflowAdaptor::take(Layout layout, std::size_t requested, Timeline&
     CachingAllocator& source = heap->core();
     QueueCache& source_cache = source.cache_of(queue);
     // All that can fail comes before the block.
-    auto entry = decltype(blocks_){{nullptr, heap}}.extract(nullptr);
+    auto entry =
+        decltype(blocks_){{nullptr, {heap, core().device().family().capture_epoch()}}}.extract(
+            nullptr);
     const std::uint64_t calls = source.mapper().driver_calls();
     Block* const block = source.allocate(layout, requested, queue).block;
     if (block == nullptr) return {};
@@ -98,7 +105,7 @@ OverflowAdaptor::HeapPtr OverflowAdaptor::heap_of(Block& block) {
   if (!is_in_use()) return nullptr;
   const LockGuard lock(mutex_);
   const auto found = blocks_.find(&block);
-  return found != blocks_.end() ? found->second : nullptr;
+  return found != blocks_.end() ? found->second.heap : nullptr;
 }
 
 void OverflowAdaptor::deallocate(Allocation allocation, Timeline& queue) {
@@ -201,7 +208,7 @@ void OverflowAdaptor::inspect(HeapSnapshot& snapshot) {
   for (const HeapPtr& heap : closed_) add(*heap);
   if (open_ != nullptr) add(*open_);
   if (snapshot.has_items) {
-    for (const auto& [block, heap] : blocks_) snapshot.unpooled_blocks.push_back(block);
+    for (const auto& [block, entry] : blocks_) snapshot.unpooled_blocks.push_back(block);
   }
   below().inspect(snapshot);
   snapshot.stats.overflow_bytes = host_bytes();
@@ -227,14 +234,14 @@ std::size_t OverflowAdaptor::device_bytes() {
 }
 
 OverflowStats OverflowAdaptor::stats() {
-  const LockGuard lock(mutex_);
-  OverflowStats stats{.reserved_bytes = host_bytes(), .allocations = allocations_};
-  stats.peak_reserved_bytes = std::max(peak_bytes_, stats.reserved_bytes);
-  for (const auto& [block, heap] : blocks_) {
-    if (heap->host_bytes() != 0) stats.allocated_bytes += block->size;
+  OverflowStats stats;
+  for (const HeapPtr& heap : heaps(/*with_open_one=*/true)) {
+    stats.allocated_bytes += heap->bytes_on_host(blocks_of(*heap, Blocks::kAll));
   }
-  // A heap may be partly home.
-  stats.allocated_bytes = std::min(stats.allocated_bytes, stats.reserved_bytes);
+  const LockGuard lock(mutex_);
+  stats.reserved_bytes = host_bytes();
+  stats.peak_reserved_bytes = std::max(peak_bytes_, stats.reserved_bytes);
+  stats.allocations = allocations_;
   return stats;
 }
 
@@ -247,35 +254,68 @@ void OverflowAdaptor::check_invariants() {
   for (const HeapPtr& heap : heaps(/*with_open_one=*/true)) heap->core().check_invariants();
 }
 
+std::vector<Extent> OverflowAdaptor::blocks_of(const OverflowHeap& heap, Blocks which) {
+  const std::uint64_t epoch = core().device().family().capture_epoch();
+  std::vector<Extent> found;
+  const LockGuard lock(mutex_);
+  for (const auto& [block, entry] : blocks_) {
+    if (entry.heap.get() == &heap && (which == Blocks::kAll || entry.capture_epoch != epoch)) {
+      found.push_back({block->address, block->size});
+    }
+  }
+  std::ranges::sort(found, {}, &Extent::address);
+  return found;
+}
+
+std::vector<OverflowAdaptor::Run> OverflowAdaptor::runs_on(Side side) {
+  for (const HeapPtr& heap : heaps(/*with_open_one=*/false)) heap->finish_work();
+  trim_closed();
+  std::vector<Run> runs;
+  for (const HeapPtr& heap : heaps(/*with_open_one=*/false)) {
+    for (const Extent pages : heap->runs_on(side, blocks_of(*heap, Blocks::kAll))) {
+      runs.push_back({heap, pages});
+    }
+  }
+  return runs;
+}
+
 std::size_t OverflowAdaptor::bring_home(const std::function<void(std::size_t)>& make_room) {
   {
     const LockGuard lock(mutex_);
     if (open_ != nullptr) closed_.push_back(open_);
     open_ = nullptr;
   }
-  trim_closed();
-  const std::size_t before = reserved_bytes();
-  if (before != 0) make_room(before);
-  // Each is asked even once the device is full, since it may have a move to finish.
-  for (const HeapPtr& heap : heaps(/*with_open_one=*/false)) heap->move_all_to(Side::kDevice);
-  return less_or_zero(before, reserved_bytes());
+  std::vector<Run> runs = runs_on(Side::kHost);
+  for (const HeapPtr& heap : heaps(/*with_open_one=*/false)) {
+    const std::vector<Extent> captured = blocks_of(*heap, Blocks::kSeenByCaptures);
+    std::erase_if(runs, [&](const Run& run) { return has_one_of(run.pages, captured); });
+  }
+  std::size_t wanted = 0;
+  for (const Run& run : runs) wanted += run.pages.size;
+  if (wanted != 0) make_room(wanted);
+  std::size_t moved = 0;
+  for (const auto& [heap, pages] : runs) moved += heap->move(pages, Side::kDevice) ? pages.size : 0;
+  return moved;
 }
 
 std::size_t OverflowAdaptor::leave_device() {
-  trim_closed();
-  for (const HeapPtr& heap : heaps(/*with_open_one=*/false)) {
-    if (heap->device_bytes() != 0) paused_.push_back(heap);
+  for (const auto& [heap, pages] : runs_on(Side::kDevice)) {
+    paused_runs_.push_back(pages);
     // The knob bounds what new blocks take, and not what a pause has to save.
     heap->core().set_limit(kUnlimited);
-    heap->move_all_to(Side::kHost);
+    heap->move(pages, Side::kHost);
   }
   return device_bytes();
 }
 
+// A graph that was captured while they were home runs on either side.
 void OverflowAdaptor::return_to_device() {
-  for (; !paused_.empty(); paused_.pop_back()) {
-    if (const HeapPtr heap = paused_.back().lock()) heap->move_all_to(Side::kDevice);
+  if (paused_runs_.empty()) return;
+  for (const Run& run : runs_on(Side::kHost)) {
+    const auto had_it = [&](Extent paused) { return paused.contains(run.pages.address); };
+    if (std::ranges::any_of(paused_runs_, had_it)) run.heap->move(run.pages, Side::kDevice);
   }
+  paused_runs_.clear();
 }
 
 void OverflowAdaptor::zero_blocks() {

@@ -61,8 +61,9 @@ class OverflowAdaptor final : public Adaptor {
 
   // For these, the caller excludes one another and all work on the blocks.
 
-  /// Moves as many pages to the device as fit after `make_room`, which gets the bytes to be moved.
-  /// Gives how much has moved.
+  /// Moves to the device what fits after `make_room`, which gets the bytes to be moved. Gives how
+  /// much has moved. Blocks that a graph may have captured stay: CUDA has the processor run a copy
+  /// between host pages, and would crash if they were the device's by then.
   std::size_t bring_home(const std::function<void(std::size_t)>& make_room);
   /// For a pause. Gives how much is left on the device for lack of host memory.
   std::size_t leave_device();
@@ -75,6 +76,16 @@ class OverflowAdaptor final : public Adaptor {
 
  private:
   using HeapPtr = std::shared_ptr<OverflowHeap>;
+  struct Entry {
+    HeapPtr heap;
+    /// The family's, at the allocation.
+    std::uint64_t capture_epoch = 0;
+  };
+  struct Run {
+    HeapPtr heap;
+    Extent pages;
+  };
+  enum class Blocks : std::uint8_t { kAll, kSeenByCaptures };
 
   Allocation take(Layout layout, std::size_t requested, Timeline& queue);
   /// Gives back the idle pages of the closed heaps.
@@ -84,6 +95,10 @@ class OverflowAdaptor final : public Adaptor {
   HeapPtr heap_of(Block& block) SP_EXCLUDES(mutex_);
   HeapPtr heap_at(Address address) SP_EXCLUDES(mutex_);
   std::vector<HeapPtr> heaps(bool with_open_one) SP_EXCLUDES(mutex_);
+  /// By address.
+  std::vector<Extent> blocks_of(const OverflowHeap& heap, Blocks which) SP_EXCLUDES(mutex_);
+  /// Of the closed heaps, whose unfinished work it ends.
+  std::vector<Run> runs_on(OverflowHeap::Side side);
   void forget(Block& block) SP_REQUIRES(mutex_);
   [[nodiscard]] std::size_t host_bytes() const SP_REQUIRES(mutex_);
   void log_first_use(std::size_t size) const;
@@ -93,13 +108,14 @@ class OverflowAdaptor final : public Adaptor {
   HeapPtr open_ SP_GUARDED_BY(mutex_);
   std::vector<HeapPtr> closed_ SP_GUARDED_BY(mutex_);
   /// Live ones, and those that a layer above holds.
-  std::map<Block*, HeapPtr> blocks_ SP_GUARDED_BY(mutex_);
+  std::map<Block*, Entry> blocks_ SP_GUARDED_BY(mutex_);
   std::atomic<std::size_t> block_count_{0};
   std::size_t peak_bytes_ SP_GUARDED_BY(mutex_) = 0;
   std::uint64_t allocations_ SP_GUARDED_BY(mutex_) = 0;
   /// Of the heaps that have gone.
   std::uint64_t driver_calls_ SP_GUARDED_BY(mutex_) = 0;
-  std::vector<std::weak_ptr<OverflowHeap>> paused_;
+  /// What a pause has moved to the host.
+  std::vector<Extent> paused_runs_;
 };
 
 }  // namespace streampool::engine

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "pool/base/failure.hpp"
+#include "pool/base/scope_guard.hpp"
 #include "pool/provider/commands.hpp"
 
 namespace streampool::engine {
@@ -57,44 +58,72 @@ Trimmed OverflowHeap::trim() {
   return {less_or_zero(before, device_bytes()), trimmed.pending_bytes};
 }
 
-bool OverflowHeap::move_all_to(Side side) {
-  finish_work();
-  std::vector<Extent> elsewhere;
+std::vector<Extent> OverflowHeap::runs_on(Side side, std::span<const Extent> blocks) {
+  std::vector<Extent> runs;
   core_.mapper().with_pages([&](const PageHeap& pages) {
-    elsewhere = pages.pages();
-    std::erase_if(elsewhere, [&](Extent page) {
-      return pages.is_foreign(page.address) == (side == Side::kDevice);
-    });
+    for (const Extent page : pages.pages()) {
+      if (pages.is_foreign(page.address) != (side == Side::kDevice)) continue;
+      const auto block = std::ranges::upper_bound(blocks, page.address, {}, &Extent::end);
+      const bool is_tied = block != blocks.end() && block->address < page.address;
+      if (is_tied && !runs.empty() && runs.back().end() == page.address) {
+        runs.back().size += page.size;
+      } else {
+        runs.push_back(page);
+      }
+    }
   });
-  return std::ranges::all_of(elsewhere, [&](Extent page) { return move(page, side); });
+  return runs;
 }
 
-bool OverflowHeap::move(Extent page, Side side) {
-  std::optional<PageHeap::LoosePage> target;
-  (side == Side::kDevice ? pool_ : core_).mapper().with_pages([&](PageHeap& pages) {
-    target = pages.create_loose(page.size);
-  });
-  if (!target) return false;
-  Move& started = move_.emplace(Move{page, *target});
-  set_busy(true);
-  bool had_room = true;
-  core_.mapper().with_pages([&](PageHeap& pages) {
-    // Another thread may have freed its blocks and trimmed it.
-    if (pages.has_page(page)) had_room = copy_to_target(started, pages);
-  });
+std::size_t OverflowHeap::bytes_on_host(std::span<const Extent> blocks) {
+  std::size_t bytes = 0;
+  for (const Extent run : runs_on(Side::kHost, blocks)) {
+    for (auto block = std::ranges::lower_bound(blocks, run.address, {}, &Extent::address);
+         block != blocks.end() && block->address < run.end(); ++block) {
+      bytes += block->size;
+    }
+  }
+  return bytes;
+}
+
+bool OverflowHeap::move(Extent run, Side side) {
   finish_work();
-  return had_room;
+  // From here on, no other thread can trim the pages.
+  set_busy(true);
+  ScopeGuard moving([&] { finish_work(); });
+  bool is_copied = false;
+  if (create_targets(run, side)) {
+    core_.mapper().with_pages([&](PageHeap& pages) { is_copied = copy_to_targets(pages); });
+  }
+  moving.dismiss();
+  finish_work();
+  return is_copied;
 }
 
-bool OverflowHeap::copy_to_target(Move& move, PageHeap& pages) {
+bool OverflowHeap::create_targets(Extent run, Side side) {
+  std::vector<Extent> sources = core_.mapper().pages();
+  std::erase_if(sources, [&](Extent page) { return !run.contains(page.address); });
+  moves_.reserve(sources.size());
+  (side == Side::kDevice ? pool_ : core_).mapper().with_pages([&](PageHeap& pages) {
+    for (const Extent page : sources) {
+      const std::optional<PageHeap::LoosePage> target = pages.create_loose(page.size);
+      if (!target) return;
+      moves_.push_back({page, *target});
+    }
+  });
+  return moves_.size() == sources.size();
+}
+
+bool OverflowHeap::copy_to_targets(PageHeap& pages) {
   const QueueHandle copying = queue();
-  move.scratch = pages.map_loose(move.target).value_or(Extent{});
-  if (move.scratch.size == 0) return false;
-  commands_of(backend_).copy(copying, move.scratch.address, move.page.address, move.page.size);
+  for (Move& move : moves_) {
+    move.scratch = pages.map_loose(move.target).value_or(Extent{});
+    if (move.scratch.size == 0) return false;
+    commands_of(backend_).copy(copying, move.scratch.address, move.page.address, move.page.size);
+  }
   backend_.queues().synchronize(copying);
-  pages.unmap_loose(std::exchange(move.scratch, {}));
-  pages.vacate(move.page);
-  move.has_contents = true;
+  for (const Move& move : moves_) pages.vacate(move.page);
+  are_targets_filled_ = true;
   return true;
 }
 
@@ -105,23 +134,25 @@ void OverflowHeap::set_busy(bool is_busy) {
 
 void OverflowHeap::finish_work() {
   if (!is_busy_) return;
-  const bool may_have_commands = !move_ || move_->scratch.size != 0;
-  if (queue_ && may_have_commands) backend_.queues().synchronize(*queue_);
-  if (move_) finish_move(*move_);
-  move_.reset();
+  if (queue_ && !are_targets_filled_) backend_.queues().synchronize(*queue_);
+  core_.mapper().with_pages([&](PageHeap& pages) { finish_moves(pages); });
   set_busy(false);
 }
 
-// Or gives it up, if its copy failed: the program may have written to the page since.
-void OverflowHeap::finish_move(Move& move) {
-  core_.mapper().with_pages([&](PageHeap& pages) {
+// Or gives them up, if their copies failed: the program may have written to the pages since.
+void OverflowHeap::finish_moves(PageHeap& pages) {
+  for (; !moves_.empty(); moves_.pop_back()) {
+    Move& move = moves_.back();
     if (move.scratch.size != 0) pages.unmap_loose(std::exchange(move.scratch, {}));
-    if (!move.has_contents) return pages.destroy_loose(move.target);
-    if (pages.refill_with(move.page, move.target)) return;
-    throw Failure(Failure::Cause::kDriver,
-                  "the driver has no memory to map a page that has moved: its blocks keep their "
-                  "contents, but must not be touched until the call is made again");
-  });
+    if (!are_targets_filled_) {
+      pages.destroy_loose(move.target);
+    } else if (!pages.refill_with(move.page, move.target)) {
+      throw Failure(Failure::Cause::kDriver,
+                    "the driver has no memory to map a page that has moved: its blocks keep their "
+                    "contents, but must not be touched until the call is made again");
+    }
+  }
+  are_targets_filled_ = false;
 }
 
 void OverflowHeap::zero() {

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "pool/caching/caching_allocator.hpp"
 
@@ -26,6 +28,9 @@ class HostPageSupply final : public MemoryProvider {
 /// A caching allocator of its own over host pages, which have addresses of the device. Once it
 /// takes no more blocks, its pages can move to the device and back, and keep their addresses.
 ///
+/// No block may lie on both sides, since CUDA's driver crashes in a copy across the seam. So pages
+/// move in runs, each of which is all that its blocks tie together.
+///
 /// Moves need the caller to exclude one another, and all work on the heap's blocks.
 class OverflowHeap {
  public:
@@ -47,9 +52,13 @@ class OverflowHeap {
 
   /// Gives back all idle pages. Only those of the device count as released.
   Trimmed trim();
-  /// False if the memory is refused, when some pages may have moved. If it throws, one page may
-  /// have no memory at its address. Its contents are kept, and the next call puts them back.
-  bool move_all_to(Side side);
+  /// The runs on that side. `blocks` are the live ones, by address.
+  std::vector<Extent> runs_on(Side side, std::span<const Extent> blocks);
+  /// The bytes of those of `blocks` that are in host pages.
+  std::size_t bytes_on_host(std::span<const Extent> blocks);
+  /// False, with nothing changed, if the memory is refused. If it throws, the run may be unusable.
+  /// Its contents are kept, and `finish_work` puts them back.
+  bool move(Extent run, Side side);
   /// Of all its pages. It blocks until that is done.
   void zero();
   /// Ends what a failure has left of those two.
@@ -62,14 +71,13 @@ class OverflowHeap {
     PageHeap::LoosePage target;
     /// Where the target is mapped to be written.
     Extent scratch;
-    bool has_contents = false;
   };
 
   QueueHandle queue();
   void set_busy(bool is_busy);
-  bool move(Extent page, Side side);
-  bool copy_to_target(Move& move, PageHeap& pages);
-  void finish_move(Move& move);
+  bool create_targets(Extent run, Side side);
+  bool copy_to_targets(PageHeap& pages);
+  void finish_moves(PageHeap& pages);
 
   CachingAllocator& pool_;
   Backend& backend_;
@@ -78,7 +86,9 @@ class OverflowHeap {
   CachingAllocator core_;
 
   std::optional<QueueHandle> queue_;
-  std::optional<Move> move_;
+  std::vector<Move> moves_;
+  /// Whether the targets of `moves_` have the contents, and the old pages have gone.
+  bool are_targets_filled_ = false;
   std::atomic<bool> is_busy_{false};
 };
 

@@ -283,11 +283,6 @@ bool PageHeap::has_reserved(Address address) const {
   return find_containing(reservations_, address, std::identity()) != reservations_.end();
 }
 
-bool PageHeap::has_page(Extent page) const {
-  const auto found = pages_.find(page.address);
-  return found != pages_.end() && found->second.size == page.size;
-}
-
 std::vector<Extent> PageHeap::runs(std::size_t bytes, bool are_vacant) const {
   std::vector<Extent> found;
   for (const auto& [address, page] : pages_) {

@@ -80,7 +80,6 @@ class PageHeap {
   bool refill_with(Extent vacant, LoosePage page);
 
   [[nodiscard]] bool has_reserved(Address address) const;
-  [[nodiscard]] bool has_page(Extent page) const;
   /// Whether the page that starts there counts against another heap's quota.
   [[nodiscard]] bool is_foreign(Address address) const {
     return pages_.at(address).foreign_quota != nullptr;

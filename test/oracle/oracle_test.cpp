@@ -100,7 +100,7 @@ TEST(TheTourOfPauses, ResumesAWindowAGraphAndAPoolThatLackedRoom) {
 TEST(TheTourOfOverflow, OverflowsAndComesHomeAroundPauses) {
   const Tally tally = run(load_named("tour_of_overflow")).tally;
   EXPECT_EQ((std::vector{tally.overflows, tally.homecomings, tally.resumes, tally.graphs}),
-            (std::vector<std::uint64_t>{5, 2, 2, 1}));
+            (std::vector<std::uint64_t>{6, 2, 2, 1}));
 }
 
 /// The program, the way, and whether the fault lasts until the library returns.

@@ -1,4 +1,5 @@
 // Steps that put other pages under live blocks. Meanwhile those hold no physical byte.
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -81,7 +82,8 @@ void Machine::bring_home(PoolRecord& pool) {
   check_contents(pool, /*has_moved=*/false);
   if (moved != 0) count(&Tally::homecomings);
   const std::size_t left = handle->overflow_stats().reserved_bytes;
-  if (left != 0) audit_out_of_memory(pool, left, default_alignment);
+  // Blocks that a graph may use stay.
+  if (left != 0 && tally_.graphs == 0) audit_out_of_memory(pool, left, default_alignment);
 }
 
 void Machine::pause_pool(const Step& step) {
@@ -146,6 +148,11 @@ void Machine::check_contents(const PoolRecord& pool, bool has_moved) {
         (pool.may_be_zeroed && oracle_.contents.is_zero(block.extent)) ||
         (!pool.must_be_zeroed && oracle_.contents.holds(block.extent, block.contents));
     if (!is_right) throw Finding("a block has the wrong contents after its pages have moved");
+    std::set<Address> pages;
+    oracle_.bytes.collect_pages(block.extent, pages);
+    std::set<std::size_t> sides;
+    for (const Address page : pages) sides.insert(oracle_.bytes.pages().at(page).pool);
+    if (sides.size() > 1) throw Finding("a block is partly in host pages");
     if (has_moved) oracle_.bytes.require_idle(block.extent, Order::kHost);
     oracle_.bytes.keep(block.extent);
   });

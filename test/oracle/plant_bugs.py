@@ -170,6 +170,8 @@ BUGS = [
      "block.fence = freed.is_finished()", "block.fence = BUG || freed.is_finished()"),
     ("a page leaves the host before its copy is done", "overflow/overflow_heap.cpp",
      "backend_.queues().synchronize(copying);", "if (!BUG) @"),
+    ("a block comes home in part", "overflow/overflow_heap.cpp",
+     "if (is_tied && !runs.empty()", "if (!BUG && is_tied && !runs.empty()"),
     ("a block of overflow enters the pool's cache", "overflow/overflow_adaptor.cpp",
      "block->has_metadata = true;", "if (!BUG) @"),
 ]  # fmt: skip

@@ -124,10 +124,12 @@ TEST_P(Overflow, BlocksComeHomeAsFarAsThereIsRoom) {
   const std::size_t all = pool.overflow_stats().reserved_bytes;
 
   some.reset();
-  EXPECT_EQ(pool.bring_home(), 8 * kMebibyte);
+  // Of the last two, which share a page, nothing moves. CUDA cannot copy a block that is part home.
+  EXPECT_EQ(pool.bring_home(), 2 * kMebibyte);
+  EXPECT_EQ(on_host(pool), blocks[1].buffer.size() + blocks[2].buffer.size());
   expect_intact(blocks);
   rest.reset();
-  EXPECT_EQ(pool.bring_home(), all - (8 * kMebibyte));
+  EXPECT_EQ(pool.bring_home(), all - (2 * kMebibyte));
   expect_intact(blocks);
   EXPECT_EQ(on_host(pool) + pool.overflow_stats().reserved_bytes, 0U);
   pool.trim();
@@ -244,10 +246,10 @@ INSTANTIATE_TEST_SUITE_P(, Overflow, backends_with_bytes(), OnBackend::name);
 
 class OverflowWithGraphs : public Overflow {};
 
-TEST_P(OverflowWithGraphs, AGraphReplaysBeforeAndAfterItsMemoryComesHome) {
+TEST_P(OverflowWithGraphs, BlocksThatAGraphMayCopyStayOnTheHost) {
   const Pool pool = open_small();
-  const Buffer result(device().default_pool(), 4 * kMebibyte, queue());
   Buffer full(pool, kLimit, queue());
+  const Buffer result(pool, 4 * kMebibyte, queue());
   std::optional<Capture> announcement(std::in_place, device());
   Recording graph(queue());
   {
@@ -258,14 +260,33 @@ TEST_P(OverflowWithGraphs, AGraphReplaysBeforeAndAfterItsMemoryComesHome) {
   EXPECT_TRUE(is_invalid("captured", [&] { pool.bring_home(); }));
   ASSERT_TRUE(graph.end());
   announcement.reset();
-  for (const bool is_home : {false, true}) {
-    EXPECT_EQ(on_host(pool) == 0, is_home);
-    queue().memset(result.data(), 0, result.size());
-    graph.launch(queue());
-    EXPECT_TRUE(is_all(9, result.data(), result.size()));
-    full.reset();
-    pool.bring_home();
-  }
+  const std::size_t captured = on_host(pool);
+  const Filled later = make(pool, 6 * kMebibyte);
+  full.reset();
+  EXPECT_EQ(pool.bring_home(), later.buffer.size());
+  EXPECT_EQ(on_host(pool), captured);
+  graph.launch(queue());
+  EXPECT_TRUE(is_all(9, result.data(), result.size()));
+  EXPECT_TRUE(is_intact(later));
+}
+
+TEST_P(OverflowWithGraphs, AGraphOverBlocksThatCameHomeSurvivesAPause) {
+  const Pool pool = open_small();
+  Buffer full(pool, kLimit, queue());
+  const Filled source = make(pool, 4 * kMebibyte);
+  const Buffer result(pool, 4 * kMebibyte, queue());
+  full.reset();
+  ASSERT_EQ(pool.bring_home(), 8 * kMebibyte);
+  std::optional<Capture> announcement(std::in_place, device());
+  Recording graph(queue());
+  queue().copy(result.data(), source.buffer.data(), result.size());
+  ASSERT_TRUE(graph.end());
+  announcement.reset();
+  pool.pause();
+  pool.resume();
+  EXPECT_EQ(on_host(pool), 0U);
+  graph.launch(queue());
+  EXPECT_EQ(read(result.data(), result.size()), words_of(source));
 }
 
 INSTANTIATE_TEST_SUITE_P(, OverflowWithGraphs, testing::Values(Backend::cuda), OnBackend::name);

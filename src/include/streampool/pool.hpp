@@ -138,8 +138,8 @@ class STREAMPOOL_API Pool {
 
   /// Moves the blocks that the knob `overflow` has put in host memory to the device, as far as that
   /// has room, and returns how many bytes of pages have moved. They keep their addresses. It first
-  /// waits for the device's work, and nothing may touch those blocks until it returns. Throws Error
-  /// during a capture or a pause.
+  /// waits for the device's work, and nothing may touch those blocks until it returns. Blocks that
+  /// were there during a graph's capture stay. Throws Error during a capture or a pause.
   std::size_t bring_home() const;
   [[nodiscard]] OverflowStats overflow_stats() const;
 

@@ -44,9 +44,12 @@ del source, copy, ones
 
 graph = torch.cuda.CUDAGraph()
 with torch.cuda.graph(graph):
-    doubled = numbers * 2
+    doubled = numbers.clone() * 2
 graph.replay()
 assert torch.equal(doubled.cpu(), 2 * expected)
+torch.cuda.empty_cache()
+captured_bytes = pool.overflow_stats().allocated_bytes
+later = numbers + 1
 
 try:
     torch.empty(2048 * MIB, dtype=torch.uint8, device="cuda")
@@ -55,12 +58,13 @@ except torch.OutOfMemoryError as error:
     print(error)
 
 del filler
-address, overflowed = numbers.data_ptr(), pool.overflow_stats().allocations
+address, overflowed = later.data_ptr(), pool.overflow_stats().allocations
 torch.empty(MIB, device="cuda")
 assert pool.overflow_stats().allocations == overflowed
-assert streampool.torch.bring_home() >= numbers.nbytes
-assert pool.overflow_stats().allocated_bytes == 0
-assert numbers.data_ptr() == address
-numbers += 1
+assert streampool.torch.bring_home() == later.nbytes
+assert pool.overflow_stats().allocated_bytes == captured_bytes
+assert later.data_ptr() == address
+assert torch.equal(later.cpu(), expected + 1)
+numbers.copy_(later)
 graph.replay()
 assert torch.equal(doubled.cpu(), 2 * (expected + 1))
