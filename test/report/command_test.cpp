@@ -61,6 +61,18 @@ TEST(ReportCommand, GrowsTheDeviceUnlessItsSizeIsGiven) {
   EXPECT_THAT(content_of(page), HasSubstr("Out of memory at operation 513"));
 }
 
+TEST(ReportCommand, ShowsOverflowOnlyIfThereWasSome) {
+  const std::string trace = scratch_file("op,id,bytes,queue\nalloc,1,6291456,0\n");
+  const std::string page = scratch_file("old", "page.html");
+  const auto report_with = [&](const std::string& knobs) {
+    EXPECT_EQ(run_streampool({"report", trace, "-o", page, "--conf", knobs}).exit_code, 0);
+    return content_of(page);
+  };
+  EXPECT_THAT(report_with("limit=4M,overflow=1G"),
+              HasSubstr(R"(id="peak_overflow_bytes" value="6291456")"));
+  EXPECT_THAT(report_with("overflow=1G"), testing::Not(HasSubstr("peak_overflow_bytes")));
+}
+
 TEST(ReportCommand, NeverOverwritesTheTrace) {
   const std::string trace = scratch_file(kTrace, "precious.csv");
   fs::create_symlink(trace, trace + ".soft");
