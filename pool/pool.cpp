@@ -180,10 +180,18 @@ std::size_t Pool::bring_home(const std::function<void()>& await_work) {
   };
   std::size_t moved = 0;
   pauser_->while_running("brought home", [&] {
+    // First, so that no block can overflow into its pages after the wait.
+    overflow->close();
+    if (overflow->has_unfinished_work()) overflow->finish_work();
     // Freed blocks too may be under work.
-    if (overflow->reserved_bytes() != 0) await_work();
+    const bool may_move = overflow->reserved_bytes() != 0;
+    if (may_move) await_work();
     graphs_->retry();
-    stack_.with_blocks_untouched([&] { moved = overflow->bring_home(make_room); });
+    stack_.with_blocks_untouched([&] {
+      // Another thread's free may have queued a fill with poison.
+      if (may_move && core().settings().debug) await_work();
+      if (may_move) moved = overflow->bring_home(make_room);
+    });
     device_.releases().flush();
     if (stack_.observer() != nullptr) stack_.observer()->on_brought_home();
   });

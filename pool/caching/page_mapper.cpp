@@ -67,8 +67,9 @@ bool PageMapper::grow(const GrowthPlan& plan, Layout whole, Fence fence) {
   const std::chrono::nanoseconds start = queues_.now();
   const std::optional<Extent> gap = plan.in_place ? plan.in_place->gap : add_region(plan, whole);
   if (!gap) return false;
-  // Only a new segment has its memory by now.
-  if (quota_.reserved() != reserved) {
+  // Only a new segment has its memory by now. The quota cannot tell, since overflow refunds the
+  // pages that came home under a lock of its own.
+  if (!plan.in_place && !pages_.has_reserved(gap->address)) {
     central_.add_memory(plan.zone, *gap, fence);
   } else {
     const std::size_t needed = plan.bytes_needed();
@@ -86,7 +87,7 @@ bool PageMapper::grow(const GrowthPlan& plan, Layout whole, Fence fence) {
     central_.add_memory(plan.zone, *pages, fence);
     mapping.dismiss();
   }
-  growth_pause_.note_growth(quota_.reserved() - reserved, queues_.now() - start);
+  growth_pause_.note_growth(less_or_zero(quota_.reserved(), reserved), queues_.now() - start);
   return true;
 }
 

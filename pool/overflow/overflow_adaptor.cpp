@@ -57,6 +57,8 @@ Allocation OverflowAdaptor::take(Layout layout, std::size_t requested, Timeline&
     LockGuard lock(mutex_);
     if (heap != open_) {  // It was closed meanwhile, and its pages may be moving.
       source.central().put(block);
+      // It may also have been dropped as empty, and only a trim gives back what it has now.
+      if (std::ranges::find(closed_, heap) == closed_.end()) closed_.push_back(heap);
       continue;
     }
     entry.key() = block;
@@ -172,6 +174,7 @@ Trimmed OverflowAdaptor::trim_closed() {
     trimmed += heap->trim();
     if (!heap->is_empty()) continue;
     const LockGuard lock(mutex_);
+    if (heap->host_bytes() != 0) continue;  // A request that met it open has grown it since.
     if (std::erase(closed_, heap) != 0) driver_calls_ += heap->core().mapper().driver_calls();
   }
   return trimmed;
@@ -279,12 +282,13 @@ std::vector<OverflowAdaptor::Run> OverflowAdaptor::runs_on(Side side) {
   return runs;
 }
 
+void OverflowAdaptor::close() {
+  const LockGuard lock(mutex_);
+  if (open_ != nullptr) closed_.push_back(open_);
+  open_ = nullptr;
+}
+
 std::size_t OverflowAdaptor::bring_home(const std::function<void(std::size_t)>& make_room) {
-  {
-    const LockGuard lock(mutex_);
-    if (open_ != nullptr) closed_.push_back(open_);
-    open_ = nullptr;
-  }
   std::vector<Run> runs = runs_on(Side::kHost);
   for (const HeapPtr& heap : heaps(/*with_open_one=*/false)) {
     const std::vector<Extent> captured = blocks_of(*heap, Blocks::kSeenByCaptures);

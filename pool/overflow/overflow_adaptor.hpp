@@ -58,12 +58,14 @@ class OverflowAdaptor final : public Adaptor {
   OverflowStats stats();
   void reset_peak();
   void check_invariants();
+  /// Later requests open another heap.
+  void close();
 
   // For these, the caller excludes one another and all work on the blocks.
 
-  /// Moves to the device what fits after `make_room`, which gets the bytes to be moved. Gives how
-  /// much has moved. Blocks that a graph may have captured stay: CUDA has the processor run a copy
-  /// between host pages, and would crash if they were the device's by then.
+  /// Moves to the device what fits of the closed heaps after `make_room`, which gets the bytes to
+  /// be moved. Gives how much has moved. Blocks that a graph may have captured stay: CUDA has the
+  /// processor run a copy between host pages, and would crash if they were the device's by then.
   std::size_t bring_home(const std::function<void(std::size_t)>& make_room);
   /// For a pause. Gives how much is left on the device for lack of host memory.
   std::size_t leave_device();

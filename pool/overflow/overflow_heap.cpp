@@ -46,6 +46,12 @@ QueueHandle OverflowHeap::queue() {
   return *queue_;
 }
 
+bool OverflowHeap::is_empty() {
+  bool has_pages = false;
+  core_.mapper().with_pages([&](const PageHeap& pages) { has_pages = pages.count_bytes() != 0; });
+  return !has_pages && !is_busy_;
+}
+
 bool OverflowHeap::has_address(Address address) {
   bool is_own = false;
   core_.mapper().with_pages([&](const PageHeap& pages) { is_own = pages.has_reserved(address); });
@@ -111,7 +117,7 @@ bool OverflowHeap::create_targets(Extent run, Side side) {
       moves_.push_back({page, *target});
     }
   });
-  return moves_.size() == sources.size();
+  return !sources.empty() && moves_.size() == sources.size();
 }
 
 bool OverflowHeap::copy_to_targets(PageHeap& pages) {

@@ -45,7 +45,8 @@ class OverflowHeap {
   CachingAllocator& core() { return core_; }
   [[nodiscard]] std::size_t host_bytes() const { return core_.quota().reserved(); }
   [[nodiscard]] std::size_t device_bytes() { return core_.mapper().foreign_bytes(); }
-  [[nodiscard]] bool is_empty() { return host_bytes() + device_bytes() == 0 && !is_busy_; }
+  /// A page on its way counts, though it is on neither side.
+  bool is_empty();
   /// With a move or a fill. Meanwhile no page goes back, since no fence covers those.
   [[nodiscard]] bool is_busy() const { return is_busy_; }
   bool has_address(Address address);

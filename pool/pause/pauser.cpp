@@ -108,6 +108,8 @@ void Pauser::pause(PauseMode mode, const AwaitWork& await_work) {
 }
 
 void Pauser::prepare(PauseMode mode, const AwaitWork& await_work) {
+  OverflowAdaptor* const overflow = stack_.overflow();
+  if (overflow != nullptr && overflow->has_unfinished_work()) overflow->finish_work();
   // Before, so that the debug knob can check every block, and after, for other threads' frees.
   await_work();
   stack_.pause();

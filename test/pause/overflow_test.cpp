@@ -242,6 +242,21 @@ TEST_P(Overflow, ThreadsShareItWhileOneTrimsAndLooks) {
   EXPECT_GE(pool.overflow_stats().allocations, 90U);
 }
 
+TEST_P(Overflow, GrowsRightlyWhileAnotherThreadGivesBackPagesThatCameHome) {
+  const Pool pool = open_small("max_wait=2s");
+  for (int round = 0; round < 20; ++round) {
+    Buffer full(pool, kLimit, queue());
+    Buffer home(pool, 4 * kMebibyte, queue());
+    full.reset();
+    ASSERT_EQ(pool.bring_home(), home.size());
+    pool.trim();
+    home.reset();
+    queue().synchronize();
+    const std::jthread trimming([&] { pool.trim(); });
+    ASSERT_TRUE(is_intact(make(pool, 6 * kMebibyte)));
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(, Overflow, backends_with_bytes(), OnBackend::name);
 
 class OverflowWithGraphs : public Overflow {};

@@ -89,7 +89,8 @@ TEST_F(Text, OutOfMemoryTellsWhereItWentAndALimitThatWouldDo) {
                 std::to_string(device.memory_info().free_bytes / kMebibyte) +
                 ".0 MiB free of 81920.0 MiB\n"
                 "  largest tags: \"weights\" 20.0 MiB, \"activations\" 10.0 MiB\n"
-                "  what would help: free at least 6.0 MiB of live blocks; or raise limit to 70M");
+                "  what would help: free at least 6.0 MiB of live blocks; or raise limit to 70M; "
+                "or set overflow=SIZE, to go on slowly in host memory");
   pool.set_limit(70 * kMebibyte);
   EXPECT_EQ(failure_of(pool, 30 * kMebibyte, a), "it fitted");
 }
