@@ -22,7 +22,8 @@ struct PoolContext {
   MemoryProvider* host_pages = nullptr;
 
   [[nodiscard]] MemoryProvider& memory() const {
-    return host_pages != nullptr ? *host_pages : *device.backend().memory_of(kind);
+    if (host_pages != nullptr) return *host_pages;
+    return *device.backend().memory_of(kind);
   }
   [[nodiscard]] PoolGroup& siblings() const {
     return device.siblings(host_pages != nullptr ? MemoryKind::kHost : kind);
