@@ -83,7 +83,8 @@ def main() -> None:
     overflow = pool.overflow_stats()
     print(
         f"the spike needs {peak / GIB:.2f} GiB and the limit is {limit / GIB:.2f} GiB; "
-        f"{overflow.allocations} blocks overflowed, into {overflow.peak_reserved_bytes / GIB:.2f} GiB"
+        f"{overflow.allocations} blocks overflowed, "
+        f"into {overflow.peak_reserved_bytes / GIB:.2f} GiB"
     )
     for name, run in ("no limit", with_room), ("overflow", at_limit):
         print(

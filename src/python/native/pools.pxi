@@ -315,7 +315,7 @@ cdef class Pool(Handle):
         return size
 
     def release_host_copy(self):
-        """Gives that back, and returns how much: nothing while it holds a paused pool's contents."""
+        """Gives that back and returns how much: nothing while it has a paused pool's contents."""
         cdef size_t released
         with nogil:
             _check(c.pool_release_host_copy(self.handle, &released))
