@@ -44,12 +44,11 @@ TEST(RandomPrograms, KeepEveryGuarantee) {
     ASSERT_EQ(result.finding, "") << "to shrink it: bazel run //test/oracle:run -- --seed " << seed;
     tally += result.tally;
   }
-  EXPECT_THAT(
-      (std::vector{tally.stitches, tally.waits, tally.out_of_memories, tally.graphs, tally.audits,
-                   tally.faults, tally.undeclared_uses, tally.resumes, tally.overflows}),
-      testing::Each(testing::Gt(0)));
-  // Ten programs are too few for one. The sanitizers see moves in their tour.
-  EXPECT_TRUE(kIsSlow || tally.moves > 0);
+  EXPECT_THAT((std::vector{tally.stitches, tally.waits, tally.out_of_memories, tally.graphs,
+                           tally.audits, tally.faults, tally.undeclared_uses, tally.resumes}),
+              testing::Each(testing::Gt(0)));
+  // Ten programs are too few for these, which the sanitizers see in their tours.
+  EXPECT_TRUE(kIsSlow || (tally.moves > 0 && tally.overflows > 0));
 }
 
 TEST(RandomPrograms, KeepThemOnSeveralThreads) {
