@@ -58,8 +58,10 @@ bool Machine::may_lack_room(const PoolRecord& pool, std::size_t size) {
     room = std::min(engine::less_or_zero(pool.limit, oracle_.bytes.bytes_of(pool.number)),
                     device.memory_of(detail::to_engine(pool.kind))->info().free_bytes);
   });
+  // A pool may grow for a window, and only then be refused its addresses.
+  const std::size_t growths = devices_.at(pool.device).way == Way::kFewAddresses ? 2 : 1;
   // With a page for rounding, and another for alignment.
-  return room < size + (2 * engine::kMinPage);
+  return room < growths * (size + (2 * engine::kMinPage));
 }
 
 void Machine::note_allocation_in_capture(PoolRecord& pool, const Lane& lane, std::size_t size) {
