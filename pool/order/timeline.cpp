@@ -84,7 +84,7 @@ std::optional<QueueHandle> Timeline::last_queue() {
   return is_host() || is_whole_device() ? std::nullopt : std::optional(queue_);
 }
 
-Fence Timeline::close() {
+[[gnu::flatten]] Fence Timeline::close() {
   if (is_device_wide()) return now();
   const LockGuard lock(mutex_);
   return close_locked();

@@ -179,6 +179,8 @@ class alignas(64) Timeline {
   // TimelineTable's: what the queue is looked up by, and how many callers rely on that.
   std::atomic<std::uint64_t> key_{0};
   std::atomic<std::size_t> pins_{0};
+  /// It will never pass on, so pins are no longer counted.
+  std::atomic<bool> is_kept_{false};
   std::atomic<std::uint64_t> generation_{1};
   std::atomic<std::uint64_t> last_surviving_generation_{0};
 

@@ -66,23 +66,6 @@ void TimelineTable::withdraw_framework(Timeline& timeline) {
   withdrawn_frameworks_.push_back(timeline.detach_framework());
 }
 
-TimelineTable::Pin TimelineTable::find_raw(QueueHandle queue) {
-  const std::optional<std::uint64_t> identity = queues_.identify(queue);
-  if (!identity) return nullptr;
-  const Key key = raw_key(*identity);
-  if (Timeline* const hinted = find_hint(key)) {
-    // Pin, then check; try_retire clears the key, then checks. One of the two sees the other.
-    Pin pinned = pin(*hinted);
-    if (hinted->key_.load() == key) return pinned;
-  }
-  return find_or_add(key, queue, Timeline::QueueKind::kRaw);
-}
-
-TimelineTable::Pin TimelineTable::pin(Timeline& timeline) {
-  timeline.pins_.fetch_add(1);
-  return Pin(&timeline);
-}
-
 void TimelineTable::prepare_for_capture() {
   clock_.prepare_for_capture();
   const LockGuard lock(mutex_);
@@ -118,6 +101,10 @@ TimelineTable::Pin TimelineTable::find_or_add(Key key, QueueHandle queue,
     Timeline& timeline = vacant_timeline();
     entry = by_key_.emplace(key, &timeline).first;
     timeline.attach(queue, kind);
+    if (kind == Timeline::QueueKind::kRaw && kept_count_ < policy::kKeptRawTimelines) {
+      ++kept_count_;
+      timeline.is_kept_ = true;
+    }
     timeline.key_ = key;
   }
   add_hint(key, *entry->second);
@@ -171,7 +158,7 @@ bool TimelineTable::try_retire(Timeline& timeline) {
 void TimelineTable::sweep_raw() {
   for (auto entry = by_key_.begin(); entry != by_key_.end();) {
     Timeline& timeline = *entry->second;
-    if (timeline.is_raw() && try_retire(timeline)) {
+    if (timeline.is_raw() && !timeline.is_kept_ && try_retire(timeline)) {
       entry = by_key_.erase(entry);
       withdrawn_.push_front(&timeline);
     } else {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -21,7 +22,9 @@ namespace streampool::engine {
 /// have gone, so that their number follows the queues in use.
 class TimelineTable {
   struct Unpin {
-    void operator()(Timeline* timeline) const { timeline->pins_.fetch_sub(1); }
+    void operator()(Timeline* timeline) const {
+      if (!timeline->is_kept_) timeline->pins_.fetch_sub(1);
+    }
   };
 
  public:
@@ -52,10 +55,23 @@ class TimelineTable {
   Timeline* find_lasting(QueueHandle queue) { return find_hint(lasting_key(queue)); }
 
   /// For a handle that promises nothing beyond this call. Null if it is capturing.
-  Pin find_raw(QueueHandle queue);
+  Pin find_raw(QueueHandle queue) {
+    const std::optional<std::uint64_t> identity = queues_.identify(queue);
+    if (!identity) return nullptr;
+    const Key key = raw_key(*identity);
+    if (Timeline* const hinted = find_hint(key)) [[likely]] {
+      // Pin, then check; try_retire clears the key, then checks. One of the two sees the other.
+      Pin pinned = pin(*hinted);
+      if (hinted->key_.load() == key) return pinned;
+    }
+    return find_or_add(key, queue, Timeline::QueueKind::kRaw);
+  }
 
   /// The caller holds a pin or a promise on `timeline` already.
-  static Pin pin(Timeline& timeline);
+  static Pin pin(Timeline& timeline) {
+    if (!timeline.is_kept_) timeline.pins_.fetch_add(1);
+    return Pin(&timeline);
+  }
 
   Timeline& whole_device() { return whole_device_; }
   Timeline& host() { return host_; }
@@ -124,6 +140,7 @@ class TimelineTable {
   std::deque<Timeline*> withdrawn_ SP_GUARDED_BY(mutex_);
   /// The last fence of each device-wide timeline that a framework has left, oldest first.
   std::deque<Fence> withdrawn_frameworks_ SP_GUARDED_BY(mutex_);
+  std::size_t kept_count_ SP_GUARDED_BY(mutex_) = 0;
   std::size_t next_sweep_at_ SP_GUARDED_BY(mutex_) = policy::kMinRawBeforeSweep;
 };
 

@@ -205,6 +205,9 @@ inline constexpr std::size_t kMissesPerActiveQueue = 32;
 inline constexpr std::size_t kSearchIntervalShare = 128;
 /// Nothing tells of a raw stream's end, so at this count, and at each doubling, idle ones go.
 inline constexpr std::size_t kMinRawBeforeSweep = 256;
+/// A device's first raw streams keep their timelines for good, which spares each of their calls two
+/// atomic instructions. Most programs have no others.
+inline constexpr std::size_t kKeptRawTimelines = 64;
 /// So many timelines that frameworks have left are worth an event for the whole device.
 inline constexpr std::size_t kMaxWithdrawnFrameworks = 32;
 

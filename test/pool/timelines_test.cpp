@@ -58,6 +58,17 @@ TEST_F(Timelines, TheirNumberFollowsTheQueuesInUse) {
   EXPECT_LE(rig.reserved(), 8 * kMiB);
 }
 
+TEST_F(Timelines, NoRawQueueLosesItsOwnDuringACall) {
+  std::vector<TimelineTable::Pin> calls;
+  // Those that are kept for good, and as many that only their pins keep.
+  for (std::size_t count = 0; count < 2 * policy::kKeptRawTimelines; ++count)
+    calls.push_back(table.find_raw(rig.queues.create_queue()));
+  for (std::size_t count = 0; count < 4 * policy::kMinRawBeforeSweep; ++count)
+    cycle_raw(rig.queues.create_queue());
+  ASSERT_LT(table.count(), 2 * policy::kMinRawBeforeSweep);
+  for (const TimelineTable::Pin& timeline : calls) EXPECT_EQ(timeline->generation(), 1U);
+}
+
 TEST_F(Timelines, ABlockThatOutlivesItsUsersKeepsNoneOfThem) {
   const Rig::Queue owner = rig.make_queue();
   const Address block = rig.allocate(kMiB, owner);
