@@ -173,16 +173,14 @@ std::size_t Pool::bring_home(const std::function<void()>& await_work) {
     const Quota& quota = core().quota();
     const std::size_t room = std::min(quota.headroom(), quota.ask_device().free_bytes);
     if (room < bytes) core().trim(quota.with_excess(bytes - room));
-    if (Budget* const budget = quota.budget())
-      budget->pools().trim(less_or_zero(bytes + budget->excess(), budget->headroom()), &trim_);
-    device_.siblings(MemoryKind::kDevice)
-        .trim(less_or_zero(bytes, quota.ask_device().free_bytes), &trim_);
+    for (const Quota::Bound bound : {Quota::Bound::kBudget, Quota::Bound::kDevice})
+      quota.make_room(bound, bytes, trim_);
   };
   std::size_t moved = 0;
   pauser_->while_running("brought home", [&] {
     // First, so that no block can overflow into its pages after the wait.
     overflow->close();
-    if (overflow->has_unfinished_work()) overflow->finish_work();
+    overflow->finish_work();
     // Freed blocks too may be under work.
     const bool may_move = overflow->reserved_bytes() != 0;
     if (may_move) await_work();
@@ -193,7 +191,7 @@ std::size_t Pool::bring_home(const std::function<void()>& await_work) {
       if (may_move) moved = overflow->bring_home(make_room);
     });
     device_.releases().flush();
-    if (stack_.observer() != nullptr) stack_.observer()->on_brought_home();
+    stack_.note_brought_home();
   });
   return moved;
 }

@@ -23,6 +23,10 @@ CUmemGenericAllocationHandle to_native(PageHandle page) {
   return static_cast<CUmemGenericAllocationHandle>(page);
 }
 
+CUmemAllocationProp pinned_at(CUmemLocation location) {
+  return {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location};
+}
+
 }  // namespace
 
 Pages::Pages(const Context& context)
@@ -49,7 +53,7 @@ CUmemLocation Pages::host_location() const {
 }
 
 CUmemAllocationProp Pages::properties(Features features) const {
-  CUmemAllocationProp wanted{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location()};
+  CUmemAllocationProp wanted = pinned_at(location());
   if (features.is_exportable) {
     wanted.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
   }
@@ -174,8 +178,7 @@ std::optional<PageHandle> Pages::create(std::size_t size) {
 // The attribute that tells of it is newer than the feature, so the driver is asked for a page.
 bool Pages::has_host_pages() {
   if (has_made_host_page_) return true;
-  const CUmemAllocationProp wanted{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                   .location = host_location()};
+  const CUmemAllocationProp wanted = pinned_at(host_location());
   CUmemGenericAllocationHandle trial = 0;
   const CUresult result = context_.invoke(driver_.mem_create, &trial, granularity_, &wanted, 0);
   if (result != CUDA_SUCCESS) return result == CUDA_ERROR_OUT_OF_MEMORY;
@@ -187,8 +190,7 @@ bool Pages::has_host_pages() {
 std::optional<PageHandle> Pages::create_on_host(std::size_t size) {
   // The kernel would kill the process, where the driver does not refuse.
   if (size > system_memory().free_bytes) return std::nullopt;
-  const CUmemAllocationProp wanted{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                   .location = host_location()};
+  const CUmemAllocationProp wanted = pinned_at(host_location());
   // Made first, so that nothing can throw once the page exists.
   auto entry = std::set{PageHandle{}}.extract(PageHandle{});
   CUmemGenericAllocationHandle handle = 0;

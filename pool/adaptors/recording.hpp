@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <vector>
 
@@ -18,6 +20,7 @@ class RecordingAdaptor final : public Adaptor {
     const std::uint64_t driver_calls = core().mapper().driver_calls();
     const Allocation allocation = below().allocate(layout, requested, queue);
     if (allocation.block != nullptr) {
+      lift_outgrown_room();
       observer_.on_allocated({allocation.address, requested}, layout.alignment,
                              allocation.block->fence,
                              core().metadata().call_site_of(*allocation.block));
@@ -60,6 +63,7 @@ class RecordingAdaptor final : public Adaptor {
 
   void set_limit(std::size_t limit) override {
     below().set_limit(limit);
+    recorded_room_ = kUnlimited;
     observer_.on_limit(limit);
   }
 
@@ -71,8 +75,29 @@ class RecordingAdaptor final : public Adaptor {
     return trimmed;
   }
 
+  /// A replay has a device of another size, and would not overflow unless a limit made it. So the
+  /// most that the pool could reserve now is told as one.
+  void note_overflow(std::size_t room) {
+    room = round_down(room, kMinPage);
+    record_room(room < round_down(core().quota().limit(), kMinPage) ? room : kUnlimited);
+  }
+  void note_brought_home() {
+    lift_outgrown_room();
+    observer_.on_brought_home();
+  }
+
  private:
+  void lift_outgrown_room() {
+    if (round_down(core().quota().reserved(), kMinPage) > recorded_room_) record_room(kUnlimited);
+  }
+  void record_room(std::size_t room) {
+    if (recorded_room_.exchange(room) != room)
+      observer_.on_limit(std::min(room, core().quota().limit()));
+  }
+
   Observer& observer_;
+  /// kUnlimited while the observer knows the pool's real limit.
+  std::atomic<std::size_t> recorded_room_{kUnlimited};
 };
 
 }  // namespace streampool::engine

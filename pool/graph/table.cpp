@@ -207,7 +207,7 @@ bool GraphTable::retry() noexcept {
 }
 
 void GraphTable::drop(CaptureId capture) noexcept {
-  const auto capturing = device_.family().note_capturing_call();
+  const auto forbidding = device_.family().forbid_device_events();
   LockGuard lock(mutex_);
   const auto graph = graphs_.extract(capture);
   if (!graph) return;

@@ -59,6 +59,11 @@ class Family {
       --capturing_calls_;
     });
   }
+  /// Has the same effect on events, for a call that is part of no capture.
+  [[nodiscard]] auto forbid_device_events() {
+    ++capturing_calls_;
+    return ScopeGuard([this] { --capturing_calls_; });
+  }
   /// While it stays the same, no capture has been known to end.
   [[nodiscard]] std::uint64_t capture_epoch() const { return capture_epoch_; }
   /// Whether the program has ever been seen to. Another such capture may be under way at any time.

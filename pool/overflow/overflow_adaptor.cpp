@@ -53,6 +53,8 @@ Allocation OverflowAdaptor::take(Layout layout, std::size_t requested, Timeline&
     Block* const block = source.allocate(layout, requested, queue).block;
     if (block == nullptr) return {};
     source.count_free(*block, source_cache);
+    // A queue that had to wait for a new slab was given all its slots.
+    if (source_cache.may_hold_small()) source_cache.drain(CentralHeap::Drain::kAllBlocks);
 
     LockGuard lock(mutex_);
     if (heap != open_) {  // It was closed meanwhile, and its pages may be moving.
@@ -334,6 +336,7 @@ bool OverflowAdaptor::has_unfinished_work() {
 }
 
 void OverflowAdaptor::finish_work() {
+  if (!has_unfinished_work()) return;
   for (const HeapPtr& heap : heaps(/*with_open_one=*/true)) {
     heap->finish_work();
     heap->trim();

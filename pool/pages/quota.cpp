@@ -68,6 +68,10 @@ std::size_t Quota::headroom() const {
   return std::min({headroom(Bound::kLimit), headroom(Bound::kBudget), headroom(Bound::kDevice)});
 }
 
+std::size_t Quota::fresh_headroom() const {
+  return std::min({headroom(Bound::kLimit), headroom(Bound::kBudget), ask_device().free_bytes});
+}
+
 bool Quota::has_headroom_for(std::size_t bytes) const {
   return bytes <= std::min(headroom(Bound::kLimit), headroom(Bound::kBudget)) &&
          (bytes <= headroom(Bound::kDevice) || bytes <= ask_device().free_bytes);
@@ -86,6 +90,17 @@ Trimmed Quota::trim_siblings(std::size_t bytes, const TrimPool& asker) const {
   const Bound bound = last_refuser_;
   if (bound == Bound::kBudget) return budget_->pools().trim(with_excess(bytes), &asker);
   return bound == Bound::kDevice ? siblings_.trim(bytes, &asker) : Trimmed{};
+}
+
+std::size_t Quota::missing(Bound bound, std::size_t bytes) const {
+  if (bound == Bound::kDevice) return less_or_zero(bytes, ask_device().free_bytes);
+  return budget_ ? less_or_zero(budget_->reserved() + bytes, budget_->limit()) : 0;
+}
+
+Trimmed Quota::make_room(Bound bound, std::size_t bytes, const TrimPool& asker) const {
+  if (bound == Bound::kBudget && !budget_) return {};
+  PoolGroup& pools = bound == Bound::kBudget ? budget_->pools() : siblings_;
+  return pools.trim(missing(bound, bytes), &asker);
 }
 
 }  // namespace streampool::engine

@@ -47,6 +47,8 @@ class Quota {
 
   [[nodiscard]] std::size_t headroom(Bound bound) const;
   [[nodiscard]] std::size_t headroom() const;
+  /// The same, but it asks the driver.
+  [[nodiscard]] std::size_t fresh_headroom() const;
   /// Where the driver's latest figure is too little, it asks again.
   [[nodiscard]] bool has_headroom_for(std::size_t bytes) const;
   /// Under the next bound, other pools may give way, so it is too early to count that one.
@@ -59,6 +61,10 @@ class Quota {
   [[nodiscard]] std::size_t with_excess(std::size_t bytes) const { return bytes + excess(); }
   /// Makes room for `bytes` under the bound that last refused, in all pools but `asker`.
   [[nodiscard]] Trimmed trim_siblings(std::size_t bytes, const TrimPool& asker) const;
+  /// The same under the budget, or on the device, as far as that lacks room for `bytes`.
+  Trimmed make_room(Bound bound, std::size_t bytes, const TrimPool& asker) const;
+  /// What the budget or the device lacks for `bytes` more.
+  [[nodiscard]] std::size_t missing(Bound bound, std::size_t bytes) const;
 
  private:
   bool refuse(Bound bound) {

@@ -15,6 +15,7 @@
 namespace streampool::engine {
 namespace {
 
+using Bound = Quota::Bound;
 using Cause = Failure::Cause;
 
 std::string describe(std::size_t bytes) {
@@ -35,10 +36,6 @@ LiveSpans find_live_spans(CachingAllocator& core) {
 }
 
 /// How much has to go back, here or in other pools, before the budget allows `bytes` more.
-std::size_t missing_in(const Budget* budget, std::size_t bytes) {
-  return budget != nullptr ? less_or_zero(budget->reserved() + bytes, budget->limit()) : 0;
-}
-
 }  // namespace
 
 Pauser::Pauser(AllocatorStack& stack, const TrimPool& trim_pool)
@@ -109,7 +106,7 @@ void Pauser::pause(PauseMode mode, const AwaitWork& await_work) {
 
 void Pauser::prepare(PauseMode mode, const AwaitWork& await_work) {
   OverflowAdaptor* const overflow = stack_.overflow();
-  if (overflow != nullptr && overflow->has_unfinished_work()) overflow->finish_work();
+  if (overflow != nullptr) overflow->finish_work();
   // Before, so that the debug knob can check every block, and after, for other threads' frees.
   await_work();
   stack_.pause();
@@ -193,15 +190,11 @@ bool Pauser::try_resume() {
 
 std::size_t Pauser::trim_siblings(std::size_t margin) {
   const Quota& quota = core_.quota();
-  if (paused_bytes() > quota.headroom(Quota::Bound::kLimit)) return 0;
-  std::size_t released = 0;
-  if (Budget* const budget = quota.budget()) {
-    released = budget->pools().trim(missing_in(budget, paused_bytes()), &trim_pool_).released_bytes;
-    if (missing_in(budget, paused_bytes()) != 0) return released;
-  }
-  const std::size_t missing = less_or_zero(paused_bytes() + margin, quota.ask_device().free_bytes);
-  PoolGroup& siblings = core_.device().siblings(MemoryKind::kDevice);
-  return released + siblings.trim(missing, &trim_pool_).released_bytes;
+  const std::size_t needed = paused_bytes();
+  if (needed > quota.headroom(Bound::kLimit)) return 0;
+  const std::size_t released = quota.make_room(Bound::kBudget, needed, trim_pool_).released_bytes;
+  if (quota.missing(Bound::kBudget, needed) != 0) return released;
+  return released + quota.make_room(Bound::kDevice, needed + margin, trim_pool_).released_bytes;
 }
 
 void Pauser::reject_resume() const {
@@ -211,8 +204,8 @@ void Pauser::reject_resume() const {
   std::size_t most = 0;
   for (const auto& [missing, where] :
        {std::pair(less_or_zero(needed, quota.limit()), "under the pool's limit"),
-        std::pair(missing_in(quota.budget(), needed), "under the limit that the pool shares"),
-        std::pair(less_or_zero(needed, quota.ask_device().free_bytes), "on the device")}) {
+        std::pair(quota.missing(Bound::kBudget, needed), "under the limit that the pool shares"),
+        std::pair(quota.missing(Bound::kDevice, needed), "on the device")}) {
     if (missing <= most) continue;
     most = missing;
     cause = fmt::format("lacks {} {}", describe(missing), where);

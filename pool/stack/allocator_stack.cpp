@@ -1,6 +1,5 @@
 #include "pool/stack/allocator_stack.hpp"
 
-#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -64,7 +63,7 @@ AllocatorStack::AllocatorStack(const PoolContext& context, const Settings& setti
   }
   if (settings.max_idle != kUnlimited || settings.capacity == 0) push<IdleLimitAdaptor>(trim_pool);
   if (settings.find_call_site != nullptr) push<CallSiteAdaptor>();
-  if (observer != nullptr) push<RecordingAdaptor>(*observer);
+  if (observer != nullptr) recording_ = &push<RecordingAdaptor>(*observer);
   // Overflow keeps its blocks off the plain path by itself.
   is_plain_ = adaptors_.size() == (overflow_ != nullptr ? 1 : 0) &&
               settings.min_bucket_size <= kMinAlignment;
@@ -73,14 +72,7 @@ AllocatorStack::AllocatorStack(const PoolContext& context, const Settings& setti
 Address AllocatorStack::allocate_overflow(std::size_t size, std::size_t alignment,
                                           Timeline& queue) {
   if (overflow_ == nullptr) return 0;
-  if (observer_ != nullptr) {
-    // A replay has a device of another size, and would not overflow unless a limit made it.
-    const std::size_t room_now = round_down(room(), kMinPage);
-    if (room_now < round_down(core_.quota().limit(), kMinPage) &&
-        recorded_room_.exchange(room_now) != room_now) {
-      observer_->on_limit(room_now);
-    }
-  }
+  if (recording_ != nullptr) recording_->note_overflow(room());
   return OverflowAdaptor::divert([&] {
            return top_->allocate({size, alignment}, size, queue);
          })
@@ -89,10 +81,11 @@ Address AllocatorStack::allocate_overflow(std::size_t size, std::size_t alignmen
 
 // The most that the pool could have reserved now.
 std::size_t AllocatorStack::room() const {
-  const Quota& quota = core_.quota();
-  return quota.reserved() +
-         std::min({quota.headroom(Quota::Bound::kLimit), quota.headroom(Quota::Bound::kBudget),
-                   quota.ask_device().free_bytes});
+  return core_.quota().reserved() + core_.quota().fresh_headroom();
+}
+
+void AllocatorStack::note_brought_home() {
+  if (recording_ != nullptr) recording_->note_brought_home();
 }
 
 void AllocatorStack::deallocate_on_host(Address address) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -16,6 +15,7 @@ namespace streampool::engine {
 
 class DebugAdaptor;
 class OverflowAdaptor;
+class RecordingAdaptor;
 
 /// A caching allocator under the adaptors that a pool's settings call for. Its calls take the
 /// program's addresses, and throw kInvalidPointer for one that is no live block.
@@ -70,6 +70,7 @@ class AllocatorStack {
   }
   /// For a request that has failed for good. No layer can tell that from a try.
   void note_out_of_memory(std::size_t size, Timeline& queue) noexcept;
+  void note_brought_home();
 
   /// From now on it refuses allocations, and no layer touches the pool's memory.
   void pause();
@@ -96,9 +97,9 @@ class AllocatorStack {
   Allocator* top_ = &core_;
   DebugAdaptor* debug_ = nullptr;
   OverflowAdaptor* overflow_ = nullptr;
+  RecordingAdaptor* recording_ = nullptr;
   bool is_plain_ = false;
   Observer* const observer_;
-  std::atomic<std::size_t> recorded_room_{kUnlimited};
   /// No adaptor calls another as it is destroyed, so their order does not matter.
   std::vector<std::unique_ptr<Allocator>> adaptors_;
 };

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -17,6 +18,7 @@
 #include "streampool/streampool.h"
 #include "test/graph/recording.hpp"
 #include "test/pause/with_contents.hpp"
+#include "test/support/eventually.hpp"
 #include "test/support/refusals.hpp"
 
 namespace streampool::test {
@@ -285,6 +287,22 @@ TEST_P(OverflowWithGraphs, BlocksThatAGraphMayCopyStayOnTheHost) {
   EXPECT_TRUE(is_intact(later));
 }
 
+TEST_P(OverflowWithGraphs, TheEndOfAnOlderGraphKeepsNoBlockOnTheHost) {
+  const Pool pool = open_small();
+  std::optional<Capture> announcement(std::in_place, device());
+  Recording graph(queue());
+  pool.deallocate(pool.allocate(4 * kMebibyte, queue()), queue());
+  ASSERT_TRUE(graph.end());
+  announcement.reset();
+  Buffer full(pool, kLimit - pool.stats().reserved_bytes, queue());
+  const Filled later = make(pool, 16 * kMebibyte);
+  full.reset();
+  graph.drop();
+  ASSERT_TRUE(eventually([&] { return pool.stats().allocated_bytes == later.buffer.size(); }));
+  EXPECT_EQ(pool.bring_home(), later.buffer.size());
+  EXPECT_TRUE(is_intact(later));
+}
+
 TEST_P(OverflowWithGraphs, AGraphOverBlocksThatCameHomeSurvivesAPause) {
   const Pool pool = open_small();
   Buffer full(pool, kLimit, queue());
@@ -329,6 +347,44 @@ TEST(RecordedOverflow, ReplaysOnALargerDeviceAndMisleadsNoTrial) {
   trace::Trials trials(recording, {}, std::nullopt);
   EXPECT_EQ(trials.run({{"limit", "64M"}}), nullptr);
   EXPECT_NE(trials.run({{"limit", "80M"}}), nullptr);
+}
+
+// Another pool fills the device while one block overflows. Then it goes, and `go_on` runs.
+trace::Measurement replay_after_a_rival(const std::function<void(const Pool&, Buffer&)>& go_on) {
+  const std::string path =
+      testing::TempDir() + "/" + testing::UnitTest::GetInstance()->current_test_info()->name();
+  std::filesystem::remove(path);
+  {
+    const Device device = trace::make_simulated_device(64 * kMebibyte);
+    const Queue queue(device);
+    const Pool rival(device);
+    const Pool pool(device, "overflow=1G,record=\"" + path + "\"");
+    Buffer taken(rival, 60 * kMebibyte, queue);
+    Buffer spilled(pool, 10 * kMebibyte, queue);
+    taken.reset();
+    queue.synchronize();
+    go_on(pool, spilled);
+    EXPECT_EQ(pool.overflow_stats().peak_reserved_bytes, 10 * kMebibyte);
+    EXPECT_GE(pool.stats().peak_reserved_bytes, 10 * kMebibyte);
+  }
+  trace::Trace recording = trace::read_trace(path);
+  return trace::measure(recording, trace::make_replay_pool(recording, Device(Backend::sim), ""));
+}
+
+TEST(RecordedOverflow, EndsInAReplayWhereTheDeviceHadRoomAgain) {
+  const trace::Measurement replayed = replay_after_a_rival([](const Pool& pool, Buffer& spilled) {
+    spilled.reset();
+    pool.deallocate_sync(pool.allocate_sync(40 * kMebibyte));
+  });
+  EXPECT_EQ(replayed.peak_overflow_bytes, 10 * kMebibyte);
+  EXPECT_EQ(replayed.peak_reserved_bytes, 40 * kMebibyte);
+}
+
+TEST(RecordedOverflow, ComesHomeInAReplayWhereTheDeviceHadRoomAgain) {
+  const trace::Measurement replayed =
+      replay_after_a_rival([](const Pool& pool, Buffer& /*spilled*/) { pool.bring_home(); });
+  EXPECT_EQ(replayed.peak_overflow_bytes, 10 * kMebibyte);
+  EXPECT_EQ(replayed.peak_reserved_bytes, 10 * kMebibyte);
 }
 
 TEST(OverflowInC, GoesThroughBothCalls) {
