@@ -4,7 +4,7 @@
 #include "streampool/export.h"
 
 #define STREAMPOOL_VERSION_MAJOR 1
-#define STREAMPOOL_VERSION_MINOR 0
+#define STREAMPOOL_VERSION_MINOR 1
 #define STREAMPOOL_VERSION_PATCH 0
 
 /* A number that grows with each release: 1.2.3 is 1002003. */
