@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Usage: bench/compare.sh PATH_TO_CLI [TRACE...]
 # Measures streampool beside its peers, on the GPU or else on the host, and prints the tables.
-# Each allocator gets a new process for each trace, so that none inherits another's memory.
+# With no trace named it takes the bundled ones, and adds work that does not repeat and, if python3
+# has PyTorch and streampool, whole programs. Each allocator gets a new process for each trace and
+# each kind of work, so that none inherits another's memory.
 set -euo pipefail
 
 if (($# == 0)) || [[ ! -f $1 || ! -x $1 ]]; then
@@ -12,7 +14,7 @@ here=$(dirname "$0")
 cli=$(realpath "$1")
 shift
 traces=("$@")
-((${#traces[@]} > 0)) || traces=("$here/traces/llama_generate.csv")
+is_whole=$(($# == 0))
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -26,6 +28,7 @@ done
 # Each row is LABEL|ALLOCATOR or a shim|a variable to set for it.
 if "$cli" bench --backend cuda --benchmark_list_tests >/dev/null 2>"$scratch/log"; then
   flags=(--backend cuda)
+  ((!is_whole)) || traces=("$here"/traces/*.csv)
   conf=STREAMPOOL_CONF=${STREAMPOOL_CONF:+$STREAMPOOL_CONF,}
   rows=(
     "streampool, Queue|streampool|"
@@ -33,8 +36,8 @@ if "$cli" bench --backend cuda --benchmark_list_tests >/dev/null 2>"$scratch/log
     "streampool, C, raw|streampool_c|${conf}streams_outlive_pool=false"
     "cuMemAllocAsync|cuMemAllocAsync|"
   )
-  notes="Footprint: peak memory taken from the driver (cuMemGetInfo) over peak live bytes.
-C: the two C functions; promised: with streams_outlive_pool=true."
+  notes="A footprint is peak memory taken from the driver (cuMemGetInfo) over peak live bytes.
+C is the two C functions, and promised is with streams_outlive_pool=true."
   if "$here/build_pytorch_shim.sh" "$scratch/pytorch.so" 2>"$scratch/log"; then
     unset PYTORCH_ALLOC_CONF PYTORCH_CUDA_ALLOC_CONF
     rows+=(
@@ -53,8 +56,10 @@ C: the two C functions; promised: with streams_outlive_pool=true."
 else
   echo "No GPU, so this measures the host backend ($(tail -n 1 "$scratch/log"))."
   flags=(--backend host)
+  # The others need more memory than many hosts have.
+  ((!is_whole)) || traces=("$here/traces/llama_generate.csv")
   rows=("streampool|streampool|" "jemalloc|jemalloc|" "glibc|glibc|")
-  notes="Footprint: peak reserved over peak live bytes; the others have no like figure.
+  notes="A footprint is peak reserved over peak live bytes. The others have no like figure.
 Host pools stitch, and so come near 1.02, only with STREAMPOOL_CONF=mapping=on.
 The others order nothing between queues: they are a floor, not competitors."
   export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$here/../toolchain/umf/fetched/lib
@@ -65,36 +70,82 @@ The others order nothing between queues: they are a floor, not competitors."
   fi
 fi
 
-# Usage: table KIND TITLE WORKLOADS [FLAG...], where WORKLOADS is a regular expression.
-table() {
-  local kind=$1 title=$2 workloads=$3 row label allocator variable shim
-  shift 3
-  printf '\n%s\n' "$title"
-  awk -v kind="$kind" -v heading=1 -f "$here/table.awk" /dev/null
+# Usage: measure COLUMN FILTER [FLAG...]
+# Adds each row's results to $scratch/results. In the regular expression FILTER, @ is its allocator.
+measure() {
+  local column=$1 filter=$2 row label allocator variable shim
+  shift 2
   for row in "${rows[@]}"; do
     IFS='|' read -r label allocator variable <<<"$row"
     shim=()
     [[ $allocator != *.so ]] || shim=(--peer "$allocator") allocator=peer
-    if (
+    printf 'row %s\ncolumn %s\n' "$label" "${column//[$'|\n']/ }" >>"$scratch/results"
+    (
       [[ -z $variable ]] || export "${variable?}"
       "$cli" bench "${flags[@]}" "${shim[@]}" "$@" --benchmark_format=json \
-        --benchmark_filter="^($workloads)/$allocator(/|$)"
-    ) >"$scratch/json" 2>"$scratch/log"; then
-      awk -v kind="$kind" -v label="$label" -f "$here/table.awk" "$scratch/json"
-    else
-      printf '%-24s failed with exit code %d\n' "$label" $?
-      sed -nE 's/^(streampool|peer).*/  &/p' "$scratch/log" | tail -n 3
-      # A peer that runs out of memory is a result, not a failure of the comparison.
-      [[ $allocator != streampool* ]] || status=1
-    fi
+        --benchmark_filter="^${filter//@/$allocator}(/|$)"
+    ) >>"$scratch/results" 2>"$scratch/log" && continue
+    printf '%s failed in %s, with exit code %d.\n' "$label" "$column" $?
+    sed -nE 's/^(streampool|peer).*/  &/p' "$scratch/log" | tail -n 3
+    # A peer that runs out of memory is a result, not a failure of the comparison.
+    [[ $allocator != streampool* ]] || status=1
   done
 }
 
+# Usage: table FIGURE TITLE
+table() {
+  printf '\n%s\n\n' "$2"
+  awk -v figure="$1" -f "$here/table.awk" "$scratch/results"
+}
+
+compare_traces() {
+  local trace
+  : >"$scratch/results"
+  for trace in "${traces[@]}"; do
+    measure "$(basename -- "$trace" .csv)" replay/@ --trace "$trace"
+  done
+  table footprint "Traces that repeat: footprint"
+  table warm "Traces that repeat: nanoseconds for a warm operation"
+  table first_pass "Traces that repeat: milliseconds for the first pass"
+}
+
+compare_pairs() {
+  : >"$scratch/results"
+  measure pairs '(pair|random|threads|producer_consumer|tail)/@' --benchmark_min_time=0.05 \
+    --benchmark_repetitions=5 --benchmark_report_aggregates_only=true
+  table pairs "An allocation and its free: medians of five"
+}
+
+compare_one_off_work() {
+  local name
+  : >"$scratch/results"
+  for name in $("$cli" bench "${flags[@]}" --benchmark_list_tests \
+    --benchmark_filter=^once/streampool/ 2>/dev/null | cut -d / -f 3); do
+    measure "$name" "once/@/$name"
+  done
+  table footprint "Work that does not repeat: footprint"
+}
+
+compare_programs() {
+  if python3 -c 'import streampool.torch, torch; assert torch.cuda.is_available()' 2>"$scratch/log"; then
+    printf '\nWhole PyTorch programs\n\n'
+    python3 "$here/pytorch/compare.py" steps || status=1
+  else
+    printf '\nWhole programs are left out: %s\n' "$(tail -n 1 "$scratch/log")"
+  fi
+}
+
 "$cli" info | awk -v backend="${flags[1]}" '/^[^ ]/ { shown = ($1 == backend) } shown'
-for trace in "${traces[@]}"; do
-  table replay "Replay of $(basename -- "$trace")" replay --trace "$trace"
-done
-table pairs "Allocate + free: ns a pair | million pairs a second | ns a call while the pool grows" \
-  'pair|random|threads|producer_consumer|tail' --benchmark_min_time=0.15
-printf '\n%s\n' "$notes"
+printf '\n%s\nMeans are geometric.\n' "$notes"
+compare_traces
+compare_pairs
+if ((is_whole)) && [[ ${flags[1]} == cuda ]]; then
+  compare_one_off_work
+  table once "Work that does not repeat: milliseconds in the allocator"
+  compare_programs
+elif ((is_whole)); then
+  flags=(--backend sim)
+  rows=("streampool, simulated GPU|streampool|")
+  compare_one_off_work
+fi
 exit "$status"

@@ -11,11 +11,17 @@ import importlib
 import multiprocessing
 import os
 import statistics
+import sys
 import time
 from multiprocessing.connection import Connection
 
 MIB = 2**20
 WARM_ROUNDS = 3
+MODELS = ["gpt2", "fine-tuning", "resnet", "serving", "generation", "indexing"]
+
+
+class LeftOutError(Exception):
+    """A model needs a library or more memory."""
 
 
 class Worker:
@@ -89,16 +95,27 @@ def serve(allocator: str, connection: Connection) -> None:
             method, *arguments = connection.recv()
         except EOFError:
             return
-        connection.send(getattr(worker, method)(*arguments))
+        try:
+            answer = getattr(worker, method)(*arguments)
+        except ModuleNotFoundError as error:
+            answer = LeftOutError(f"it needs {error.name}")
+        except worker.torch.OutOfMemoryError:
+            answer = LeftOutError(f"{allocator} ran out of memory beside the other processes")
+        connection.send(answer)
 
 
 def ask(workers: list[Connection], *request: object) -> list:
     for worker in workers:
         worker.send(request)
-    return [worker.recv() for worker in workers]
+    answers = [worker.recv() for worker in workers]
+    for answer in answers:
+        if isinstance(answer, LeftOutError):
+            raise answer
+    return answers
 
 
-def compare_steps(names: list[str], workers: list[Connection], rounds: int) -> None:
+def compare_steps(names: list[str], workers: list[Connection], rounds: int) -> bool:
+    """Whether all gave the same results."""
     for _ in range(WARM_ROUNDS):
         ask(workers, "run_round")
     times = [[0.0] * len(workers) for _ in range(rounds)]
@@ -106,21 +123,31 @@ def compare_steps(names: list[str], workers: list[Connection], rounds: int) -> N
         for place in range(len(workers)):
             index = (turn + place) % len(workers)  # So that none always comes after the same one.
             row[index] = ask([workers[index]], "run_round")[0]
-    for index, (digest, allocated, reserved) in enumerate(ask(workers, "outcome")):
+    outcomes = ask(workers, "outcome")
+    totals = [sum(column) for column in zip(*times, strict=True)]
+    for index, (digest, allocated, reserved) in enumerate(outcomes):
         low, ratio, high = statistics.quantiles(row[index] / row[0] for row in times)
         print(
-            f"  {names[index]:28} {1000 * statistics.median(row[index] for row in times):7.1f} ms"
-            f"  time {ratio:.3f} (quartiles {low:.3f}, {high:.3f})"
-            f"  allocated {allocated / MIB:6.0f} MiB  reserved {reserved / allocated:.3f}"
+            f"  {names[index]:12} {1000 * statistics.median(row[index] for row in times):7.1f} ms"
+            f"  time {ratio:.3f} (quartiles {low:.3f}, {high:.3f};"
+            f" in all {totals[index] / totals[0]:.3f})"
+            f"  allocated {allocated / MIB:6.0f} MiB"
+            f"  reserved {reserved / MIB:6.0f} MiB ({reserved / allocated:.3f})"
             f"  results {digest}",
             flush=True,
         )
+    return len({digest for digest, *_ in outcomes}) == 1
+
+
+def compare_batches(names: list[str], workers: list[Connection], cap: float) -> None:
+    for name, batch in zip(names, ask(workers, "largest_batch", cap), strict=True):
+        print(f"  {name:12} {batch}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=["steps", "batch"])
-    parser.add_argument("--models", nargs="+", default=["gpt2", "fine-tuning", "resnet", "serving"])
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument(
         "--allocators",
         nargs="+",
@@ -140,18 +167,22 @@ def main() -> None:
         processes[-1].start()
         theirs.close()
         workers.append(ours)
+    differing = []
     for model in options.models:
         print(model, flush=True)
-        ask(workers, "load", model)
-        if options.measure == "steps":
-            compare_steps(options.allocators, workers, options.rounds)
-            continue
-        batches = ask(workers, "largest_batch", options.cap * 2**30)
-        for allocator, batch in zip(options.allocators, batches, strict=True):
-            print(f"  {allocator:28} {batch}", flush=True)
+        try:
+            ask(workers, "load", model)
+            if options.measure == "batch":
+                compare_batches(options.allocators, workers, options.cap * 2**30)
+            elif not compare_steps(options.allocators, workers, options.rounds):
+                differing.append(model)
+        except LeftOutError as reason:
+            print(f"  is left out: {reason}", flush=True)
     for worker, process in zip(workers, processes, strict=True):
         worker.close()
         process.join()
+    if differing:
+        sys.exit(f"the results differ between allocators: {', '.join(differing)}")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
-"""Real architectures with seeded random weights and data. Each `step` adds to `results`."""
+"""Real architectures with seeded random weights and data. Each `step` adds to `results`.
+
+Those that need a library beside PyTorch import it themselves, so that the rest run without it.
+"""
 
 import random
+from importlib import import_module
 
-import peft
 import torch
-import torchvision
-import transformers
+from torch import nn
 
 
 class Workload:
@@ -38,6 +40,7 @@ class Gpt2(Workload):
 
     def __init__(self) -> None:
         super().__init__()
+        transformers = import_module("transformers")
         self.model = transformers.GPT2LMHeadModel(transformers.GPT2Config(use_cache=False)).cuda()
         self.optimizer = torch.optim.AdamW(self.model.parameters())
 
@@ -55,6 +58,7 @@ class FineTuning(Workload):
 
     def __init__(self) -> None:
         super().__init__()
+        transformers, peft = import_module("transformers"), import_module("peft")
         config = transformers.LlamaConfig(
             hidden_size=2048,
             intermediate_size=5632,
@@ -80,7 +84,8 @@ class ResNet(Workload):
 
     def __init__(self) -> None:
         super().__init__()
-        self.model = torchvision.models.resnet50().cuda().to(memory_format=torch.channels_last)
+        self.model = import_module("torchvision").models.resnet50()
+        self.model.cuda().to(memory_format=torch.channels_last)
         self.optimizer = torch.optim.SGD(self.model.parameters(), 0.01, momentum=0.9)
         self.images = torch.randint(256, (512, 224, 224, 3), dtype=torch.uint8).pin_memory()
         self.uploads = torch.cuda.Stream()
@@ -116,6 +121,7 @@ class Serving(Workload):
 
     def __init__(self) -> None:
         super().__init__()
+        transformers = import_module("transformers")
         self.model = transformers.BertModel(transformers.BertConfig()).cuda().eval()
         self.streams = [torch.cuda.Stream() for _ in range(4)]
         torch.cuda.synchronize()
@@ -130,4 +136,88 @@ class Serving(Workload):
                 self.results.append(self.model(tokens).pooler_output.sum())
 
 
-WORKLOADS = {"gpt2": Gpt2, "fine-tuning": FineTuning, "resnet": ResNet, "serving": Serving}
+class DecoderLayer(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm = nn.LayerNorm(width)
+        self.project = nn.Linear(width, 3 * width)
+        self.mix = nn.Sequential(
+            nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
+
+    def forward(self, states: torch.Tensor, cache: list[torch.Tensor]) -> torch.Tensor:
+        parts = self.project(self.norm(states)).unflatten(2, (3, self.heads, -1))
+        query, *new = parts.permute(2, 0, 3, 1, 4)
+        is_prompt = not cache
+        if is_prompt:
+            cache[:] = [part.contiguous() for part in new]
+        else:
+            cache[:] = [torch.cat(pair, 2) for pair in zip(cache, new, strict=True)]
+        seen = nn.functional.scaled_dot_product_attention(query, *cache, is_causal=is_prompt)
+        states = states + seen.transpose(1, 2).flatten(2)
+        return states + self.mix(self.norm(states))
+
+
+class Generation(Workload):
+    """A decoder of 12 layers in bfloat16, whose caches grow by torch.cat at each token.
+
+    Each step reads a prompt of 128 to 1024 tokens, and adds 32.
+    """
+
+    batch, steps_a_round = 32, 1
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = nn.ModuleList(DecoderLayer(1024, 16) for _ in range(12))
+        self.model.to("cuda", torch.bfloat16)
+
+    # cuDNN's would spend most of the time in planning for each new length.
+    @nn.attention.sdpa_kernel(nn.attention.SDPBackend.FLASH_ATTENTION)
+    @torch.inference_mode()
+    def step(self) -> None:
+        shape = (self.batch, self.random.randint(128, 1024), 1024)
+        states = torch.randn(shape, device="cuda", dtype=torch.bfloat16)
+        caches: list[list[torch.Tensor]] = [[] for _ in self.model]
+        for _ in range(1 + 32):
+            for layer, cache in zip(self.model, caches, strict=True):
+                states = layer(states, cache)
+            states = nn.functional.normalize(states[:, -1:], dim=2)
+        self.results.append(states.float().sum())
+
+
+class Indexing(Workload):
+    """An encoder of 6 layers in float16 embeds documents of 64 to 1024 tokens.
+
+    Every eighth token's state is added to an index by torch.cat, so no two steps are alike.
+    """
+
+    batch, steps_a_round = 64, 8
+
+    def __init__(self) -> None:
+        super().__init__()
+        layer = nn.TransformerEncoderLayer(1024, 16, 4096, batch_first=True, norm_first=True)
+        self.model = nn.TransformerEncoder(layer, 6, enable_nested_tensor=False)
+        self.model.to("cuda", torch.float16).eval()
+        self.index = torch.empty(0, 1024, device="cuda", dtype=torch.float16)
+
+    @nn.attention.sdpa_kernel(nn.attention.SDPBackend.FLASH_ATTENTION)
+    @torch.inference_mode()
+    def step(self) -> None:
+        shape = (self.batch, self.random.randint(64, 1024), 1024)
+        states = self.model(torch.randn(shape, device="cuda", dtype=torch.float16))
+        self.index = torch.cat([self.index, states[:, ::8].flatten(0, 1)])
+        self.results.append(self.index[-1].float().sum())
+
+    def forget(self) -> None:
+        self.index = self.index[:0].clone()
+
+
+WORKLOADS = {
+    "gpt2": Gpt2,
+    "fine-tuning": FineTuning,
+    "resnet": ResNet,
+    "serving": Serving,
+    "generation": Generation,
+    "indexing": Indexing,
+}

@@ -11,12 +11,21 @@ streampool_library(
     visibility = ["//bench:__subpackages__"],
 )
 
+streampool_library(
+    name = "one_off",
+    srcs = ["one_off.cpp"],
+    hdrs = ["one_off.hpp"],
+    visibility = ["//test/pool:__pkg__"],
+    deps = ["//pool/base"],
+)
+
 # The benchmarks of `streampool bench`.
 streampool_library(
     name = "bench",
     srcs = glob(
         ["*pp"],
         exclude = [
+            "one_off.*",
             "shim.hpp",
             "suite.hpp",
         ],
@@ -24,6 +33,7 @@ streampool_library(
     hdrs = ["suite.hpp"],
     visibility = ["//src/cli:__pkg__"],
     deps = [
+        ":one_off",
         ":shim",
         "//backends/cuda:driver",
         "//pool/base",

@@ -131,12 +131,37 @@ class ShimPeer {
   std::vector<CUstream> streams_;
 };
 
+/// What no pair on a raw stream can do without. Each call has to ask whether the stream is
+/// capturing, and which stream the handle stands for now. The free has to leave an event.
+void run_raw_driver_calls(State& state, Testbed& testbed) {
+  const cuda::Driver& driver = cuda::Driver::get();
+  auto* const stream = static_cast<CUstream>(testbed.queues(1).front().native());
+  CUevent event = nullptr;
+  check(driver.event_create(&event, CU_EVENT_DISABLE_TIMING), "cuEventCreate");
+  const engine::ScopeGuard creating([&] { driver.event_destroy(event); });
+  const auto identify = [&] {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    unsigned long long id = 0;
+    check(driver.stream_is_capturing(stream, &status), "cuStreamIsCapturing");
+    check(driver.stream_get_id(stream, &id), "cuStreamGetId");
+  };
+  for ([[maybe_unused]] auto iteration : state) {
+    identify();
+    identify();
+    check(driver.event_record(event, stream), "cuEventRecord");
+  }
+  state.SetItemsProcessed(state.iterations());
+}
+
 }  // namespace
 
 void add_cuda_peers(const Suite& suite, Testbed& testbed) {
   const Device& device = suite.device;
   add_allocator("streampool_c", suite, testbed,
                 [device](Queues queues) { return CFunctions(device, queues); });
+
+  testbed.add_benchmark("api/raw_driver_calls",
+                        [&testbed](State& state) { run_raw_driver_calls(state, testbed); });
 
   if (DriverPoolPeer::is_supported(device)) {
     add_allocator("cuMemAllocAsync", suite, testbed,

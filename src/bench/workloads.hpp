@@ -20,9 +20,11 @@
 #include "pool/base/scope_guard.hpp"
 #include "pool/base/units.hpp"
 #include "src/bench/handoff.hpp"
+#include "src/bench/measured_program.hpp"
 #include "src/bench/suite.hpp"
 #include "src/bench/testbed.hpp"
 #include "src/trace/replay.hpp"
+#include "streampool/error.hpp"
 
 namespace streampool::bench {
 
@@ -210,6 +212,26 @@ void run_replay(State& state, const auto& make, Testbed& testbed, const trace::T
   }
 }
 
+/// Runs `work` once on a new allocator. The time is that of all its calls, and the footprint is as
+/// in a replay.
+void run_once(State& state, const auto& make, Testbed& testbed, const OneOff& work) {
+  const Queues queues = testbed.queues(1);
+  for ([[maybe_unused]] auto iteration : state) {
+    const std::size_t free_before = testbed.device().memory_info().free_bytes;
+    auto allocator = make(queues);
+    MeasuredProgram program(allocator, queues.front(), free_before);
+    try {
+      work.run(program);
+      state.SetIterationTime(program.seconds());
+      state.counters["peak_live_bytes"] = static_cast<double>(program.peak_bytes());
+      state.counters["footprint"] = program.footprint();
+    } catch (const OutOfMemory&) {
+      state.SkipWithError("out of memory");
+    }
+    program.free_leftovers();
+  }
+}
+
 /// Registers every workload for one allocator. `make(queues)` gives a new one, which returns its
 /// memory when it is destroyed.
 void add_allocator(std::string_view name, const Suite& suite, Testbed& testbed, auto make) {
@@ -220,6 +242,18 @@ void add_allocator(std::string_view name, const Suite& suite, Testbed& testbed, 
                        [&, make](State& state) { run_replay(state, make, testbed, *suite.trace); })
         ->Iterations(1)
         ->UseManualTime();
+  }
+  // Only these tell how much memory each allocator takes.
+  if (const Backend backend = testbed.device().backend();
+      backend == Backend::cuda || backend == Backend::sim) {
+    for (const OneOff& work : kOneOffs) {
+      testbed
+          .add_benchmark(fmt::format("once/{}/{}", name, work.name),
+                         [&, make](State& state) { run_once(state, make, testbed, work); })
+          ->Iterations(1)
+          ->UseManualTime()
+          ->Unit(benchmark::kMillisecond);
+    }
   }
 
   const auto add = [&](const std::string& full_name, std::size_t queue_count, auto workload) {

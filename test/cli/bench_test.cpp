@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 #include <string>
+#include <utility>
 
 #include "test/cli/run_program.hpp"
 #include "test/trace/scratch_file.hpp"
@@ -70,10 +71,23 @@ TEST(Bench, EveryHostBenchmarkRuns) {
 
 TEST(Bench, SimulatedFiguresAreLabelled) {
   const json runs = run_briefly("sim");
-  EXPECT_EQ(runs.size(), 23U);
+  EXPECT_EQ(runs.size(), 31U);
   for (const json& run : runs) {
     EXPECT_EQ(run.at("label"), "simulated");
   }
+}
+
+TEST(Bench, OneOffWorkHasAFootprintOrRunsOutOfMemory) {
+  const Outcome outcome = run_program(
+      {"/usr/bin/env", "STREAMPOOL_SIM_MEMORY=4G", kCommand, "bench", "--backend", "sim",
+       "--benchmark_filter=^once/.*/(features|log)/", "--benchmark_format=json"});
+  EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
+  const json runs = json::parse(outcome.out).at("benchmarks");
+  EXPECT_EQ(runs.at(0).at("error_message"), "out of memory");
+  // The old array and the new, of about 900 MiB each, in a device that has its memory back.
+  EXPECT_NEAR(runs.at(1).at("peak_live_bytes").get<double>() / (1 << 20), 1800, 10);
+  EXPECT_GE(runs.at(1).at("footprint"), 1);
+  EXPECT_LE(runs.at(1).at("footprint"), 1.05);
 }
 
 TEST(Bench, FootprintAgreesWithTheReplayCommand) {
@@ -94,15 +108,43 @@ TEST(Compare, FillsARowForEachHostAllocator) {
       run_program({"bench/compare.sh", kCommand, scratch_file(kTrace, "a b.csv")});
   EXPECT_EQ(outcome.exit_code, 0) << outcome.err;
   EXPECT_THAT(outcome.out, StartsWith("No GPU"));
-  EXPECT_THAT(outcome.out, HasSubstr("Replay of a b.csv\n"));
+  EXPECT_THAT(outcome.out, ContainsRegex("[|] +a b [|] +Mean [|]\n"));
   for (const std::string name : kHostAllocators) {
-    const std::string label = name == "umf" ? "UMF, disjoint" : name;
-    const char* footprint = name == "streampool" ? "[0-9.]+" : "-";
-    EXPECT_THAT(outcome.out,
-                ContainsRegex("\n" + label + "( +[0-9.]+){2} +64 +" + footprint + "\n"));
-    EXPECT_THAT(outcome.out,
-                ContainsRegex("\n" + label + "( +[0-9.]+){4} [|]( +[0-9.]+){3} [|] +[0-9]+\n"));
+    const std::string row = "\n[|] " + (name == "umf" ? "UMF, disjoint" : name) + " +[|]";
+    const std::string figure = " +[0-9.]+ [|]";
+    // A trace and its mean or sum, the footprints of those that have none, and the pairs.
+    EXPECT_THAT(outcome.out, ContainsRegex(row + "(" + figure + "){2}\n"));
+    EXPECT_EQ(testing::Value(outcome.out, ContainsRegex(row + "( +- [|]){2}\n")),
+              name != "streampool");
+    EXPECT_THAT(outcome.out, ContainsRegex(row + "(" + figure + "){8}\n"));
   }
+}
+
+// The tables from these results, each of which is a row, a column and what the command printed.
+std::string table_of(const std::string& figure, const std::string& results) {
+  return run_program({"/usr/bin/awk", "-v", "figure=" + figure, "-f", "bench/table.awk",
+                      scratch_file(results, "results")})
+      .out;
+}
+
+TEST(Compare, TakesTheGeometricMeanOnlyOfAWholeRow) {
+  EXPECT_EQ(table_of("footprint",
+                     "row a\ncolumn x\n \"footprint\": 1e+00,\ncolumn y\n \"footprint\": 4e+00\n"
+                     "row b\ncolumn x\n \"footprint\": 2e+00\ncolumn y\n"
+                     " \"error_message\": \"out of memory\",\n"),
+            "|   |     x |             y |  Mean |\n"
+            "|---|-------|---------------|-------|\n"
+            "| a | 1.000 |         4.000 | 2.000 |\n"
+            "| b | 2.000 | out of memory |     - |\n");
+}
+
+TEST(Compare, ShowsTheMedianOfRepetitions) {
+  std::string results = "row a\ncolumn pairs\n";
+  for (const auto& [aggregate, time] : {std::pair("mean", "3"), {"median", "2"}, {"stddev", "1"}}) {
+    results += std::string(" \"run_name\": \"pair/peer/256\",\n \"aggregate_name\": \"") +
+               aggregate + "\",\n \"real_time\": " + time + ",\n";
+  }
+  EXPECT_THAT(table_of("pairs", results), ContainsRegex("\n[|] a [|] +2.0 [|]"));
 }
 
 TEST(Compare, RefusesABadTraceBeforeMeasuring) {

@@ -41,6 +41,7 @@ streampool_test(
         "//pool/heap",
         "//pool/pages",
         "//pool/policy",
+        "//src/bench:one_off",
         "//test/support",
     ],
 )

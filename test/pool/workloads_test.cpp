@@ -1,21 +1,19 @@
 // Kinds of work that do not repeat, at several seeds: what they hold, and what they cost in calls.
 #include <gtest/gtest.h>
 
-#include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <optional>
-#include <random>
 #include <stdexcept>
 #include <string>
 #include <tuple>
 #include <utility>
 #include <vector>
 
+#include "src/bench/one_off.hpp"
 #include "test/pool/rig.hpp"
 
 namespace streampool::engine {
@@ -24,142 +22,33 @@ namespace {
 using namespace std::chrono_literals;
 
 /// One queue's work in a pool of its own.
-class Program {
+class Program final : public bench::Program {
  public:
-  struct Held {
-    Address address = 0;
-    std::size_t size = 0;
-  };
-
   explicit Program(unsigned seed, const sim::Hardware& hardware = {})
-      : rig({}, hardware), random_(seed) {}
+      : bench::Program(seed), rig({}, hardware) {}
 
-  Held allocate(std::size_t size) {
-    const Address address = rig.pool.allocate(size, kTextureAlignment, queue_.timeline);
-    if (address == 0) throw std::runtime_error("out of memory");
-    peak_bytes = std::max(peak_bytes, live_bytes += size);
-    return {address, size};
-  }
-  void free(Held block) {
-    rig.free(block.address, queue_);
-    live_bytes -= block.size;
-  }
-  void free(const std::vector<Held>& blocks) {
-    for (const Held block : blocks) free(block);
-  }
-  void finish() { queue_.timeline.synchronize(); }
-
-  /// The standard's distributions differ between its libraries.
-  double fraction() { return static_cast<double>(random_()) / 4294967296.0; }
-  std::size_t uniform(std::size_t low, std::size_t high) {
-    return low + static_cast<std::size_t>(fraction() * static_cast<double>(high - low));
-  }
-  std::size_t log_uniform(std::size_t low, std::size_t high) {
-    const double ratio = static_cast<double>(high) / static_cast<double>(low);
-    return static_cast<std::size_t>(static_cast<double>(low) * std::pow(ratio, fraction()));
-  }
+  void finish() override { queue_.timeline.synchronize(); }
 
   double footprint() {
     return static_cast<double>(rig.pool.stats().peak_reserved_bytes) /
-           static_cast<double>(peak_bytes);
+           static_cast<double>(peak_bytes());
   }
   std::uint64_t driver_calls() { return rig.pool.stats().driver_calls; }
 
   Rig rig;
-  std::size_t live_bytes = 0;
-  std::size_t peak_bytes = 0;
 
  private:
+  Address take(std::size_t size) override {
+    const Address address = rig.pool.allocate(size, kTextureAlignment, queue_.timeline);
+    if (address == 0) throw std::runtime_error("out of memory");
+    return address;
+  }
+  void give(Held block) override { rig.free(block.address, queue_); }
+
   const Rig::Queue queue_ = rig.make_queue();
-  std::mt19937 random_;
 };
 
 using Blocks = std::vector<Program::Held>;
-
-void features_then_index(Program& program) {
-  const std::size_t feature = program.log_uniform(100 * kKiB, 1900 * kKiB);
-  Blocks images;
-  while (program.live_bytes < 12 * kGiB) {
-    images.push_back(program.allocate(program.uniform(20 * kMiB, 90 * kMiB)));
-    program.allocate(feature);
-  }
-  program.free(images);
-  for (int shard = 0; shard < 16; ++shard) program.allocate(750 * kMiB);
-}
-
-void appended_log(Program& program) {
-  const std::size_t record = program.uniform(kMiB, 3 * kMiB);
-  Program::Held log = program.allocate(record);
-  while (log.size < 900 * kMiB)
-    program.free(std::exchange(log, program.allocate(log.size + record)));
-}
-
-void growing_caches(Program& program) {
-  const std::size_t row = program.uniform(256 * kKiB, 700 * kKiB);
-  Blocks caches(program.uniform(8, 25));
-  for (auto& cache : caches) cache = program.allocate(30 * row);
-  for (int token = 0; token < 300; ++token) {
-    for (auto& cache : caches)
-      program.free(std::exchange(cache, program.allocate(cache.size + row)));
-  }
-}
-
-void scored_batches(Program& program) {
-  for (int layer = 0; layer < 40; ++layer) program.allocate(200 * kMiB);
-  for (int batch = 0; batch < 1200; ++batch) {
-    const std::size_t rows = program.uniform(100, 1300);
-    Blocks work;
-    for (const std::size_t row : {96U, 384U, 96U, 768U, 48U}) {
-      work.push_back(program.allocate(rows * row * kKiB));
-    }
-    program.allocate(rows * 1400);
-    program.free(work);
-  }
-}
-
-void sessions_among_requests(Program& program) {
-  std::multimap<std::size_t, Program::Held> ends;
-  for (std::size_t now = 0; now < 6000; ++now) {
-    for (; !ends.empty() && ends.begin()->first <= now; ends.erase(ends.begin())) {
-      program.free(ends.begin()->second);
-    }
-    const std::size_t request = program.log_uniform(16 * kMiB, 400 * kMiB);
-    ends.emplace(now + program.uniform(1, 12), program.allocate(request));
-    const std::size_t session = program.log_uniform(2 * kKiB, 1800 * kKiB);
-    ends.emplace(now + program.uniform(500, 4000), program.allocate(session));
-  }
-}
-
-void small_then_large(Program& program) {
-  Blocks pieces;
-  while (program.live_bytes < 3 * kGiB) {
-    const Program::Held piece = program.allocate(program.uniform(200 * kKiB, 1900 * kKiB));
-    if (program.fraction() > 0.02) pieces.push_back(piece);
-  }
-  program.free(pieces);
-  while (program.live_bytes < 3 * kGiB) program.allocate(program.uniform(40 * kMiB, 200 * kMiB));
-}
-
-void large_then_small(Program& program) {
-  Blocks large;
-  while (program.live_bytes < 3 * kGiB) {
-    large.push_back(program.allocate(program.uniform(40 * kMiB, 200 * kMiB)));
-  }
-  program.free(large);
-  program.finish();
-  while (program.live_bytes < 3 * kGiB) program.allocate(program.uniform(300 * kKiB, 1900 * kKiB));
-}
-
-void drifting_sizes(Program& program) {
-  for (std::size_t size = program.uniform(1000, 1500); size < 9000; size += size / 5) {
-    Blocks dying;
-    for (std::size_t bytes = 0; bytes < 24 * kMiB; bytes += size) {
-      const Program::Held block = program.allocate(size);
-      if (program.fraction() > 0.03) dying.push_back(block);
-    }
-    program.free(dying);
-  }
-}
 
 struct Workload {
   std::string name;
@@ -173,21 +62,22 @@ struct Workload {
 
 const std::vector<Workload>& workloads() {
   static const std::vector<Workload> all{
-      {"features_then_index", features_then_index, 1.02, 1800, 1.02},
-      {"appended_log", appended_log, 1.05, 1200, 1.02},
-      {"growing_caches", growing_caches, 1.15, 3500, 1.06},
-      {"scored_batches", scored_batches, 1.02, 1800, 1.02},
-      {"sessions_among_requests", sessions_among_requests, 1.15, 2500, 1.06},
-      {"small_then_large", small_then_large, 1.15, 2500, std::nullopt},
-      {"large_then_small", large_then_small, 1.06, 2600, 1.02},
-      {"drifting_sizes", drifting_sizes, 1.7, 100, std::nullopt},
-      {"features_then_index_unstitched", features_then_index, 1.02, 1800, 1.02, false},
-      {"appended_log_unstitched", appended_log, 1.05, 1600, 1.02, false},
-      {"growing_caches_unstitched", growing_caches, 1.12, 1300, 1.02, false},
-      {"scored_batches_unstitched", scored_batches, 1.02, 1800, 1.02, false},
-      {"sessions_among_requests_unstitched", sessions_among_requests, 1.15, 2000, 1.06, false},
-      {"small_then_large_unstitched", small_then_large, 1.25, 2500, std::nullopt, false},
-      {"large_then_small_unstitched", large_then_small, 1.06, 2600, 1.02, false}};
+      {"features_then_index", bench::features_then_index, 1.02, 1800, 1.02},
+      {"appended_log", bench::appended_log, 1.05, 1200, 1.02},
+      {"growing_caches", bench::growing_caches, 1.15, 3500, 1.06},
+      {"scored_batches", bench::scored_batches, 1.02, 1800, 1.02},
+      {"sessions_among_requests", bench::sessions_among_requests, 1.15, 2500, 1.06},
+      {"small_then_large", bench::small_then_large, 1.15, 2500, std::nullopt},
+      {"large_then_small", bench::large_then_small, 1.06, 2600, 1.02},
+      {"drifting_sizes", bench::drifting_sizes, 1.7, 100, std::nullopt},
+      {"features_then_index_unstitched", bench::features_then_index, 1.02, 1800, 1.02, false},
+      {"appended_log_unstitched", bench::appended_log, 1.05, 1600, 1.02, false},
+      {"growing_caches_unstitched", bench::growing_caches, 1.12, 1300, 1.02, false},
+      {"scored_batches_unstitched", bench::scored_batches, 1.02, 1800, 1.02, false},
+      {"sessions_among_requests_unstitched", bench::sessions_among_requests, 1.15, 2000, 1.06,
+       false},
+      {"small_then_large_unstitched", bench::small_then_large, 1.25, 2500, std::nullopt, false},
+      {"large_then_small_unstitched", bench::large_then_small, 1.06, 2600, 1.02, false}};
   return all;
 }
 
@@ -203,7 +93,7 @@ TEST_P(OneOffWork, HoldsLittleMakesFewCallsAndFitsWithLittleRoom) {
   EXPECT_LE(roomy.rig.memory.estimated_driver_time(), 90ms);
   if (!workload.room) return;
   const auto card =
-      static_cast<std::size_t>(*workload.room * static_cast<double>(roomy.peak_bytes));
+      static_cast<std::size_t>(*workload.room * static_cast<double>(roomy.peak_bytes()));
   Program tight(seed,
                 {.memory_bytes = round_down(card, kMinPage), .maps_twice = workload.maps_twice});
   EXPECT_NO_THROW(workload.run(tight));
@@ -233,7 +123,7 @@ TEST_P(AtSeed, SurvivorsOfAnySizeHoldLittleMoreThanThemselvesAfterATrim) {
     fresh.free(states);
     fresh.finish();
     fresh.rig.trim();
-    EXPECT_LE(fresh.rig.reserved(), fresh.live_bytes + (20 * kMiB)) << kept;
+    EXPECT_LE(fresh.rig.reserved(), fresh.live_bytes() + (20 * kMiB)) << kept;
   }
 }
 
@@ -248,7 +138,7 @@ TEST_P(AtSeed, SmallSurvivorsHoldNoLargePageOfAPoolThatHasGrownAlready) {
   program.free(states);
   program.finish();
   program.rig.trim();
-  EXPECT_LE(program.rig.reserved(), program.live_bytes + (12 * kMiB));
+  EXPECT_LE(program.rig.reserved(), program.live_bytes() + (12 * kMiB));
 }
 
 TEST_P(AtSeed, BlocksThatGrowALittleStayWithinATenthOfTheirSize) {
@@ -316,7 +206,7 @@ TEST_P(AtSeed, RegrowthAfterATrimTakesLargePages) {
     program.rig.trim();
   }
   // A page is made, mapped and opened.
-  EXPECT_LE(calls, 3 * (2 + (program.peak_bytes / policy::kMaxSharedPage)));
+  EXPECT_LE(calls, 3 * (2 + (program.peak_bytes() / policy::kMaxSharedPage)));
   EXPECT_LE(program.footprint(), 1.01);
 }
 
