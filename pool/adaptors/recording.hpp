@@ -64,7 +64,7 @@ class RecordingAdaptor final : public Adaptor {
   void set_limit(std::size_t limit) override {
     below().set_limit(limit);
     recorded_room_ = kUnlimited;
-    observer_.on_limit(limit);
+    tell_limit();
   }
 
   // Even one that gives nothing back empties the caches.
@@ -75,9 +75,9 @@ class RecordingAdaptor final : public Adaptor {
     return trimmed;
   }
 
-  /// A replay has a device of another size, and would not overflow unless a limit made it. So the
-  /// most that the pool could reserve now is told as one.
-  void note_overflow(std::size_t room) {
+  /// For when blocks lie in host pages. A replay has a device of another size, and would not
+  /// overflow unless a limit made it. So the most that the pool could reserve now is told as one.
+  void note_room(std::size_t room) {
     room = round_down(room, kMinPage);
     record_room(room < round_down(core().quota().limit(), kMinPage) ? room : kUnlimited);
   }
@@ -91,8 +91,14 @@ class RecordingAdaptor final : public Adaptor {
     if (round_down(core().quota().reserved(), kMinPage) > recorded_room_) record_room(kUnlimited);
   }
   void record_room(std::size_t room) {
-    if (recorded_room_.exchange(room) != room)
-      observer_.on_limit(std::min(room, core().quota().limit()));
+    if (recorded_room_.exchange(room) != room) tell_limit();
+  }
+  // Again if another thread has changed it meanwhile, so that the last one told is right.
+  void tell_limit() {
+    const auto limit = [&] { return std::min(recorded_room_.load(), core().quota().limit()); };
+    std::size_t told = 0;
+    do observer_.on_limit(told = limit());
+    while (told != limit());
   }
 
   Observer& observer_;

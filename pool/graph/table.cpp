@@ -419,6 +419,7 @@ void GraphTable::add_work(Address address, Fence fence) {
 }
 
 void GraphTable::record_use(Address address, CapturingQueue queue) {
+  const auto capturing = device_.family().note_capturing_call();
   const LockGuard lock(mutex_);
   const std::optional<Place> place = find_place(queue);
   const bool is_within = place && heap_within(*place, address) != nullptr;

@@ -35,7 +35,6 @@ LiveSpans find_live_spans(CachingAllocator& core) {
   return LiveSpans(std::move(blocks));
 }
 
-/// How much has to go back, here or in other pools, before the budget allows `bytes` more.
 }  // namespace
 
 Pauser::Pauser(AllocatorStack& stack, const TrimPool& trim_pool)

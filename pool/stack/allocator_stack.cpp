@@ -72,7 +72,7 @@ AllocatorStack::AllocatorStack(const PoolContext& context, const Settings& setti
 Address AllocatorStack::allocate_overflow(std::size_t size, std::size_t alignment,
                                           Timeline& queue) {
   if (overflow_ == nullptr) return 0;
-  if (recording_ != nullptr) recording_->note_overflow(room());
+  if (recording_ != nullptr) recording_->note_room(room());
   return OverflowAdaptor::divert([&] {
            return top_->allocate({size, alignment}, size, queue);
          })
@@ -85,7 +85,9 @@ std::size_t AllocatorStack::room() const {
 }
 
 void AllocatorStack::note_brought_home() {
-  if (recording_ != nullptr) recording_->note_brought_home();
+  if (recording_ == nullptr) return;
+  if (overflow_->reserved_bytes() != 0) recording_->note_room(room());
+  recording_->note_brought_home();
 }
 
 void AllocatorStack::deallocate_on_host(Address address) {

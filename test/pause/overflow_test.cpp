@@ -287,6 +287,18 @@ TEST_P(OverflowWithGraphs, BlocksThatAGraphMayCopyStayOnTheHost) {
   EXPECT_TRUE(is_intact(later));
 }
 
+TEST_P(OverflowWithGraphs, AUseTellsOfACaptureThatNobodyAnnounced) {
+  const Pool pool = open_small();
+  Buffer full(pool, kLimit, queue());
+  const Filled block = make(pool, 4 * kMebibyte);
+  const Queue stream(device());
+  Recording graph(stream);
+  pool.record_use(block.buffer.data(), Queue::wrap_for_framework(device(), stream.native(), "any"));
+  ASSERT_TRUE(graph.end());
+  full.reset();
+  EXPECT_EQ(pool.bring_home(), 0U);
+}
+
 TEST_P(OverflowWithGraphs, TheEndOfAnOlderGraphKeepsNoBlockOnTheHost) {
   const Pool pool = open_small();
   std::optional<Capture> announcement(std::in_place, device());
@@ -385,6 +397,17 @@ TEST(RecordedOverflow, ComesHomeInAReplayWhereTheDeviceHadRoomAgain) {
       replay_after_a_rival([](const Pool& pool, Buffer& /*spilled*/) { pool.bring_home(); });
   EXPECT_EQ(replayed.peak_overflow_bytes, 10 * kMebibyte);
   EXPECT_EQ(replayed.peak_reserved_bytes, 10 * kMebibyte);
+}
+
+TEST(RecordedOverflow, StaysOnTheHostInAReplayWhereTheDeviceHadNoRoom) {
+  const trace::Measurement replayed =
+      replay_after_a_rival([](const Pool& pool, Buffer& /*spilled*/) {
+        const Queue queue(pool.device());
+        const Buffer own(pool, 20 * kMebibyte, queue);
+        const Buffer rivals(Pool(pool.device()), 40 * kMebibyte, queue);
+        EXPECT_EQ(pool.bring_home(), 0U);
+      });
+  EXPECT_LE(replayed.peak_reserved_bytes, 24 * kMebibyte);
 }
 
 TEST(OverflowInC, GoesThroughBothCalls) {
