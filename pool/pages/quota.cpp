@@ -72,6 +72,12 @@ std::size_t Quota::fresh_headroom() const {
   return std::min({headroom(Bound::kLimit), headroom(Bound::kBudget), ask_device().free_bytes});
 }
 
+// A refusal leaves the driver's latest figure at 0, though it may have room for less.
+std::size_t Quota::headroom_at_refusal() const {
+  const Bound bound = last_refuser_;
+  return bound == Bound::kDevice ? ask_device().free_bytes : headroom(bound);
+}
+
 bool Quota::has_headroom_for(std::size_t bytes) const {
   return bytes <= std::min(headroom(Bound::kLimit), headroom(Bound::kBudget)) &&
          (bytes <= headroom(Bound::kDevice) || bytes <= ask_device().free_bytes);

@@ -52,7 +52,7 @@ class Quota {
   /// Where the driver's latest figure is too little, it asks again.
   [[nodiscard]] bool has_headroom_for(std::size_t bytes) const;
   /// Under the next bound, other pools may give way, so it is too early to count that one.
-  [[nodiscard]] std::size_t headroom_at_refusal() const { return headroom(last_refuser_); }
+  [[nodiscard]] std::size_t headroom_at_refusal() const;
   /// No larger request can be met, whatever is freed.
   [[nodiscard]] std::size_t capacity() const;
   /// What a lower limit, its own or its budget's, has left above it.
