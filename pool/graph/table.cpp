@@ -137,6 +137,8 @@ Address GraphTable::grow(const HeapPtr& heap, std::size_t size, std::size_t alig
   const std::size_t chunk_size =
       policy::graph_chunk_size(round_up(size, size_step(alignment)), core_.quota().headroom());
   Timeline& source = chunk_source(*heap, queue, chunk_size);
+  // Made first, so that a chunk is never lost, even if giving it back fails too.
+  auto entry = decltype(chunks_){{0, {{}, heap}}}.extract(0);
   const Extent chunk{memory == Source::kDevice
                          ? stack_.allocate(chunk_size, alignment, source)
                          : stack_.allocate_overflow(chunk_size, alignment, source),
@@ -145,23 +147,21 @@ Address GraphTable::grow(const HeapPtr& heap, std::size_t size, std::size_t alig
     const LockGuard lock(mutex_);
     return allocate(/*has_room=*/false);
   }
-  // Freed where it was allocated, it needs no memory for fences.
+  entry.key() = chunk.address;
+  entry.mapped().extent = chunk;
   ScopeGuard allocating([&] {
-    source.is_host() ? stack_.deallocate_on_host(chunk.address)
-                     : stack_.deallocate(chunk.address, source);
+    LockGuard lock(mutex_);
+    leaving_chunks_.insert(std::move(entry));
+    lock.unlock();
+    give_back_chunks();
   });
   stack_.set_tag(chunk.address, kChunkTag);
   stack_.excuse_from_leaks(chunk.address);
   const std::optional<RegionMap::Region> region = RegionMap::find(chunk.address);
   const LockGuard lock(mutex_);
-  chunks_.emplace(chunk.address, Chunk{chunk, heap});
-  ScopeGuard listing([&] {
-    assume_held(mutex_);
-    chunks_.erase(chunk.address);
-  });
   heap->add_chunk(chunk, region ? region->extent.address : chunk.address, source.now());
-  listing.dismiss();
   allocating.dismiss();
+  chunks_.insert(std::move(entry));
   is_in_use_ = true;
   return allocate(has_room());
 }
