@@ -72,4 +72,28 @@ class SP_CAPABILITY BiasedLock {
   std::uint32_t streak_to_earn_ = kFirstStreak;
 };
 
+/// The same for a section that may block. Threads that wait for it sleep, though one that revokes
+/// the bias wakes now and then to look.
+class SP_CAPABILITY BiasedMutex {
+ public:
+  void lock() SP_ACQUIRE() SP_NO_LOCK_ANALYSIS {
+    if (bias_.try_lock_biased()) return;
+    mutex_.lock();
+    bias_.lock();
+    holds_mutex_ = true;
+  }
+
+  void unlock() SP_RELEASE() SP_NO_LOCK_ANALYSIS {
+    if (!holds_mutex_) return bias_.unlock();
+    holds_mutex_ = false;
+    bias_.unlock();
+    mutex_.unlock();
+  }
+
+ private:
+  BiasedLock bias_;
+  bool holds_mutex_ = false;
+  Mutex mutex_;
+};
+
 }  // namespace streampool::engine

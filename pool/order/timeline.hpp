@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "pool/base/biased_lock.hpp"
 #include "pool/base/spin_lock.hpp"
 #include "pool/order/device_clock.hpp"
 #include "pool/order/family.hpp"
@@ -189,8 +190,8 @@ class alignas(64) Timeline {
   FenceSet followed_ SP_GUARDED_BY(followed_lock_);
   std::atomic<Epoch> follows_since_{0};
 
-  /// No spin lock, since it is held across driver calls, and any of those may block.
-  Mutex mutex_;
+  /// It is held across driver calls, and any of those may block. Each raw free takes it.
+  BiasedMutex mutex_;
   Family& family_;
   Backend& backend_;
   QueueProvider& queues_;

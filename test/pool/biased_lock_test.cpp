@@ -114,5 +114,27 @@ TEST_F(ABiasedLock, LosesNoUpdateAsTheBiasIsRevoked) {
   EXPECT_EQ(wrong_counts, 0);
 }
 
+TEST(ABiasedMutex, LosesNoUpdateWhileItsOwnerBlocks) {
+  for (int round = 0; round < 200; ++round) {
+    BiasedMutex mutex;
+    int count = 0;
+    const auto add_one = [&](const auto& meanwhile) {
+      const std::lock_guard guard(mutex);
+      const int before = count;
+      meanwhile();
+      count = before + 1;
+    };
+    for (int turn = 0; turn < 100; ++turn) add_one([] {});
+    std::vector<std::jthread> others;
+    add_one([&] {
+      for (int other = 0; other < 3; ++other)
+        others.emplace_back([&] { add_one(std::this_thread::yield); });
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    });
+    others.clear();
+    ASSERT_EQ(count, 104);
+  }
+}
+
 }  // namespace
 }  // namespace streampool::engine
