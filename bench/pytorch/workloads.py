@@ -189,10 +189,10 @@ class Generation(Workload):
 class Indexing(Workload):
     """An encoder of 6 layers in float16 embeds documents of 64 to 1024 tokens.
 
-    Every eighth token's state is added to an index by torch.cat, so no two steps are alike.
+    Every sixteenth token's state is added to an index by torch.cat, so no two steps are alike.
     """
 
-    batch, steps_a_round = 64, 8
+    batch, steps_a_round = 64, 4
 
     def __init__(self) -> None:
         super().__init__()
@@ -206,7 +206,7 @@ class Indexing(Workload):
     def step(self) -> None:
         shape = (self.batch, self.random.randint(64, 1024), 1024)
         states = self.model(torch.randn(shape, device="cuda", dtype=torch.float16))
-        self.index = torch.cat([self.index, states[:, ::8].flatten(0, 1)])
+        self.index = torch.cat([self.index, states[:, ::16].flatten(0, 1)])
         self.results.append(self.index[-1].float().sum())
 
     def forget(self) -> None:
