@@ -244,9 +244,10 @@ void GraphTable::shed_chunks(GraphHeap& heap, Extent within) noexcept {
       const Address chunk = at_or_before(chunks_, unused.address)->first;
       const Extent pages = stack_.whole_pages_of(chunk, unused);
       if (pages.size == 0) continue;
+      // Even after a failure, since no later free would come upon an empty part.
+      const ScopeGuard cutting([&] { shed(pages); });
       split_chunk(heap, pages.address);
       split_chunk(heap, pages.end());
-      shed(pages);
     }
   });
   is_in_use_ = !chunks_.empty() || !kept_.empty();
