@@ -19,6 +19,7 @@ source "$root/toolchain/cache.sh"
 # shellcheck source=toolchain/clang.sh
 source "$root/toolchain/clang.sh"
 version=$(print_version)
+readonly skipped=77
 
 # Usage: expect_to_run shared|static PROGRAM
 expect_to_run() {
@@ -99,6 +100,19 @@ commands_replay_a_trace() {
   diff /dev/null <(grep -vE "=> $moved/|lib(c|m|gcc_s|stdc\+\+)\.so|ld-linux|vdso" libraries)
 }
 
+# The examples check their own results. They run on the host where there is no GPU.
+programs_of_the_first_release_run() {
+  local release=8d15147 example
+  git -C "$root" cat-file -e "$release^{commit}" || return "$skipped"
+  git -C "$root" archive "$release" src/include examples | tar -x
+  cc -Isrc/include -c examples/*.c
+  c++ -std=c++20 -Isrc/include -c examples/*.cpp
+  for example in *.o; do
+    c++ "$example" -L"$moved/lib" -lstreampool -Wl,-rpath,"$moved/lib" -o program
+    ./program
+  done
+}
+
 ctypes_leaves_malloc_alone() { python3 "$sources/load.py" "$moved/lib/libstreampool.so"; }
 
 bazel_with_git_url() {
@@ -143,7 +157,8 @@ END
 }
 
 (($# > 0)) || set -- packages_are_made install_gives_what_the_tarball_holds tarball_with_pkg_config \
-  deb_with_cmake commands_replay_a_trace ctypes_leaves_malloc_alone bazel_with_git_url
+  deb_with_cmake commands_replay_a_trace programs_of_the_first_release_run \
+  ctypes_leaves_malloc_alone bazel_with_git_url
 status=0
 for case; do
   echo "routes: $case" >&2
@@ -154,9 +169,12 @@ for case; do
     cd "$work/$case"
     "$case"
   ) &>"$work/log"
-  # shellcheck disable=SC2181
-  if (($? == 0)); then outcome=passed; else outcome=failed status=1 && cat "$work/log" >&2; fi
-  printf 'test/install/routes.sh\t%s\t%s\n' "$outcome" "$case"
+  case $? in
+    0) outcome=passed reason='' ;;
+    "$skipped") outcome=skipped reason="the checkout lacks the history of an earlier release" ;;
+    *) outcome=failed reason='' status=1 && cat "$work/log" >&2 ;;
+  esac
+  printf 'test/install/routes.sh\t%s\t%s\t%s\n' "$outcome" "$case" "$reason"
 done
 # Bazel's folders are read-only.
 chmod -R u+w "$work"
