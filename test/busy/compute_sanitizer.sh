@@ -45,7 +45,9 @@ run() {
   compute-sanitizer --error-exitcode 99 --report-api-errors no --require-cuda-init no \
     "${flags[@]}" "$@" >"$log" 2>&1
   status=$?
-  if verdict=$(judge "$status"); then
+  if ((status == 0)) && grep -q '^\[  PASSED  \] 0 tests' "$log"; then
+    verdict="all its CUDA cases were skipped"
+  elif verdict=$(judge "$status"); then
     ((++passed))
   else
     ((++failed))

@@ -111,12 +111,11 @@ TEST(Compare, FillsARowForEachHostAllocator) {
   EXPECT_THAT(outcome.out, ContainsRegex("[|] +a b [|] +Mean [|]\n"));
   for (const std::string name : kHostAllocators) {
     const std::string row = "\n[|] " + (name == "umf" ? "UMF, disjoint" : name) + " +[|]";
-    const std::string figure = " +[0-9.]+ [|]";
     // A trace and its mean or sum, the footprints of those that have none, and the pairs.
-    EXPECT_THAT(outcome.out, ContainsRegex(row + "(" + figure + "){2}\n"));
+    EXPECT_THAT(outcome.out, ContainsRegex(row + "( +[0-9.]+ [|]){2}\n"));
     EXPECT_EQ(testing::Value(outcome.out, ContainsRegex(row + "( +- [|]){2}\n")),
               name != "streampool");
-    EXPECT_THAT(outcome.out, ContainsRegex(row + "(" + figure + "){8}\n"));
+    EXPECT_THAT(outcome.out, ContainsRegex(row + "( +[0-9.]+ [|]){8}\n"));
   }
 }
 

@@ -59,10 +59,9 @@ TEST_F(Timelines, TheirNumberFollowsTheQueuesInUse) {
 }
 
 TEST_F(Timelines, NoRawQueueLosesItsOwnDuringACall) {
-  std::vector<TimelineTable::Pin> calls;
   // Those that are kept for good, and as many that only their pins keep.
-  for (std::size_t count = 0; count < 2 * policy::kKeptRawTimelines; ++count)
-    calls.push_back(table.find_raw(rig.queues.create_queue()));
+  std::vector<TimelineTable::Pin> calls(2 * policy::kKeptRawTimelines);
+  for (TimelineTable::Pin& timeline : calls) timeline = table.find_raw(rig.queues.create_queue());
   for (std::size_t count = 0; count < 4 * policy::kMinRawBeforeSweep; ++count)
     cycle_raw(rig.queues.create_queue());
   ASSERT_LT(table.count(), 2 * policy::kMinRawBeforeSweep);
