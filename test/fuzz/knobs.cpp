@@ -92,6 +92,10 @@ void check_pool_gets(const config::Target& target, std::string_view text,
     // These depend on each other, or on the kind of memory.
     if (knob.name == "pooling" || knob.name == "max_poolable_size") continue;
     if (knob.name == "mapping" && target.kind != MemoryKind::device) continue;
+    if (knob.name == "overflow" && target.kind != MemoryKind::device) {
+      require(config.pool.overflow == 0, "only device memory overflows");
+      continue;
+    }
     const Setting* winner = nullptr;
     for (const Setting& setting : settings) {
       if (setting.knob != &knob || !setting.scope.covers(effective.target)) continue;
