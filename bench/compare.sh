@@ -75,11 +75,12 @@ fi
 measure() {
   local column=$1 filter=$2 row label allocator variable shim
   shift 2
+  printf 'column %s\n' "${column//[$'|\n']/ }" >>"$scratch/results"
   for row in "${rows[@]}"; do
     IFS='|' read -r label allocator variable <<<"$row"
     shim=()
     [[ $allocator != *.so ]] || shim=(--peer "$allocator") allocator=peer
-    printf 'row %s\ncolumn %s\n' "$label" "${column//[$'|\n']/ }" >>"$scratch/results"
+    printf 'row %s\n' "$label" >>"$scratch/results"
     (
       [[ -z $variable ]] || export "${variable?}"
       "$cli" bench "${flags[@]}" "${shim[@]}" "$@" --benchmark_format=json \

@@ -1,5 +1,5 @@
 # One table of compare.sh, in Markdown, with a row for each allocator. The input is Google
-# Benchmark's JSON, which has one key on each line, after the lines "row LABEL" and "column TITLE".
+# Benchmark's JSON, which has one key on each line, after the lines "column TITLE" and "row LABEL".
 # The variable `figure` is pairs, or else one of those below.
 
 BEGIN {
@@ -54,14 +54,14 @@ function print_row(row, filler,    column, text) {
 
 $1 == "row" {
   label = substr($0, 5)
+  is_shown = 1
   if (!(label in known_labels)) known_labels[labels[++rows] = label]
   next
 }
 
 $1 == "column" {
-  current = substr($0, 8)
-  is_shown = 1
-  if (!(current in known_titles)) known_titles[listed[++listed_count] = current]
+  current = ++listed_count
+  listed[current] = substr($0, 8)
   next
 }
 
@@ -89,7 +89,7 @@ END {
     add_column("p99.9 while growing, ns", "tail", "p99.9_ns", 1, "%.0f")
   } else {
     split(figures[figure], parts, " ")
-    for (item = 1; item <= listed_count; ++item) add_column(listed[item], listed[item], parts[1], 1, parts[2])
+    for (item = 1; item <= listed_count; ++item) add_column(listed[item], item, parts[1], 1, parts[2])
     summary = parts[3]
   }
   for (column = 1; column <= columns; ++column) put(0, column, titles[column])

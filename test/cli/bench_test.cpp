@@ -119,7 +119,7 @@ TEST(Compare, FillsARowForEachHostAllocator) {
   }
 }
 
-// The tables from these results, each of which is a row, a column and what the command printed.
+// The tables from these results, in which what the command printed follows its column and row.
 std::string table_of(const std::string& figure, const std::string& results) {
   return run_program({"/usr/bin/awk", "-v", "figure=" + figure, "-f", "bench/table.awk",
                       scratch_file(results, "results")})
@@ -128,8 +128,8 @@ std::string table_of(const std::string& figure, const std::string& results) {
 
 TEST(Compare, TakesTheGeometricMeanOnlyOfAWholeRow) {
   EXPECT_EQ(table_of("footprint",
-                     "row a\ncolumn x\n \"footprint\": 1e+00,\ncolumn y\n \"footprint\": 4e+00\n"
-                     "row b\ncolumn x\n \"footprint\": 2e+00\ncolumn y\n"
+                     "column x\nrow a\n \"footprint\": 1e+00,\nrow b\n \"footprint\": 2e+00\n"
+                     "column y\nrow a\n \"footprint\": 4e+00\nrow b\n"
                      " \"error_message\": \"out of memory\",\n"),
             "|   |     x |             y |  Mean |\n"
             "|---|-------|---------------|-------|\n"
@@ -137,8 +137,15 @@ TEST(Compare, TakesTheGeometricMeanOnlyOfAWholeRow) {
             "| b | 2.000 | out of memory |     - |\n");
 }
 
+TEST(Compare, KeepsTracesOfOneNameApart) {
+  EXPECT_THAT(table_of("footprint",
+                       "column run\nrow a\n \"footprint\": 1e+00\n"
+                       "column run\nrow a\n \"footprint\": 4e+00\n"),
+              HasSubstr("| a | 1.000 | 4.000 | 2.000 |\n"));
+}
+
 TEST(Compare, ShowsTheMedianOfRepetitions) {
-  std::string results = "row a\ncolumn pairs\n";
+  std::string results = "column pairs\nrow a\n";
   for (const auto& [aggregate, time] : {std::pair("mean", "3"), {"median", "2"}, {"stddev", "1"}}) {
     results += std::string(" \"run_name\": \"pair/peer/256\",\n \"aggregate_name\": \"") +
                aggregate + "\",\n \"real_time\": " + time + ",\n";
