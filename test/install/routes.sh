@@ -19,7 +19,6 @@ source "$root/toolchain/cache.sh"
 # shellcheck source=toolchain/clang.sh
 source "$root/toolchain/clang.sh"
 version=$(print_version)
-readonly skipped=77
 
 # Usage: expect_to_run shared|static PROGRAM
 expect_to_run() {
@@ -103,7 +102,10 @@ commands_replay_a_trace() {
 # The examples check their own results. They run on the host where there is no GPU.
 programs_of_the_first_release_run() {
   local release=8d15147 example
-  git -C "$root" cat-file -e "$release^{commit}" || return "$skipped"
+  if ! git -C "$root" cat-file -e "$release^{commit}"; then
+    echo "the checkout lacks the history of an earlier release" >skipped
+    return
+  fi
   git -C "$root" archive "$release" src/include examples | tar -x
   cc -Isrc/include -c examples/*.c
   c++ -std=c++20 -Isrc/include -c examples/*.cpp
@@ -169,11 +171,10 @@ for case; do
     cd "$work/$case"
     "$case"
   ) &>"$work/log"
-  case $? in
-    0) outcome=passed reason='' ;;
-    "$skipped") outcome=skipped reason="the checkout lacks the history of an earlier release" ;;
-    *) outcome=failed reason='' status=1 && cat "$work/log" >&2 ;;
-  esac
+  # shellcheck disable=SC2181
+  if (($? == 0)); then outcome=passed; else outcome=failed status=1 && cat "$work/log" >&2; fi
+  reason=''
+  [[ ! -f $work/$case/skipped ]] || outcome=skipped reason=$(<"$work/$case/skipped")
   printf 'test/install/routes.sh\t%s\t%s\t%s\n' "$outcome" "$case" "$reason"
 done
 # Bazel's folders are read-only.
