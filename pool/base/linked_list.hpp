@@ -10,9 +10,11 @@ class LinkedList {
 
   void push_front(Node* node) {
     node->next = front_;
-    // The front's `previous` is the back.
-    node->previous = front_ != nullptr ? front_->previous : node;
-    if (front_ != nullptr) front_->previous = node;
+    // The front's `previous` is the back. In an empty list, the node is its own successor for this.
+    Node* const second = select(front_ != nullptr, front_, node);
+    node->previous = node;
+    node->previous = second->previous;
+    second->previous = node;
     front_ = node;
   }
 
@@ -25,11 +27,17 @@ class LinkedList {
   }
 
   void remove(Node* node) {
-    (node->next != nullptr ? node->next : front_)->previous = node->previous;
-    (node == front_ ? front_ : node->previous->next) = node->next;
+    select(node->next != nullptr, node->next, front_)->previous = node->previous;
+    *select(node == front_, &front_, &node->previous->next) = node->next;
   }
 
  private:
+  // The heap's lists are as often empty as not, so a conditional move beats a branch.
+  template <typename T>
+  static T* select(bool condition, T* one, T* other) {
+    return __builtin_expect_with_probability(condition, 1, 0.5) ? one : other;
+  }
+
   Node* front_ = nullptr;
 };
 

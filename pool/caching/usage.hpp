@@ -28,7 +28,7 @@ class Usage {
   void add(std::size_t bytes, std::size_t requested) noexcept {
     bytes_ += static_cast<std::int64_t>(bytes);
     requested_ += static_cast<std::int64_t>(requested);
-    if (bytes_ > peak_) peak_ = bytes_;
+    peak_ = std::max(peak_, bytes_);
   }
   void subtract(std::size_t bytes, std::size_t requested) noexcept {
     bytes_ -= static_cast<std::int64_t>(bytes);

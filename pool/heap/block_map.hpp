@@ -29,13 +29,11 @@ class BlockMap {
   /// Makes the entries for these addresses, after which `add` cannot fail.
   static void prepare(Extent extent);
 
-  static void add(Block& block) noexcept {
-    set({block.address, 1}, reinterpret_cast<Value>(&block));
-  }
+  static void add(Block& block) noexcept { set(block.address, reinterpret_cast<Value>(&block)); }
   static void add(Slab& slab) noexcept {
     set(slab.extent, reinterpret_cast<Value>(&slab) | kSlabBit);
   }
-  static void remove(const Block& block) noexcept { set({block.address, 1}, 0); }
+  static void remove(const Block& block) noexcept { set(block.address, 0); }
   static void remove(const Slab& slab) noexcept { set(slab.extent, 0); }
 
   /// No large block starts in the same entry. Takes at most one table.
@@ -101,10 +99,12 @@ class BlockMap {
     return leaf != nullptr ? &(*leaf)[(address >> kEntryBits) % kNodeSize] : nullptr;
   }
 
+  static void set(Address address, Value value) noexcept {
+    entry_of(address)->store(value, std::memory_order_release);
+  }
   static void set(Extent extent, Value value) noexcept {
-    for (Address address = extent.address; address < extent.end(); address += kSlabStep) {
-      entry_of(address)->store(value, std::memory_order_release);
-    }
+    for (Address address = extent.address; address < extent.end(); address += kSlabStep)
+      set(address, value);
   }
 
   /// For the lowest 128 TiB, which on most machines is all that there is.

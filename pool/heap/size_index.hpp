@@ -50,9 +50,9 @@ class SizeIndex {
     const std::size_t bin = range->bin;
     bins_[bin].remove(range);
     bytes_ -= range->size;
-    if (bins_[bin].front() != nullptr) return;
-    used_bins_[bin / 64] &= ~bit(bin % 64);
-    if (used_bins_[bin / 64] == 0) used_words_ &= ~bit(bin / 64);
+    // With no branch, since nothing predicts whether the bin is now empty.
+    used_bins_[bin / 64] ^= std::uint64_t{bins_[bin].front() == nullptr} << (bin % 64);
+    used_words_ ^= std::uint64_t{used_bins_[bin / 64] == 0} << (bin / 64);
   }
 
   /// The smallest range of at least `size`. In a long bin it looks at the first few only, and
