@@ -26,7 +26,10 @@ Pool::Pool(const PoolContext& context, const Settings& settings, Observer* obser
 
 Pool::~Pool() = default;
 
-Address Pool::overflow(std::size_t size, std::size_t alignment, Timeline& queue) {
+Address Pool::retry(std::size_t size, std::size_t alignment, Timeline& queue, Retries retries) {
+  while (recover_from_oom(size, retries)) {
+    if (const Address address = stack_.allocate(size, alignment, queue)) return address;
+  }
   const Address address = stack_.allocate_overflow(size, alignment, queue);
   if (address == 0) stack_.note_out_of_memory(size, queue);
   return address;

@@ -34,11 +34,15 @@ class Pool : public Owner {
   /// `size` is from 1 to kMaxRequest, and `alignment` a power of two up to kMaxAlignment.
   /// 0 is out-of-memory.
   Address allocate(std::size_t size, std::size_t alignment, Timeline& queue) {
-    for (Retries retries = first_try();;) {
-      const Address address = stack_.allocate(size, alignment, queue);
-      if (address != 0) return address;
-      if (!recover_from_oom(size, retries)) return overflow(size, alignment, queue);
-    }
+    const Retries retries = first_try();
+    const Address address = stack_.allocate(size, alignment, queue);
+    return address != 0 ? address : retry(size, alignment, queue, retries);
+  }
+  /// The same for a plain pool, whose `cache` has just been found to hold no such block.
+  Address allocate_uncached(std::size_t size, std::size_t alignment, QueueCache& cache) {
+    const Retries retries = first_try();
+    const Address address = core().allocate_uncached({size, alignment}, size, cache);
+    return address != 0 ? address : retry(size, alignment, cache.queue(), retries);
   }
   void deallocate(Address address, Timeline& queue) {
     Block* const block = stack_.is_plain() ? BlockMap::find(address) : nullptr;
@@ -116,7 +120,8 @@ class Pool : public Owner {
 
   [[nodiscard]] Retries first_try() const { return {device_.family().dropped_graph_count()}; }
   bool recover_from_oom(std::size_t size, Retries& retries);
-  [[gnu::cold]] Address overflow(std::size_t size, std::size_t alignment, Timeline& queue);
+  [[gnu::cold]] Address retry(std::size_t size, std::size_t alignment, Timeline& queue,
+                              Retries retries);
   template <typename Queue>
   Address allocate_in_graph(std::size_t size, std::size_t alignment, Queue& queue,
                             Timeline& timeline, const std::shared_ptr<GraphHeap>& heap);

@@ -47,15 +47,23 @@ Allocation CachingAllocator::allocate(Layout layout, std::size_t requested, Time
   return {address, BlockMap::find(address)};
 }
 
-Address CachingAllocator::allocate_uncached(const Request& request, std::size_t requested,
-                                            QueueCache& cache) {
+[[gnu::flatten]] Address CachingAllocator::allocate_uncached(const Request& request,
+                                                             std::size_t requested,
+                                                             QueueCache& cache) {
   caches_.note_miss();
-  const bool reclaims = !request.is_small() && caches_.count() > 1 && reclaimer_.is_due(cache);
+  const bool reclaims =
+      !request.is_small() && caches_.count() > 1 && reclaimer_.is_due(request, cache);
   if (reclaims) {
     cache.prepare_for_cut();
-    reclaimer_.reclaim(CentralHeap::Drain::kLargeBlocks, &cache.queue());
+    reclaimer_.reclaim_for(request, cache.queue());
   }
   if (const Address address = cache.refill(request, requested, reclaims)) return address;
+  return allocate_after_miss(request, requested, cache);
+}
+
+[[gnu::noinline]] Address CachingAllocator::allocate_after_miss(const Request& request,
+                                                                std::size_t requested,
+                                                                QueueCache& cache) {
   Miss miss{request, cache.queue()};
   Block* const blocks = slow_path_.obtain(miss);
   if (blocks != nullptr) return cache.hand_out(*blocks, requested, miss.cost);

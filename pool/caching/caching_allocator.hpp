@@ -28,6 +28,8 @@ class CachingAllocator final : public Allocator {
     const Address address = cache.allocate(Request(size, alignment), requested);
     return address != 0 ? address : allocate_uncached({size, alignment}, requested, cache);
   }
+  /// The rest of that, for a request that `cache` has no block for.
+  Address allocate_uncached(const Request& request, std::size_t requested, QueueCache& cache);
   void deallocate(Block& block, Timeline& queue) {
     if (block.has_metadata || !block.fence.precedes(queue)) [[unlikely]] {
       return deallocate_with_other_users(block, queue);
@@ -109,7 +111,7 @@ class CachingAllocator final : public Allocator {
   [[gnu::cold]] QueueCache& add_queue(Timeline& queue);
   [[gnu::cold]] QueueCache& add_queue_to_allocate(Timeline& queue);
   void expect_fences_of(Timeline& timeline);
-  Address allocate_uncached(const Request& request, std::size_t requested, QueueCache& cache);
+  Address allocate_after_miss(const Request& request, std::size_t requested, QueueCache& cache);
   void deallocate_with_other_users(Block& block, Timeline& queue);
 
   // Warm calls read the first, so it stays off the cache lines that misses write.

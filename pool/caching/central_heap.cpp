@@ -57,33 +57,6 @@ void CentralHeap::add_queue(Timeline& queue, bool is_among_many) {
   arena_.add_queue(queue, is_among_many);
 }
 
-// Cached large blocks would hide holes from the search, and placement would drift from step to
-// step. And after a mass of small frees, the last few would pin slabs amid the large blocks.
-[[gnu::always_inline]] inline void CentralHeap::drain_before_cut(FreeLists& lists) noexcept {
-  lists.drain_large(arena_);
-  if (!arena_.has_emptied_main_slab()) return;
-  lists.drain_small(arena_);
-  arena_.forget_emptied_slabs();
-}
-
-CentralHeap::Refill CentralHeap::refill(FreeLists& lists, const Request& request,
-                                        std::size_t requested, Timeline& queue, bool is_prepared) {
-  const LockGuard lock(lock_);
-  if (!request.is_small() && !is_prepared) drain_before_cut(lists);
-  ReuseFilter filter(queue);
-  Refill found{arena_.take(request, filter, Arena::Effort::kQuick)};
-  if (found.live != nullptr) {
-    for (Block* block = found.live; block != nullptr; block = block->next)
-      block->fence = filter.own();
-    found.spare = found.live->next;
-    lists.hand_out(*found.live, requested);
-  } else {
-    lists.drain_large(arena_);
-  }
-  lists.report(usage_);
-  return found;
-}
-
 void CentralHeap::prepare_for_cut(FreeLists& lists) noexcept {
   const LockGuard lock(lock_);
   drain_before_cut(lists);
@@ -224,6 +197,11 @@ bool CentralHeap::has_large_pending(const Timeline& except) {
 std::size_t CentralHeap::turnover() {
   const LockGuard lock(lock_);
   return arena_.turnover();
+}
+
+std::size_t CentralHeap::side_bytes() {
+  const LockGuard lock(lock_);
+  return arena_.heaps().sum(&Heap::backed_bytes) - arena_.heaps()[Zone::kMain].backed_bytes();
 }
 
 policy::Backlog CentralHeap::backlog(const Miss& miss) {

@@ -84,6 +84,8 @@ class CentralHeap {
   bool narrow_fences(const Timeline& queue);
   bool has_large_pending(const Timeline& except);
   std::size_t turnover();
+  /// All the memory of the side zones.
+  std::size_t side_bytes();
 
   policy::Backlog backlog(const Miss& miss);
   struct DeviceBacklog {
@@ -168,5 +170,33 @@ class CentralHeap {
   const Owner& owner_;
   Arena arena_ SP_GUARDED_BY(lock_);
 };
+
+// Cached large blocks would hide holes from the search, and placement would drift from step to
+// step. And after a mass of small frees, the last few would pin slabs amid the large blocks.
+inline void CentralHeap::drain_before_cut(FreeLists& lists) noexcept {
+  lists.drain_large(arena_);
+  if (!arena_.has_emptied_main_slab()) return;
+  lists.drain_small(arena_);
+  arena_.forget_emptied_slabs();
+}
+
+inline CentralHeap::Refill CentralHeap::refill(FreeLists& lists, const Request& request,
+                                               std::size_t requested, Timeline& queue,
+                                               bool is_prepared) {
+  const LockGuard lock(lock_);
+  if (!request.is_small() && !is_prepared) drain_before_cut(lists);
+  ReuseFilter filter(queue);
+  Refill found{arena_.take(request, filter, Arena::Effort::kQuick)};
+  if (found.live != nullptr) {
+    for (Block* block = found.live; block != nullptr; block = block->next)
+      block->fence = filter.own();
+    found.spare = found.live->next;
+    lists.hand_out(*found.live, requested);
+  } else {
+    lists.drain_large(arena_);
+  }
+  lists.report(usage_);
+  return found;
+}
 
 }  // namespace streampool::engine

@@ -66,6 +66,7 @@ class FreeLists {
 
   /// Returns the block if the list is now too long.
   const Block* push_large(Block* block) noexcept {
+    if (!block->is_aside) may_hold_main_.store(true, std::memory_order_relaxed);
     const std::size_t count = large_count();
     large_[count] = block;
     large_count_.store(count + 1, std::memory_order_relaxed);
@@ -94,6 +95,7 @@ class FreeLists {
     const std::size_t count = large_count();
     for (std::size_t index = 0; index < count; ++index) arena.put(large_[index]);
     large_count_.store(0, std::memory_order_relaxed);
+    may_hold_main_.store(false, std::memory_order_relaxed);
   }
 
   /// Returns how many bytes went.
@@ -109,8 +111,12 @@ class FreeLists {
     may_hold_small_.store(false, std::memory_order_relaxed);
   }
 
-  // Any thread may ask these two.
+  // Any thread may ask these three.
   [[nodiscard]] bool may_hold_large() const { return large_count() != 0; }
+  /// A large block that is not aside.
+  [[nodiscard]] bool may_hold_main() const {
+    return may_hold_main_.load(std::memory_order_relaxed) && may_hold_large();
+  }
   [[nodiscard]] bool may_hold_small() const {
     return may_hold_small_.load(std::memory_order_relaxed);
   }
@@ -200,6 +206,8 @@ class FreeLists {
   std::array<List, kBucketCount> small_;
   std::array<std::uint64_t, kSizeClassCount> hits_{};
   Usage reported_;
+  /// On a cache line of its own, so that to read it slows no warm call of a block that is aside.
+  alignas(64) std::atomic<bool> may_hold_main_{false};
 };
 
 }  // namespace streampool::engine

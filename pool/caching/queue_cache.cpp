@@ -25,19 +25,6 @@ void QueueCache::spill_and_unlock(const Block& surplus) noexcept {
   if (is_event_due && !queue_.has_event_per_free()) queue_.try_close();
 }
 
-inline Address QueueCache::finish_miss(const Block& live, Block* spare,
-                                       const Misses& cost) noexcept {
-  misses_[size_class(live.size)] += cost;
-  while (spare != nullptr) lists_.push_small(std::exchange(spare, spare->next));
-  return live.address;
-}
-
-Address QueueCache::refill(const Request& request, std::size_t requested, bool is_prepared) {
-  const LockGuard lock(lock_);
-  const auto [live, spare] = central_.refill(lists_, request, requested, queue_, is_prepared);
-  return live != nullptr ? finish_miss(*live, spare, {.count = 1}) : 0;
-}
-
 Address QueueCache::hand_out(Block& blocks, std::size_t requested, const Misses& cost) noexcept {
   const LockGuard lock(lock_);
   Block* const spare = blocks.next;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "pool/base/biased_lock.hpp"
 #include "pool/caching/central_heap.hpp"
@@ -40,14 +41,14 @@ class alignas(128) QueueCache {
   }
 
   // The two calls above, in code that needs no stack, for a queue with no event per free. They take
-  // any size, and give 0 or false unless this thread is the lock's bias owner.
-  Address try_allocate_biased(std::size_t size, std::size_t alignment) noexcept {
+  // any size, and give false unless this thread is the lock's bias owner.
+  bool try_allocate_biased(std::size_t size, std::size_t alignment, Address& address) noexcept {
     if (!lock_.try_lock_biased()) [[unlikely]] {
-      return 0;
+      return false;
     }
-    const Address address = lists_.allocate(Request(size, alignment), size);
+    address = lists_.allocate(Request(size, alignment), size);
     lock_.unlock();
-    return address;
+    return true;
   }
   bool try_deallocate_biased(Block& block) noexcept {
     if (!lock_.try_lock_biased()) [[unlikely]] {
@@ -73,6 +74,7 @@ class alignas(128) QueueCache {
   /// The block stops being live, and goes to no free list.
   void count_free(Block& block) noexcept;
 
+  [[nodiscard]] bool may_hold_main() const SP_NO_LOCK_ANALYSIS { return lists_.may_hold_main(); }
   [[nodiscard]] bool may_hold_large() const SP_NO_LOCK_ANALYSIS { return lists_.may_hold_large(); }
   [[nodiscard]] bool may_hold_small() const SP_NO_LOCK_ANALYSIS { return lists_.may_hold_small(); }
 
@@ -120,5 +122,18 @@ class alignas(128) QueueCache {
   std::atomic<std::int64_t> event_interval_{policy::kEventAtEveryFree};
   FreeLists lists_ SP_GUARDED_BY(lock_);
 };
+
+inline Address QueueCache::finish_miss(const Block& live, Block* spare,
+                                       const Misses& cost) noexcept {
+  misses_[size_class(live.size)] += cost;
+  while (spare != nullptr) lists_.push_small(std::exchange(spare, spare->next));
+  return live.address;
+}
+
+inline Address QueueCache::refill(const Request& request, std::size_t requested, bool is_prepared) {
+  const LockGuard lock(lock_);
+  const auto [live, spare] = central_.refill(lists_, request, requested, queue_, is_prepared);
+  return live != nullptr ? finish_miss(*live, spare, {.count = 1}) : 0;
+}
 
 }  // namespace streampool::engine

@@ -42,9 +42,10 @@ Block* SlowPath::grow_without_search(Miss& miss) {
 Block* SlowPath::reclaim_and_search(Miss& miss) {
   const policy::PoolLoad load = monitor_.load();
   const bool is_small = miss.request.is_small();
-  // Small blocks too, or queues that have gone quiet would keep their slabs for good.
-  if (load.queue_count > 1)
-    reclaimer_.reclaim(is_small ? Drain::kAllBlocks : Drain::kLargeBlocks, &miss.queue);
+  if (load.queue_count > 1) {
+    reclaimer_.review(load);
+    reclaimer_.reclaim_for(miss.request, miss.queue);
+  }
   if (policy::has_many_queues(load.active_queue_count)) {
     const std::size_t interval = policy::search_interval(load, settings_.min_growth);
     if (interval != 0 && !is_excessive(miss, central_.backlog(miss))) {

@@ -20,7 +20,7 @@ class AddressIndex {
     return address - region_.address < region_.size;
   }
 
-  /// Comes before any range below `end` is inserted.
+  /// Comes before any range below `end`, which is a multiple of kMinPage, is inserted.
   void extend_to(Address end) {
     const std::size_t words = (step_of(end) / 64) + 1;
     if (words <= filed_.size()) return;

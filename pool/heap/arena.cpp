@@ -94,6 +94,7 @@ Block* Arena::take_from(Zone zone, const Request& request, ReuseFilter& filter, 
   Range* const range = take_range(zone, layout, filter, effort);
   if (range == nullptr) return nullptr;
   Block* const block = make_block(range->extent(), range, filter.own());
+  block->is_aside = is_side_zone(zone) && layout.size <= policy::kMaxSubpageSize;
   BlockMap::add(*block);
   return block;
 }

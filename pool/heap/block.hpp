@@ -37,7 +37,9 @@ struct alignas(64) Block {
   /// A large block has its size class here.
   BucketIndex bucket = 0;
   /// A small block that is no slot is loose: it was cut from a heap, as large ones are.
-  bool is_slot = false;
+  bool is_slot : 1 = false;
+  /// A subpage block that lies in a side zone, and so hides no hole of the main heap.
+  bool is_aside : 1 = false;
   /// The Window::Id that `address` is in, or 0.
   std::uint32_t window = 0;
 

@@ -42,6 +42,13 @@ std::int64_t event_interval(const PoolLoad& load) {
   return load.is_near_limit || bound != kUnlimited ? kEventAtEveryFree : kBytesBetweenEvents;
 }
 
+// A `max_pending` could make a queue wait for memory while theirs lies idle.
+bool may_spare_side_blocks(const PoolLoad& load, std::size_t side_bytes) {
+  const std::size_t most_cached = load.active_queue_count * kMaxCachedLarge * kMaxSubpageSize;
+  return load.max_pending.value_or(kUnlimited) == kUnlimited &&
+         std::min(side_bytes, most_cached) <= load.reserved_bytes / kSparedShare;
+}
+
 // Not where the program has sized or bounded the pool, or where it would grow by more than a page.
 bool may_skip_search(const PoolLoad& load, std::size_t size, std::size_t initial_size) {
   return has_many_queues(load.active_queue_count) && size <= kMinPage && !load.is_near_limit &&

@@ -117,6 +117,9 @@ std::int64_t event_interval(const PoolLoad& load);
 
 // Searching and waiting.
 
+/// Whether a request for the main heap may leave the side zones' blocks in other queues' caches.
+/// Their queues then need not cut them again, but their pages cannot be stitched.
+bool may_spare_side_blocks(const PoolLoad& load, std::size_t side_bytes);
 /// Whether a miss of `size` bytes may map a page rather than search every queue, if one did lately.
 bool may_skip_search(const PoolLoad& load, std::size_t size, std::size_t initial_size);
 /// How many bytes a pool with many queues may hand out between two such searches.

@@ -31,6 +31,8 @@ inline constexpr std::size_t kMaxSlabsSkipped = 32;
 
 /// A queue keeps so many. They are searched one by one, and with a spare fill a cache line.
 inline constexpr std::size_t kMaxCachedLarge = 7;
+/// Caches keep blocks from a miss only if those can come to no more than this share of the pool.
+inline constexpr std::size_t kSparedShare = 128;
 /// A best fit compares so many ranges of a size bin, which keeps its time constant.
 inline constexpr int kRangesScannedPerBin = 8;
 /// So many of a queue's frees are logged, to narrow fences that merging has widened.

@@ -59,11 +59,7 @@ Device Pool::device() const { return Access::handle<Device>(state_->device()); }
 
 [[gnu::flatten]] void* Pool::allocate(std::size_t size, const Queue& queue,
                                       std::size_t alignment) const {
-  const detail::WarmCall call(*this, queue);
-  if (void* const block = call.try_allocate(size, alignment)) [[likely]] {
-    return block;
-  }
-  return detail::allocate_on(call.pool(), size, call.queue(), alignment);
+  return detail::WarmCall(*this, queue).allocate(size, alignment);
 }
 
 void* Pool::try_allocate(std::size_t size, const Queue& queue,

@@ -17,6 +17,14 @@ namespace streampool::detail {
   throw_public(failure);
 }
 
+[[gnu::flatten]] void* allocate_uncached(ManagedPool& pool, std::size_t size,
+                                         engine::QueueCache& cache, std::size_t alignment) try {
+  if (!needs_memory(size, alignment)) return nullptr;
+  return block_or_throw(pool.allocate_uncached(size, alignment, cache), pool, size);
+} catch (const engine::Failure& failure) {
+  throw_public(failure);
+}
+
 [[gnu::flatten]] void deallocate_on(ManagedPool& pool, engine::Address block,
                                     const QueueState& queue) try {
   if (pool.is_inherited()) return;

@@ -11,6 +11,9 @@ namespace streampool::detail {
 /// Null for size 0.
 void* allocate_on(ManagedPool& pool, std::size_t size, const QueueState& queue,
                   std::size_t alignment);
+/// The same, where the warm path has looked in `cache` and found no block.
+void* allocate_uncached(ManagedPool& pool, std::size_t size, engine::QueueCache& cache,
+                        std::size_t alignment);
 /// For a request that `needs_memory`.
 void* allocate_on_host(ManagedPool& pool, std::size_t size, std::size_t alignment);
 // These two do nothing in an inherited pool.

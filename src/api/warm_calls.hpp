@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstddef>
 
+#include "src/api/queue_calls.hpp"
 #include "src/base/access.hpp"
 #include "src/runtime/pool_state.hpp"
 #include "src/runtime/queue_state.hpp"
@@ -28,14 +29,11 @@ class WarmCall {
   [[nodiscard]] const QueueState& queue() const { return queue_; }
 
   [[nodiscard]] void* try_allocate(std::size_t size, std::size_t alignment) const {
-    if (alignment != engine::kMinAlignment) [[unlikely]] {
-      if (alignment == engine::kTextureAlignment) {
-        return try_allocate_aligned<engine::kTextureAlignment>(size);
-      }
-      if (alignment - 1 >= engine::kMinAlignment || (alignment & (alignment - 1)) != 0)
-        return nullptr;
-    }
-    return try_allocate_aligned<engine::kMinAlignment>(size);
+    return allocate_or<Otherwise::kGiveUp>(size, alignment);
+  }
+  /// The whole of an allocation, warm or not.
+  [[nodiscard]] void* allocate(std::size_t size, std::size_t alignment) const {
+    return allocate_or<Otherwise::kGoOn>(size, alignment);
   }
 
   [[nodiscard]] bool try_deallocate(void* block) const {
@@ -47,14 +45,32 @@ class WarmCall {
   }
 
  private:
-  // A copy for each alignment, in which the rounding is by constants.
-  template <std::size_t Alignment>
-  [[nodiscard]] void* try_allocate_aligned(std::size_t size) const {
-    engine::QueueCache* const cache = find_cache();
-    if (cache == nullptr) [[unlikely]] {
-      return nullptr;
+  enum class Otherwise : bool { kGiveUp, kGoOn };
+
+  template <Otherwise Then>
+  [[nodiscard]] void* allocate_or(std::size_t size, std::size_t alignment) const {
+    if (alignment != engine::kMinAlignment) [[unlikely]] {
+      if (alignment == engine::kTextureAlignment) {
+        return allocate_aligned<engine::kTextureAlignment, Then>(size);
+      }
+      if (alignment - 1 >= engine::kMinAlignment || (alignment & (alignment - 1)) != 0)
+        return Then == Otherwise::kGoOn ? allocate_on(pool_, size, queue_, alignment) : nullptr;
     }
-    return std::bit_cast<void*>(cache->try_allocate_biased(size, Alignment));
+    return allocate_aligned<engine::kMinAlignment, Then>(size);
+  }
+
+  // A copy for each alignment, in which the rounding is by constants.
+  template <std::size_t Alignment, Otherwise Then>
+  [[nodiscard]] void* allocate_aligned(std::size_t size) const {
+    engine::QueueCache* const cache = find_cache();
+    engine::Address address = 0;
+    if (cache == nullptr || !cache->try_allocate_biased(size, Alignment, address)) [[unlikely]] {
+      return Then == Otherwise::kGoOn ? allocate_on(pool_, size, queue_, Alignment) : nullptr;
+    }
+    if (address == 0 && Then == Otherwise::kGoOn) [[unlikely]] {
+      return allocate_uncached(pool_, size, *cache, Alignment);
+    }
+    return std::bit_cast<void*>(address);
   }
 
   [[nodiscard]] engine::QueueCache* find_cache() const {

@@ -1,6 +1,8 @@
 // What a pool tries, and in which order, before it reports out-of-memory.
 #include <chrono>
+#include <cstdint>
 #include <stdexcept>
+#include <tuple>
 #include <vector>
 
 #include "test/api/fixture.hpp"
@@ -138,6 +140,26 @@ TEST(AMissOnAFullDevice, TakesAnotherPoolsIdleMemory) {
   const Buffer taken(second, size, queue);
   EXPECT_EQ(allocated(second), size);
   EXPECT_LT(reserved(first), size / 2);
+}
+
+// So many calls earn the thread the warm path, from which a miss takes a way of its own.
+TEST_P(AMiss, OnTheWarmPathEndsAsAnyOther) {
+  const Pool pool = make_pool(knob("limit", 2 * kSize));
+  Buffer spare(pool, kSize, a());
+  for (int pair = 0; pair < 1000; ++pair) pool.deallocate(pool.allocate(256, a()), a());
+  std::vector<std::size_t> asked;
+  pool.set_out_of_memory_handler([&](std::size_t size) {
+    asked.push_back(size);
+    spare.reset();
+    return asked.size() == 1;
+  });
+
+  EXPECT_EQ(pool.allocate(0, a()), nullptr);
+  EXPECT_TRUE(runs_out("size overflow", [&] { std::ignore = pool.allocate(SIZE_MAX, a()); }));
+  const Buffer large(pool, kSize + 1, a());
+  EXPECT_EQ(allocated(pool), kSize + 256);
+  EXPECT_THROW(Buffer(pool, kSize, a()), OutOfMemory);
+  EXPECT_EQ(asked, (std::vector{kSize + 1, kSize}));
 }
 
 using TheHandler = Api;

@@ -178,6 +178,10 @@ BUGS = [
      "if (is_tied && !runs.empty()", "if (!BUG && is_tied && !runs.empty()"),
     ("a block of overflow enters the pool's cache", "overflow/overflow_adaptor.cpp",
      "block->has_metadata = true;", "if (!BUG) @"),
+    ("a miss spares a cached block of the main heap", "heap/arena.cpp",
+     "block->is_aside = is_side_zone(zone) &&", "block->is_aside = (BUG || is_side_zone(zone)) &&"),
+    ("a small pool spares cached blocks", "policy/policy.cpp",
+     "std::min(side_bytes, most_cached)", "(BUG ? 0 : @)"),
 ]  # fmt: skip
 
 

@@ -66,6 +66,76 @@ TEST_F(Zones, InAFullPoolSmallBlocksTakeLargePagesOnlyWhileThoseCannotMove) {
   EXPECT_FALSE((Extent{large, kGiB}.contains(fill(rig, queue, kMiB, 64 * kMiB).back())));
 }
 
+TEST_F(Zones, InASmallPoolCachedSubpageBlocksServeAnotherQueuesLargeOne) {
+  const Rig::Queue other = rig.make_queue();
+  for (int step = 0; step < 40; ++step) {
+    for (const Address block : fill(rig, queue, 2000 * kKiB, 14 * kMiB)) rig.free(block, queue);
+    rig.run_all();
+    rig.cycle(12 * kMiB, other);
+    rig.run_all();
+  }
+  EXPECT_LE(rig.reserved(), 16 * kMiB);
+}
+
+/// `queue` has a subpage block in its cache, in a pool that `other` has made large.
+class SparedBlocks : public Zones {
+ protected:
+  /// No two share a page.
+  static constexpr std::size_t kSubpage = 1536 * kKiB;
+  static constexpr std::size_t kLarge = 16 * kMiB;
+
+  const Rig::Queue other = rig.make_queue();
+  const Address cached = rig.cycle(kSubpage, queue);
+  const Address bulk = rig.allocate(4 * kGiB, other);
+
+  void SetUp() override {
+    ASSERT_NE(rig.allocate(kLarge, other), 0U);
+    ASSERT_EQ(rig.cycle(kSubpage, queue), cached);
+    rig.run_all();
+  }
+};
+
+TEST_F(SparedBlocks, StayInTheirCacheWhileThePoolGrows) {
+  const std::uint64_t hits = rig.pool.stats().hits;
+  for (int round = 0; round < 100; ++round) {
+    ASSERT_NE(rig.allocate(kLarge, other), 0U);
+    rig.cycle(kSubpage, queue);
+  }
+  EXPECT_EQ(rig.pool.stats().hits - hits, 100U);
+}
+
+TEST_F(SparedBlocks, DoNotHideALargerOne) {
+  const Address larger = rig.cycle(kLarge, queue);
+  rig.run_all();
+  EXPECT_EQ(rig.allocate(kLarge, other), larger);
+}
+
+TEST_F(SparedBlocks, DoNotIncludeOneThatSpilledIntoTheMainHeap) {
+  ASSERT_EQ(rig.allocate(kSubpage, queue), cached);
+  rig.free(bulk, queue);
+  rig.pool.core().central().set_spill(policy::Spill::always());
+  rig.cycle(kLarge, queue);
+  ASSERT_TRUE((Extent{bulk, 4 * kGiB}.contains(rig.cycle(kSubpage, queue))));
+  rig.run_all();
+  ASSERT_NE(rig.allocate(4 * kGiB, other), 0U);
+  EXPECT_FALSE(rig.pool.core().cache_of(queue.timeline).may_hold_large());
+}
+
+TEST_F(SparedBlocks, ServeAnotherQueuesSubpageBlock) {
+  EXPECT_EQ(rig.allocate(kSubpage, other), cached);
+}
+
+TEST_F(SparedBlocks, AreGivenUpOnceQueuesMayWait) {
+  rig.pool.core().monitor().set_max_pending(0);
+  ASSERT_NE(rig.allocate(kGiB, other), 0U);
+  EXPECT_FALSE(rig.pool.core().cache_of(queue.timeline).may_hold_large());
+}
+
+TEST_F(SparedBlocks, GiveTheirPageToAFullPool) {
+  rig.pool.set_limit(rig.reserved());
+  EXPECT_NE(rig.allocate(rig.reserved() - (4 * kGiB) - kLarge, other), 0U);
+}
+
 TEST_F(Zones, SparseSlabsServeOtherSizesAndTheirBlocksStayFindable) {
   const std::vector<Address> kept = thin_out(rig, queue, fill(rig, queue, kKiB, 16 * kMiB), 32);
   const std::vector<Address> later = fill(rig, queue, 3 * kKiB, 12 * kMiB);
