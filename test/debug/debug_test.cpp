@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <iterator>
 #include <mutex>
@@ -359,6 +360,7 @@ TEST_P(DebugPools, LookUpsAndStatisticsShowTheProgramsBlocks) {
 TEST_P(DebugPools, ARecordingHasTheProgramsSizes) {
   const std::string path =
       testing::TempDir() + "debug_" + std::string(to_string(GetParam())) + ".csv";
+  std::filesystem::remove(path);  // An earlier run's would be moved aside, which is logged.
   {
     const Pool pool = make_pool("record=" + path);
     pool.deallocate_sync(pool.allocate_sync(1001));
