@@ -11,6 +11,7 @@ readonly asan_tests=(
   //test/c_api:c_api_on_stand_in_13_0
   //test/fuzz:seeds_test
   //test/oracle:oracle_test
+  //test/pause:pause_test
   //test/pool:all
 ) tsan_tests=(
   //test/api:api_on_stand_in_13_0

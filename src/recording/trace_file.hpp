@@ -6,7 +6,6 @@
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -44,8 +43,7 @@ class TraceFile {
   static constexpr std::size_t kMaxDigits = 20;
 
   static char* put(char* place, std::string_view text) {
-    std::memcpy(place, text.data(), text.size());
-    return place + text.size();
+    return place + text.copy(place, text.size());
   }
   static char* put(char* place, std::uint64_t number) {
     return std::to_chars(place, place + kMaxDigits, number).ptr;
