@@ -190,7 +190,7 @@ TEST_P(PageContract, CopiesAndFillsSpanAdjacentMappings) {
   }
   map_writable(slots(0), second);
   map_writable(slots(1), first);
-  const Extent seam{slots(1).address - 1024, 4096};
+  const Extent seam{slots(1).address - 1024, 2048};  // Clear of its copy, even with 4 KiB pages.
   unsigned seed = 0;
   for (const engine::MemoryKind kind : device().kinds()) {
     SCOPED_TRACE(name_of(kind));
