@@ -24,6 +24,10 @@ bool is_hasty(const Growth& growth, const Footprint& footprint) {
   return growth.is_hasty || is_regrowing(growth, footprint);
 }
 
+bool is_pending_bounded(const PoolLoad& load) {
+  return load.max_pending.value_or(kUnlimited) != kUnlimited;
+}
+
 }  // namespace
 
 bool is_near_limit(std::size_t reserved, std::size_t headroom, std::size_t next_growth) {
@@ -33,27 +37,25 @@ bool is_near_limit(std::size_t reserved, std::size_t headroom, std::size_t next_
 // A hole takes the newest fence of its parts, so one free with no event keeps other queues from
 // waiting for any of it. Where they may have to wait, every free therefore gets an event.
 std::int64_t event_interval(const PoolLoad& load) {
-  const std::size_t bound = load.max_pending.value_or(kUnlimited);
   // Then even a queue's first allocation may have to wait.
-  const bool counts_newcomers = load.is_near_limit || bound == 0;
+  const bool counts_newcomers = load.is_near_limit || load.max_pending == 0U;
   const std::size_t queues =
       std::max(load.queue_count, counts_newcomers ? load.device_queue_count : 0);
   if (queues <= 1) return kNoEvents;
-  return load.is_near_limit || bound != kUnlimited ? kEventAtEveryFree : kBytesBetweenEvents;
+  return load.is_near_limit || is_pending_bounded(load) ? kEventAtEveryFree : kBytesBetweenEvents;
 }
 
 // A `max_pending` could make a queue wait for memory while theirs lies idle.
 bool may_spare_side_blocks(const PoolLoad& load, std::size_t side_bytes) {
   const std::size_t most_cached = load.active_queue_count * kMaxCachedLarge * kMaxSubpageSize;
-  return load.max_pending.value_or(kUnlimited) == kUnlimited &&
+  return !is_pending_bounded(load) &&
          std::min(side_bytes, most_cached) <= load.reserved_bytes / kSparedShare;
 }
 
 // Not where the program has sized or bounded the pool, or where it would grow by more than a page.
 bool may_skip_search(const PoolLoad& load, std::size_t size, std::size_t initial_size) {
   return has_many_queues(load.active_queue_count) && size <= kMinPage && !load.is_near_limit &&
-         load.max_pending.value_or(kUnlimited) == kUnlimited &&
-         initial_size <= load.reserved_bytes / 2;
+         !is_pending_bounded(load) && initial_size <= load.reserved_bytes / 2;
 }
 
 // None in a pool so small that one step of growth would exceed the interval.
