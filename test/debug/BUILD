@@ -14,6 +14,7 @@ streampool_test(
         "//src/runtime",
         "//test/support",
         "//test/support:public_api",
+        "//test/trace:scratch_file",
     ],
 )
 

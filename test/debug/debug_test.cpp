@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
-#include <filesystem>
 #include <fstream>
 #include <iterator>
 #include <mutex>
@@ -27,6 +26,7 @@
 #include "test/support/on_backend.hpp"
 #include "test/support/refusals.hpp"
 #include "test/support/stall.hpp"
+#include "test/trace/scratch_file.hpp"
 
 #ifdef __SANITIZE_ADDRESS__
 #define SKIP_IF_ASAN_SEES_IT_FIRST() GTEST_SKIP() << "AddressSanitizer would end the program"
@@ -358,9 +358,8 @@ TEST_P(DebugPools, LookUpsAndStatisticsShowTheProgramsBlocks) {
 }
 
 TEST_P(DebugPools, ARecordingHasTheProgramsSizes) {
-  const std::string path =
-      testing::TempDir() + "debug_" + std::string(to_string(GetParam())) + ".csv";
-  std::filesystem::remove(path);  // An earlier run's would be moved aside, which is logged.
+  // Emptied, since an earlier run's would be moved aside, which is logged.
+  const std::string path = scratch_file("", "debug_" + std::string(to_string(GetParam())) + ".csv");
   {
     const Pool pool = make_pool("record=" + path);
     pool.deallocate_sync(pool.allocate_sync(1001));
